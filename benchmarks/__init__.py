@@ -1,0 +1,1 @@
+"""Speed and accuracy beside peers. Run one from the checkout as `python -m benchmarks.NAME`."""

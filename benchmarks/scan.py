@@ -1,0 +1,114 @@
+"""The statistics pass beside MLlib and beside the machine's limit, in one started session."""
+
+import argparse
+import multiprocessing
+import statistics
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from benchmarks import limit
+from benchmarks.measure import CACHE, PeakMemory, header, row, timed
+from elemspark.pipeline.fit import estimated
+from elemspark.pipeline.record import Provenance
+from elemspark.pipeline.rows import scanned
+from elemspark.settings import Settings, cores
+from elemspark.spark.session import start
+
+SHAPES = {
+    "tall": (2_000_000, 100, False),
+    "medium": (200_000, 1000, False),
+    "wide": (10_000, 5000, False),
+    "categorical": (2_000_000, 100, True),
+}
+FILES = 4
+
+
+def table_of(name):
+    """Independent columns, written by pyarrow with its defaults. A scan's time does not depend on the graph."""
+    n, p, categorical = SHAPES[name]
+    folder, rng = CACHE / name, np.random.default_rng(0)
+    folder.mkdir(parents=True, exist_ok=True)
+    levels = pa.array(list("abcd"))
+    for part in range(len(list(folder.iterdir())), FILES):
+        size = n // FILES
+        draw = (lambda k: levels.take(rng.integers(0, 4, k))) if categorical else rng.standard_normal
+        table = pa.table({f"x{at}": draw(size) for at in range(p)})
+        pq.write_table(table, folder / f"part-{part}.parquet", use_dictionary=categorical)
+    return folder
+
+
+def scan(spark, folder, reader, then_fit=False):
+    about, settings = Provenance(), Settings(reader=reader)
+    with scanned(spark, str(folder), settings, about, None) as evidence:
+        if then_fit:
+            estimated(evidence, settings, about)
+    return about.seconds
+
+
+def mllib(spark, folder, categorical):
+    from pyspark.ml.feature import OneHotEncoder, StringIndexer, VectorAssembler
+    from pyspark.ml.stat import Correlation
+
+    frame = spark.read.parquet(str(folder))
+    names = frame.columns
+    if categorical:
+        indexed, encoded = ([f"{name}_{step}" for name in names] for step in "ie")
+        frame = StringIndexer(inputCols=names, outputCols=indexed).fit(frame).transform(frame)
+        frame = OneHotEncoder(inputCols=indexed, outputCols=encoded).fit(frame).transform(frame)
+        names = encoded
+    vectors = VectorAssembler(inputCols=names, outputCol="v").transform(frame).select("v")
+    # Counted and not fetched, so that MLlib is not charged for handing its matrix to Python.
+    return Correlation.corr(vectors, "v").count()
+
+
+def compare(spark, pool, name, arguments):
+    """Median seconds for each contender. They take turns, so that a slow minute costs all of them alike."""
+    folder, categorical = table_of(name), SHAPES[name][2]
+    paths = sorted(map(str, folder.iterdir()))
+    shares = [(paths[first :: cores()], categorical) for first in range(min(cores(), FILES))]
+    contenders = {
+        "limit": (lambda: sum(pool.starmap(limit.gram, shares)), arguments.repeats),
+        "direct": (partial(scan, spark, folder, "direct"), arguments.repeats),
+        "general": (partial(scan, spark, folder, "general"), arguments.general),
+        "MLlib": (partial(mllib, spark, folder, categorical), arguments.mllib),
+    }
+    for warm in ("limit", "direct"):
+        contenders[warm][0]()
+    seconds = {key: [] for key in contenders}
+    for keys in (("limit", "direct"), ("general", "MLlib")):
+        for turn in range(max(contenders[key][1] for key in keys)):
+            for key in (key for key in keys if turn < contenders[key][1]):
+                seconds[key].append(timed(contenders[key][0])[0])
+    return {key: statistics.median(times) if times else float("nan") for key, times in seconds.items()}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("shapes", nargs="*", default=list(SHAPES))
+    parser.add_argument("--repeats", type=int, default=7, help="runs of the direct reader and the limit")
+    parser.add_argument("--general", type=int, default=3, help="runs of the general reader")
+    parser.add_argument("--mllib", type=int, default=1, help="runs of MLlib, which take minutes")
+    arguments = parser.parse_args()
+    spark = start(conf={"spark.driver.memory": "8g"})
+
+    header("shape", "read s", "scan s", "estimate s", "peak memory")
+    for name in arguments.shapes:  # first, as MLlib leaves the JVM large
+        scan(spark, table_of(name), "direct")
+        with PeakMemory() as memory:
+            stages = scan(spark, table_of(name), "direct", then_fit=True)
+        row(name, *(f"{stages[key]:.2f}" for key in ("read", "scan", "estimate")), memory)
+
+    header("shape", "limit s", "direct s", "general s", "MLlib s", "direct / limit", "MLlib / direct", "MLlib / general", "JVM GB")
+    with multiprocessing.get_context("spawn").Pool(cores()) as pool:
+        for name in arguments.shapes:
+            with PeakMemory() as memory:
+                s = compare(spark, pool, name, arguments)
+            ratios = s["direct"] / s["limit"], s["MLlib"] / s["direct"], s["MLlib"] / s["general"]
+            row(name, *(f"{value:.2f}" for value in (*s.values(), *ratios)), f"{memory.gb['jvm']:.1f}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,20 @@
+"""Which columns of a table depend directly on which, from one scan of its rows."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from elemspark.errors import InputError
+
+if TYPE_CHECKING:
+    from elemspark.api import fit, load
+    from elemspark.network import Network
+
+__all__ = ["InputError", "Network", "fit", "load"]
+__version__ = "0.1.0"
+
+
+def __getattr__(name: str) -> Any:
+    # Executors import this package for its kernels, and need none of the driver's dependencies.
+    if name in __all__:
+        return getattr(import_module("elemspark.api"), name)
+    raise AttributeError(f"module 'elemspark' has no attribute {name!r}")

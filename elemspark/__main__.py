@@ -1,0 +1,5 @@
+import sys
+
+from elemspark.cli import main
+
+sys.exit(main())

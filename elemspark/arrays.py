@@ -1,0 +1,39 @@
+"""Names for the array types, and the one way that long ranges are cut into pieces."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+Ints = NDArray[np.integer[Any]]
+Bools = NDArray[np.bool_]
+Sparse = Any  # a scipy.sparse array; SciPy ships no type information
+
+
+def spans(total: int, size: int) -> Iterator[slice]:
+    """Consecutive slices of at most `size` that cover range(total)."""
+    size = max(1, size)
+    return (slice(start, min(start + size, total)) for start in range(0, total, size))
+
+
+def stripes(n_rows: int, n_columns: int) -> Iterator[slice]:
+    """Row slices of a matrix, small enough that a temporary copy of one stays in the cache."""
+    return spans(n_rows, 2**19 // max(1, n_columns))
+
+
+def starts(widths: Ints) -> Ints:
+    """Where each of several consecutive blocks begins, and then where the last one ends."""
+    return np.concatenate([[0], np.cumsum(widths)]).astype(np.int64)
+
+
+def mirrored(upper: Floats) -> Floats:
+    """The symmetric matrix with this column-major upper triangle, made in place."""
+    lower = upper.T
+    blocks = list(spans(len(lower), 128))
+    for at, rows in enumerate(blocks):
+        for columns in blocks[:at]:
+            lower[columns, rows] = lower[rows, columns].T
+        lower[rows, rows] = np.tril(lower[rows, rows]) + np.tril(lower[rows, rows], -1).T
+    return lower

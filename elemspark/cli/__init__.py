@@ -1,0 +1,47 @@
+"""The command line. Results go to standard output; progress and notices to standard error."""
+
+from __future__ import annotations
+
+import logging
+import sys
+import traceback
+import warnings
+from collections.abc import Sequence
+
+from elemspark.cli import commands
+from elemspark.cli.arguments import parse
+from elemspark.errors import InputError
+from elemspark.settings import redact
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command. Returns 0 when done, 2 for bad input or settings, and 1 for anything else."""
+    argv = list(sys.argv[1:] if argv is None else argv)
+    verbose, secrets = "--verbose" in argv, {}
+    try:
+        arguments, settings = parse(argv)
+        secrets = settings.conf | settings.options
+        with warnings.catch_warnings():
+            if not verbose:
+                warnings.filterwarnings("ignore", module="pyspark")
+                logging.disable(logging.ERROR)  # PySpark logs each failed query, with its stack
+            getattr(commands, arguments.command)(arguments, settings)
+    except BrokenPipeError:  # as in `elemspark sql ... | head`
+        return 0
+    except (Exception, KeyboardInterrupt) as error:
+        if verbose:
+            print(redact(traceback.format_exc(), secrets), file=sys.stderr)
+        known = isinstance(error, InputError)
+        print(f"elemspark: {redact(str(error) if known else _unexpected(error), secrets)}", file=sys.stderr)
+        return 2 if known else 1
+    finally:
+        logging.disable(logging.NOTSET)
+    return 0
+
+
+def _unexpected(error: BaseException) -> str:
+    if isinstance(error, KeyboardInterrupt):
+        return "Interrupted."
+    lines = [line.strip() for line in str(error).splitlines() if line.strip() and line[0] not in " \t"]
+    gist = " ".join(lines[:2] + lines[2:][-1:])[:800]
+    return f"{type(error).__name__}: {gist} (--verbose shows the whole trace)"

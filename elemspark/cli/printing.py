@@ -1,0 +1,81 @@
+"""What the commands print."""
+
+from __future__ import annotations
+
+import json
+import math
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+import pyarrow as pa
+
+from elemspark.lake.runs import Lake
+from elemspark.network import Network
+from elemspark.report.export import spreadsheet_csv
+from elemspark.settings import redact
+
+
+def notices(lines: Iterable[str]) -> None:
+    for line in lines:
+        print(f"notice: {line}", file=sys.stderr)
+
+
+def summary(network: Network, lake: Lake) -> None:
+    run = network.run
+    notices(network.notices)
+    edges = "changed edges" if run["kind"] == "diff" else "edges"
+    how = [
+        run["method"],
+        *([f"{run['reader']} reader"] if run["reader"] else []),
+        *["tiles"] * (run["solver"] == "tiles"),
+    ]
+    print(
+        f"{run['n_rows']:,} rows, {run['n_variables']:,} variables, {run['n_edges']:,} {edges} "
+        f"({', '.join(how)}; {sum(run['seconds'].values()):.1f} s)"
+    )
+    if run["method"] == "elementary":
+        print(
+            ", ".join(
+                f"{label} = {run[key]:.4g}"
+                for key, label in (("nu", "nu"), ("ridge", "ridge"), ("lam", "lambda"))
+                if run[key] is not None
+            )
+        )
+    if run["n_edges"]:
+        shown = ["weight_before", "weight_after"] if run["kind"] == "diff" else ["weight"]
+        strongest = network.tables["edges"].slice(0, 10).select(["source", "target", *shown])
+        print(f"\n{_aligned(strongest, '.3f')}\n")
+    print(f"Wrote run {run['run_id']} to {redact(lake.root)}")
+
+
+def result(table: pa.Table, form: str) -> None:
+    if form == "json":
+        rows = [{key: _finite(value) for key, value in row.items()} for row in table.to_pylist()]
+        print(json.dumps(rows, default=str, ensure_ascii=False, indent=1))
+    elif form == "csv":
+        print(spreadsheet_csv(table, "\n"), end="")
+    else:
+        print(_aligned(table, ".6g"))
+
+
+def _finite(value: Any) -> Any:
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _aligned(table: pa.Table, float_format: str) -> str:
+    def text(value: Any) -> str:
+        plain = (
+            "" if value is None else format(value, float_format) if isinstance(value, float) else str(value)
+        )
+        return plain if plain.isprintable() else repr(plain)  # a name must not move the terminal's cursor
+
+    columns = []
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        cells = [text(value) for value in [name, *column.to_pylist()]]
+        pad = (
+            str.rjust if pa.types.is_integer(column.type) or pa.types.is_floating(column.type) else str.ljust
+        )
+        width = max(map(len, cells))
+        columns.append([pad(cell, width) for cell in cells])
+    return "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True))

@@ -1,0 +1,1 @@
+"""Statistics in, network out. Nothing here imports Spark."""

@@ -1,0 +1,148 @@
+"""How strange a row is: each variable's negative log-likelihood given its neighbours."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+from elemspark.arrays import Floats, Ints, Sparse, spans, starts
+from elemspark.statistics.batch import Batch
+from elemspark.statistics.quantiles import Knots, to_normal_scores
+
+SCORES = pa.schema({"score": pa.float64(), "top_variables": pa.list_(pa.string())})
+
+_TOP = 3
+_LEAST_RESIDUAL = 1e-3  # of a variable's deviation, so that rounding in an exact relation raises no alarm
+_LEAST_PROBABILITY = 0.01  # of a level's overall share: a linear prediction can fall below zero
+_MISSING, _UNSEEN = -1, -2
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """A run's regressions as matrices over cells: the numeric variables, and then the modelled levels."""
+
+    numeric: tuple[str, ...]
+    categorical: tuple[str, ...]
+    mean: Floats  # of each cell; for a level, its share
+    std: Floats
+    residual_std: Floats
+    slopes: Sparse
+    cell_of: Mapping[str, Mapping[str, int]]
+    level_starts: Ints
+    unseen: Floats
+    knots: Mapping[str, Knots]
+
+    @classmethod
+    def of(cls, tables: Mapping[str, pa.Table], variables: list[str]) -> Scorer:
+        nodes = {row["name"]: row for row in tables["nodes"].to_pylist()}
+        numeric = tuple(name for name in variables if nodes[name]["kind"] == "numeric")
+        categorical = tuple(name for name in variables if nodes[name]["kind"] != "numeric")
+        levels: dict[str, list[tuple[str, str, int]]] = {name: [] for name in categorical}
+        for row in tables["levels"].to_pylist():
+            group = nodes[row["name"]]["pooled_level"] if row["pooled"] else row["level"]
+            levels.get(row["name"], []).append((row["level"], group, row["count"]))
+        cells: dict[tuple[str, str | None], int] = {(name, None): at for at, name in enumerate(numeric)}
+        mean, cell_of, widths = [nodes[name]["mean"] for name in numeric], {}, []
+        for name in categorical:
+            before = len(cells)
+            for _, group, count in levels[name]:
+                if cells.setdefault((name, group), len(cells)) == len(mean):
+                    mean.append(0.0)
+                mean[cells[name, group]] += count / nodes[name]["n_observed"]
+            cell_of[name] = {level: cells[name, group] for level, group, _ in levels[name]}
+            widths.append(len(cells) - before)
+
+        regressions = tables["regressions"].to_pydict()
+        rows, columns = (
+            np.array(
+                [cells[key] for key in zip(regressions[name], regressions[level], strict=True)], np.int64
+            )
+            for name, level in (("name", "level"), ("neighbour", "neighbour_level"))
+        )
+        std = np.array([nodes[name]["std"] for name in numeric])
+        quantiles = (
+            tables["quantiles"]
+            .group_by("name", use_threads=False)
+            .aggregate([("value", "list"), ("score", "list")])
+        )
+        return cls(
+            numeric,
+            categorical,
+            np.array(mean),
+            std,
+            np.maximum([nodes[name]["residual_std"] for name in numeric], _LEAST_RESIDUAL * std),
+            sparse.csr_array((regressions["coefficient"], (rows, columns)), shape=(len(cells), len(cells))),
+            cell_of,
+            len(numeric) + starts(np.array(widths, np.int64)),
+            np.log([nodes[name]["n_observed"] + 1.0 for name in categorical]),
+            {
+                row["name"]: Knots(np.sort(row["value_list"]), np.sort(row["score_list"]))
+                for row in quantiles.to_pylist()
+            },
+        )
+
+    @property
+    def kinds(self) -> dict[str, str]:
+        return dict.fromkeys(self.numeric, "numeric") | dict.fromkeys(self.categorical, "categorical")
+
+    def score(self, batch: Batch) -> list[pa.Array]:
+        """The columns of SCORES. A missing cell adds nothing, and an infinite one makes the score
+        infinite.
+        """
+        names, scores, tops = pa.array(self.numeric + self.categorical, pa.string()), [np.zeros(0)], []
+        where = {name: at for at, name in enumerate(batch.numeric)}
+        order = np.array([where[name] for name in self.numeric], np.int64)
+        cells = self._cells(batch)
+        for rows in spans(batch.n_rows, 2**22 // len(self.mean)):
+            values = batch.dense(rows)
+            values = to_normal_scores(Batch(len(values), batch.numeric, [values]), self.knots).parts[0]
+            surprise = self._surprise(values[:, order].T, cells[:, rows]).T
+            scores.append(np.nansum(surprise, axis=1))
+            ranked = np.nan_to_num(surprise, nan=-1)
+            top = np.argpartition(-ranked, min(_TOP, len(names)) - 1, axis=1)[:, :_TOP]
+            top = np.take_along_axis(top, np.argsort(-np.take_along_axis(ranked, top, 1), axis=1), 1)
+            seen = np.take_along_axis(ranked, top, 1) >= 0
+            tops.append(
+                pa.ListArray.from_arrays(starts(seen.sum(axis=1)).astype(np.int32), names.take(top[seen]))
+            )
+        return [pa.array(np.concatenate(scores)), pa.concat_arrays([pa.array([], SCORES[1].type), *tops])]
+
+    def _cells(self, batch: Batch) -> Ints:
+        """Categorical variables x rows: the cell that each holds."""
+        labels = dict(zip(batch.categorical, batch.labels, strict=True))
+        cells = np.empty((len(self.categorical), batch.n_rows), np.int64)
+        for at, name in enumerate(self.categorical):
+            known = [self.cell_of[name].get(level, _UNSEEN) for level in labels[name].levels]
+            cells[at] = np.array([*known, _MISSING])[labels[name].codes]
+        return cells
+
+    def _surprise(self, values: Floats, cells: Ints) -> Floats:
+        """Variables x rows, NaN where missing. An unknown neighbour counts as its mean, with its variance
+        added.
+        """
+        k, n = len(self.numeric), values.shape[1]
+        departure = np.zeros((len(self.mean), n))
+        departure[:k] = np.where(np.isfinite(values), values - self.mean[:k, None], 0)
+        variable, row = np.nonzero(cells >= 0)
+        departure[cells[variable, row], row] = 1
+        expected = self.slopes @ departure
+
+        unknown = np.vstack([~np.isfinite(values), np.repeat(cells < 0, np.diff(self.level_starts), axis=0)])
+        variance = self.residual_std[:, None] ** 2
+        if unknown.any():
+            variance = variance + self.slopes[:k].power(2) @ (
+                unknown * np.append(self.std**2, self.mean[k:])[:, None]
+            )
+        with np.errstate(over="ignore"):
+            numeric = (values - self.mean[:k, None] - expected[:k]) ** 2 / (2 * variance)
+
+        categorical = np.where(cells == _UNSEEN, self.unseen[:, None], np.nan)
+        if len(cells):
+            chance = np.maximum(self.mean[k:, None] + expected[k:], _LEAST_PROBABILITY * self.mean[k:, None])
+            totals = np.add.reduceat(chance, self.level_starts[:-1] - k)
+            categorical[variable, row] = np.log(totals[variable, row] / chance[cells[variable, row] - k, row])
+        return np.vstack([numeric, categorical])

@@ -1,0 +1,174 @@
+"""Which columns can enter the model, and with which levels."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from elemspark.errors import InputError, listing
+from elemspark.statistics.margins import MAX_DISTINCT, Margins
+
+USED = "used"
+
+# With fewer rows than this, all-different values say little about what a column is.
+_ROWS_TO_JUDGE = 20
+
+_REASONS = {
+    "empty": "have no values",
+    "constant": "are constant",
+    "rare": "vary only by levels seen once",
+    "identifier": "look like identifiers or free text (name them in --categorical or --numeric to use them)",
+    "too_many_levels": f"have more than {MAX_DISTINCT:,} distinct values",
+    "date": "are dates or times (name them in --categorical or --numeric to use them)",
+    "nested": "are nested, or arrays of varying length",
+    "unsupported": "have a type that is neither a number nor a category",
+}
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A column as the model sees it.
+
+    `levels` are all those seen, sorted, and `groups[i]` is the modelled level that `levels[i]` counts as:
+    a position in `group_names`, or -1 where it is not modelled.
+    """
+
+    name: str
+    kind: str | None
+    status: str
+    n_observed: int | None = None
+    mean: float = np.nan
+    std: float = np.nan
+    skewness: float = 0.0
+    levels: tuple[str, ...] = ()
+    counts: tuple[int, ...] = ()
+    groups: tuple[int, ...] = ()
+    group_names: tuple[str, ...] = ()
+    pooled_level: str | None = None
+
+    @property
+    def group_counts(self) -> Sequence[float]:
+        return list(np.bincount(np.add(self.groups, 1), self.counts, len(self.group_names) + 1)[1:])
+
+    def without_singletons(self) -> Variable:
+        """A level seen once cannot show dependence, yet it would fit its one row perfectly."""
+        if self.status != USED or not self.levels or min(self.group_counts) > 1:
+            return self
+        return self.keeping([count > 1 for count in self.group_counts])
+
+    def keeping(self, wanted: Sequence[bool]) -> Variable:
+        """With only the `wanted` groups modelled."""
+        kept = [group for group, keep in enumerate(wanted) if keep]
+        renumbered = {group: at for at, group in enumerate(kept)}
+        return replace(
+            self,
+            status=USED if len(kept) > 1 else "rare",
+            groups=tuple(renumbered.get(group, -1) for group in self.groups),
+            group_names=tuple(self.group_names[group] for group in kept),
+        )
+
+
+def describe(margins: Margins, max_levels: int, asked: Collection[str] = ()) -> list[Variable]:
+    """Every column of `margins`. One that the user `asked` for by name is never taken for an identifier."""
+    levels: dict[str | None, dict[str, int]] = defaultdict(dict)
+    for (name, level), count in zip(margins.indicators, margins.counts.tolist(), strict=True):
+        if level is not None:
+            levels[name][level] = count
+    if wanted := sorted(margins.overflowed & set(asked)):
+        raise InputError(
+            f"Column {listing(wanted)} has more than {MAX_DISTINCT:,} distinct values, the limit for a "
+            "categorical column. Group its values first, or leave it out."
+        )
+    categorical = [
+        Variable(name, "categorical", "too_many_levels")
+        if name in margins.overflowed
+        else _categorical(name, levels[name], max_levels, name in asked)
+        for name in margins.categorical
+    ]
+    return _numeric(margins, asked) + categorical
+
+
+def notices(variables: Sequence[Variable]) -> list[str]:
+    """What a user should know about columns that were left out or changed."""
+    found = [
+        f"Left out, as they {reason}: {listing(names)}."
+        for status, reason in _REASONS.items()
+        if (names := [variable.name for variable in variables if variable.status == status])
+    ]
+    used = [variable for variable in variables if variable.status == USED]
+    for text, names in (
+        ("The rarest levels were pooled (see --max-levels) in", [v.name for v in used if v.pooled_level]),
+        ("Levels seen once were not modelled in", [v.name for v in used if -1 in v.groups]),
+        ("Fewer than 5 rows differ from the rest, so little can be found, in", _nearly_constant(used)),
+        (
+            "Text that is mostly numbers was taken as categories (see --numeric) in",
+            [v.name for v in variables if len(v.levels) > _ROWS_TO_JUDGE and _mostly_numbers(v.levels)],
+        ),
+    ):
+        if names:
+            found.append(f"{text} {listing(names)}.")
+    return found
+
+
+def _numeric(margins: Margins, asked: Collection[str]) -> list[Variable]:
+    n, variance = margins.n_observed, margins.variance
+    mean = margins.centre + margins.offset
+    # A row counter holds consecutive whole numbers, so its variance is (n^2 - 1) / 12. Where many columns
+    # pass that test they are ranks, and stay.
+    first = mean - (n - 1) / 2
+    counter = (n >= _ROWS_TO_JUDGE) & np.isclose(variance, (n * 1.0 * n - 1) / 12, rtol=1e-10, atol=0)
+    counter &= np.abs(first - np.round(first)) < 1e-3
+    if counter.sum() > max(1, len(n) // 4):
+        counter[:] = False
+    counter[counter] = [margins.numeric[at] not in asked for at in np.flatnonzero(counter)]
+    status = np.select([n == 0, variance == 0, counter], ["empty", "constant", "identifier"], USED)
+    mean, std = np.where(n > 0, mean, np.nan), np.where(n > 0, np.sqrt(variance), np.nan)
+    columns = (status, n, mean, std, margins.skewness)
+    rows = zip(margins.numeric, *(column.tolist() for column in columns), strict=True)
+    return [Variable(name, "numeric", *values) for name, *values in rows]
+
+
+def _categorical(name: str, seen: dict[str, int], max_levels: int, asked: bool) -> Variable:
+    n = sum(seen.values())
+    if not asked and len(seen) >= _ROWS_TO_JUDGE and len(seen) > n / 2:
+        return Variable(name, "categorical", "identifier", n)
+    levels = sorted(seen)
+    kept, pooled_level = levels, None
+    if len(levels) > max_levels:
+        kept = sorted(sorted(levels, key=lambda level: -seen[level])[: max_levels - 1])
+        pooled_level = "(other)"
+        while pooled_level in seen:
+            pooled_level = f"({pooled_level})"
+    group = {level: at for at, level in enumerate(kept)}
+    return Variable(
+        name,
+        "categorical",
+        ("empty", "constant", USED)[min(len(levels), 2)],
+        n,
+        levels=tuple(levels),
+        counts=tuple(seen[level] for level in levels),
+        groups=tuple(group.get(level, len(kept)) for level in levels),
+        group_names=(*kept, pooled_level) if pooled_level else tuple(kept),
+        pooled_level=pooled_level,
+    )
+
+
+def _nearly_constant(used: Sequence[Variable]) -> list[str]:
+    """For a two-valued numeric column, n / (skewness^2 + 4) is close to the count of the rarer value."""
+    names = []
+    for variable in used:
+        n = variable.n_observed or 0
+        if variable.levels:
+            differing = float(n - max(variable.counts))
+        else:
+            differing = n / (variable.skewness**2 + 4) if abs(variable.skewness) > 3 else n
+        if differing < 4.5 and n >= _ROWS_TO_JUDGE:
+            names.append(variable.name)
+    return names
+
+
+def _mostly_numbers(levels: Sequence[str]) -> bool:
+    return sum(level.strip(" +-").replace(".", "", 1).isdigit() for level in levels) > len(levels) / 2

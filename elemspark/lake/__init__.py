@@ -1,0 +1,1 @@
+"""Runs and saved statistics in storage. Nothing here imports Spark."""

@@ -1,0 +1,52 @@
+"""A lake: one series of runs."""
+
+from __future__ import annotations
+
+from datetime import datetime
+
+from elemspark import schemas
+from elemspark.errors import InputError, nearest
+from elemspark.lake.store import Record, Store
+
+
+class Lake(Store):
+    what = "lake"
+    key = "run_id"
+    record_folder = "runs"
+    record_schema = schemas.RUNS
+    schemas = schemas.TABLES
+
+    def runs(self) -> list[Record]:
+        """By `as_of`, and among equals by start, so that a backfilled day never becomes current."""
+        return sorted(self.records(), key=lambda run: (run["as_of"], run["run_id"]))
+
+    def choose(self, run_id: str | None = None, as_of: datetime | None = None) -> Record:
+        """The named run, or else the latest fit at or before `as_of`; in a lake of diffs alone, the latest
+        diff.
+        """
+        runs = self.runs()
+        if not runs:
+            raise InputError(
+                f"{self.root} holds no committed run. Check the path, or run `elemspark fit` first."
+            )
+        if run_id is not None:
+            by_id = {run["run_id"]: run for run in runs}
+            if run_id not in by_id:
+                hint = nearest(run_id, by_id) or " List them with: SELECT * FROM all_runs"
+                raise InputError(f"{self.root} has no run {run_id!r}.{hint}")
+            return by_id[run_id]
+        runs = [run for run in runs if run["kind"] == "fit"] or runs
+        if not (earlier := [run for run in runs if as_of is None or run["as_of"] <= as_of]):
+            raise InputError(
+                f"The first run in {self.root} is as of {runs[0]['as_of']:%Y-%m-%dT%H:%M}. Give a later "
+                "--as-of."
+            )
+        return earlier[-1]
+
+    def beyond(self, keep: int) -> list[str]:
+        """The runs that are not among the last `keep` of their kind."""
+        runs = self.runs()
+        by_kind = [
+            [run["run_id"] for run in runs if run["kind"] == kind] for kind in {run["kind"] for run in runs}
+        ]
+        return sorted(key for keys in by_kind for key in keys[:-keep])

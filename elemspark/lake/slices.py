@@ -1,0 +1,123 @@
+"""Saved statistics: one slice a day, merged when a fit asks for them."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta, timezone
+from typing import ClassVar
+
+from elemspark import schemas
+from elemspark.errors import InputError, listing
+from elemspark.lake.store import Record, Store
+from elemspark.settings import Settings, flag
+from elemspark.statistics import stored
+from elemspark.statistics.pairs import Statistics
+
+
+class Slices(Store):
+    what = "folder of statistics"
+    key = "slice_id"
+    record_folder = "slices"
+    record_schema = schemas.SLICES
+    schemas: ClassVar = {"tiles": stored.TILES, "quantiles": schemas.TABLES["quantiles"]}
+    # Sums neither repeat nor compress, and the minimum of a binary cell says nothing.
+    write_options: ClassVar = {"use_dictionary": False, "write_statistics": False, "write_batch_size": 1}
+
+    def current(self) -> dict[date | None, Record]:
+        """The newest slice of each UTC day, and the newest with no date."""
+        return {day_of(record): record for record in self.records()}
+
+    def beyond(self, keep: int) -> list[str]:
+        """The slices that were replaced, or whose day is not among the last `keep`."""
+        current = self.current()
+        days = [None, *sorted(day for day in current if day)[-keep:]]
+        kept = {current[day]["slice_id"] for day in days if day in current}
+        return [record["slice_id"] for record in self.records() if record["slice_id"] not in kept]
+
+
+@dataclass(frozen=True)
+class Merged:
+    """Statistics from slices. `shaped_by` has the settings of their scans that a run must record."""
+
+    statistics: Statistics
+    sources: list[tuple[Slices, Record]]
+    shaped_by: Mapping[str, object]
+    notices: list[str]
+
+
+def day_of(record: Record) -> date | None:
+    as_of: datetime | None = record["as_of"]
+    return as_of.date() if as_of else None
+
+
+def merge_slices(folders: Sequence[Slices], settings: Settings) -> Merged:
+    sources, notices = _chosen(folders, settings)
+    scans = [json.loads(record["settings"]) for _, record in sources]
+    if len(scans) > 1 and any(scan["transform"] == "rank" for scan in scans):
+        raise InputError(
+            "Statistics made with --transform rank cannot be merged, because each slice was ranked on its "
+            "own. Fit one slice, or fit the rows themselves."
+        )
+    shaped_by = {
+        "missing": scans[0]["missing"],
+        "transform": scans[0]["transform"],
+        "long": tuple(scans[0]["long"]),
+    }
+    for name, value in shaped_by.items():
+        if len({bool(scan[name]) if name == "long" else scan[name] == "drop" for scan in scans}) > 1:
+            raise InputError(
+                f"The slices were made with different {flag(name)} settings. Summarise them alike."
+            )
+        if name in settings.model_fields_set and getattr(settings, name) != value:
+            raise InputError(
+                f"The statistics were made with {flag(name)} {value}. Remove that setting, or summarise "
+                "again."
+            )
+
+    total = None
+    for folder, record in sources:  # one at a time, so memory does not grow with the window
+        part = stored.from_table(folder.read("tiles", record["slice_id"]))
+        if total and shaped_by["long"]:  # in the long form, a variable that a day never saw is zero there
+            total = total.with_zero_columns(part.margins.numeric)
+            part = part.with_zero_columns(total.margins.numeric)
+        total = total.merge(part) if total else part
+    assert total is not None
+    return Merged(total, sources, shaped_by, notices)
+
+
+def _chosen(folders: Sequence[Slices], settings: Settings) -> tuple[list[tuple[Slices, Record]], list[str]]:
+    end = (settings.as_of or datetime.now(timezone.utc)).date()
+    window = [end - timedelta(days=back) for back in range(min(settings.window or 0, 36_500))]
+    chosen, notices = {}, []
+    for folder in folders:
+        current = folder.current()
+        if not current:
+            raise InputError(
+                f"{folder.root} holds no statistics. Check the path, or run `elemspark summarize` first."
+            )
+        for day, record in current.items():
+            wanted = day in window if window else not (day and settings.as_of) or day <= end  # type: ignore[operator]
+            if wanted:
+                # The same rows of the same day may have been saved to two folders, or one folder named twice.
+                where = json.loads(record["settings"])["where"]
+                chosen[day, tuple(record["inputs"]) or record["slice_id"], where, record["n_rows"]] = (
+                    folder,
+                    record,
+                )
+        if window and None in current:
+            notices.append(f"The slice with no date in {folder.root} lies in no window, and was left out.")
+        if absent := [day.isoformat() for day in reversed(window) if day not in current]:
+            notices.append(
+                f"{folder.root} has no slice for {len(absent)} of the {len(window)} days: "
+                f"{listing(absent, 10)}."
+            )
+    if not chosen:
+        span = f"the {len(window)} days " if window else ""
+        raise InputError(
+            f"No slice lies in {span}up to {end}. Change --as-of or --window, or summarise those days."
+        )
+    return sorted(
+        chosen.values(), key=lambda pair: (day_of(pair[1]) or date.min, pair[1]["slice_id"])
+    ), notices

@@ -1,0 +1,91 @@
+"""SQL over a lake: queries here through DuckDB, and the statements that set up other engines."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import pyarrow as pa
+
+from elemspark import schemas
+from elemspark.errors import InputError
+from elemspark.lake.runs import Lake
+from elemspark.lake.store import Record
+
+_SPARK_TYPES = {"string": "STRING", "double": "DOUBLE", "int64": "BIGINT", "bool": "BOOLEAN"}
+_CURRENT = "ORDER BY CASE WHEN kind = 'fit' THEN 0 ELSE 1 END, as_of DESC, run_id DESC LIMIT 1"
+
+
+def query(lake: Lake, run: Record, sql: str) -> pa.Table:
+    """Each table's name means `run`, and `all_NAME` every committed run. Only tables named in `sql` are
+    read.
+    """
+    import duckdb
+
+    words = set(re.findall(r"\w+", sql.lower()))
+    everything = "show" in words or "information_schema" in words
+    with duckdb.connect() as connection:
+        connection.execute("SET TimeZone = 'UTC'")
+        for prefix in ("", "all_"):
+            for name in (*schemas.TABLES, "runs"):
+                if everything or prefix + name in words:
+                    connection.register(prefix + name, _table(lake, name, lake.runs() if prefix else [run]))
+        try:
+            result: Any = connection.execute(sql).arrow()
+            return pa.table(result)
+        except duckdb.Error as error:
+            names = ", ".join([*schemas.TABLES, "runs"])
+            raise InputError(
+                f"The query failed: {error}\nThe tables are {names}; all_edges and its like hold every run."
+            ) from error
+
+
+def statements(root: str, engine: str) -> list[str]:
+    """Statements that make the same names in DuckDB or in a Spark catalog. They show committed runs only."""
+    made = _duckdb(root) if engine == "duckdb" else _spark(root)
+    made.append(f"CREATE OR REPLACE VIEW runs AS SELECT * FROM all_runs {_CURRENT}")
+    for name in schemas.TABLES:
+        made += [
+            f"CREATE OR REPLACE VIEW {view} AS SELECT * FROM stored_{name} WHERE run_id IN (SELECT run_id "
+            f"FROM {runs})"
+            for view, runs in ((f"all_{name}", "all_runs"), (name, "runs"))
+        ]
+    return made
+
+
+def _table(lake: Lake, name: str, runs: list[Record]) -> pa.Table:
+    if name == "runs":
+        return pa.Table.from_pylist(runs, schemas.RUNS)
+    tables = [(lake.read(name, run["run_id"]), run["run_id"]) for run in runs]
+    return pa.concat_tables(
+        table.append_column("run_id", pa.repeat(key, len(table))) for table, key in tables
+    )
+
+
+def _duckdb(root: str) -> list[str]:
+    folder = re.sub(r"[*?\[]", r"[\g<0>]", root.replace("s3a://", "s3://", 1)).replace("'", "''")
+    made = [
+        f"CREATE OR REPLACE VIEW all_runs AS SELECT * FROM read_parquet('{folder}/runs/*.parquet', "
+        "hive_partitioning = false)"
+    ]
+    return made + [
+        f"CREATE OR REPLACE VIEW stored_{name} AS SELECT * FROM "
+        f"read_parquet('{folder}/{name}/*/*.parquet', hive_partitioning = true, union_by_name = true)"
+        for name in schemas.TABLES
+    ]
+
+
+def _spark(root: str) -> list[str]:
+    folder = root.replace("\\", "\\\\").replace("'", "\\'")
+    made = [
+        f"CREATE TABLE IF NOT EXISTS all_runs USING parquet LOCATION '{folder}/runs'",
+        "REFRESH TABLE all_runs",
+    ]
+    for name, schema in schemas.TABLES.items():
+        columns = ", ".join(f"`{field.name}` {_SPARK_TYPES[str(field.type)]}" for field in schema)
+        made += [
+            f"CREATE TABLE IF NOT EXISTS stored_{name} ({columns}, run_id STRING) USING parquet "
+            f"PARTITIONED BY (run_id) LOCATION '{folder}/{name}'",
+            f"MSCK REPAIR TABLE stored_{name} SYNC PARTITIONS",
+        ]
+    return made

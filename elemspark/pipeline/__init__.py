@@ -1,0 +1,1 @@
+"""The jobs, each as read → summarize → estimate → publish. Spark is imported only when a job needs it."""

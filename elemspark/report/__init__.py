@@ -1,0 +1,1 @@
+"""A network as a page or a file for other tools."""

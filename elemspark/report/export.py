@@ -1,0 +1,55 @@
+"""GraphML, and CSV that is safe to open in a spreadsheet."""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+from collections.abc import Callable
+from typing import Any
+
+import pyarrow as pa
+
+from elemspark.errors import InputError
+from elemspark.network import Network
+
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+
+
+def exporter(path: str) -> Callable[[Network], bytes]:
+    for extension, function in ((".graphml", _graphml), (".csv", _edge_csv)):
+        if path.lower().endswith(extension):
+            return function
+    raise InputError(f"Cannot tell the format of {path}. End --out in .graphml or .csv.")
+
+
+def spreadsheet_csv(table: pa.Table, line_end: str = "\r\n") -> str:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe, which marks it as text."""
+
+    def safe(value: Any) -> Any:
+        return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+
+    out = io.StringIO()
+    rows = [table.column_names, *zip(*(column.to_pylist() for column in table.columns), strict=True)]
+    csv.writer(out, lineterminator=line_end).writerows([safe(value) for value in row] for row in rows)
+    return out.getvalue()
+
+
+def _edge_csv(network: Network) -> bytes:
+    # Excel takes a file for UTF-8 only where it starts with a byte-order mark, which ASCII does not need.
+    text = spreadsheet_csv(network.tables["edges"].select(list(network.edges.columns)))
+    return text.encode("utf-8" if text.isascii() else "utf-8-sig")
+
+
+def _graphml(network: Network) -> bytes:
+    import networkx
+
+    graph, out = network.to_networkx(), io.BytesIO()
+    for name, values in graph.nodes(data=True):
+        if _NOT_XML.search(name + values.get("positive_level", "")):
+            raise InputError(
+                f"XML cannot hold the control characters in column {name!r}. Export a .csv instead."
+            )
+    networkx.write_graphml_xml(graph, out, named_key_ids=False)
+    return out.getvalue()

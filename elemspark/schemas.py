@@ -1,0 +1,66 @@
+"""The lake's tables, in types that Spark, DuckDB and Trino all read. docs/lake.md explains each column."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+FORMAT_VERSION = 1
+
+_TEXT, _REAL, _COUNT, _TIME = pa.string(), pa.float64(), pa.int64(), pa.timestamp("us", "UTC")
+
+TABLES = {
+    "edges": pa.schema(
+        {"source": _TEXT, "target": _TEXT}
+        | dict.fromkeys(("weight", "theta", "q_value", "weight_before", "weight_after"), _REAL)
+    ),
+    "nodes": pa.schema(
+        {"name": _TEXT, "kind": _TEXT, "status": _TEXT, "n_observed": _COUNT}
+        | {"mean": _REAL, "std": _REAL, "theta": _REAL, "degree": _COUNT}
+        | {"positive_level": _TEXT, "pooled_level": _TEXT, "residual_std": _REAL}
+    ),
+    "levels": pa.schema(
+        {"name": _TEXT, "level": _TEXT, "count": _COUNT, "pooled": pa.bool_(), "theta": _REAL}
+    ),
+    "potentials": pa.schema(
+        dict.fromkeys(("source", "source_level", "target", "target_level"), _TEXT) | {"theta": _REAL}
+    ),
+    "regressions": pa.schema(
+        dict.fromkeys(("name", "level", "neighbour", "neighbour_level"), _TEXT) | {"coefficient": _REAL}
+    ),
+    "quantiles": pa.schema({"name": _TEXT, "value": _REAL, "score": _REAL}),
+}
+
+RUNS = pa.schema(
+    {"run_id": _TEXT, "kind": _TEXT, "as_of": _TIME, "finished_at": _TIME, "format_version": pa.int32()}
+    | {"method": _TEXT, "reader": _TEXT, "solver": _TEXT}
+    | {"inputs": pa.list_(_TEXT), "slices": pa.list_(_TEXT)}
+    | dict.fromkeys(("n_rows", "n_variables", "n_edges"), _COUNT)
+    | dict.fromkeys(("nu", "ridge", "lam"), _REAL)
+    | {"settings": _TEXT, "notices": pa.list_(_TEXT), "seconds": pa.map_(_TEXT, _REAL)}
+)
+
+SLICES = pa.schema(
+    {"slice_id": _TEXT, "as_of": _TIME, "finished_at": _TIME, "format_version": pa.int32()}
+    | {"inputs": pa.list_(_TEXT), "reader": _TEXT, "n_rows": _COUNT}
+    | {"settings": _TEXT, "columns": _TEXT, "notices": pa.list_(_TEXT)}
+)
+
+
+def table(name: str, columns: Mapping[str, Any] | None = None) -> pa.Table:
+    """One of TABLES from the given columns. NaN becomes null, and so does a column that is not given."""
+    schema = TABLES[name]
+    if not columns:
+        return schema.empty_table()
+    length = len(next(iter(columns.values())))
+    arrays = [
+        pa.array(columns[f.name], f.type, from_pandas=True) if f.name in columns else pa.nulls(length, f.type)
+        for f in schema
+    ]
+    return pa.Table.from_arrays(arrays, schema=schema)
+
+
+def strongest_first(edges: pa.Table) -> pa.Table:
+    keys = [("size", "descending"), ("source", "ascending"), ("target", "ascending")]
+    return edges.append_column("size", pc.abs(edges["weight"])).sort_by(keys).drop_columns("size")

@@ -1,0 +1,199 @@
+"""One validated description of a run. Flags, a TOML file and Python keywords all make it."""
+
+from __future__ import annotations
+
+import csv
+import json
+import os
+import re
+import sys
+from collections.abc import Mapping
+from datetime import date, datetime, time, timezone
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import psutil
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from elemspark.errors import InputError, nearest
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+
+def split_names(value: Any) -> Any:
+    """Comma-separated names, where one that holds a comma stands in double quotes."""
+    return next(csv.reader([value], skipinitialspace=True)) if isinstance(value, str) else value
+
+
+def _text_values(value: Any) -> Any:
+    if not isinstance(value, Mapping):
+        return value
+    return {key: str(item).lower() if isinstance(item, bool) else str(item) for key, item in value.items()}
+
+
+def parse_time(value: Any) -> Any:
+    """An ISO date or time, in UTC unless it names a zone. A date alone means its midnight."""
+    if isinstance(value, str):
+        try:
+            value = datetime.fromisoformat(value.replace("Z", "+00:00"))
+        except ValueError:
+            raise InputError(f"{value!r} is not a date; write 2026-01-31 or 2026-01-31T18:00") from None
+    if isinstance(value, datetime):
+        return value.astimezone(timezone.utc) if value.tzinfo else value.replace(tzinfo=timezone.utc)
+    if isinstance(value, date):
+        return datetime.combine(value, time(), timezone.utc)
+    if value is not None:
+        raise InputError(f"{value!r} is not a date; write 2026-01-31 or 2026-01-31T18:00")
+    return value
+
+
+def _long_form(names: tuple[str, ...]) -> tuple[str, ...]:
+    if len(names) not in (0, 2, 3) or len(set(names)) < len(names):
+        raise ValueError("give three different columns, ROW,VARIABLE,VALUE, or two for presence alone")
+    return names
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(split_names)]
+Pairs = Annotated[dict[str, str], BeforeValidator(_text_values)]
+Time = Annotated[datetime | None, BeforeValidator(parse_time)]
+
+
+def _option(default: Any, description: str, **bounds: Any) -> Any:
+    return Field(default, description=description, **bounds)
+
+
+class Settings(BaseModel):
+    """Every option of `fit`, `summarize` and `diff`. Make one with `Settings.of`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    columns: Names = _option((), "use only these columns: comma-separated names, with * and ? as wildcards")
+    exclude: Names = _option((), "leave out these columns")
+    categorical: Names = _option((), "take these columns as categories")
+    numeric: Names = _option((), "take these columns as numbers")
+    where: str | None = _option(None, "keep the rows that meet this Spark SQL condition")
+    input_format: str | None = _option(None, "the input's format, where its extension does not tell")
+    options: Pairs = _option({}, "an option for Spark's reader; may be repeated")
+    long: Annotated[Names, AfterValidator(_long_form)] = _option(
+        (), "ROW,VARIABLE,VALUE: the input has one cell a line, and absent cells are zero"
+    )
+    missing: Literal["pairwise", "drop", "error"] = _option("pairwise", "how to treat missing cells")
+    transform: Literal["none", "rank"] = _option("none", "rank fits a Gaussian copula, in one more pass")
+    reader: Literal["auto", "direct", "general"] = _option("auto", "how executors read the rows")
+
+    method: Literal["refit", "elementary"] = _option("refit", "the estimator")
+    fdr: float = _option(0.05, "the share of false edges to allow", gt=0, lt=1)
+    min_weight: float = _option(0.02, "the smallest weight worth an edge", ge=0, lt=1)
+    max_levels: int = _option(50, "pool a column's rarest levels beyond this many", ge=2, le=1000)
+    lam: float | None = _option(None, "elementary: the soft threshold", ge=0)
+    nu: float | None = _option(None, "elementary, numeric: the covariance threshold", ge=0)
+    ridge: float | None = _option(None, "elementary, numeric: what is added to the diagonal", ge=0)
+    standardize: bool = _option(True, "elementary, numeric: work on correlations, not covariances")
+    rho: float = _option(1.0, "elementary, categorical: the edge weight of the tree map", gt=0, le=1)
+    pseudocount: float = _option(1.0, "elementary, categorical: what is added to each cell", ge=0)
+    penalty: Literal["group", "entry"] = _option("group", "elementary, categorical: what is shrunk")
+    group_norm: float = _option(2.0, "elementary, categorical: from 2 to inf", ge=2, allow_inf_nan=True)
+
+    solver: Literal["auto", "dense", "tiles"] = _option("auto", "hold p x p on the driver, or work in tiles")
+    memory: float | None = _option(None, "GiB that the matrices may take (default: half the machine)", gt=0)
+    scratch: str | None = _option(None, "tiles: a folder that all executors share (default: in the lake)")
+    as_of: Time = _option(None, "the time that the result describes, in UTC")
+    window: int | None = _option(None, "merge only the slices of this many days, up to --as-of", ge=1)
+    master: str | None = _option(None, "the Spark master, or sc://HOST:PORT for Spark Connect")
+    conf: Pairs = _option({}, "a Spark setting; may be repeated")
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any], mistakes: tuple[str, ...] = ()) -> Settings:
+        """Validate `values`, and report every mistake in them in one error, after any earlier `mistakes`."""
+        given = {field_name(key): value for key, value in values.items() if value is not None}
+        found = [*mistakes, *_conflicts(given)]
+        try:
+            settings = cls(**given)
+        except ValidationError as error:
+            found += [_explain(detail) for detail in error.errors()]
+        if found:
+            raise InputError("The settings need changing:" + "".join(f"\n  - {line}" for line in found))
+        return settings
+
+    @property
+    def memory_bytes(self) -> float:
+        return self.memory * 2**30 if self.memory else float(psutil.virtual_memory().total) / 2
+
+    def recorded(self) -> str:
+        """As JSON, for the lake. Spark's settings and unfamiliar reader options can hold credentials."""
+        values = self.model_dump(exclude={"master", "conf", "scratch"})
+        values["options"] = {k: v if k.lower() in _PLAIN_OPTIONS else HIDDEN for k, v in self.options.items()}
+        values["group_norm"] = "inf" if self.group_norm == float("inf") else self.group_norm
+        return json.dumps(values, default=datetime.isoformat)
+
+
+HIDDEN = "***"
+_PLAIN_OPTIONS = {"sep", "delimiter", "header", "decimal", "nullvalue", "encoding", "quote", "escape"}
+_PLAIN_OPTIONS |= {"multiline", "comment", "skiprows", "versionasof", "timestampasof", "mergeschema"}
+_SECRET_NAME = r"secret|password|passwd|pwd|token|credential|key|sig\b|signature"
+_ELEMENTARY_ONLY = ("lam", "nu", "ridge", "standardize", "rho", "pseudocount", "penalty", "group_norm")
+
+
+def redact(text: str, settings: Mapping[str, str] | None = None) -> str:
+    """`text` without the credentials in its URIs, or the values of those `settings` named like one."""
+    for key, value in (settings or {}).items():
+        if len(value) >= 4 and re.search(_SECRET_NAME, key, re.IGNORECASE):
+            text = text.replace(value, HIDDEN)
+    text = re.sub(r"(://)[^/\s:@]+:\S*@", rf"\1{HIDDEN}@", text)
+    return re.sub(rf"(?i)([?&;][\w.-]*(?:{_SECRET_NAME})[\w.-]*=)[^&;\s'\"]+", rf"\1{HIDDEN}", text)
+
+
+def cores() -> int:
+    """The cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+def field_name(key: str) -> str:
+    return {"lambda": "lam", "option": "options"}.get(key, key.replace("-", "_"))
+
+
+def flag(name: str) -> str:
+    return "--" + {"lam": "lambda", "options": "option"}.get(name, name.replace("_", "-"))
+
+
+def read_config(path: str) -> dict[str, Any]:
+    try:
+        values = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read the settings in {path}: {error}. Give a UTF-8 TOML file.") from error
+    return {field_name(k): _dotted(v) if isinstance(v, dict) else v for k, v in values.items()}
+
+
+def _dotted(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """TOML nests `spark.executor.memory = …`; Spark wants the key as it was typed."""
+    flat = {}
+    for key, value in table.items():
+        flat.update(_dotted(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value})
+    return flat
+
+
+def _conflicts(given: Mapping[str, Any]) -> list[str]:
+    changed = [name for name in _ELEMENTARY_ONLY if given.get(name, ...) not in (..., _default(name))]
+    found = []
+    if given.get("method", "refit") == "refit":
+        found += [f"{flag(name)} is for --method elementary. Add that, or remove it." for name in changed]
+    if given.get("solver") == "tiles" and given.get("transform") == "rank":
+        found.append("--transform rank needs the dense solver. Remove it, or --solver tiles.")
+    return found
+
+
+def _default(name: str) -> Any:
+    return Settings.model_fields[name].default
+
+
+def _explain(detail: Any) -> str:
+    name = str(detail["loc"][0])
+    if detail["type"] == "extra_forbidden":
+        return f"There is no setting {name!r}.{nearest(name, [*Settings.model_fields, 'lambda'])}"
+    reason = detail["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    if isinstance(detail["input"], Mapping) or name in ("conf", "options") or detail["type"] == "value_error":
+        return f"{flag(name)}: {reason}."
+    return f"{flag(name)} cannot be {detail['input']!r}: {reason}."

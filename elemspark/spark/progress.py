@@ -1,0 +1,43 @@
+"""A progress bar for the Spark jobs of one stage of the work."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from pyspark.sql import SparkSession
+from tqdm import tqdm
+
+from elemspark.spark.session import context
+
+
+@contextmanager
+def progress(spark: SparkSession, label: str) -> Iterator[None]:
+    """Show finished tasks on standard error: live on a terminal, and now and then in a log."""
+    own, done = context(spark), threading.Event()
+    interval = 0.5 if sys.stderr.isatty() else 10
+
+    def follow() -> None:
+        if done.wait(interval):
+            return
+        with tqdm(desc=label, unit="task", leave=False, mininterval=0) as bar:
+            while not done.is_set():
+                if own:  # Spark Connect has no tracker, and the bar shows the time alone
+                    tracker = own.statusTracker()
+                    stages = [
+                        info for key in tracker.getActiveStageIds() if (info := tracker.getStageInfo(key))
+                    ]
+                    bar.total = sum(stage.numTasks for stage in stages) or bar.total
+                    bar.n = sum(stage.numCompletedTasks for stage in stages)
+                bar.refresh()
+                done.wait(interval)
+
+    thread = threading.Thread(target=follow, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()

@@ -1,0 +1,71 @@
+"""What surrounds every function that runs in a Spark task, and how its failures come back."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
+import pyarrow as pa
+
+from elemspark.errors import InputError
+
+Batches = Iterable[pa.RecordBatch]
+
+_MARK = "elemspark-input-error"
+
+# What Spark's messages say when the input or a setting is at fault, and the remedy for each.
+_REMEDIES = {
+    r"No module named 'elemspark'": "Ship the code to the executors with --py-files, or install it there.",
+    r"ClassNotFoundException|DATA_SOURCE_NOT_FOUND|No FileSystem for scheme": (
+        "Check the name, or add the connector with --conf spark.jars.packages=GROUP:ARTIFACT:VERSION."
+    ),
+    r"TABLE_OR_VIEW_NOT_FOUND": "Check the table's name, and that the session has its catalog.",
+    r"PATH_NOT_FOUND|UNABLE_TO_INFER_SCHEMA": "Check the path and --input-format.",
+    r"FAILED_READ_FILE|CANNOT_READ_FILE_FOOTER|MALFORMED_RECORD|Malformed ORC|is not a Parquet file": (
+        "Repair or remove that file, or check --input-format."
+    ),
+    r"PARQUET_TYPE_ILLEGAL|Illegal Parquet type|PARQUET_TYPE_NOT": "Use --reader direct, or cast the column.",
+    r"COLUMN_ALREADY_EXISTS": "Rename one, or add --conf spark.sql.caseSensitive=true.",
+    r"CANNOT_MERGE_SCHEMAS|CANNOT_MERGE_INCOMPATIBLE": "Rewrite the files with one type for each column.",
+    r"CAST_INVALID_INPUT|DIVIDE_BY_ZERO|ARITHMETIC_OVERFLOW": "Change --where, or the table's query.",
+    r"spark.driver.maxResultSize": "Raise spark.driver.maxResultSize, or use --solver tiles.",
+    r"Could not parse Master URL": "Give --master as local[4], spark://HOST:PORT or sc://HOST:PORT.",
+    r"INVALID_CONF_VALUE": "Correct that --conf.",
+}
+
+
+def guarded(function: Callable[[Batches], Batches]) -> Callable[[Batches], Iterator[pa.RecordBatch]]:
+    """`function`, with any InputError marked so that the driver can find it in Spark's traceback."""
+
+    def run(batches: Batches) -> Iterator[pa.RecordBatch]:
+        try:
+            yield from function(batches)
+        except InputError as error:
+            raise RuntimeError(f"{_MARK} {json.dumps(str(error))}") from None
+
+    return run
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Turn a Spark failure that the user can mend into an InputError with no Java or Python trace."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        text = str(error)
+        if marked := re.search(rf'{_MARK} (".*")', text):
+            raise InputError(json.loads(marked[1])) from error
+        for pattern, remedy in _REMEDIES.items():
+            if line := re.search(rf"^.*(?:{pattern}).*$", text, re.MULTILINE):
+                raise InputError(f"{headline(line[0])} {remedy}") from error
+        raise
+
+
+def headline(message: object) -> str:
+    """The first line of a JVM message, without class names and codes."""
+    line = re.split(r"(?:[\w$]+\.)+\w*(?:Exception|Error): ", str(message).strip().split("\n")[0])[-1]
+    return re.sub(r"^\[[A-Z_.]+\] | ?SQLSTATE.*", "", line)[:500].strip().rstrip(".;") + "."

@@ -1,0 +1,1 @@
+"""Mergeable summaries of rows. Nothing here imports Spark."""

@@ -1,0 +1,93 @@
+"""Rows in the form that the kernels take, whichever reader they came from."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from elemspark.arrays import Bools, Floats, Ints, Sparse
+from elemspark.errors import InputError
+
+
+@dataclass(frozen=True)
+class Labels:
+    """A categorical column. A code is a position in `levels`; `len(levels)` marks a missing cell."""
+
+    codes: Ints
+    levels: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Some rows of a table.
+
+    `parts` side by side hold the `numeric` columns, with NaN for a missing cell. A part is one column
+    (1-d), several (2-d) or a CSR array, of any number type, so that readers need not copy their buffers.
+    """
+
+    n_rows: int
+    numeric: tuple[str, ...]
+    parts: Sequence[Any]
+    categorical: tuple[str, ...] = ()
+    labels: Sequence[Labels] = ()
+
+    @property
+    def is_sparse(self) -> bool:
+        return any(not isinstance(part, np.ndarray) for part in self.parts)
+
+    def fill(self, out: Floats, rows: slice, centre: Floats) -> None:
+        """Write the numeric cells of `rows`, less `centre`, to `out`."""
+        at = 0
+        for part in self.parts:
+            if part.ndim == 1:
+                np.subtract(part[rows], centre[at], out=out[:, at], dtype=np.float64)
+                at += 1
+            else:
+                cells = part[rows] if isinstance(part, np.ndarray) else part[rows].toarray()
+                here = slice(at, at + part.shape[1])
+                np.subtract(cells, centre[here], out=out[:, here], dtype=np.float64)
+                at = here.stop
+
+    def dense(self, rows: slice | None = None) -> Floats:
+        """A new column-major float64 matrix of the numeric cells."""
+        rows = rows or slice(0, self.n_rows)
+        out = np.empty((rows.stop - rows.start, len(self.numeric)), order="F")
+        self.fill(out, rows, np.zeros(len(self.numeric)))
+        return out
+
+    def compressed(self) -> Sparse:
+        """A new float64 CSC array of the numeric cells."""
+        blocks = [sparse.csc_array(part[:, None] if part.ndim == 1 else part) for part in self.parts]
+        return sparse.csc_array(sparse.hstack(blocks, format="csc", dtype=np.float64))
+
+    def take(self, keep: Bools) -> Batch:
+        rows = np.flatnonzero(keep)
+        labels = [Labels(column.codes[rows], column.levels) for column in self.labels]
+        return replace(self, n_rows=len(rows), parts=[part[rows] for part in self.parts], labels=labels)
+
+    def under_policy(self, missing: str) -> Batch:
+        """These rows under a `--missing` policy."""
+        if missing == "pairwise":
+            return self
+        gaps = [_gaps(part) for part in self.parts]
+        gaps += [(column.codes == len(column.levels))[:, None] for column in self.labels]
+        if missing == "drop":
+            return self.take(sum(np.ravel(gap.sum(axis=1)) for gap in gaps) == np.zeros(self.n_rows))
+        per_column = np.concatenate([np.ravel(gap.sum(axis=0)) for gap in gaps])
+        if per_column.any():
+            name = (self.numeric + self.categorical)[int(np.flatnonzero(per_column)[0])]
+            raise InputError(
+                f"Column {name!r} has missing cells, and --missing is 'error'. "
+                "Fill them, or use --missing pairwise or drop."
+            )
+        return self
+
+
+def _gaps(part: Any) -> Any:
+    if isinstance(part, np.ndarray):
+        return np.isnan(part[:, None] if part.ndim == 1 else part)
+    return sparse.csr_array((np.isnan(part.data), part.indices, part.indptr), shape=part.shape)

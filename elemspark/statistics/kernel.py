@@ -1,0 +1,290 @@
+"""From batches of rows to statistics, by BLAS-3."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import blas
+
+from elemspark.arrays import Floats, Ints, Sparse, mirrored, spans
+from elemspark.errors import InputError, listing
+from elemspark.statistics.batch import Batch, Labels
+from elemspark.statistics.margins import EVERY_ROW, MAX_DISTINCT, Indicator, Margins, in_order
+from elemspark.statistics.pairs import Statistics
+
+# Up to this many levels, a column's indicators are cheaper as dense BLAS input than as a sparse array.
+_DENSE_LEVELS = 32
+
+
+def summarize(batches: Iterable[Batch], level_budget: float = np.inf) -> Statistics | None:
+    """The statistics of all the batches, or None where they hold no row.
+
+    Stops with an InputError once the counts of levels take more than `level_budget` bytes.
+    """
+    total = None
+    for batch in batches:
+        if batch.n_rows:
+            part = from_batch(batch, total.margins if total else None, level_budget)
+            total = total.merge(part) if total else part
+            total.margins.require_finite()
+            require_room(total, level_budget)
+    return total
+
+
+def require_room(statistics: Statistics, level_budget: float) -> None:
+    if statistics.level_bytes > level_budget:
+        sides = {*statistics.left.indicators[1:], *statistics.right.indicators[1:]}
+        raise _too_many_levels(Counter(name for name, _ in sides), level_budget)
+
+
+def from_batch(batch: Batch, earlier: Margins | None = None, level_budget: float = np.inf) -> Statistics:
+    """The statistics of one batch. Sharing the centres of `earlier` makes merging with it a plain sum."""
+    columns = dict(zip(batch.categorical, batch.labels, strict=True))
+    overflowed = {name for name, labels in columns.items() if _distinct(labels) > MAX_DISTINCT}
+    overflowed |= earlier.overflowed if earlier else set()
+    sets = _RowSets.of({name: labels for name, labels in columns.items() if name not in overflowed})
+    if sets.working_bytes(len(batch.numeric)) > level_budget:
+        raise _too_many_levels(Counter(name for name, _ in sets.keys[1:]), level_budget)
+
+    with np.errstate(over="ignore", invalid="ignore"):  # Margins.require_finite reports it by name
+        cells = batch.compressed() if batch.is_sparse else None
+        if cells is not None and not np.isnan(cells.data).any():
+            sums = _sparse_sums(batch, cells, sets)
+        else:
+            sums = _dense_sums(batch, _centre(batch, earlier), sets)
+
+    keys = sums.sets.keys
+    counts = sums.pair_counts[[0]].toarray().ravel()
+    where = {key: at for at, key in enumerate(keys) if counts[at]}
+    indicators = in_order(where, batch.numeric + batch.categorical)
+    order = np.array([where[key] for key in indicators])
+    margins = Margins(
+        batch.numeric,
+        sums.centre,
+        sums.powers,
+        batch.categorical,
+        indicators,
+        counts[order],
+        frozenset(overflowed),
+    )
+    by_level = np.concatenate([sums.powers[:2, :, None], sums.by_level], axis=2)[:, :, order]
+    return Statistics.whole(margins, sums.products, by_level, sums.pair_counts[order][:, order])
+
+
+@dataclass(frozen=True)
+class _RowSets:
+    """A batch's indicators: each is a column of codes and the code that it stands for."""
+
+    narrow: list[tuple[Ints, Ints]]
+    broad: list[tuple[Ints, int]]
+    narrow_keys: list[Indicator]
+    broad_keys: list[Indicator]
+
+    @classmethod
+    def of(cls, columns: dict[str, Labels]) -> _RowSets:
+        sets = cls([], [], [], [])
+        for name, labels in columns.items():
+            levels = [*labels.levels, None] if labels.codes.max() == len(labels.levels) else [*labels.levels]
+            if len(levels) <= _DENSE_LEVELS:
+                sets.narrow.append((labels.codes, np.arange(len(levels), dtype=labels.codes.dtype)[:, None]))
+                sets.narrow_keys.extend((name, level) for level in levels)
+            else:
+                used = np.bincount(labels.codes, minlength=len(levels)) > 0
+                sets.broad.append(((np.cumsum(used) - 1)[labels.codes], int(used.sum())))
+                sets.broad_keys.extend((name, levels[at]) for at in np.flatnonzero(used))
+        return sets
+
+    @property
+    def keys(self) -> list[Indicator]:
+        return [EVERY_ROW, *self.narrow_keys, *self.broad_keys]
+
+    def working_bytes(self, n_numeric: int) -> int:
+        return len(self.keys) * (16 * n_numeric + 8 * len(self.narrow_keys))
+
+    def with_gaps(self, gaps: dict[str, Ints]) -> _RowSets:
+        """Also the missing cells of numeric columns, given as codes of 0 and 1."""
+        one = np.ones((1, 1), np.int8)
+        return replace(
+            self,
+            narrow=self.narrow + [(codes, one) for codes in gaps.values()],
+            narrow_keys=self.narrow_keys + [(name, None) for name in gaps],
+        )
+
+    def fill_narrow(self, out: Floats, rows: slice) -> None:
+        """Write the narrow indicators as the rows of `out`."""
+        at = 0
+        for codes, wanted in self.narrow:
+            np.equal(codes[rows], wanted, out=out[at : at + len(wanted)], casting="unsafe")
+            at += len(wanted)
+
+    def broad_matrix(self, rows: slice) -> Sparse:
+        """Broad indicators x rows."""
+        n, k = rows.stop - rows.start, len(self.broad)
+        first = np.cumsum([0] + [width for _, width in self.broad])
+        indices = np.array([codes[rows] for codes, _ in self.broad], dtype=np.int64).reshape(k, n).T
+        entries = (np.ones(n * k, np.float32), (indices + first[:-1]).ravel(), k * np.arange(n + 1))
+        return sparse.csc_array(entries, shape=(first[-1], n))
+
+
+@dataclass(frozen=True)
+class _Sums:
+    sets: _RowSets
+    centre: Floats
+    powers: Floats
+    products: Floats
+    by_level: Floats
+    pair_counts: Sparse
+
+
+def _dense_sums(batch: Batch, centre: Floats, sets: _RowSets, gaps_known: bool = False) -> _Sums:
+    """One sweep in chunks that stay in the cache. The first NaN restarts it with the gaps as indicators."""
+    p, n_narrow = len(batch.numeric), len(sets.narrow_keys)
+    products, powers = np.zeros((p, p), order="F"), np.zeros((3, p))
+    by_level = np.zeros((2, p, len(sets.keys) - 1))
+    z, narrow = np.empty((0, p)), np.empty((n_narrow, 0))
+    for rows in spans(batch.n_rows if p else 0, _chunk_rows(p + n_narrow)):
+        if len(z) != rows.stop - rows.start:
+            z = np.empty((rows.stop - rows.start, p), order="F")
+            narrow = np.empty((n_narrow, len(z)))
+        batch.fill(z, rows, centre)
+        if gaps_known:
+            np.copyto(z, 0, where=np.isnan(z))
+        totals = blas.dgemv(1.0, z, np.ones(len(z)), trans=1)
+        if not gaps_known and np.isnan(totals).any():
+            return _dense_sums(batch, centre, sets.with_gaps(_gaps(batch)), gaps_known=True)
+        powers[0] += totals
+        products = blas.dsyrk(1.0, z, beta=1.0, c=products, trans=1, overwrite_c=1)
+        for span in spans(p, 2**15 // len(z)):
+            column = z[:, span].T
+            powers[2, span] += np.matmul((column * column)[:, None, :], column[:, :, None]).ravel()
+        if by_level.size:
+            sets.fill_narrow(narrow, rows)
+            broad = sets.broad_matrix(rows)
+            for power, values in enumerate((z, z * z)):
+                by_level[power, :, :n_narrow] += (narrow @ values).T
+                if sets.broad:
+                    by_level[power, :, n_narrow:] += (broad @ values).T
+    powers[1] = np.diagonal(products)
+    return _Sums(sets, centre, powers, mirrored(products), by_level, _pair_counts(sets, batch.n_rows))
+
+
+def centred_sparse(cells: Sparse) -> tuple[Sparse, Floats]:
+    """A CSC array less a centre, which is zero for each column that is at least half zeros.
+
+    Such a column's mean is no larger than its deviation, so its raw sums lose nothing. A fuller one is
+    centred, which at most doubles its entries.
+    """
+    n, p = cells.shape
+    full = np.flatnonzero(np.diff(cells.indptr) > n / 2)
+    centre = np.zeros(p)
+    if len(full):
+        centre[full] = _typical(cells[:, full].toarray())
+        cells = cells - sparse.csc_array(np.ones((n, 1))) @ sparse.csc_array(centre[None, :])
+    return sparse.csc_array(cells), centre
+
+
+def _sparse_sums(batch: Batch, cells: Sparse, sets: _RowSets) -> _Sums:
+    z, centre = centred_sparse(cells)
+    powers = _sparse_powers(z)
+    rows = slice(0, batch.n_rows)
+    narrow = [sparse.csr_array(codes == wanted, dtype=float) for codes, wanted in sets.narrow]
+    members = sparse.vstack([*narrow, sets.broad_matrix(rows)], format="csr")
+    by_level = np.stack([(members @ z.power(k)).toarray().T for k in (1, 2)])
+    return _Sums(sets, centre, powers, (z.T @ z).toarray(), by_level, _pair_counts(sets, batch.n_rows))
+
+
+def _pair_counts(sets: _RowSets, n_rows: int) -> Sparse:
+    """Rows in each pair of sets. A chunk's counts are below 2^24, so float32 BLAS gets them exactly."""
+    n_dense = 1 + len(sets.narrow_keys)
+    if len(sets.keys) == 1:
+        return sparse.csr_array(np.array([[n_rows]], dtype=np.int64))
+    dense = np.zeros((n_dense, n_dense), np.float32, order="F")
+    mixed = np.zeros((len(sets.broad_keys), n_dense), np.float32)
+    members = np.empty((n_dense, 0), np.float32)
+    for rows in spans(n_rows, _chunk_rows(n_dense // 2)):
+        if members.shape[1] != rows.stop - rows.start:
+            members = np.ones((n_dense, rows.stop - rows.start), np.float32)
+        sets.fill_narrow(members[1:], rows)
+        dense = blas.ssyrk(1.0, members.T, beta=1.0, c=dense, trans=1, overwrite_c=1)
+        if sets.broad:
+            mixed += sets.broad_matrix(rows) @ members.T
+    counts = sparse.csr_array(mirrored(dense))
+    if sets.broad:
+        broad, across = sets.broad_matrix(slice(0, n_rows)), sparse.csr_array(mixed)
+        counts = sparse.bmat([[counts, across.T], [across, broad @ broad.T]], format="csr")
+    return sparse.csr_array(counts, dtype=np.int64)
+
+
+def _chunk_rows(width: int) -> int:
+    return int(np.clip(2**20 // max(width, 1), 2048, 8192))
+
+
+def _centre(batch: Batch, earlier: Margins | None) -> Floats:
+    if earlier is not None and earlier.n_observed.all():
+        return earlier.centre
+    centre = np.full(len(batch.numeric), np.nan)
+    for rows in spans(batch.n_rows, 256):
+        unknown = np.isnan(centre)
+        if not unknown.any():
+            break
+        centre[unknown] = _typical(batch.dense(rows)[:, unknown])
+    centre = np.nan_to_num(centre, posinf=0, neginf=0)
+    return centre if earlier is None else np.where(earlier.n_observed > 0, earlier.centre, centre)
+
+
+def _typical(values: Floats) -> Floats:
+    """Each column's mean, found so that a constant column gives exactly its value; NaN where empty."""
+    anchor = np.fmax.reduce(values, axis=0)
+    seen = np.maximum((~np.isnan(values)).sum(axis=0), 1)
+    return np.asarray(anchor + np.nansum(values - anchor, axis=0) / seen)
+
+
+def _gaps(batch: Batch) -> dict[str, Ints]:
+    missing = np.empty((len(batch.numeric), batch.n_rows), np.int8)
+    for rows in spans(batch.n_rows, _chunk_rows(len(missing))):
+        missing[:, rows] = np.isnan(batch.dense(rows)).T
+    return {name: codes for name, codes in zip(batch.numeric, missing, strict=True) if codes.any()}
+
+
+def _distinct(labels: Labels) -> int:
+    """An upper bound that is exact where it matters: a dictionary may list levels that no row has."""
+    if len(labels.levels) <= MAX_DISTINCT:
+        return len(labels.levels)
+    return int(np.count_nonzero(np.bincount(labels.codes)[: len(labels.levels)]))
+
+
+def _too_many_levels(levels: Counter[str | None], budget: float) -> InputError:
+    worst = ", ".join(f"{listing([name])} ({count:,})" for name, count in levels.most_common(5))
+    return InputError(
+        f"Counting pairs of levels needs more than the {budget / 2**30:.2g} GiB set aside for it. The "
+        f"columns with the most levels are {worst}. Leave some out with --exclude, or raise --memory."
+    )
+
+
+def numeric_margins(batch: Batch, cells: Sparse | None) -> Margins:
+    """The margins of the numeric columns alone, with no p x p product. `cells` is a sparse batch's CSC
+    array.
+    """
+    with np.errstate(over="ignore", invalid="ignore"):
+        if cells is not None and not np.isnan(cells.data).any():
+            z, centre = centred_sparse(cells)
+            powers, gaps = _sparse_powers(z), np.zeros(len(centre), np.int64)
+        else:
+            centre = _centre(batch, None)
+            powers, gaps = np.zeros((3, len(centre))), np.zeros(len(centre), np.int64)
+            for rows in spans(batch.n_rows, 2**22 // len(centre)):
+                z = batch.dense(rows) - centre
+                missing = np.isnan(z)
+                z[missing] = 0
+                gaps += missing.sum(axis=0)
+                powers += [z.sum(axis=0), np.einsum("ij,ij->j", z, z), np.einsum("ij,ij,ij->j", z, z, z)]
+    indicators = (EVERY_ROW, *((batch.numeric[at], None) for at in np.flatnonzero(gaps)))
+    return Margins(batch.numeric, centre, powers, (), indicators, np.append(batch.n_rows, gaps[gaps > 0]))
+
+
+def _sparse_powers(z: Sparse) -> Floats:
+    return np.stack([np.ravel(z.power(k).sum(axis=0)) for k in (1, 2, 3)])

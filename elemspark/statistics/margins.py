@@ -1,0 +1,218 @@
+"""What is known of each column on its own."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from elemspark.arrays import Floats, Ints, Sparse
+from elemspark.errors import InputError, listing
+
+# A column with more distinct values is no longer counted. The rule is monotone under merging,
+# so the outcome does not depend on how the rows were split.
+MAX_DISTINCT = 50_000
+
+# A set of rows: those where a column has a level, or (level None) where it is missing.
+Indicator = tuple[str | None, str | None]
+EVERY_ROW: Indicator = (None, None)
+
+
+@dataclass(frozen=True, eq=False)
+class Margins:
+    """Per-column sums over some rows.
+
+    `powers[k - 1]` is the sum of (x - centre)^k over observed cells, for k = 1, 2, 3. The centre is near
+    the mean but need not equal it, so rounding it costs no accuracy. `indicators` begins with EVERY_ROW
+    and lists only sets that hold a row; `counts` has their sizes.
+    """
+
+    numeric: tuple[str, ...]
+    centre: Floats
+    powers: Floats
+    categorical: tuple[str, ...]
+    indicators: tuple[Indicator, ...]
+    counts: Ints
+    overflowed: frozenset[str] = frozenset()
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.counts[0])
+
+    @cached_property
+    def position(self) -> dict[Indicator, int]:
+        return {indicator: at for at, indicator in enumerate(self.indicators)}
+
+    @cached_property
+    def n_observed(self) -> Ints:
+        """Observed cells of each numeric column."""
+        if len(self.indicators) == 1:
+            return np.full(len(self.numeric), self.n_rows)
+        return np.asarray(self.observed(self.numeric) @ self.counts)
+
+    @property
+    def offset(self) -> Floats:
+        """Each numeric column's mean, less its centre."""
+        return np.asarray(self.powers[0] / np.maximum(self.n_observed, 1))
+
+    @property
+    def variance(self) -> Floats:
+        """With divisor n."""
+        return np.asarray(np.maximum(self.powers[1] / np.maximum(self.n_observed, 1) - self.offset**2, 0))
+
+    @property
+    def skewness(self) -> Floats:
+        """Zero where it is undefined, or where cubes leave the range of float64."""
+        with np.errstate(all="ignore"):
+            third = shifted_powers(self.n_observed, self.powers, -self.offset)[2] / self.n_observed
+            return np.asarray(np.nan_to_num(third / self.variance**1.5, posinf=0, neginf=0))
+
+    def has_gaps(self, names: Iterable[str]) -> bool:
+        return len(self.indicators) > 1 and any((name, None) in self.position for name in names)
+
+    def observed(self, names: Sequence[str]) -> Sparse:
+        """The matrix (names x indicators) that writes "is observed" as "every row, less the missing"."""
+        gaps = np.array([self.position.get((name, None), 0) for name in names], dtype=np.int64)
+        rows = np.concatenate([np.arange(len(names)), np.flatnonzero(gaps)])
+        columns = np.concatenate([np.zeros_like(gaps), gaps[gaps > 0]])
+        return sparse.csr_array(
+            (np.where(columns == 0, 1, -1), (rows, columns)), shape=(len(names), len(self.indicators))
+        )
+
+    def same_layout(self, other: Margins) -> bool:
+        mine = (self.numeric, self.categorical, self.indicators, self.overflowed)
+        return mine == (other.numeric, other.categorical, other.indicators, other.overflowed)
+
+    def numeric_sources(self, target: Margins) -> Ints:
+        """For each numeric column of `target`, its position here, or -1."""
+        where = {name: at for at, name in enumerate(self.numeric)}
+        return np.array([where.get(name, -1) for name in target.numeric], dtype=np.int64)
+
+    def indicator_sources(self, target: Margins) -> Ints:
+        """For each indicator of `target`, its position here, or -1. An absent column is always missing."""
+        known = {*self.numeric, *self.categorical}
+        sources = [
+            0 if level is None and name not in known else self.position.get((name, level), -1)
+            for name, level in target.indicators
+        ]
+        return np.array(sources, dtype=np.int64)
+
+    def merge(self, other: Margins) -> Margins:
+        """The margins of both sets of rows. Each column keeps the centre that rests on more cells."""
+        if self.same_layout(other):
+            a, b = self, other
+        else:
+            layout = _joint_layout(self, other)
+            a, b = self.laid_out(layout), other.laid_out(layout)
+        centre = np.where(a.n_observed >= b.n_observed, a.centre, b.centre)
+        powers = [shifted_powers(part.n_observed, part.powers, part.centre - centre) for part in (a, b)]
+        return replace(a, centre=centre, powers=powers[0] + powers[1], counts=a.counts + b.counts)
+
+    def select(self, names: Collection[str]) -> Margins:
+        """Only these columns."""
+        numeric = [at for at, name in enumerate(self.numeric) if name in names]
+        kept = [at for at, (name, _) in enumerate(self.indicators) if name is None or name in names]
+        return Margins(
+            tuple(self.numeric[at] for at in numeric),
+            self.centre[numeric],
+            self.powers[:, numeric],
+            tuple(name for name in self.categorical if name in names),
+            tuple(self.indicators[at] for at in kept),
+            self.counts[kept],
+            frozenset(name for name in self.overflowed if name in names),
+        )
+
+    def require_finite(self) -> None:
+        """Refuse numbers that float64 sums of squares cannot hold."""
+        huge = ~np.isfinite(self.powers[:2]).all(axis=0)
+        tiny = (self.centre != 0) & (np.abs(self.centre) < 1e-140) & (self.powers[1] < 1e-280)
+        for bad, cause in (
+            (huge, "infinite values, or values so large that their squares overflow"),
+            (tiny, "values so small that their squares underflow"),
+        ):
+            if bad.any():
+                names = listing(self.numeric[at] for at in np.flatnonzero(bad))
+                raise InputError(
+                    f"Column {names} holds {cause}. Rescale it, filter those rows with --where, "
+                    "or leave it out with --exclude."
+                )
+
+    def laid_out(self, layout: Margins) -> Margins:
+        """These sums, with the columns and indicators of `layout`."""
+        columns = self.numeric_sources(layout)
+        return replace(
+            layout,
+            centre=gather(self.centre, columns, 0),
+            powers=gather(self.powers, columns, 1),
+            counts=gather(self.counts, self.indicator_sources(layout), 0),  # type: ignore[arg-type]
+        )
+
+    def _empty_columns(self) -> set[str]:
+        return {
+            name
+            for name in self.numeric + self.categorical
+            if self.n_rows == 0 or self.counts[self.position.get((name, None), 0)] == self.n_rows
+            if self.n_rows == 0 or (name, None) in self.position
+        }
+
+
+def shifted_powers(count: Ints | Floats, powers: Floats, shift: Floats) -> Floats:
+    """Sums of (z + shift)^k from the sums of z^k, by the binomial theorem.
+
+    For k = 2 this is the pairwise update of Chan, Golub and LeVeque.
+    """
+    if not shift.any():
+        return powers
+    with np.errstate(over="ignore", invalid="ignore"):  # require_finite reports it by name
+        moved = [powers[0] + shift * count, powers[1] + shift * (2 * powers[0] + shift * count)]
+        if len(powers) == 3:
+            moved.append(powers[2] + shift * (3 * powers[1] + shift * (3 * powers[0] + shift * count)))
+    return np.stack(moved)
+
+
+def gather(values: Floats | Ints, sources: Ints, axis: int) -> Floats:
+    """`values` at `sources` along an axis, with zeros where a source is -1."""
+    if values.shape[axis] == len(sources) and np.array_equal(sources, np.arange(len(sources))):
+        return np.asarray(values)
+    shape = [*values.shape[:axis], len(sources), *values.shape[axis + 1 :]]
+    out = np.zeros(shape, dtype=values.dtype)
+    out[(slice(None),) * axis + (sources >= 0,)] = values.take(sources[sources >= 0], axis)
+    return np.asarray(out)
+
+
+def in_order(indicators: Iterable[Indicator], columns: Sequence[str]) -> tuple[Indicator, ...]:
+    """EVERY_ROW, then by column, and within a column the missing cells and then the levels, sorted."""
+    rank: dict[str | None, int] = {None: -1, **{name: at for at, name in enumerate(columns)}}
+    return tuple(sorted(indicators, key=lambda key: (rank[key[0]], key[1] is not None, key[1] or "")))
+
+
+def _joint_layout(a: Margins, b: Margins) -> Margins:
+    """The columns and indicators of both, with no sums."""
+    numeric, categorical = dict.fromkeys(a.numeric + b.numeric), dict.fromkeys(a.categorical + b.categorical)
+    for name in numeric.keys() & categorical.keys():
+        as_number, as_text = (a, b) if name in a.numeric else (b, a)
+        if name in as_number._empty_columns():
+            del numeric[name]
+        elif name in as_text._empty_columns():
+            del categorical[name]
+        else:
+            raise InputError(
+                f"Column {name!r} is numeric in some statistics and categorical in others. Summarise "
+                "those days again with --numeric or --categorical, or leave it out with --exclude."
+            )
+    columns = (*numeric, *categorical)
+    indicators = {*a.indicators, *b.indicators}
+    for part in (a, b):
+        if part.n_rows:
+            indicators |= {(name, None) for name in set(columns) - {*part.numeric, *part.categorical}}
+    distinct = Counter(name for name, level in indicators if level is not None)
+    overflowed = a.overflowed | b.overflowed | {str(c) for c, n in distinct.items() if n > MAX_DISTINCT}
+    kept = in_order((key for key in indicators if key[0] not in overflowed), columns)
+    nothing = np.zeros((3, len(numeric)))
+    return Margins(
+        tuple(numeric), nothing[0], nothing, tuple(categorical), kept, np.zeros(len(kept), int), overflowed
+    )

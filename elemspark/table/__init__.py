@@ -1,0 +1,3 @@
+"""From users' tables to batches: which columns to take, and how to decode them. Nothing here imports
+Spark.
+"""
