@@ -27,7 +27,9 @@ FILES = 4
 
 
 def table_of(name):
-    """Independent columns, written by pyarrow with its defaults. A scan's time does not depend on the graph."""
+    """Independent columns, written by pyarrow with its defaults. A scan's time does not depend on the
+    graph.
+    """
     n, p, categorical = SHAPES[name]
     folder, rng = CACHE / name, np.random.default_rng(0)
     folder.mkdir(parents=True, exist_ok=True)
@@ -101,7 +103,17 @@ def main():
             stages = scan(spark, table_of(name), "direct", then_fit=True)
         row(name, *(f"{stages[key]:.2f}" for key in ("read", "scan", "estimate")), memory)
 
-    header("shape", "limit s", "direct s", "general s", "MLlib s", "direct / limit", "MLlib / direct", "MLlib / general", "JVM GB")
+    header(
+        "shape",
+        "limit s",
+        "direct s",
+        "general s",
+        "MLlib s",
+        "direct / limit",
+        "MLlib / direct",
+        "MLlib / general",
+        "JVM GB",
+    )
     with multiprocessing.get_context("spawn").Pool(cores()) as pool:
         for name in arguments.shapes:
             with PeakMemory() as memory:

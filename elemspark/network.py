@@ -99,8 +99,9 @@ class Network:
             return str(attempt.commit(self.tables, dict(self.run))["run_id"])
 
     def __repr__(self) -> str:
-        run = self.run
-        return f"<Network: {run['n_variables']:,} variables, {run['n_edges']:,} edges, from {run['n_rows']:,} rows>"
+        return "<Network: {n_variables:,} variables, {n_edges:,} edges, from {n_rows:,} rows>".format(
+            **self.run
+        )
 
     def _repr_html_(self) -> str:
         notices = "".join(f"<li>{html.escape(notice)}</li>" for notice in self.notices)

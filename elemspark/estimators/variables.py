@@ -102,7 +102,10 @@ def notices(variables: Sequence[Variable]) -> list[str]:
     for text, names in (
         ("The rarest levels were pooled (see --max-levels) in", [v.name for v in used if v.pooled_level]),
         ("Levels seen once were not modelled in", [v.name for v in used if -1 in v.groups]),
-        ("Fewer than 5 rows differ from the rest, so little can be found, in", _nearly_constant(used)),
+        (
+            "A few rows (rare values, or outliers: see --transform) carry most of the variation in",
+            _nearly_constant(used),
+        ),
         (
             "Text that is mostly numbers was taken as categories (see --numeric) in",
             [v.name for v in variables if len(v.levels) > _ROWS_TO_JUDGE and _mostly_numbers(v.levels)],

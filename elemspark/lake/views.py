@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from typing import Any
 
 import pyarrow as pa
 
@@ -31,8 +30,8 @@ def query(lake: Lake, run: Record, sql: str) -> pa.Table:
                 if everything or prefix + name in words:
                     connection.register(prefix + name, _table(lake, name, lake.runs() if prefix else [run]))
         try:
-            result: Any = connection.execute(sql).arrow()
-            return pa.table(result)
+            result = connection.sql(sql)
+            return pa.table({} if result is None else result)
         except duckdb.Error as error:
             names = ", ".join([*schemas.TABLES, "runs"])
             raise InputError(

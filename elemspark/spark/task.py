@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import json
 import re
+import sys
+import zipimport
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
@@ -44,8 +46,18 @@ def guarded(function: Callable[[Batches], Batches]) -> Callable[[Batches], Itera
             yield from function(batches)
         except InputError as error:
             raise RuntimeError(f"{_MARK} {json.dumps(str(error))}") from None
+        _forget_zip_importers()
 
     return run
+
+
+def _forget_zip_importers() -> None:
+    """Spark invalidates the import caches before each task, and up to Python 3.12 every cached importer then
+    reads its archive's index again: a fifth of a second for PySpark's own. Python remakes them on demand.
+    """
+    for path, importer in list(sys.path_importer_cache.items()):
+        if isinstance(importer, zipimport.zipimporter):
+            del sys.path_importer_cache[path]
 
 
 @contextmanager

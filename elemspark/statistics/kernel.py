@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import blas
 
-from elemspark.arrays import Floats, Ints, Sparse, mirrored, spans
+from elemspark.arrays import Floats, Ints, Sparse, mirrored, spans, starts
 from elemspark.errors import InputError, listing
 from elemspark.statistics.batch import Batch, Labels
 from elemspark.statistics.margins import EVERY_ROW, MAX_DISTINCT, Indicator, Margins, in_order
@@ -121,6 +121,20 @@ class _RowSets:
             np.equal(codes[rows], wanted, out=out[at : at + len(wanted)], casting="unsafe")
             at += len(wanted)
 
+    def restoring(self) -> Sparse:
+        """Writes EVERY_ROW and the narrow sets as sums of EVERY_ROW and those with a code above 0."""
+        entries, kept = [(1, 0, 0)], 1
+        for first, (_, wanted) in zip(
+            1 + starts(np.array([len(w) for _, w in self.narrow])), self.narrow, strict=False
+        ):
+            implied = int(wanted[0, 0] == 0)
+            entries += [(1, first, 0)] * implied
+            for at in range(implied, len(wanted)):
+                entries += [(1, first + at, kept)] + [(-1, first, kept)] * implied
+                kept += 1
+        values, rows, columns = np.array(entries).T
+        return sparse.csr_array((values, (rows, columns)))
+
     def broad_matrix(self, rows: slice) -> Sparse:
         """Broad indicators x rows."""
         n, k = rows.stop - rows.start, len(self.broad)
@@ -199,7 +213,9 @@ def _sparse_sums(batch: Batch, cells: Sparse, sets: _RowSets) -> _Sums:
 
 def _pair_counts(sets: _RowSets, n_rows: int) -> Sparse:
     """Rows in each pair of sets. A chunk's counts are below 2^24, so float32 BLAS gets them exactly."""
-    n_dense = 1 + len(sets.narrow_keys)
+    # A categorical column's first set is every row less its other sets, so BLAS is spared it.
+    fewer = replace(sets, narrow=[(codes, wanted[wanted[:, 0] > 0]) for codes, wanted in sets.narrow])
+    n_dense = 1 + sum(len(wanted) for _, wanted in fewer.narrow)
     if len(sets.keys) == 1:
         return sparse.csr_array(np.array([[n_rows]], dtype=np.int64))
     dense = np.zeros((n_dense, n_dense), np.float32, order="F")
@@ -208,13 +224,17 @@ def _pair_counts(sets: _RowSets, n_rows: int) -> Sparse:
     for rows in spans(n_rows, _chunk_rows(n_dense // 2)):
         if members.shape[1] != rows.stop - rows.start:
             members = np.ones((n_dense, rows.stop - rows.start), np.float32)
-        sets.fill_narrow(members[1:], rows)
+        fewer.fill_narrow(members[1:], rows)
         dense = blas.ssyrk(1.0, members.T, beta=1.0, c=dense, trans=1, overwrite_c=1)
         if sets.broad:
             mixed += sets.broad_matrix(rows) @ members.T
-    counts = sparse.csr_array(mirrored(dense))
+    restore = sets.restoring()
+    counts = sparse.csr_array(restore @ (restore @ mirrored(dense).astype(np.int64)).T)
     if sets.broad:
-        broad, across = sets.broad_matrix(slice(0, n_rows)), sparse.csr_array(mixed)
+        broad, across = (
+            sets.broad_matrix(slice(0, n_rows)),
+            sparse.csr_array(mixed.astype(np.int64) @ restore.T),
+        )
         counts = sparse.bmat([[counts, across.T], [across, broad @ broad.T]], format="csr")
     return sparse.csr_array(counts, dtype=np.int64)
 

@@ -1,0 +1,97 @@
+import json
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import elemspark
+from tests.samples import assert_same_network, planted, weights
+
+
+@pytest.fixture
+def save(spark, cli, tmp_path):
+    def summarize(table, day, *flags, out="stats"):
+        path = tmp_path / f"{out}-{day}.parquet"
+        pq.write_table(table, path)
+        return cli(
+            "summarize",
+            path,
+            "--out",
+            tmp_path / out,
+            *(["--as-of", f"2026-03-{day:02}"] if day else []),
+            *flags,
+        )
+
+    return summarize
+
+
+@pytest.fixture
+def fit(cli, tmp_path):
+    def fit_saved(*flags, expect=0):
+        outcome = cli("fit", "--stats", tmp_path / "stats", "--out", tmp_path / "lake", *flags, expect=expect)
+        return outcome.err if expect else elemspark.load(tmp_path / "lake", run=outcome.out.split()[-3])
+
+    return fit_saved
+
+
+@pytest.mark.parametrize("kind", ["gaussian", "discrete", "mixed"])
+def test_seven_days_equal_one_fit(save, fit, kind):
+    table = planted("grid", kind, p=9, n=3500, levels=5)[0].sort_by("x1")  # so that days see different levels
+    days = [table.slice(500 * day, 500) for day in range(7)]
+    days[2], days[5] = days[2].select(table.column_names[::-1]), days[5].drop_columns("x4")
+    for day, rows in enumerate(days, 1):
+        save(rows, day)
+    network, whole = fit("--max-levels", 4), pa.concat_tables(days, promote_options="default")
+    assert_same_network(network, elemspark.fit(whole.combine_chunks(), max_levels=4))
+    assert len(network.run["slices"]) == 7
+
+
+def test_a_day_is_replaced_never_counted_twice_and_gaps_are_reported(save, fit, cli, tmp_path):
+    table = planted(n=900)[0]
+    save(table, 1)
+    save(table, 3)
+    assert "replaces" in save(table.slice(0, 300), 3).err
+    save(table.slice(300, 200), 5)
+    save(table, 6)
+    network = fit("--window", 4, "--as-of", "2026-03-05", "--stats", tmp_path / "stats", "--exclude", "x7")
+    assert_same_network(network, elemspark.fit(table.slice(0, 500), exclude="x7"))
+    assert "'2026-03-02', '2026-03-04'" in network.notices[0]
+    assert "No slice lies" in fit("--window", 1, "--as-of", "2026-03-04", expect=2)
+    assert "Removed 2 slices" in cli("prune", tmp_path / "stats", "--keep", 3).out
+    assert fit().run["n_rows"] == 300 + 200 + 900
+
+
+def test_rank_statistics_fit_alone_and_do_not_merge(save, fit):
+    table = planted()[0]
+    save(table, 1, "--transform", "rank")
+    network = fit()
+    assert_same_network(network, elemspark.fit(table, transform="rank"))
+    assert len(network.tables["quantiles"]) and json.loads(network.run["settings"])["transform"] == "rank"
+    save(table, 2, "--transform", "rank")
+    assert "cannot be merged" in fit(expect=2)
+
+
+def test_statistics_that_do_not_belong_together_are_refused(save, fit):
+    table = planted()[0].append_column("grade", [[1, 2, 3] * 200])
+    save(table, 1)
+    assert "shapes a scan" in fit("--where", "x0 > 0", expect=2)
+    save(table, 2, "--categorical", "grade")
+    assert "'grade' is numeric in some" in fit(expect=2)
+    save(table, 2, "--missing", "drop")
+    assert "different --missing" in fit(expect=2)
+
+
+def test_a_diff_is_published_beside_the_current_fit(save, fit, cli, tmp_path):
+    table = planted(n=4000)[0]
+    save(table, 0)
+    save(table.set_column(0, "x0", planted(n=4000, seed=1)[0]["x0"]), 0, out="later")
+    current = fit()
+    printed = cli(
+        "diff", "--before", tmp_path / "stats", "--after", tmp_path / "later", "--out", tmp_path / "lake"
+    ).out
+    changed = elemspark.load(tmp_path / "lake", run=printed.split()[-3])
+    assert next(iter(weights(changed))) == ("x0", "x1")
+    assert changed.edges[["weight_before", "weight_after"]].iloc[0].tolist() == pytest.approx(
+        [0.4, 0], abs=0.05
+    )
+    assert elemspark.load(tmp_path / "lake").run["run_id"] == current.run["run_id"]

@@ -1,0 +1,44 @@
+import os
+from dataclasses import dataclass
+
+import pytest
+from hypothesis import settings
+
+from elemspark.cli import main
+from elemspark.spark.session import start
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+# AWS clients would otherwise look for credentials at a metadata address.
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory):
+    warehouse = tmp_path_factory.mktemp("warehouse")
+    conf = {"spark.sql.warehouse.dir": str(warehouse), "spark.sql.shuffle.partitions": "2"}
+    session = start("local[2]", conf | {"spark.driver.memory": "3g"})
+    yield session
+    session.stop()
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run a command in this process. A test of one that reads rows also asks for `spark`, to share it."""
+
+    def run(*arguments, expect=0):
+        capsys.readouterr()
+        outcome = Outcome(main([str(argument) for argument in arguments]), *capsys.readouterr())
+        assert outcome.status == expect, outcome.err
+        assert "Traceback" not in outcome.err and "\tat " not in outcome.err
+        return outcome
+
+    return run

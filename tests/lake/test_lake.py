@@ -1,0 +1,145 @@
+import json
+import re
+import shutil
+from dataclasses import dataclass, field
+
+import duckdb
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from pyarrow import fs
+
+import elemspark
+from elemspark.lake.files import ArrowFiles, locate
+from elemspark.lake.runs import Lake
+from tests.samples import ROOT, assert_same_network, planted
+
+FIXTURES = ROOT / "tests/format1"
+
+
+def publish(lake, day, p=8):
+    return elemspark.fit(planted(kind="mixed", p=p, n=3000)[0], as_of=f"2026-03-{day:02}").save(lake)
+
+
+def query(cli, lake, sql, *flags):
+    return json.loads(cli("sql", lake, sql, "--format", "json", *flags).out)
+
+
+def duckdb_views(cli, lake):
+    connection = duckdb.connect()
+    connection.execute(cli("sql", lake, "--views", "duckdb").out)
+    return connection
+
+
+def test_a_backfill_does_not_become_current(cli, tmp_path):
+    _, current, old = publish(tmp_path, 2), publish(tmp_path, 2, p=6), publish(tmp_path, 1, p=4)
+    sql = "SELECT run_id, count(*) AS n FROM nodes GROUP BY 1"
+    assert query(cli, tmp_path, sql) == [{"run_id": current, "n": 6}]
+    assert (
+        query(cli, tmp_path, sql, "--as-of", "2026-03-01")
+        == query(cli, tmp_path, sql, "--run", old)
+        == [{"run_id": old, "n": 4}]
+    )
+    assert query(cli, tmp_path, "SELECT count(*) AS n FROM all_nodes") == [{"n": 18}]
+    assert duckdb_views(cli, tmp_path).sql(sql).fetchall() == [(current, 6)]
+    assert "The tables are" in cli("sql", tmp_path, "SELECT * FROM egdes", expect=2).err
+
+
+def test_spark_catalog_views_show_the_current_run(spark, cli, tmp_path):
+    lake = tmp_path / "o'brien"
+    spark.sql("CREATE DATABASE network")
+    spark.sql("USE network")
+    for day, p in ((1, 4), (2, 6)):
+        publish(lake, day, p)
+        for statement in cli("sql", lake, "--views", "spark").out.splitlines():
+            spark.sql(statement)
+    counts = [spark.table(name).count() for name in ("nodes", "all_nodes", "runs")]
+    spark.sql("USE default")
+    assert counts == [6, 10, 1]
+
+
+def test_the_cookbook_answers_its_questions(cli, tmp_path):
+    publish(tmp_path, 1, p=4)
+    publish(tmp_path, 2, p=5)
+    queries = re.findall(r"```sql\n(.*?)```", (ROOT / "docs/cookbook.md").read_text(), re.DOTALL)
+    neighbours, hubs, levels, changed = (query(cli, tmp_path, sql) for sql in queries)
+    assert {row["neighbour"] for row in neighbours} == {"x0", "x2"}
+    assert [row["degree"] for row in hubs] == [2, 2, 2, 1, 1]
+    assert levels[0]["target_level"] == "v2"
+    assert [(row["source"], row["target"], row["change"]) for row in changed] == [("x3", "x4", "appeared")]
+
+
+@dataclass(frozen=True)
+class Dying(ArrowFiles):
+    """Real files, in a process that stops for good after some moves and cleans up nothing."""
+
+    moves_left: list = field(default_factory=list)
+
+    def move(self, source, target):
+        self.moves_left.pop()
+        super().move(source, target)
+
+    def delete(self, path):
+        pass
+
+
+@pytest.mark.parametrize("moves", range(7))
+def test_a_crash_at_any_move_changes_nothing_and_prune_clears_it(cli, tmp_path, moves):
+    first = publish(tmp_path, 1)
+    network = elemspark.fit(planted(p=5)[0])
+    dying = Lake(Dying(fs.LocalFileSystem(), "", [None] * moves), str(tmp_path))
+    with pytest.raises(IndexError), dying.attempt() as attempt:
+        attempt.commit(network.tables, dict(network.run))
+    assert query(cli, tmp_path, "SELECT DISTINCT run_id FROM all_edges") == [{"run_id": first}]
+    assert duckdb_views(cli, tmp_path).sql("SELECT DISTINCT run_id FROM all_edges").fetchall() == [(first,)]
+    assert "0 abandoned" in cli("prune", tmp_path, "--keep", 1).out
+    assert "1 abandoned" in cli("prune", tmp_path, "--keep", 1, "--grace", 0).out
+    assert not list(tmp_path.rglob(f"*{attempt.id}*"))
+
+
+def test_prune_keeps_the_latest_and_spares_a_run_in_progress(cli, tmp_path):
+    kept = [publish(tmp_path, 3), publish(tmp_path, 2)]
+    dropped, network = publish(tmp_path, 1), elemspark.load(tmp_path)
+    with Lake(*locate(str(tmp_path))).attempt() as attempt:
+        cli("prune", tmp_path, "--keep", 2)
+        attempt.commit(network.tables, dict(network.run))
+    assert {row["run_id"] for row in query(cli, tmp_path, "SELECT run_id FROM all_edges")} == {
+        *kept,
+        attempt.id,
+    }
+    assert not list(tmp_path.rglob(f"*{dropped}*"))
+
+
+def test_format_1_always_opens(cli, tmp_path):
+    """The fixtures were written once, by version 0.1.0, and must never be written again."""
+    lake = Lake(*locate(str(FIXTURES / "lake")))
+    runs = lake.runs()
+    assert [(run["kind"], run["method"]) for run in runs] == [
+        ("fit", "elementary"),
+        ("fit", "refit"),
+        ("fit", "refit"),
+        ("diff", "refit"),
+    ]
+    networks = [elemspark.load(lake.root, run=run["run_id"]) for run in runs]
+    assert [len(network.edges) for network in networks] == [run["n_edges"] for run in runs]
+    assert all(len(table) for table in networks[1].tables.values())
+    cli("fit", "--stats", FIXTURES / "stats", "--out", tmp_path, "--max-levels", 3)
+    assert_same_network(
+        elemspark.load(tmp_path), elemspark.fit(pq.read_table(FIXTURES / "rows.parquet"), max_levels=3)
+    )
+
+
+@pytest.mark.parametrize(("name", "records"), [("lake", "runs"), ("stats", "slices")])
+def test_a_newer_format_is_refused(cli, tmp_path, name, records):
+    folder = shutil.copytree(FIXTURES / name, tmp_path / name)
+    path = next((folder / records).iterdir())
+    pq.write_table(
+        pq.read_table(path).drop_columns("format_version").append_column("format_version", pa.array([2])),
+        path,
+    )
+    command = (
+        ("sql", folder, "SELECT 1")
+        if name == "lake"
+        else ("fit", "--stats", folder, "--out", tmp_path / "out")
+    )
+    assert "format version 2" in cli(*command, expect=2).err

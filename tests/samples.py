@@ -1,0 +1,92 @@
+"""Tables and comparisons that several tests share."""
+
+import csv
+import os
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from elemspark.estimators.planted import plant
+from elemspark.settings import Settings
+from elemspark.statistics.kernel import summarize
+from elemspark.table.columns import plan
+from elemspark.table.memory import batches_of, width_in
+
+ROOT = Path(__file__).parent.parent
+PUBLIC = Path(os.environ.get("ELEMSPARK_DATA", ROOT.parent / "shared/data"))
+
+
+def public(path):
+    if not (PUBLIC / path).exists():
+        pytest.skip("the public data sets are not here")
+    return PUBLIC / path
+
+
+def public_table(name):
+    return pq.read_table(public(f"{name}/data.parquet"))
+
+
+def public_rows(path):
+    return list(csv.reader(public(path).read_text().splitlines()))[1:]
+
+
+def public_truth(name):
+    return {tuple(sorted(row)) for row in public_rows(f"{name}/truth.csv")}
+
+
+def planted(graph="chain", kind="gaussian", p=8, n=600, seed=0, levels=3):
+    model = plant(graph, kind, p, seed, levels)
+    return model.table(n, np.random.default_rng(seed)), set(model.edges)
+
+
+def with_gaps(table, share, seed=0):
+    rng = np.random.default_rng(seed)
+    return pa.table(
+        {
+            name: pa.array(table[name].to_numpy(), mask=rng.random(len(table)) < share)
+            for name in table.column_names
+        }
+    )
+
+
+def statistics_of(table, **settings):
+    layout = plan(table.schema, Settings.of(settings), lambda name: width_in(table, name))
+    return summarize(batches_of(table, layout))
+
+
+def weights(network):
+    edges = network.edges
+    return dict(zip(zip(edges.source, edges.target, strict=True), edges.weight, strict=True))
+
+
+def precision_and_f1(network, truth):
+    found = set(weights(network))
+    return len(found & truth) / max(len(found), 1), 2 * len(found & truth) / (len(found) + len(truth))
+
+
+def assert_same_network(actual, expected, tolerance=1e-8):
+    assert len(expected.edges)
+    assert weights(actual) == pytest.approx(weights(expected), abs=tolerance)
+
+
+def assert_same_statistics(actual, expected):
+    assert set(actual.margins.numeric) == set(expected.margins.numeric)
+    assert set(actual.margins.indicators) == set(expected.margins.indicators)
+    margins = actual.margins.laid_out(expected.margins)
+    np.testing.assert_array_equal(margins.counts, expected.margins.counts)
+    close = {"rtol": 1e-9, "atol": 1e-8}
+    np.testing.assert_allclose(
+        margins.centre + margins.offset, expected.margins.centre + expected.margins.offset, **close
+    )
+    np.testing.assert_allclose(margins.variance, expected.margins.variance, **close)
+    moved = actual.aligned(expected.margins, expected.margins)
+    np.testing.assert_allclose(moved.products, expected.products, **close)
+    np.testing.assert_allclose(moved.left_by_level, expected.left_by_level, **close)
+    np.testing.assert_array_equal(moved.pair_counts.toarray(), expected.pair_counts.toarray())
+
+
+def files_in(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
