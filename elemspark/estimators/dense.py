@@ -66,7 +66,7 @@ class DenseCovariances:
         return select_all(lists, self.problems, self.shapes, entry)
 
     def regress(self, lists: Lists) -> Iterable[Neighbourhood]:
-        return (regression(*self.problems([members]), self.shapes) for members in lists)
+        return (regression(self.problems([members])[0], self.shapes) for members in lists)
 
     def problems(self, lists: Lists) -> list[Problem]:
         return [

@@ -77,11 +77,11 @@ class Discrete:
 
     def _shrink(self, lam: float, piece: Piece) -> Tables:
         edges, potentials = [schemas.table("edges")], [schemas.table("potentials")]
-        for stack in self._stacks(piece):
-            alive = self._size(stack[-1]) > lam
+        for s, t, counts, backward in self._stacks(piece):
+            alive = self._size(backward) > lam
             if not alive.any():
                 continue
-            s, t, counts, backward = (part[alive] for part in stack)
+            s, t, counts, backward = s[alive], t[alive], counts[alive], backward[alive]
             flat = backward.reshape(len(backward), -1)
             theta = (
                 soft_threshold(flat, lam) if self.alpha is None else group_threshold(flat, lam, self.alpha)

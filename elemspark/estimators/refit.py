@@ -41,11 +41,12 @@ def confirm(found: Search, shapes: Shapes, fdr: float, min_weight: float) -> Edg
     # `one` and `other` are the two directions of a pair; where only one could be tested it counts twice.
     keys = np.minimum(source, target).astype(np.int64) * p + np.maximum(source, target)
     order = np.argsort(keys, kind="stable")
-    _, at, count = np.unique(keys[order], return_index=True, return_counts=True)
-    one, other = order[at], order[at + count - 1]
+    _, first, count = np.unique(keys[order], return_index=True, return_counts=True)
+    one, other = order[first], order[first + count - 1]
     joint = (statistic[one] + statistic[other]) / 2
     q = q_values(special.chdtrc((df[one] + df[other]) / 2, joint), len(fits) * (len(fits) - 1) / 2)
-    one, other, q, joint = (a[q <= fdr] for a in (one, other, q, joint))
+    accepted = q <= fdr
+    one, other, q, joint = one[accepted], other[accepted], q[accepted], joint[accepted]
 
     # A partial correlation is the geometric mean of the two slopes, and that holds for blocks too.
     weight = np.sign(slope[one]) * np.sqrt(np.clip(slope[one] * slope[other], 0, 1))

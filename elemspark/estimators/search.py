@@ -178,7 +178,11 @@ def _set_aside(state: Search, shapes: Shapes, name_rank: Ints) -> bool:
         order = np.argsort(-name_rank[members])
         leaving = order[first_best(np.abs(slopes[order]).round(5))] if scalars else order[0]
         if members[leaving] != one.target:
-            one = _solved_for(leaving, members, one, slopes) if scalars else state.neighbourhoods[members[0]]
+            one = (
+                _solved_for(int(leaving), members, one, slopes)
+                if scalars
+                else state.neighbourhoods[members[0]]
+            )
         state.redundant[one.target] = one
         del state.neighbourhoods[one.target]
     return len(state.redundant) > before

@@ -52,7 +52,7 @@ def sparse_backward_map(
 def _invert(
     matrix: Sparse, component: Ints, wanted: Wanted, blocks: list[Ints]
 ) -> tuple[Ints, Floats, Entries]:
-    diagonals, parts = [], []
+    diagonals, parts = [], list[Entries]()
     for columns in blocks:
         members = np.flatnonzero(np.isin(component, component[columns]))
         units = (members[:, None] == columns).astype(np.float64)

@@ -98,7 +98,7 @@ def _chosen(folders: Sequence[Slices], settings: Settings) -> tuple[list[tuple[S
                 f"{folder.root} holds no statistics. Check the path, or run `elemspark summarize` first."
             )
         for day, record in current.items():
-            wanted = day in window if window else not (day and settings.as_of) or day <= end  # type: ignore[operator]
+            wanted = day in window if window else not (day and settings.as_of) or day <= end
             if wanted:
                 # The same rows of the same day may have been saved to two folders, or one folder named twice.
                 where = json.loads(record["settings"])["where"]

@@ -86,7 +86,7 @@ def _merged(folders: Sequence[Slices], settings: Settings, about: Provenance) ->
         merged = merge_slices(folders, settings)
     statistics = merged.statistics
     names = [*statistics.margins.numeric, *statistics.margins.categorical]
-    left_out = {}
+    left_out: dict[str, str] = {}
     for folder, record in merged.sources:
         columns = json.loads(record["columns"])
         left_out |= columns["left_out"]

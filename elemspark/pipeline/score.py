@@ -19,11 +19,9 @@ if TYPE_CHECKING:
 
 
 def scores(
-    spark: SparkSession, data: Any, network: Network, settings: Settings, keep: Sequence[str]
+    spark: SparkSession, data: Any, network: Network, settings: Settings, keep: Sequence[str] | None
 ) -> DataFrame:
-    """`keep` has names or globs. A model fitted on a long table reads one, with the same columns by
-    default.
-    """
+    """`keep` has names or globs, or is None for all columns. A model of a long table reads a long table."""
     from elemspark.spark.inputs import open_input
     from elemspark.spark.score import scored
 
@@ -31,7 +29,7 @@ def scores(
         raise InputError("That run is a diff, which has no model to score with. Choose a fit.")
     scorer = Scorer.of(network.tables, network.variables)
     long = settings.long or tuple(json.loads(network.run["settings"])["long"])
-    if long and (scorer.categorical or set(keep) - {long[0]}):
+    if long and (scorer.categorical or set(keep or ()) - {long[0]}):
         raise InputError(
             "Scores of a --long table keep its ROW column alone, and need a numeric model. Remove --keep."
         )
@@ -39,7 +37,7 @@ def scores(
         spark, data, settings.model_copy(update={"long": long}), as_frame=True, kinds=scorer.kinds
     )
     names = source.schema.names
-    picked = set(long[:1]) or matches(keep, names, "--keep")
+    picked = set(long[:1]) or (set(names) if keep is None else matches(keep, names, "--keep"))
     return scored(source, scorer, [name for name in names if name in picked])
 
 

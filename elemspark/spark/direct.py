@@ -105,7 +105,8 @@ def _read(
                 leaves = _leaves(metadata)
                 wanted = [name for name in names if name in leaves and name not in part.partitions]
                 reader = pq.ParquetReader()
-                encoded = [leaves[name][0] for name in wanted if name in as_dictionary]
+                texts = [leaves[name][0] for name in wanted if name in as_dictionary]
+                encoded = [leaf for leaf in texts if not _delta_encoded(metadata, part.groups, leaf)]
                 reader.open(
                     stream,
                     metadata=metadata,
@@ -128,6 +129,11 @@ def _read(
             if files.prefix:  # a remote store may only have stumbled, and Spark will retry
                 raise
             raise _damaged(part.path, error) from error
+
+
+def _delta_encoded(metadata: pq.FileMetaData, groups: Sequence[int], leaf: int) -> bool:
+    """pyarrow cannot read such a column as a dictionary."""
+    return any("DELTA" in name for at in groups for name in metadata.row_group(at).column(leaf).encodings)
 
 
 def _leaves(metadata: pq.FileMetaData) -> dict[str, list[int]]:

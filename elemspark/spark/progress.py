@@ -17,12 +17,14 @@ from elemspark.spark.session import context
 def progress(spark: SparkSession, label: str) -> Iterator[None]:
     """Show finished tasks on standard error: live on a terminal, and now and then in a log."""
     own, done = context(spark), threading.Event()
-    interval = 0.5 if sys.stderr.isatty() else 10
+    live = sys.stderr.isatty()
+    interval = 0.5 if live else 10
 
     def follow() -> None:
-        if done.wait(interval):
+        if done.wait(interval / 2):
             return
-        with tqdm(desc=label, unit="task", leave=False, mininterval=0) as bar:
+        shape = "{desc}: {n} of {total_fmt} tasks |{bar:20}| {elapsed}" + "\n" * (not live)
+        with tqdm(desc=label, bar_format=shape, leave=False, delay=1e-9) as bar:
             while not done.is_set():
                 if own:  # Spark Connect has no tracker, and the bar shows the time alone
                     tracker = own.statusTracker()

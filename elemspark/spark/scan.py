@@ -42,6 +42,8 @@ def scan_settings(layout: Layout, source: Source) -> Mapping[str, object]:
     return {
         "spark.sql.execution.arrow.maxRecordsPerBatch": min(max(2**21 // width, 16), 2**14),
         "spark.sql.parquet.columnarReaderBatchSize": min(max(2**23 // width, 16), 4096),
+        # Generated code for thousands of columns is too large for the JVM to compile well.
+        **({"spark.sql.codegen.factoryMode": "NO_CODEGEN"} if len(layout.columns) > 2000 else {}),
         **({"spark.sql.adaptive.enabled": "false"} if source.reader == "direct" else {}),
     }
 
@@ -54,10 +56,12 @@ def merged_tiles(source: Source, layout: Layout, prepare: Prepare, level_budget:
         return stored.to_rows(statistics) if statistics else ()
 
     def merge(batches: Batches) -> Batches:
-        for place, tiles in itertools.groupby(stored.from_rows(batches), key=lambda placed: placed[:2]):
+        for (row, column), tiles in itertools.groupby(
+            stored.from_rows(batches), key=lambda placed: placed[:2]
+        ):
             tile = merge_all(tile for _, _, tile in tiles)
             require_room(tile, level_budget)
-            yield stored.to_row(*place, tile)
+            yield stored.to_row(row, column, tile)
 
     partials = source.scan(layout, fold, stored.TILES)
     if isinstance(source, DirectSource) and len(source.tasks(layout)) == 1:

@@ -143,6 +143,8 @@ def _arrow_type(kind: t.DataType) -> pa.DataType:
         return _VECTOR if kind.names == [field.name for field in _VECTOR] else pa.struct([])
     if isinstance(kind, t.ArrayType):
         return pa.list_(_arrow_type(kind.elementType))
+    if isinstance(kind, t.TimestampType):
+        return pa.timestamp("us", "UTC")
     try:
         return to_arrow_type(kind)
     except TypeError:

@@ -12,7 +12,7 @@ import pyarrow as pa
 from pyspark.sql import SparkSession
 
 from elemspark.errors import InputError
-from elemspark.estimators.shards import spill
+from elemspark.estimators.shards import Shard, spill
 from elemspark.estimators.tiled import Spilled
 from elemspark.lake.files import ArrowFiles
 from elemspark.lake.store import Attempt, new_id
@@ -59,7 +59,7 @@ def scan_to_shards(
             yield pa.record_batch([[pickle.dumps(report)]], schema=_REPORTS)
 
     def merge(batches: Batches) -> Batches:
-        total, shards = None, []
+        total, shards = None, list[Shard]()
         for cell in (cell for batch in batches for cell in batch["report"]):
             margins, more = pickle.loads(cell.as_buffer())
             total, shards = total.merge(margins) if total else margins, shards + more

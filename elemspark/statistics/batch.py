@@ -76,7 +76,7 @@ class Batch:
         gaps = [_gaps(part) for part in self.parts]
         gaps += [(column.codes == len(column.levels))[:, None] for column in self.labels]
         if missing == "drop":
-            return self.take(sum(np.ravel(gap.sum(axis=1)) for gap in gaps) == np.zeros(self.n_rows))
+            return self.take(np.asarray(sum(np.ravel(gap.sum(axis=1)) for gap in gaps) == 0))
         per_column = np.concatenate([np.ravel(gap.sum(axis=0)) for gap in gaps])
         if per_column.any():
             name = (self.numeric + self.categorical)[int(np.flatnonzero(per_column)[0])]

@@ -159,22 +159,22 @@ def _dense_sums(batch: Batch, centre: Floats, sets: _RowSets, gaps_known: bool =
     p, n_narrow = len(batch.numeric), len(sets.narrow_keys)
     products, powers = np.zeros((p, p), order="F"), np.zeros((3, p))
     by_level = np.zeros((2, p, len(sets.keys) - 1))
+    by_rows = any(part.ndim == 2 and part.shape[1] > p / 2 for part in batch.parts)  # spares a transpose
     z, narrow = np.empty((0, p)), np.empty((n_narrow, 0))
     for rows in spans(batch.n_rows if p else 0, _chunk_rows(p + n_narrow)):
         if len(z) != rows.stop - rows.start:
-            z = np.empty((rows.stop - rows.start, p), order="F")
+            z = np.empty((rows.stop - rows.start, p), order="C" if by_rows else "F")
             narrow = np.empty((n_narrow, len(z)))
         batch.fill(z, rows, centre)
         if gaps_known:
             np.copyto(z, 0, where=np.isnan(z))
-        totals = blas.dgemv(1.0, z, np.ones(len(z)), trans=1)
+        cells, trans = (z.T, 0) if by_rows else (z, 1)
+        totals = blas.dgemv(1.0, cells, np.ones(len(z)), trans=trans)
         if not gaps_known and np.isnan(totals).any():
             return _dense_sums(batch, centre, sets.with_gaps(_gaps(batch)), gaps_known=True)
         powers[0] += totals
-        products = blas.dsyrk(1.0, z, beta=1.0, c=products, trans=1, overwrite_c=1)
-        for span in spans(p, 2**15 // len(z)):
-            column = z[:, span].T
-            powers[2, span] += np.matmul((column * column)[:, None, :], column[:, :, None]).ravel()
+        products = blas.dsyrk(1.0, cells, beta=1.0, c=products, trans=trans, overwrite_c=1)
+        powers[2] += _sums_of_cubes(z)
         if by_level.size:
             sets.fill_narrow(narrow, rows)
             broad = sets.broad_matrix(rows)
@@ -184,6 +184,13 @@ def _dense_sums(batch: Batch, centre: Floats, sets: _RowSets, gaps_known: bool =
                     by_level[power, :, n_narrow:] += (broad @ values).T
     powers[1] = np.diagonal(products)
     return _Sums(sets, centre, powers, mirrored(products), by_level, _pair_counts(sets, batch.n_rows))
+
+
+def _sums_of_cubes(z: Floats) -> Floats:
+    if z.flags.c_contiguous:
+        return np.asarray(np.einsum("ij,ij,ij->j", z, z, z))
+    groups = (z[:, span].T for span in spans(z.shape[1], 2**15 // len(z)))
+    return np.concatenate([np.matmul((some * some)[:, None, :], some[:, :, None]).ravel() for some in groups])
 
 
 def centred_sparse(cells: Sparse) -> tuple[Sparse, Floats]:
@@ -301,7 +308,7 @@ def numeric_margins(batch: Batch, cells: Sparse | None) -> Margins:
                 missing = np.isnan(z)
                 z[missing] = 0
                 gaps += missing.sum(axis=0)
-                powers += [z.sum(axis=0), np.einsum("ij,ij->j", z, z), np.einsum("ij,ij,ij->j", z, z, z)]
+                powers += [z.sum(axis=0), np.einsum("ij,ij->j", z, z), _sums_of_cubes(z)]
     indicators = (EVERY_ROW, *((batch.numeric[at], None) for at in np.flatnonzero(gaps)))
     return Margins(batch.numeric, centre, powers, (), indicators, np.append(batch.n_rows, gaps[gaps > 0]))
 

@@ -48,7 +48,7 @@ class Histogram:
         n = reached[-1] if len(reached) else 0
         scores = special.ndtri((reached - self.counts / 2 + 0.5) / (n + 1))
         if len(values) > _MAX_KNOTS:
-            ranks = special.ndtr(np.linspace(*special.ndtri([0.5 / n, 1 - 0.5 / n]), _MAX_KNOTS)) * n
+            ranks = special.ndtr(special.ndtri(0.5 / n) * np.linspace(1, -1, _MAX_KNOTS)) * n
             chosen = np.unique(np.searchsorted(reached, ranks))
             values, scores = values[chosen], scores[chosen]
         return Knots(values, scores)

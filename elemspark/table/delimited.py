@@ -141,7 +141,7 @@ def typed(
     """Typed columns from Spark's raw rows: `cells`, the text of a `ragged` row, and its `file`."""
     width = len(dialect.names)
     flat = pc.utf8_trim(pc.fill_null(rows["cells"].flatten(), ""), " \t\r\n\ufeff")
-    filled = np.asarray(pc.not_equal(flat, "")).reshape(-1, width).any(axis=1)
+    filled = np.count_nonzero(np.asarray(pc.not_equal(flat, "")).reshape(-1, width), axis=1) > 0
     leading = flat.take(np.arange(rows.num_rows) * width)
     suspects = np.asarray(pc.is_in(leading, pa.array([key[0] for key in dialect.preamble], pa.string())))
     for at in np.flatnonzero(suspects & filled):

@@ -18,7 +18,9 @@ FIXTURES = ROOT / "tests/format1"
 
 
 def publish(lake, day, p=8):
-    return elemspark.fit(planted(kind="mixed", p=p, n=3000)[0], as_of=f"2026-03-{day:02}").save(lake)
+    return elemspark.fit(planted(kind="mixed", p=p, n=3000)[0], fdr=1e-4, as_of=f"2026-03-{day:02}").save(
+        lake
+    )
 
 
 def query(cli, lake, sql, *flags):

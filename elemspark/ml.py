@@ -1,0 +1,89 @@
+"""The network as a stage of a `pyspark.ml` Pipeline."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pyspark.ml import Estimator, Model
+from pyspark.ml.param import Param
+from pyspark.ml.util import (
+    DefaultParamsReadable,
+    DefaultParamsReader,
+    DefaultParamsWritable,
+    DefaultParamsWriter,
+)
+from pyspark.sql import DataFrame
+
+from elemspark.api import fit
+from elemspark.errors import InputError, listing
+from elemspark.lake.runs import Lake
+from elemspark.network import Network, read_network
+from elemspark.pipeline.score import scores
+from elemspark.settings import Settings
+from elemspark.spark import hadoop
+
+__all__ = ["NetworkEstimator", "NetworkModel"]
+
+# One Param for each setting that shapes a fit of a DataFrame, so that a ParamGrid can vary it.
+_PARAMS = [
+    name
+    for name in Settings.model_fields
+    if name not in ("input_format", "options", "reader", "as_of", "window", "master", "conf")
+]
+
+
+class NetworkEstimator(
+    Estimator["NetworkModel"], DefaultParamsReadable["NetworkEstimator"], DefaultParamsWritable
+):
+    """Takes the settings of `elemspark.fit`, as in `NetworkEstimator(fdr=0.01, exclude=["id"])`."""
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__()
+        for name in _PARAMS:
+            setattr(self, name, Param(self, name, Settings.model_fields[name].description or name))
+        self._params = None
+        checked = Settings.of(settings)
+        if unfit := checked.model_fields_set - set(_PARAMS):
+            raise InputError(f"A Pipeline stage takes no {listing(sorted(unfit))}. Remove it.")
+        self._set(**checked.model_dump(include=checked.model_fields_set))
+
+    def _fit(self, dataset: DataFrame) -> NetworkModel:
+        return NetworkModel(
+            fit(dataset, **{param.name: value for param, value in self.extractParamMap().items()})
+        )
+
+
+class NetworkModel(Model, DefaultParamsReadable["NetworkModel"], DefaultParamsWritable):
+    """`transform` adds `score` and `top_variables` to each row. Any `Network` will do, a loaded one too."""
+
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
+
+    def _transform(self, dataset: DataFrame) -> DataFrame:
+        return scores(dataset.sparkSession, dataset, self.network, Settings(), None)
+
+    def write(self) -> DefaultParamsWriter:
+        return _Writer(self)
+
+    @classmethod
+    def read(cls) -> DefaultParamsReader[NetworkModel]:
+        return _Reader(cls)
+
+
+class _Writer(DefaultParamsWriter):
+    """Spark's own metadata, and beside it the network as a lake of one run."""
+
+    def saveImpl(self, path: str) -> None:
+        super().saveImpl(path)
+        assert isinstance(self.instance, NetworkModel)
+        network = self.instance.network
+        with Lake(*hadoop.locate(self.sparkSession, f"{path}/lake")).attempt() as attempt:
+            attempt.commit(network.tables, dict(network.run))
+
+
+class _Reader(DefaultParamsReader[NetworkModel]):
+    def load(self, path: str) -> NetworkModel:
+        lake = Lake(*hadoop.locate(self.sparkSession, f"{path}/lake"))
+        model = NetworkModel(read_network(lake, lake.choose()))
+        return model._resetUid(self.sparkSession.read.json(f"{path}/metadata").collect()[0]["uid"])

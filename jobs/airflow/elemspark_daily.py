@@ -1,0 +1,74 @@
+"""Each night: summarise the day, fit the trailing window, announce the edges, and prune.
+
+A retry or a backfill is safe. Summarising a day again replaces its slice, and a run is dated by its day, so
+an old one never becomes the lake's current network. docs/operations.md lists the settings.
+"""
+
+import os
+from datetime import datetime, timedelta, timezone
+
+from airflow.providers.apache.spark.operators.spark_submit import SparkSubmitOperator
+from airflow.sdk import DAG, Asset, Connection, Param, task
+from airflow.timetables.interval import CronDataIntervalTimetable
+
+
+def setting(name: str, default: str) -> str:
+    return os.environ.get(f"ELEMSPARK_{name}", default)
+
+
+CONNECTION = setting("CONNECTION", "spark_default")
+LAKE = setting("LAKE", "s3a://lake/network")
+EDGES = Asset(name="elemspark_edges", uri=f"{LAKE}/edges" if "://" in LAKE else f"file://{LAKE}/edges")
+
+# A scheduled run's logical date is the day that has just ended. A manual run may have none.
+DAY = "(dag_run.logical_date or dag_run.run_after - macros.timedelta(days=1)) | ds"
+AS_OF = ["--as-of", "{{ " + DAY + " }}"]
+
+
+def submit(task_id: str, job: str, arguments: list[str], **options: object) -> SparkSubmitOperator:
+    return SparkSubmitOperator(
+        task_id=task_id,
+        name=f"elemspark-{task_id}",
+        conn_id=CONNECTION,
+        spark_binary=setting("SPARK_SUBMIT", "spark-submit"),
+        application=f"{setting('JOBS', '/opt/elemspark/jobs')}/{job}.py",
+        application_args=arguments,
+        py_files=setting("PY_FILES", "") or None,
+        **options,
+    )
+
+
+with DAG(
+    dag_id="elemspark_daily",
+    doc_md=__doc__,
+    schedule=CronDataIntervalTimetable("0 0 * * *", "UTC"),
+    start_date=datetime(2026, 1, 1, tzinfo=timezone.utc),
+    catchup=False,
+    max_active_runs=1,
+    default_args={"retries": 2, "retry_delay": timedelta(minutes=5)},
+    params={
+        "input": Param(
+            setting("INPUT", "s3a://lake/events/day={day}"), type="string", description="{day} is filled in"
+        ),
+        "stats": Param(setting("STATS", "s3a://lake/statistics"), type="string"),
+        "lake": Param(LAKE, type="string"),
+        "config": Param(
+            setting("CONFIG", os.devnull), type="string", description="a TOML file of further settings"
+        ),
+        "window": Param(int(setting("WINDOW", "90")), type="integer", minimum=1),
+        "keep_runs": Param(int(setting("KEEP_RUNS", "30")), type="integer", minimum=1),
+    },
+):
+
+    @task(retries=0)  # type: ignore[untyped-decorator]
+    def check_connection() -> None:
+        """Without its connection, the operator would submit to YARN and say nothing."""
+        Connection.get(CONNECTION)
+
+    config = ["--config", "{{ params.config }}"]
+    day_input = "{{ params.input | replace('{day}', " + DAY + ") }}"
+    summarize = submit("summarize", "summarize", [day_input, "--out", "{{ params.stats }}", *AS_OF, *config])
+    window = ["--stats", "{{ params.stats }}", "--window", "{{ params.window }}"]
+    fit = submit("fit", "fit", [*window, "--out", "{{ params.lake }}", *AS_OF, *config], outlets=[EDGES])
+    prune = submit("prune", "prune", ["{{ params.lake }}", "--keep", "{{ params.keep_runs }}"])
+    check_connection() >> summarize >> fit >> prune

@@ -1,0 +1,128 @@
+"""The services of docker-compose.yml, run natively: their own commands and health checks, on loopback."""
+
+import json
+import os
+import random
+import signal
+import subprocess
+import sys
+import sysconfig
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from tests.samples import ROOT
+
+TOOLS = ROOT / ".cache/tools"
+BIN = Path(sys.executable).parent
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.1)
+    return found
+
+
+def kill_tree(process):
+    """A process that a test started, and all below it."""
+    with suppress(psutil.NoSuchProcess):
+        for member in [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]:
+            with suppress(psutil.NoSuchProcess):
+                member.send_signal(signal.SIGKILL)
+    process.wait()
+
+
+def run(command, **options):
+    done = subprocess.run(
+        [str(part) for part in command], capture_output=True, text=True, timeout=400, **options
+    )
+    assert done.returncode == 0, (done.stdout + done.stderr)[-6000:]
+    return done
+
+
+class Compose:
+    def __init__(self, folder):
+        self.folder, self.processes = folder, {}
+        # An address of its own in the loopback range for each service, as each container has.
+        block = f"127.{random.randrange(1, 250)}.{random.randrange(250)}"
+        self.hosts = {
+            name: f"{block}.{at}"
+            for at, name in enumerate(["master", "worker-1", "worker-2", "s3", "airflow"], 1)
+        }
+        variables = {f"{name.upper().replace('-', '_')}_HOST": host for name, host in self.hosts.items()}
+        variables |= {
+            "S3_DIR": str(folder / "s3"),
+            "ELEMSPARK_HOME": str(ROOT),
+            "AIRFLOW_BIN": str(TOOLS / "airflow/bin"),
+        }
+        command = [
+            TOOLS / "services/bin/docker-compose",
+            "--profile",
+            "airflow",
+            "config",
+            "--format",
+            "json",
+        ]
+        self.services = json.loads(run(command, cwd=ROOT, env=os.environ | variables).stdout)["services"]
+        self.master = self.services["demo"]["environment"]["SPARK_MASTER_URL"]
+        self.bare_python = self._python_without_elemspark()
+
+    def environment(self, name):
+        """A service's own, over what the image would set."""
+        image = {
+            "PATH": f"{BIN}:{TOOLS / 'services/bin'}:{os.environ['PATH']}",
+            "SPARK_CONF_DIR": str(ROOT / "conf/compose"),
+            "SPARK_DIST_CLASSPATH": f"{TOOLS}/s3-jars/*",
+            "SPARK_LOCAL_IP": self.hosts.get(name, "127.0.0.1"),
+            "PYSPARK_PYTHON": sys.executable,
+            "AIRFLOW_HOME": str(self.folder / "airflow"),
+        }
+        return os.environ | image | self.services[name].get("environment", {})
+
+    def up(self, *names):
+        for name in names:
+            (self.folder / name).mkdir(exist_ok=True)
+            command = ["weed"] * (name == "s3") + self.services[name]["command"]
+            with open(self.folder / f"{name}.log", "a") as log:
+                self.processes[name] = subprocess.Popen(
+                    command, cwd=self.folder / name, env=self.environment(name), stdout=log, stderr=log
+                )
+        for name in names:
+            check = self.services[name]["healthcheck"]["test"][1:]
+            wait_for(lambda check=check: subprocess.run(check, capture_output=True).returncode == 0)
+
+    def down(self, *names):
+        for name in names or list(self.processes):
+            kill_tree(self.processes.pop(name))
+
+    def shipping(self):
+        """The environment of a submit whose executors have no elemspark until --py-files brings it."""
+        return self.environment("demo") | {
+            "PYSPARK_PYTHON": str(self.bare_python),
+            "PYSPARK_DRIVER_PYTHON": sys.executable,
+        }
+
+    def submit(self, job, *arguments):
+        return [
+            BIN / "spark-submit",
+            "--master",
+            self.master,
+            "--py-files",
+            ROOT / "dist/elemspark.zip",
+            ROOT / f"jobs/{job}.py",
+            *map(str, arguments),
+        ]
+
+    def _python_without_elemspark(self):
+        """It sees this environment's libraries, but not the .pth file by which elemspark is installed."""
+        run([sys.executable, "-m", "venv", "--without-pip", self.folder / "bare"])
+        [packages] = (self.folder / "bare").glob("lib/*/site-packages")
+        (packages / "libraries.pth").write_text(sysconfig.get_path("purelib"))
+        python = self.folder / "bare/bin/python"
+        check = "import importlib.util as u; assert u.find_spec('numpy') and not u.find_spec('elemspark')"
+        run([python, "-c", check], cwd=self.folder)
+        return python

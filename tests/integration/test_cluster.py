@@ -1,0 +1,153 @@
+import os
+import sqlite3
+import subprocess
+from contextlib import closing
+
+import duckdb
+import pyarrow.parquet as pq
+import pytest
+from pyarrow import fs
+
+import elemspark
+from tests.integration.services import BIN, TOOLS, Compose, kill_tree, run, wait_for
+from tests.samples import ROOT, assert_same_network, planted
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    compose = Compose(tmp_path_factory.mktemp("compose"))
+    try:
+        compose.up("master", "s3")
+        compose.up("worker-1", "worker-2")
+        yield compose
+    finally:
+        compose.down()
+
+
+@pytest.fixture
+def s3(cluster, monkeypatch):
+    """The store as pyarrow reaches it from the environment, in this process and in those that it starts."""
+    given = cluster.services["s3"]["environment"]
+    for key, value in (
+        given | {"AWS_ENDPOINT_URL": given["S3_ENDPOINT"], "AWS_DEFAULT_REGION": "us-east-1"}
+    ).items():
+        monkeypatch.setenv(key, value)
+    store = fs.S3FileSystem(
+        endpoint_override=given["S3_ENDPOINT"], region="us-east-1", allow_bucket_creation=True
+    )
+    store.create_dir("lake")
+    return store
+
+
+def test_the_container_files_are_sound(cluster):
+    run([BIN / "hadolint", ROOT / "conf/Dockerfile"])
+    for name, service in cluster.services.items():
+        assert all(port["host_ip"] == "127.0.0.1" for port in service.get("ports", []))
+        assert service["image"].split(":")[1][0].isdigit() and ("healthcheck" in service or name == "demo")
+
+
+def test_the_one_shot_job_fits_a_table_in_s3(cluster, s3):
+    done = run(cluster.services["demo"]["command"], env=cluster.environment("demo"), cwd=cluster.folder)
+    network = elemspark.load("s3a://lake/demo")
+    assert network.run["reader"] == "direct" and 60 <= len(network.edges) <= 66
+    assert os.environ["AWS_SECRET_ACCESS_KEY"] not in done.stdout + done.stderr + str(network.run)
+
+
+def test_shipped_code_summarises_csv_and_writes_edges_to_s3(cluster, s3):
+    table = planted(p=12, n=2000)[0]
+    with s3.open_output_stream("lake/text/day 1.csv.gz") as stream:
+        stream.write(table.to_pandas().to_csv(index=False).encode())
+    options = {"env": cluster.shipping(), "cwd": cluster.folder}
+    run(cluster.submit("summarize", "s3a://lake/text", "--out", "s3a://lake/stats"), **options)
+    run(cluster.submit("fit", "--stats", "s3a://lake/stats", "--out", "s3a://lake/merged"), **options)
+    assert_same_network(elemspark.load("s3a://lake/merged"), elemspark.fit(table))
+    run(
+        cluster.submit(
+            "fit",
+            "s3a://lake/text",
+            "--out",
+            "s3a://lake/merged",
+            "--method",
+            "elementary",
+            "--solver",
+            "tiles",
+            "--nu",
+            0.05,
+            "--lambda",
+            0.1,
+        ),
+        **options,
+    )
+    assert_same_network(
+        elemspark.load("s3a://lake/merged"), elemspark.fit(table, method="elementary", nu=0.05, lam=0.1), 1e-5
+    )
+
+
+def test_a_wrong_key_is_refused_and_not_shown(cluster, s3):
+    command = [
+        BIN / "elemspark",
+        "fit",
+        "s3a://lake/text",
+        "--out",
+        "s3a://lake/x",
+        "--conf",
+        "spark.hadoop.fs.s3a.secret.key=wrong-key-123",
+    ]
+    done = subprocess.run(
+        command, env=cluster.environment("demo"), capture_output=True, text=True, timeout=200
+    )
+    assert done.returncode == 2 and "Cannot write to s3a://lake/x" in done.stderr
+    assert "wrong-key-123" not in done.stdout + done.stderr and "\tat " not in done.stderr
+
+
+def test_airflow_runs_a_day_and_then_backfills_the_day_before(cluster, cli, tmp_path):
+    table = planted(kind="mixed", n=3000)[0]
+    days = {"2026-03-02": table.slice(0, 2000), "2026-03-01": table.slice(2000)}
+    places = {
+        "INPUT": tmp_path / "day={day}",
+        "STATS": tmp_path / "stats",
+        "LAKE": tmp_path / "lake",
+        "PY_FILES": ROOT / "dist/elemspark.zip",
+    }
+    env = (
+        cluster.environment("airflow")
+        | cluster.shipping()
+        | {f"ELEMSPARK_{key}": str(value) for key, value in places.items()}
+    )
+    airflow = TOOLS / "airflow/bin/airflow"
+    run([airflow, "db", "migrate"], env=env)
+    for day, rows in days.items():
+        (tmp_path / f"day={day}").mkdir()
+        pq.write_table(rows, tmp_path / f"day={day}/rows.parquet")
+        run([airflow, "dags", "test", "elemspark_daily", day], env=env, cwd=cluster.folder)
+    connection = duckdb.connect()
+    connection.execute(cli("sql", tmp_path / "lake", "--views", "duckdb").out)
+    assert connection.sql("SELECT n_rows FROM all_runs ORDER BY as_of").fetchall() == [(1000,), (2000,)]
+    current = connection.sql("SELECT source, target FROM edges").fetchall()
+    assert set(current) == set(
+        elemspark.fit(days["2026-03-02"]).edges[["source", "target"]].itertuples(index=False, name=None)
+    )
+    with closing(sqlite3.connect(cluster.folder / "airflow/airflow.db")) as database:
+        assert database.execute("SELECT count(*) FROM asset_event").fetchall() == [(2,)]
+
+
+def test_losing_a_worker_during_the_scan_changes_nothing(cluster, tmp_path):
+    table = planted(p=40, n=200_000)[0]
+    (tmp_path / "data").mkdir()
+    for part in range(8):
+        pq.write_table(table.slice(25_000 * part, 25_000), tmp_path / f"data/{part}.parquet")
+    log = tmp_path / "driver.log"
+    with log.open("w") as stream:
+        command = cluster.submit("fit", tmp_path / "data", "--out", tmp_path / "lake")
+        driver = subprocess.Popen(command, env=cluster.shipping(), cwd=tmp_path, stdout=stream, stderr=stream)
+    try:
+        host = cluster.hosts["worker-2"]
+        wait_for(
+            lambda: any("Starting task" in line and host in line for line in log.read_text().splitlines())
+        )
+        cluster.down("worker-2")
+        assert driver.wait(200) == 0, log.read_text()[-4000:]
+    finally:
+        kill_tree(driver)
+    assert "ExecutorLostFailure" in log.read_text()
+    assert_same_network(elemspark.load(tmp_path / "lake"), elemspark.fit(table))

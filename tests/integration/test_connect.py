@@ -1,0 +1,61 @@
+import os
+import socket
+import subprocess
+import sys
+
+import pyarrow.parquet as pq
+
+import elemspark
+from tests.integration.services import BIN, kill_tree, run, wait_for
+from tests.samples import assert_same_network, planted
+
+CLIENT = """
+import sys, elemspark
+from pyspark.sql import SparkSession
+from elemspark.cli import main
+url, data, out = sys.argv[1:]
+assert main(["fit", data, "--out", f"{out}/direct", "--method", "elementary", "--master", url]) == 0
+spark = SparkSession.getActiveSession()
+assert "connect" in type(spark).__module__
+elemspark.fit(spark.read.parquet(data).repartition(3), transform="rank").save(f"{out}/frame")
+assert main(["score", data, "--model", f"{out}/frame", "--out", f"{out}/scores"]) == 0
+assert main(["fit", data, "--out", f"{out}/none", "--where", "nonesuch > 1"]) == 2
+"""
+
+
+def test_a_spark_connect_session_runs_the_main_job(tmp_path):
+    table = planted(n=2000)[0]
+    pq.write_table(table, tmp_path / "t.parquet")
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    conf = ["connect.grpc.binding.address=127.0.0.1", f"connect.grpc.binding.port={port}", "ui.enabled=false"]
+    command = [
+        BIN / "spark-submit",
+        "--master",
+        "local[2]",
+        "--class",
+        "org.apache.spark.sql.connect.service.SparkConnectServer",
+    ]
+    command += [part for pair in conf for part in ("--conf", f"spark.{pair}")]
+    env = os.environ | {
+        "SPARK_LOCAL_IP": "127.0.0.1",
+        "PYSPARK_PYTHON": sys.executable,
+        "PATH": f"{BIN}:{os.environ['PATH']}",
+    }
+    server = subprocess.Popen(
+        command, cwd=tmp_path, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
+
+    def listening():
+        with socket.socket() as client:
+            return client.connect_ex(("127.0.0.1", port)) == 0
+
+    try:
+        wait_for(listening)
+        run([sys.executable, "-c", CLIENT, f"sc://127.0.0.1:{port}", tmp_path / "t.parquet", tmp_path])
+    finally:
+        kill_tree(server)
+    assert_same_network(elemspark.load(tmp_path / "direct"), elemspark.fit(table, method="elementary"))
+    assert_same_network(elemspark.load(tmp_path / "frame"), elemspark.fit(table, transform="rank"))
+    assert len(pq.read_table(tmp_path / "scores")) == 2000

@@ -1,0 +1,64 @@
+import csv
+import subprocess
+import sys
+
+import networkx
+import numpy as np
+import pytest
+
+import elemspark
+from elemspark.report import page
+from tests.samples import assert_same_network, planted, weights
+
+HOSTILE = ["</script><b>x", "=1+1", 'é, "quoted"']
+
+
+@pytest.fixture
+def network(tmp_path):
+    table = planted(kind="mixed", n=2000)[0]
+    found = elemspark.fit(
+        table.rename_columns([*HOSTILE, *table.column_names[3:]]).append_column("flat", [[1] * 2000])
+    )
+    found.save(tmp_path / "lake")
+    return found
+
+
+def test_graphml_reads_back_whole(cli, tmp_path, network):
+    cli("export", tmp_path / "lake", "--out", tmp_path / "g.graphml")
+    graph, expected = networkx.read_graphml(tmp_path / "g.graphml"), network.to_networkx()
+    assert dict(graph.nodes(data=True)) == dict(expected.nodes(data=True)) and set(HOSTILE) < set(graph)
+    assert {tuple(sorted((a, b))): w for a, b, w in graph.edges(data="weight")} == weights(network)
+
+
+def test_csv_holds_no_formula(cli, tmp_path, network):
+    cli("export", tmp_path / "lake", "--out", tmp_path / "e.csv")
+    rows = list(csv.DictReader((tmp_path / "e.csv").read_text("utf-8-sig").splitlines()))
+    assert {row[end] for row in rows for end in ("source", "target")} >= {"'=1+1", HOSTILE[0], HOSTILE[2]}
+    assert [float(row["weight"]) for row in rows] == list(network.edges.weight)
+    assert ".graphml or .csv" in cli("export", tmp_path / "lake", "--out", tmp_path / "e.xlsx", expect=2).err
+
+
+def test_pages_escape_names_and_say_what_they_leave_out(network, monkeypatch):
+    monkeypatch.setattr(page, "MAX_EDGES", 3)
+    html = page.page(network)
+    assert 'id="partial"' in html and "<td>flat</td><td>constant</td>" in html
+    for text in (html, network._repr_html_()):
+        assert HOSTILE[0] not in text and "&lt;/script&gt;&lt;b&gt;x" in text
+    assert "<b>0</b> edges" in page.page(elemspark.fit(np.array([[1, 1], [1, 2], [1, 3]])))
+
+
+def test_a_saved_network_loads_the_same(tmp_path, network):
+    loaded = elemspark.load(tmp_path / "lake")
+    assert all(loaded.tables[name].equals(table) for name, table in network.tables.items())
+    assert_same_network(loaded, network)
+    with pytest.raises(elemspark.InputError, match="numeric columns"):
+        loaded.precision()
+
+
+def test_pandas_needs_no_jvm():
+    code = (
+        "import sys, numpy, pandas, elemspark, psutil;"
+        "elemspark.fit(pandas.DataFrame(numpy.random.default_rng(0).normal(size=(1000, 50))));"
+        "print('pyspark' in sys.modules, psutil.Process().children())"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False []\n"
