@@ -53,6 +53,10 @@ def parse(argv: Sequence[str]) -> tuple[argparse.Namespace, Settings]:
         mistakes.append(f"{unknown[0]!r} was not expected. Quote a glob, so that the shell leaves it whole.")
 
     values = read_config(arguments.config) if getattr(arguments, "config", None) else {}
+    if getattr(arguments, "input", None) or getattr(
+        arguments, "stats", None
+    ):  # either replaces the file's source
+        values = {key: value for key, value in values.items() if key not in ("input", "stats")}
     for place in ("input", "out", "stats", "before", "after", "model"):
         value = values.pop(place, None)
         if value is not None and getattr(arguments, place, True) is None:

@@ -26,6 +26,8 @@ from elemspark.estimators.significance import (
 )
 
 _MAX_ROUNDS = 3
+# Testing is the main cost. Above this many features, a step first retests only the last test's leaders.
+_LARGE, _LEADERS = 400, 4
 
 
 @dataclass(frozen=True)
@@ -44,11 +46,7 @@ def select_blocks(problem: Problem, shapes: Shapes, entry: Entry) -> Neighbourho
     regression = _Regression(problem, shapes, entry)
     everyone = range(1, len(problem.members))
     for _ in range(_MAX_ROUNDS):
-        while True:
-            regression.test([member for member in everyone if member not in regression.bases])
-            entering = [m for m in everyone if regression.passes[m] and m not in regression.bases]
-            if not entering or regression.rank >= shapes.n_rows / 3:
-                break
+        while entering := regression.entering():
             regression.add(entering[first_best(regression.scores[entering])])
         settled = True
         while True:
@@ -92,6 +90,19 @@ class _Regression:
     @property
     def rank(self) -> int:
         return sum(basis.shape[1] for basis in self.bases.values())
+
+    def entering(self) -> list[int]:
+        """Candidates that pass the test now. Where none does, all have been tested."""
+        outside = [member for member in range(1, len(self.members)) if member not in self.bases]
+        room = self.rank < self.shapes.n_rows / 3
+        groups = [outside]
+        if room and self.bases and len(self.matrix) > _LARGE:
+            groups.insert(0, sorted(outside, key=lambda member: -self.scores[member])[:_LEADERS])
+        for group in groups:
+            self.test(group)
+            if room and (passing := [member for member in group if self.passes[member]]):
+                return passing
+        return []
 
     def add(self, member: int) -> None:
         span = self.spans[member]

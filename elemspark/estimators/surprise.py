@@ -54,6 +54,12 @@ class Scorer:
                     mean.append(0.0)
                 mean[cells[name, group]] += count / nodes[name]["n_observed"]
             cell_of[name] = {level: cells[name, group] for level, group, _ in levels[name]}
+            for level in cell_of[name].copy():  # CSV writers each spell a boolean their own way
+                if level.lower() in ("true", "false"):
+                    spellings = dict.fromkeys(
+                        (level.lower(), level.upper(), level.title()), cell_of[name][level]
+                    )
+                    cell_of[name] = spellings | cell_of[name]
             widths.append(len(cells) - before)
 
         regressions = tables["regressions"].to_pydict()

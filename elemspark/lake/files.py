@@ -131,7 +131,9 @@ def locate(location: str) -> tuple[Files, str]:
     scheme, rest = location.rstrip("/").split("://", 1)
     try:
         if scheme in ("s3", "s3a"):
-            return ArrowFiles(fs.S3FileSystem(), f"{scheme}://"), f"{scheme}://{rest}"
+            # pyarrow takes its keys from the environment, but not its endpoint.
+            store = fs.S3FileSystem(endpoint_override=os.environ.get("AWS_ENDPOINT_URL"))
+            return ArrowFiles(store, f"{scheme}://"), f"{scheme}://{rest}"
         system, inner = fs.FileSystem.from_uri(f"{scheme}://{rest}")
     except (pa.ArrowException, OSError) as error:
         raise InputError(

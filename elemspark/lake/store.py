@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import re
 import secrets
+import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -23,6 +24,8 @@ from elemspark.lake.files import Files, parquet_files, read_table, walk, write_t
 from elemspark.schemas import FORMAT_VERSION
 
 Record = dict[str, Any]
+
+HEARTBEAT_SECONDS = 30.0
 
 _ID = re.compile(r"\d{8}T\d{12}Z-[0-9a-f]{8}")
 
@@ -85,15 +88,16 @@ class Store:
                 f"Cannot write to {self.root}: {error}. Choose a folder that you may write."
             ) from error
         try:
-            yield attempt
+            with attempt.heartbeat():
+                yield attempt
         finally:
             with suppress(OSError):  # what cannot be removed now is left for `prune`
+                self.files.delete(attempt.staging)
                 if not self.files.stat(self._record_path(attempt.id)):
                     self.remove(attempt.id)
-                self.files.delete(attempt.staging)
-                self.files.remove_if_empty(f"{self.root}/_staging")
-                if not existed:
-                    self.files.remove_if_empty(self.root)
+                    self.files.remove_if_empty(f"{self.root}/_staging")
+                    if not existed:
+                        self.files.remove_if_empty(self.root)
 
     def remove(self, key: str) -> None:
         """The record goes first, so that no reader sees a part of what it stood for."""
@@ -150,6 +154,24 @@ class Attempt:
     @property
     def staging(self) -> str:
         return f"{self.store.root}/_staging/{self.id}"
+
+    @contextmanager
+    def heartbeat(self) -> Iterator[None]:
+        """Keep writing, so that `prune` can tell a long scan from a dead one."""
+        done = threading.Event()
+
+        def beat() -> None:
+            while not done.wait(HEARTBEAT_SECONDS):
+                with suppress(OSError):
+                    self.store.files.write(f"{self.staging}/_alive", b"")
+
+        thread = threading.Thread(target=beat, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            done.set()
+            thread.join()
 
     def commit(self, tables: Mapping[str, pa.Table], record: Record) -> Record:
         """Publish the tables and then the record. A table that a Spark stage has staged is not written

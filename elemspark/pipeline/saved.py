@@ -24,6 +24,8 @@ from elemspark.table.columns import matches
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
+_SCAN_ONLY = ("where", "input_format", "options", "categorical", "numeric")
+
 
 def summarize(spark: SparkSession, data: Any, settings: Settings, slices: Slices) -> Record:
     from elemspark.spark.task import plain_errors
@@ -73,17 +75,15 @@ def diff_saved(before: Slices, after: Slices, settings: Settings, lake: Lake) ->
 
 def _merged(folders: Sequence[Slices], settings: Settings, about: Provenance) -> tuple[Statistics, Settings]:
     """The statistics, and the settings with those that shaped their scans filled in."""
-    scan_only = ("where", "input_format", "options", "categorical", "numeric", "reader", "scratch")
-    given = [
-        flag(name) for name in scan_only if getattr(settings, name) != Settings.model_fields[name].default
-    ]
-    if given or settings.solver == "tiles":
-        raise InputError(
-            f"{', '.join(given) or '--solver tiles'} shapes a scan, and none is made from --stats. Give it "
-            "to `summarize`."
-        )
     with about.stage("merge"):
         merged = merge_slices(folders, settings)
+    # One settings file may serve both commands, so what the latest scan already did is not asked again.
+    mine, scanned_with = json.loads(settings.recorded()), json.loads(merged.sources[-1][1]["settings"])
+    new = {name for name, value in mine.items() if value and value != scanned_with.get(name)}
+    if given := [flag(name) for name in _SCAN_ONLY if name in new] + ["--solver tiles"] * (
+        settings.solver == "tiles"
+    ):
+        raise InputError(f"{given[0]} shapes a scan, and none is made from --stats. Give it to `summarize`.")
     statistics = merged.statistics
     names = [*statistics.margins.numeric, *statistics.margins.categorical]
     left_out: dict[str, str] = {}
@@ -95,8 +95,8 @@ def _merged(folders: Sequence[Slices], settings: Settings, about: Provenance) ->
         about.notices += record["notices"]
         if merged.shaped_by["transform"] == "rank":
             about.quantiles = folder.read("quantiles", record["slice_id"])
-    kept = matches(settings.columns, names, "--columns") if settings.columns else set(names)
-    kept -= matches(settings.exclude, names, "--exclude")
+    kept = matches(settings.columns, names, "--columns") if "columns" in new else set(names)
+    kept -= matches(settings.exclude if "exclude" in new else (), [*names, *left_out], "--exclude")
     left_out |= dict.fromkeys(names, "excluded")
     about.left_out = {name: status for name, status in left_out.items() if name not in kept}
     about.inputs += [folder.root for folder in folders]

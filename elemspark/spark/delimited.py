@@ -1,4 +1,4 @@
-"""CSV on Spark: Spark cuts the files into text cells, and `table/delimited.py` gives them their meaning."""
+"""CSV on Spark: Spark cuts the files into text cells, and `table/cells.py` gives them their meaning."""
 
 from __future__ import annotations
 
@@ -17,9 +17,10 @@ from elemspark.spark.listing import Listing, literal
 from elemspark.spark.session import map_batches
 from elemspark.spark.source import Fold, FrameSource
 from elemspark.spark.task import Batches
+from elemspark.table.cells import Typing, infer_types, typed
 from elemspark.table.columns import Layout, matches
 from elemspark.table.decode import batch_rows, decode, regrouped
-from elemspark.table.delimited import HEAD_BYTES, Dialect, Typing, infer_types, sniff, typed
+from elemspark.table.delimited import HEAD_BYTES, Dialect, sniff
 
 # Files up to this size are not split between tasks anyway, so quoted line breaks cost nothing to allow.
 _SMALL_FILE = 2**25

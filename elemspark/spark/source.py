@@ -126,7 +126,8 @@ class FrameSource:
 def filtered(frame: DataFrame, where: str | None) -> DataFrame:
     try:
         kept = frame.where(where) if where else frame
-        kept.schema  # noqa: B018 - Spark Connect checks a plan only when asked about it
+        if where:
+            kept.selectExpr("1").schema  # noqa: B018 - Spark Connect checks a plan only when asked
     except (AnalysisException, ParseException) as error:
         raise InputError(
             f"--where is not a valid condition: {headline(error)} Write Spark SQL, with odd names in "

@@ -16,7 +16,7 @@ from elemspark.settings import Settings, flag
 
 _IDENTIFIER = re.compile(r"(?i:(.*[_ .])?id)|.*[a-z](Id|ID)")
 _UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
-_ELEMENT = re.compile(r"(.*)\[[\d*?]+\]", re.DOTALL)
+_ELEMENT = re.compile(r"(.*)\[\d+\]", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -182,6 +182,8 @@ def _natural_kind(field: pa.Field, width: int | None, asked: bool) -> str:
         _UNNAMED.fullmatch(field.name) or (types.is_integer(kind) and _IDENTIFIER.fullmatch(field.name))
     ):
         return "identifier"
+    if types.is_dictionary(field.type):  # as pandas marks a category, whatever its values are
+        return "categorical"
     if is_number(kind) or types.is_null(kind) or types.is_duration(kind):
         return "numeric"
     if types.is_temporal(kind):

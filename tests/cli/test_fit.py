@@ -18,7 +18,7 @@ def test_elementary_runs_on_the_direct_reader_and_duckdb_reads_the_lake(spark, c
     path = public(f"{name}/data.parquet")
     assert "direct reader" in cli("fit", path, "--out", tmp_path, "--method", "elementary").out
     counts = {
-        table: duckdb.sql(f"SELECT count(*) FROM read_parquet('{tmp_path}/{table}/**/*')").fetchone()[0]
+        table: duckdb.sql(f"SELECT count(*) FROM read_parquet('{tmp_path}/{table}/**/*')").fetchall()[0][0]
         for table in TABLES
     }
     [(n_edges, lam)] = duckdb.sql(f"SELECT n_edges, lam FROM '{tmp_path}/runs/*.parquet'").fetchall()

@@ -95,3 +95,11 @@ def test_a_diff_is_published_beside_the_current_fit(save, fit, cli, tmp_path):
         [0.4, 0], abs=0.05
     )
     assert elemspark.load(tmp_path / "lake").run["run_id"] == current.run["run_id"]
+
+
+def test_one_settings_file_serves_both_commands(save, fit, tmp_path):
+    table, config = planted()[0], tmp_path / "run.toml"
+    config.write_text('input = "elsewhere"\nwhere = "x0 > -1"\nexclude = ["x7"]\nfdr = 0.01\nwindow = 7\n')
+    save(table, 1, "--config", config)
+    expected = elemspark.fit(table.to_pandas().query("x0 > -1"), exclude="x7", fdr=0.01)
+    assert_same_network(fit("--config", config, "--as-of", "2026-03-02"), expected)

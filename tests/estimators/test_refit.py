@@ -206,3 +206,8 @@ def test_limits_are_refused_with_a_remedy():
         elemspark.fit({"zip": (many % 9000).astype(str), "x": many % 7}, memory=1e-4)
     with pytest.raises(elemspark.InputError, match="too wide"):
         elemspark.fit(np.ones((2, 5000)), memory=0.1)
+
+
+def test_a_pandas_category_of_numbers_is_categorical():
+    frame = planted(p=2)[0].to_pandas().round().astype({"x1": "category"})
+    assert elemspark.fit(frame).nodes.kind.tolist() == ["numeric", "categorical"]

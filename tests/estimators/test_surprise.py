@@ -73,3 +73,9 @@ def test_scores_use_the_fits_own_transform():
         scores(elemspark.fit(data, transform="rank"), data.head(50))[0] for data in (frame, skewed)
     )
     np.testing.assert_allclose(distorted, plain)
+
+
+def test_a_boolean_matches_however_it_is_spelt():
+    frame = planted(p=3)[0].to_pandas() > 0
+    network = elemspark.fit(frame)
+    np.testing.assert_allclose(scores(network, frame.astype(str))[0], scores(network, frame)[0])

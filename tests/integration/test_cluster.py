@@ -1,4 +1,5 @@
 import os
+import re
 import sqlite3
 import subprocess
 from contextlib import closing
@@ -149,5 +150,5 @@ def test_losing_a_worker_during_the_scan_changes_nothing(cluster, tmp_path):
         assert driver.wait(200) == 0, log.read_text()[-4000:]
     finally:
         kill_tree(driver)
-    assert "ExecutorLostFailure" in log.read_text()
+    assert re.search(r"Starting task \d+\.1 in stage 0\.0", log.read_text())  # the scan was retried
     assert_same_network(elemspark.load(tmp_path / "lake"), elemspark.fit(table))

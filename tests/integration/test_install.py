@@ -35,3 +35,9 @@ def test_an_installed_copy_runs_outside_the_checkout(tmp_path, source):
     run([tmp_path / "env/bin/elemspark", "fit", "t.parquet", "--out", "lake"], cwd=tmp_path)
     run([tmp_path / "env/bin/elemspark", "report", "lake", "--out", "page.html"], cwd=tmp_path)
     assert_same_network(elemspark.load(tmp_path / "lake"), elemspark.fit(table))
+
+
+def test_the_demo_finds_the_planted_edges():
+    printed = run(["make", "demo"], cwd=ROOT).stdout
+    planted_edges, found, false_edges = map(int, printed.split("false_edges\n")[-1].split()[:3])
+    assert found >= 0.95 * planted_edges and false_edges <= 0.1 * found

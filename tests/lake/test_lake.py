@@ -1,6 +1,7 @@
 import json
 import re
 import shutil
+import time
 from dataclasses import dataclass, field
 
 import duckdb
@@ -10,6 +11,7 @@ import pytest
 from pyarrow import fs
 
 import elemspark
+from elemspark.lake import store
 from elemspark.lake.files import ArrowFiles, locate
 from elemspark.lake.runs import Lake
 from tests.samples import ROOT, assert_same_network, planted
@@ -145,3 +147,20 @@ def test_a_newer_format_is_refused(cli, tmp_path, name, records):
         else ("fit", "--stats", folder, "--out", tmp_path / "out")
     )
     assert "format version 2" in cli(*command, expect=2).err
+
+
+def test_an_attempt_that_was_pruned_does_not_commit(cli, tmp_path):
+    first, network = publish(tmp_path, 1), elemspark.load(tmp_path)
+    with (
+        pytest.raises(elemspark.InputError, match="longer --grace"),
+        Lake(*locate(str(tmp_path))).attempt() as attempt,
+    ):
+        cli("prune", tmp_path, "--keep", 1, "--grace", 0)
+        attempt.commit(network.tables, dict(network.run))
+    assert [path.stem for path in (tmp_path / "runs").iterdir()] == [first]
+
+
+def test_a_live_attempt_keeps_writing(tmp_path, monkeypatch):
+    monkeypatch.setattr(store, "HEARTBEAT_SECONDS", 0.01)
+    with Lake(*locate(str(tmp_path))).attempt():
+        assert any(time.sleep(0.01) or list(tmp_path.glob("_staging/*/_alive")) for _ in range(3000))

@@ -1,0 +1,80 @@
+"""The tile solver on a planted grid, beside the bare BLAS time for its tiles; and on a long sparse table."""
+
+import argparse
+import math
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+import elemspark
+from benchmarks.measure import CACHE, PeakMemory, f1, header, pairs, row, timed
+from elemspark.estimators.planted import plant
+from elemspark.spark.session import start
+from elemspark.spark.simulate import simulate
+
+TILE = 4000
+
+
+def blas_seconds(n, p, most=60):
+    """Float32 products for the tiles of one triangle, on all cores. `most` are timed, and scaled up."""
+    blocks = np.random.default_rng(0).standard_normal((2, TILE, n), dtype=np.float32)
+    out, count = np.empty((TILE, TILE), np.float32), (p / TILE) * (p / TILE + 1) / 2
+    sample = min(most, math.ceil(count))
+    return (
+        timed(lambda: [np.matmul(blocks[0], blocks[1].T, out=out) for _ in range(sample)])[0] * count / sample
+    )
+
+
+def grid(spark, n, p):
+    folder = CACHE / f"grid-{n}x{p}"
+    if not (folder / "data/_SUCCESS").exists():
+        simulate(spark, plant("grid", "gaussian", p), n, 0, str(folder))
+    bare = blas_seconds(n, p)
+    with PeakMemory() as memory:
+        seconds, network = timed(lambda: elemspark.fit(folder / "data", solver="tiles"))
+    truth = set(pd.read_csv(folder / "truth.csv").itertuples(index=False, name=None))
+    row(
+        f"grid, {n:,} × {p:,}",
+        f"{seconds:.0f}",
+        f"{bare:.0f}",
+        f"{seconds / bare:.1f}",
+        f"{f1(pairs(network.edges), truth):.3f}",
+        memory,
+    )
+
+
+def baskets(n=1_000_000, p=20_000):
+    """Each row has 16 random items, and 4 more that are the planted partners of four of those."""
+    path, names = CACHE / "baskets.parquet", [f"item{at:05}" for at in range(p)]
+    if not path.exists():
+        items = np.random.default_rng(0).integers(0, p, (n, 16))
+        cells = np.unique(np.hstack([items, items[:, :4] ^ 1]) + p * np.arange(n)[:, None])
+        pq.write_table(
+            pa.table({"row": cells // p, "item": pa.array(names).take(cells % p), "n": np.ones(len(cells))}),
+            path,
+        )
+    with PeakMemory() as memory:
+        seconds, network = timed(lambda: elemspark.fit(path, long="row,item,n"))
+    score = f1(pairs(network.edges), set(zip(names[::2], names[1::2], strict=True)))
+    row(f"long, {n:,} × {p:,} ({network.run['solver']})", f"{seconds:.0f}", "", "", f"{score:.3f}", memory)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--variables", type=int, nargs="*", default=[100_000])
+    parser.add_argument("--rows", type=int, default=1000)
+    parser.add_argument("--long", action=argparse.BooleanOptionalAction, default=True)
+    arguments = parser.parse_args()
+    CACHE.mkdir(parents=True, exist_ok=True)
+    spark = start()
+    header("table", "fit s", "BLAS s", "ratio", "F1", "peak memory")
+    for p in arguments.variables:
+        grid(spark, arguments.rows, p)
+    if arguments.long:
+        baskets()
+
+
+if __name__ == "__main__":
+    main()

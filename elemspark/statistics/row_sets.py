@@ -1,0 +1,117 @@
+"""The indicators of a batch (its levels and its gaps), and the counts of their pairs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import blas
+
+from elemspark.arrays import Floats, Ints, Sparse, mirrored, spans, starts
+from elemspark.statistics.batch import Labels
+from elemspark.statistics.margins import EVERY_ROW, Indicator
+
+# Up to this many levels, a column's indicators are cheaper as dense BLAS input than as a sparse array.
+_DENSE_LEVELS = 32
+
+
+@dataclass(frozen=True)
+class RowSets:
+    """A batch's indicators: each is a column of codes and the code that it stands for."""
+
+    narrow: list[tuple[Ints, Ints]]
+    broad: list[tuple[Ints, int]]
+    narrow_keys: list[Indicator]
+    broad_keys: list[Indicator]
+
+    @classmethod
+    def of(cls, columns: dict[str, Labels]) -> RowSets:
+        sets = cls([], [], [], [])
+        for name, labels in columns.items():
+            levels = [*labels.levels, None] if labels.codes.max() == len(labels.levels) else [*labels.levels]
+            if len(levels) <= _DENSE_LEVELS:
+                sets.narrow.append((labels.codes, np.arange(len(levels), dtype=labels.codes.dtype)[:, None]))
+                sets.narrow_keys.extend((name, level) for level in levels)
+            else:
+                used = np.bincount(labels.codes, minlength=len(levels)) > 0
+                sets.broad.append(((np.cumsum(used) - 1)[labels.codes], int(used.sum())))
+                sets.broad_keys.extend((name, levels[at]) for at in np.flatnonzero(used))
+        return sets
+
+    @property
+    def keys(self) -> list[Indicator]:
+        return [EVERY_ROW, *self.narrow_keys, *self.broad_keys]
+
+    def working_bytes(self, n_numeric: int) -> int:
+        return len(self.keys) * (16 * n_numeric + 8 * len(self.narrow_keys))
+
+    def with_gaps(self, gaps: dict[str, Ints]) -> RowSets:
+        """Also the missing cells of numeric columns, given as codes of 0 and 1."""
+        one = np.ones((1, 1), np.int8)
+        return replace(
+            self,
+            narrow=self.narrow + [(codes, one) for codes in gaps.values()],
+            narrow_keys=self.narrow_keys + [(name, None) for name in gaps],
+        )
+
+    def fill_narrow(self, out: Floats, rows: slice) -> None:
+        """Write the narrow indicators as the rows of `out`."""
+        at = 0
+        for codes, wanted in self.narrow:
+            np.equal(codes[rows], wanted, out=out[at : at + len(wanted)], casting="unsafe")
+            at += len(wanted)
+
+    def restoring(self) -> Sparse:
+        """Writes EVERY_ROW and the narrow sets as sums of EVERY_ROW and those with a code above 0."""
+        entries, kept = [(1, 0, 0)], 1
+        for first, (_, wanted) in zip(
+            1 + starts(np.array([len(w) for _, w in self.narrow])), self.narrow, strict=False
+        ):
+            implied = int(wanted[0, 0] == 0)
+            entries += [(1, first, 0)] * implied
+            for at in range(implied, len(wanted)):
+                entries += [(1, first + at, kept)] + [(-1, first, kept)] * implied
+                kept += 1
+        values, rows, columns = np.array(entries).T
+        return sparse.csr_array((values, (rows, columns)))
+
+    def broad_matrix(self, rows: slice) -> Sparse:
+        """Broad indicators x rows."""
+        n, k = rows.stop - rows.start, len(self.broad)
+        first = np.cumsum([0] + [width for _, width in self.broad])
+        indices = np.array([codes[rows] for codes, _ in self.broad], dtype=np.int64).reshape(k, n).T
+        entries = (np.ones(n * k, np.float32), (indices + first[:-1]).ravel(), k * np.arange(n + 1))
+        return sparse.csc_array(entries, shape=(first[-1], n))
+
+
+def pair_counts(sets: RowSets, n_rows: int) -> Sparse:
+    """Rows in each pair of sets. A chunk's counts are below 2^24, so float32 BLAS gets them exactly."""
+    # A categorical column's first set is every row less its other sets, so BLAS is spared it.
+    fewer = replace(sets, narrow=[(codes, wanted[wanted[:, 0] > 0]) for codes, wanted in sets.narrow])
+    n_dense = 1 + sum(len(wanted) for _, wanted in fewer.narrow)
+    if len(sets.keys) == 1:
+        return sparse.csr_array(np.array([[n_rows]], dtype=np.int64))
+    dense = np.zeros((n_dense, n_dense), np.float32, order="F")
+    mixed = np.zeros((len(sets.broad_keys), n_dense), np.float32)
+    members = np.empty((n_dense, 0), np.float32)
+    for rows in spans(n_rows, chunk_rows(n_dense // 2)):
+        if members.shape[1] != rows.stop - rows.start:
+            members = np.ones((n_dense, rows.stop - rows.start), np.float32)
+        fewer.fill_narrow(members[1:], rows)
+        dense = blas.ssyrk(1.0, members.T, beta=1.0, c=dense, trans=1, overwrite_c=1)
+        if sets.broad:
+            mixed += sets.broad_matrix(rows) @ members.T
+    restore = sets.restoring()
+    counts = sparse.csr_array(restore @ (restore @ mirrored(dense).astype(np.int64)).T)
+    if sets.broad:
+        broad, across = (
+            sets.broad_matrix(slice(0, n_rows)),
+            sparse.csr_array(mixed.astype(np.int64) @ restore.T),
+        )
+        counts = sparse.bmat([[counts, across.T], [across, broad @ broad.T]], format="csr")
+    return sparse.csr_array(counts, dtype=np.int64)
+
+
+def chunk_rows(width: int) -> int:
+    return int(np.clip(2**20 // max(width, 1), 2048, 8192))
