@@ -23,10 +23,12 @@ _REMEDIES = {
     r"ClassNotFoundException|DATA_SOURCE_NOT_FOUND|No FileSystem for scheme": (
         "Check the name, or add the connector with --conf spark.jars.packages=GROUP:ARTIFACT:VERSION."
     ),
-    r"PARQUET_TYPE_|Illegal Parquet type|PARQUET_COLUMN_DATA|Parquet column cannot be converted": "Use --reader direct, or cast the column.",
+    r"PARQUET_TYPE_|Illegal Parquet type|PARQUET_COLUMN_DATA|Parquet column cannot be converted": (
+        "Use --reader direct, or cast the column."
+    ),
     r"TABLE_OR_VIEW_NOT_FOUND": "Check the table's name, and that the session has its catalog.",
     r"PATH_NOT_FOUND|UNABLE_TO_INFER_SCHEMA": "Check the path and --input-format.",
-    r"FAILED_READ_FILE|READ_FILE_FOOTER|while reading file|MALFORMED_RECORD|Malformed ORC|not a Parquet file": (
+    r"FAILED_READ_FILE|READ_FILE_FOOTER|while reading file|MALFORMED_RECORD|Malformed ORC|not a Parquet": (
         "Repair or remove that file, or check --input-format; sound Parquet may need --reader direct."
     ),
     r"COLUMN_ALREADY_EXISTS": "Rename one, or add --conf spark.sql.caseSensitive=true.",
