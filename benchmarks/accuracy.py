@@ -44,7 +44,9 @@ def numeric():
             if table.num_columns <= CV_COLUMNS
             else "not run"
         )
-        huge = peers.named(peers.in_r("huge", frame.to_numpy()), frame.columns)
+        huge = peers.named(
+            peers.in_r("huge", ((frame - frame.mean()) / frame.std()).to_numpy()), frame.columns
+        )
         row(name, *ours(table, truth), lasso, f"{f1(huge, truth):.2f}")
 
 

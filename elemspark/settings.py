@@ -151,6 +151,11 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
+def is_submitted() -> bool:
+    """Whether spark-submit started this process."""
+    return "PYSPARK_GATEWAY_PORT" in os.environ
+
+
 def field_name(key: str) -> str:
     return {"lambda": "lam", "option": "options"}.get(key, key.replace("-", "_"))
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from argparse import Namespace
 from typing import TYPE_CHECKING
 
@@ -14,7 +13,7 @@ from elemspark.lake.slices import Slices
 from elemspark.network import Network, read_network
 from elemspark.pipeline import saved
 from elemspark.pipeline.fit import fit_on_spark
-from elemspark.settings import Settings
+from elemspark.settings import Settings, is_submitted
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -122,11 +121,7 @@ def _locate(
     path: str, arguments: Namespace, settings: Settings, spark: SparkSession | None = None
 ) -> tuple[files.Files, str]:
     """A command that reads no rows starts Spark only where Hadoop's settings say how to reach the path."""
-    if (
-        spark is None
-        and "PYSPARK_GATEWAY_PORT" not in os.environ
-        and (files.is_local(path) or not settings.conf)
-    ):
+    if spark is None and not is_submitted() and (files.is_local(path) or not settings.conf):
         return files.locate(path)
     from elemspark.spark import hadoop
     from elemspark.spark.task import plain_errors

@@ -78,7 +78,7 @@ class _Regression:
         self.matrix, overlap = problem.local.matrix, problem.local.overlap
         edges = starts(shapes.widths[self.members])
         self.spans = [slice(int(edges[at]), int(edges[at + 1])) for at in range(len(self.members))]
-        self.excess = None if overlap is None else self.matrix * (overlap - 1)
+        self.excess = problem.excess(shapes)
         self.n_rows = shapes.n_rows * (
             np.ones(len(self.members)) if overlap is None else overlap[0, edges[:-1]]
         )

@@ -87,7 +87,7 @@ def _stacked(problems: Sequence[Problem], shapes: Shapes) -> _Stack:
             shapes.skewness[problem.members] * shapes.skewness[problem.members[0]]
         )
         if stack.excess is not None and local.overlap is not None:
-            stack.excess[row, :size, :size] = local.matrix * (local.overlap - 1)
+            stack.excess[row, :size, :size] = problem.excess(shapes)
             stack.n_rows[row, :size] *= local.overlap[0]
     return stack
 

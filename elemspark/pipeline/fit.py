@@ -15,7 +15,7 @@ from elemspark.lake.store import Attempt
 from elemspark.network import Network
 from elemspark.pipeline.record import Provenance
 from elemspark.pipeline.rows import scanned, summarized_here
-from elemspark.settings import Settings, cores
+from elemspark.settings import Settings, cores, is_submitted
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -40,7 +40,8 @@ def fit_here(data: Any, settings: Settings) -> Network:
 
 def estimated(evidence: Evidence, settings: Settings, about: Provenance, stage: Stage = run_here) -> Network:
     # spark-submit limits the driver's BLAS to spark.driver.cores; the inverse should have them all.
-    with about.stage("estimate"), threadpool_limits(cores(), "blas"):
+    threads = threadpool_limits(cores(), "blas") if is_submitted() else nullcontext()
+    with about.stage("estimate"), threads:
         found = estimate(evidence, settings, about.asked, about.unread, stage)
     return about.network(found, evidence.margins.n_rows, settings)
 

@@ -22,7 +22,7 @@ from elemspark.table.columns import Layout, matches
 from elemspark.table.decode import batch_rows, decode, regrouped
 from elemspark.table.delimited import HEAD_BYTES, Dialect, sniff
 
-# Files up to this size are not split between tasks anyway, so quoted line breaks cost nothing to allow.
+# Files up to this size are not split between tasks anyway, so quoted line breaks past the head cost nothing.
 _SMALL_FILE = 2**25
 _OURS = ("header", "decimal", "skiprows", "nullvalue", "sep", "delimiter", "inferschema", "mode")
 _SAMPLE_ROWS = 5000
@@ -86,7 +86,7 @@ def open_csv(
     """Where a fitted `model` gives the kinds of its columns, every other column stays as it was written."""
     options = {key.lower(): value for key, value in settings.options.items()}
     paths, samples = defaultdict(list), defaultdict[str, list[str]](list)
-    whole_lines = all(entry.size <= _SMALL_FILE for entry in found.entries or [])
+    whole_lines = HEAD_BYTES < max(entry.size for entry in found.entries or []) <= _SMALL_FILE
     for entry in found.entries or []:
         try:
             dialect, rows = sniff(found.files.read(entry.path, HEAD_BYTES).to_pybytes(), entry.path, options)

@@ -17,7 +17,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from elemspark.errors import InputError
-from elemspark.settings import cores
+from elemspark.settings import cores, is_submitted
 from elemspark.spark.task import Batches, guarded
 
 _LOCAL = {
@@ -42,7 +42,7 @@ def start(
     builder, defaults = SparkSession.builder, {}
     if (master or os.environ.get("SPARK_REMOTE", "")).startswith("sc://"):
         builder = builder.remote(master or os.environ["SPARK_REMOTE"])
-    elif "PYSPARK_GATEWAY_PORT" not in os.environ:
+    elif not is_submitted():
         require_java()
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
         master = master or f"local[{cores()}]"

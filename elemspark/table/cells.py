@@ -16,8 +16,10 @@ from elemspark.table.delimited import NUMBER_LIKE, Dialect, row_key
 from elemspark.table.text import not_a_number, number_pattern, parse_numbers, without_missing
 
 _FEW_VALUES = 12
+_TOTAL = r"(?i)^(grand |sub-?)?totals?:?$|^sum:?$"
 _DATE = re.compile(
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d){1,2})([T ]\d\d?:\d\d.*)?|\d\d?:\d\d:\d\d"
+    r"|\d\d?[- ][A-Z][a-z]{2,8}[- ](\d\d){1,2}|[A-Z][a-z]{2,8}\.? \d\d?, \d{4}"
 )
 
 
@@ -30,6 +32,7 @@ class Typing:
     dates: frozenset[str]
     decimal: str
     grouped: bool
+    total_is_a_level: bool
     notices: tuple[str, ...]
 
     def schema(self, names: Sequence[str]) -> pa.Schema:
@@ -66,7 +69,13 @@ def infer_types(
         if stray := [value for value in seen if not re.match(number_pattern(decimal), value)]:
             raise not_a_number(name, min(stray))
     whole = frozenset(name for name, seen in numeric.items() if all(value.isdigit() for value in seen))
-    return Typing(frozenset(numeric), whole, frozenset(dates), decimal, grouped, tuple(notices))
+    leading = dialect.names[0]
+    total = (
+        not numeric
+        or leading in as_text
+        or sum(bool(re.match(_TOTAL, cell)) for cell in samples[leading]) > 1
+    )
+    return Typing(frozenset(numeric), whole, frozenset(dates), decimal, grouped, total, tuple(notices))
 
 
 def typed(
@@ -90,6 +99,12 @@ def typed(
         raise InputError(
             f"A row of {path} does not have the header's {width} cells: {line[:80]!r}. Correct it; or, if "
             "quoted cells hold line breaks, add --option multiLine=true."
+        )
+    totals = filled & np.asarray(pc.match_substring_regex(leading, _TOTAL))
+    if totals.any() and not typing.total_is_a_level:
+        raise InputError(
+            f"The row that starts with {leading[totals.argmax()].as_py()!r} looks like a sum of the others. "
+            f"Remove it; or, if it is data, name {dialect.names[0]!r} in --categorical or --exclude."
         )
     first = np.flatnonzero(filled) * width
     flat, position = (

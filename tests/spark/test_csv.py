@@ -16,6 +16,7 @@ FORMS = {
     "quoted decimal commas": FRAME.to_csv(index=False, decimal=","),
     "byte-order mark, quotes and CRLF": "\ufeff"
     + FRAME.to_csv(index=False, lineterminator="\r\n", quoting=csv.QUOTE_ALL),
+    "mixed line ends": CLEAN.replace("\n", "\r\n", 50),
     "spaces": CLEAN.replace(",", ", "),
     "empty rows": "\n".join(["", HEADER, "", *LINES[:9], ",,,,", "  ", *LINES[9:], "", ""]),
     "title": "Survey, second wave\n\n" + CLEAN,
@@ -50,10 +51,11 @@ def test_a_saved_form_gives_the_clean_network(spark, tmp_path, form):
         (CLEAN + "inf,v1,1,v1,1\n", "'x0' holds infinite values"),
         ("a;b\n1,234;5\n987;6\n", "--option decimal"),
         (CLEAN.replace("v1", "é").encode("latin-1"), "--option encoding"),
+        (FRAME.iloc[:, 1:3].to_csv(index=False) + "Total,99\n", "looks like a sum"),
         (HEADER + "\n", "no rows"),
         ("", "no rows"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_a_bad_or_ambiguous_file_gets_its_cause(spark, tmp_path, text, message):
     with pytest.raises(InputError, match=message):
