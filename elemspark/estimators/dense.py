@@ -11,7 +11,7 @@ from elemspark.arrays import Floats, Ints, Sparse, spans
 from elemspark.estimators.correlation import Correlation
 from elemspark.estimators.features import Shapes
 from elemspark.estimators.gaussian import BackwardMap, Wanted, backward_map
-from elemspark.estimators.inverse import chosen_inverse, default_nu
+from elemspark.estimators.inverse import SMALL, chosen_inverse, default_nu
 from elemspark.estimators.neighbourhood import Neighbourhood, Problem, as_matrix, coefficients, regression
 from elemspark.estimators.search import SCREENED, Lists, select_all, strongest
 from elemspark.estimators.significance import EXACT, Entry
@@ -33,13 +33,12 @@ class DenseCovariances:
         return backward_map(covariance, nu, ridge, usual_nu, wanted)
 
     def screen(self) -> Sparse:
-        """The strongest partial correlations of the elementary estimate. Float32 is enough to rank them."""
+        """The strongest partial correlations of the elementary estimate. Float32 can rank many."""
         shapes, p = self.shapes, len(self.shapes.widths)
         nu = default_nu(shapes.n_rows, p)
+        dtype = np.float64 if shapes.starts[-1] <= SMALL else np.float32
         # Thresholding single entries of a block would depend on how its levels were coded.
-        inverse = chosen_inverse(
-            self.correlation.matrix, 0 if shapes.levels else nu, np.float32, floor=2 * nu
-        )
+        inverse = chosen_inverse(self.correlation.matrix, 0 if shapes.levels else nu, dtype, floor=2 * nu)
         self.nu, self.ridge = inverse.nu, inverse.ridge
         scale = np.diagonal(inverse.matrix) ** -0.5
         entries = []

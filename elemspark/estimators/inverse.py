@@ -16,6 +16,7 @@ from elemspark.estimators.thresholds import soft_threshold
 
 # A ridge this far above 2ν, in units of the variance, is the mark of a strong common factor.
 _LARGE_RIDGE = 0.3
+SMALL = 1000  # up to this size, exact float64 work costs little
 
 
 @dataclass(frozen=True)
@@ -38,10 +39,10 @@ def thresholded(covariance: Floats, nu: float, dtype: Any = np.float64) -> Float
     return out
 
 
-def least_eigenvalue(matrix: Any, tolerance: float = 1e-5) -> float:
+def least_eigenvalue(matrix: Any) -> float:
     """Of a symmetric dense or sparse matrix. Lanczos starts from a fixed vector, so runs repeat."""
     size = matrix.shape[0]
-    if size <= 300:
+    if size <= SMALL:
         return float(linalg.eigvalsh(matrix if isinstance(matrix, np.ndarray) else matrix.toarray())[0])
     # Shifted away from zero, where a relative tolerance could never be met.
     shift = 2 * float(matrix.diagonal().mean())
@@ -49,7 +50,22 @@ def least_eigenvalue(matrix: Any, tolerance: float = 1e-5) -> float:
     shifted = LinearOperator(
         matrix.shape, lambda vector: matrix @ vector - shift * vector, dtype=matrix.dtype
     )
-    return float(eigsh(shifted, 1, which="SA", v0=start, tol=tolerance, return_eigenvectors=False)[0] + shift)
+    return float(eigsh(shifted, 1, which="SA", v0=start, tol=1e-5, return_eigenvectors=False)[0] + shift)
+
+
+def rough_least_eigenvalue(matrix: Floats, steps: int = 40) -> float:
+    """An upper bound from a fixed number of Lanczos steps.
+
+    A solver that restarts and stops early magnifies rounding, so the ridge would follow the rows' order.
+    """
+    basis, images = np.zeros((2, steps, len(matrix)))
+    vector = np.random.default_rng(0).standard_normal(len(matrix))
+    for step in range(steps):
+        for _ in range(2):
+            vector = vector - (basis @ vector) @ basis
+        basis[step] = vector / np.linalg.norm(vector)
+        images[step] = vector = matrix @ basis[step].astype(matrix.dtype)
+    return float(np.linalg.eigvalsh(basis @ images.T)[0])
 
 
 def ridge_for(least: float, floor: float) -> float:
@@ -84,11 +100,11 @@ def chosen_inverse(covariance: Floats, nu: float, dtype: Any = np.float64, floor
     """
     unit = float(np.diagonal(covariance).mean())
     floor = max(2 * nu, floor, 1e-3 * unit)
-    tolerance = 1e-5 if dtype == np.float64 else 1e-2
+    least = least_eigenvalue if dtype == np.float64 else rough_least_eigenvalue
 
     def prepared(threshold: float) -> tuple[Floats, float]:
         matrix = thresholded(covariance, threshold, dtype)
-        return matrix, ridge_for(least_eigenvalue(matrix, tolerance), floor)
+        return matrix, ridge_for(least(matrix), floor)
 
     matrix, ridge = prepared(nu)
     if nu and ridge > floor + _LARGE_RIDGE * unit:

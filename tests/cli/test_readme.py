@@ -17,5 +17,5 @@ def test_every_example_runs_and_the_result_shown_is_real(spark, cli, tmp_path, m
     assert printed[1].startswith(shown[0].split(" (")[0]) and set(shown[2:6]) <= set(printed[1].splitlines())
     names = {"spark": spark}
     for block in blocks("python"):
-        exec(block, names)
+        exec(block.replace('"demo/', f'"{tmp_path}/demo/'), names)  # the JVM keeps its own working folder
     assert len(names["network"].edges) and names["scored"].count() == 10_000

@@ -211,3 +211,12 @@ def test_limits_are_refused_with_a_remedy():
 def test_a_pandas_category_of_numbers_is_categorical():
     frame = planted(p=2)[0].to_pandas().round().astype({"x1": "category"})
     assert elemspark.fit(frame).nodes.kind.tolist() == ["numeric", "categorical"]
+
+
+@pytest.mark.parametrize("p", [400, 1100])
+def test_a_common_factor_does_not_make_the_order_matter(p):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(1500, p)) + rng.normal(size=(1500, 1)) * rng.uniform(0.2, 1, p)
+    first, second = elemspark.fit(x), elemspark.fit(rng.permutation(x))
+    assert first.run["ridge"] == second.run["ridge"]
+    assert_same_network(second, first)
