@@ -19,6 +19,7 @@ from typing import Any, ClassVar
 
 import pyarrow as pa
 
+from elemspark.background import alongside
 from elemspark.errors import InputError, listing
 from elemspark.lake.files import Files, parquet_files, read_table, walk, write_table
 from elemspark.schemas import FORMAT_VERSION
@@ -88,7 +89,7 @@ class Store:
                 f"Cannot write to {self.root}: {error}. Choose a folder that you may write."
             ) from error
         try:
-            with attempt.heartbeat():
+            with alongside(attempt.heartbeat):
                 yield attempt
         finally:
             with suppress(OSError):  # what cannot be removed now is left for `prune`
@@ -155,23 +156,11 @@ class Attempt:
     def staging(self) -> str:
         return f"{self.store.root}/_staging/{self.id}"
 
-    @contextmanager
-    def heartbeat(self) -> Iterator[None]:
+    def heartbeat(self, done: threading.Event) -> None:
         """Keep writing, so that `prune` can tell a long scan from a dead one."""
-        done = threading.Event()
-
-        def beat() -> None:
-            while not done.wait(HEARTBEAT_SECONDS):
-                with suppress(OSError):
-                    self.store.files.write(f"{self.staging}/_alive", b"")
-
-        thread = threading.Thread(target=beat, daemon=True)
-        thread.start()
-        try:
-            yield
-        finally:
-            done.set()
-            thread.join()
+        while not done.wait(HEARTBEAT_SECONDS):
+            with suppress(OSError):
+                self.store.files.write(f"{self.staging}/_alive", b"")
 
     def commit(self, tables: Mapping[str, pa.Table], record: Record) -> Record:
         """Publish the tables and then the record. A table that a Spark stage has staged is not written

@@ -4,23 +4,22 @@ from __future__ import annotations
 
 import sys
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 
 from pyspark.sql import SparkSession
 from tqdm import tqdm
 
+from elemspark.background import alongside
 from elemspark.spark.session import context
 
 
-@contextmanager
-def progress(spark: SparkSession, label: str) -> Iterator[None]:
+def progress(spark: SparkSession, label: str) -> AbstractContextManager[None]:
     """Show finished tasks on standard error: live on a terminal, and now and then in a log."""
-    own, done = context(spark), threading.Event()
+    own = context(spark)
     live = sys.stderr.isatty()
     interval = 0.5 if live else 10
 
-    def follow() -> None:
+    def follow(done: threading.Event) -> None:
         if done.wait(interval / 2):
             return
         shape = "{desc}: {n} of {total_fmt} tasks |{bar:20}| {elapsed}" + "\n" * (not live)
@@ -36,10 +35,4 @@ def progress(spark: SparkSession, label: str) -> Iterator[None]:
                 bar.refresh()
                 done.wait(interval)
 
-    thread = threading.Thread(target=follow, daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        done.set()
-        thread.join()
+    return alongside(follow)
