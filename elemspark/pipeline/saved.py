@@ -77,7 +77,7 @@ def _merged(folders: Sequence[Slices], settings: Settings, about: Provenance) ->
     """The statistics, and the settings with those that shaped their scans filled in."""
     with about.stage("merge"):
         merged = merge_slices(folders, settings)
-    # One settings file may serve both commands, so what the latest scan already did is not asked again.
+    # One settings file may serve both commands, so what the latest scan already did is no mistake here.
     mine, scanned_with = json.loads(settings.recorded()), json.loads(merged.sources[-1][1]["settings"])
     new = {name for name, value in mine.items() if value and value != scanned_with.get(name)}
     if given := [flag(name) for name in _SCAN_ONLY if name in new] + ["--solver tiles"] * (
@@ -95,8 +95,8 @@ def _merged(folders: Sequence[Slices], settings: Settings, about: Provenance) ->
         about.notices += record["notices"]
         if merged.shaped_by["transform"] == "rank":
             about.quantiles = folder.read("quantiles", record["slice_id"])
-    kept = matches(settings.columns, names, "--columns") if "columns" in new else set(names)
-    kept -= matches(settings.exclude if "exclude" in new else (), [*names, *left_out], "--exclude")
+    kept = matches(settings.columns, names, "--columns", "columns" in new) if settings.columns else set(names)
+    kept -= matches(settings.exclude, [*names, *left_out], "--exclude", "exclude" in new)
     left_out |= dict.fromkeys(names, "excluded")
     about.left_out = {name: status for name, status in left_out.items() if name not in kept}
     about.inputs += [folder.root for folder in folders]

@@ -77,7 +77,7 @@ def is_text(kind: pa.DataType) -> bool:
     return str(kind) in ("string", "large_string", "string_view", "binary", "large_binary", "binary_view")
 
 
-def matches(patterns: Sequence[str], names: Sequence[str], option: str) -> set[str]:
+def matches(patterns: Sequence[str], names: Sequence[str], option: str, required: bool = True) -> set[str]:
     """The names that the patterns pick. Only * and ? are wildcards, and an exact name wins over them."""
     known, picked = set(names), set()
     for pattern in patterns:
@@ -86,7 +86,7 @@ def matches(patterns: Sequence[str], names: Sequence[str], option: str) -> set[s
             continue
         wild = re.escape(pattern).replace(r"\*", ".*").replace(r"\?", ".")
         found = set(filter(re.compile(rf"{wild}(\[\d+\])?", re.DOTALL).fullmatch, names))
-        if not found:
+        if required and not found:
             hint = nearest(pattern, names[:5000]) or f" The columns are {listing(names)}."
             raise InputError(f"{option} names {pattern!r}, but no column matches it.{hint}")
         picked |= found

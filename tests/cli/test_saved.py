@@ -100,6 +100,7 @@ def test_a_diff_is_published_beside_the_current_fit(save, fit, cli, tmp_path):
 def test_one_settings_file_serves_both_commands(save, fit, tmp_path):
     table, config = planted()[0], tmp_path / "run.toml"
     config.write_text('input = "elsewhere"\nwhere = "x0 > -1"\nexclude = ["x7"]\nfdr = 0.01\nwindow = 7\n')
-    save(table, 1, "--config", config)
+    save(table.slice(0, 300), 1, "--where", "x0 > -1")  # from before x7 was excluded
+    save(table.slice(300), 2, "--config", config)
     expected = elemspark.fit(table.to_pandas().query("x0 > -1"), exclude="x7", fdr=0.01)
     assert_same_network(fit("--config", config, "--as-of", "2026-03-02"), expected)
