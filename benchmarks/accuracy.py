@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import elemspark
 from benchmarks import peers
 from benchmarks.measure import f1, header, pairs, row
-from tests.estimators.test_surprise import scores
+from tests.analysis.test_scores import scores
 from tests.samples import PUBLIC, planted, public_table, public_truth, with_gaps
 
 # Cross-validating a graphical lasso on more columns than this takes hours.

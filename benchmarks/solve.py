@@ -9,12 +9,12 @@ from scipy import sparse
 import elemspark
 from benchmarks import peers
 from benchmarks.measure import PeakMemory, f1, header, median_seconds, pairs, row, timed
-from elemspark.estimators.estimate import Whole
-from elemspark.estimators.planted import plant
+from elemspark.covariance.evidence import Whole
 from elemspark.pipeline.fit import estimated
 from elemspark.pipeline.record import Provenance
 from elemspark.pipeline.rows import summarized_here
 from elemspark.settings import Settings
+from elemspark.simulation.planted import plant
 
 # Rows, variables, whether glassoFast starts warm, and its penalties in units of sqrt(log p / n).
 SIZES = [(800, 1600, 1, np.geomspace(8, 0.7, 10)), (5000, 10_000, 0, np.array([3.0, 2.2, 1.6]))]

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 import elemspark
 from benchmarks.measure import CACHE, PeakMemory, f1, header, pairs, row, timed
-from elemspark.estimators.planted import plant
+from elemspark.simulation.planted import plant
 from elemspark.spark.session import start
 from elemspark.spark.simulate import simulate
 

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from elemspark.estimators.planted import plant
 from elemspark.settings import Settings
+from elemspark.simulation.planted import plant
 from elemspark.statistics.kernel import summarize
 from elemspark.table.columns import plan
 from elemspark.table.memory import batches_of, width_in

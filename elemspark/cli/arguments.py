@@ -8,8 +8,8 @@ from typing import Any, Literal, get_args, get_origin
 
 from elemspark import __version__
 from elemspark.errors import InputError, nearest
-from elemspark.estimators.planted import GRAPHS, KINDS
 from elemspark.settings import Settings, flag, parse_time, read_config, split_names
+from elemspark.simulation.planted import GRAPHS, KINDS
 
 _SPARK = ("master", "conf")
 _READ = ("where", "input_format", "options", "long")

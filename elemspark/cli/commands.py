@@ -89,7 +89,7 @@ def score(arguments: Namespace, settings: Settings) -> None:
 
 
 def simulate(arguments: Namespace, settings: Settings) -> None:
-    from elemspark.estimators.planted import plant
+    from elemspark.simulation.planted import plant
     from elemspark.spark.simulate import simulate as sample
 
     model = plant(arguments.graph, arguments.kind, arguments.variables, arguments.seed, arguments.levels)

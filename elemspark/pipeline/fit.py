@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from threadpoolctl import threadpool_limits
 
-from elemspark.estimators.estimate import Evidence, estimate
-from elemspark.estimators.shrinkage import Stage, run_here
+from elemspark.covariance.evidence import Evidence
+from elemspark.elementary.shrinkage import Stage, run_here
 from elemspark.lake.runs import Lake
 from elemspark.lake.store import Attempt
 from elemspark.network import Network
+from elemspark.pipeline.estimate import estimate
 from elemspark.pipeline.record import Provenance
 from elemspark.pipeline.rows import scanned, summarized_here
 from elemspark.settings import Settings, cores, is_submitted

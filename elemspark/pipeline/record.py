@@ -13,8 +13,8 @@ import numpy as np
 import pyarrow as pa
 
 from elemspark import schemas
-from elemspark.estimators.estimate import Estimate
-from elemspark.estimators.variables import Variable
+from elemspark.model.tables import Estimate
+from elemspark.model.variables import Variable
 from elemspark.network import MODELLED, Network
 from elemspark.settings import Settings, redact
 from elemspark.statistics.quantiles import Knots

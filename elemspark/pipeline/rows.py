@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from elemspark.covariance.evidence import Evidence, Whole
 from elemspark.errors import InputError
-from elemspark.estimators.estimate import Evidence, Whole
 from elemspark.lake.store import Attempt
 from elemspark.pipeline.record import Provenance
 from elemspark.pipeline.sizing import choose_solver, dense_obstacle, level_budget

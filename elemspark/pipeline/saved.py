@@ -6,12 +6,13 @@ import json
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from elemspark.analysis.difference import difference
+from elemspark.covariance.evidence import Whole
 from elemspark.errors import InputError
-from elemspark.estimators.difference import difference
-from elemspark.estimators.estimate import Whole
 from elemspark.lake.runs import Lake
 from elemspark.lake.slices import Slices, day_of, merge_slices
 from elemspark.lake.store import Record
+from elemspark.model.variables import describe
 from elemspark.network import Network
 from elemspark.pipeline.fit import estimated, published
 from elemspark.pipeline.record import Provenance
@@ -66,7 +67,10 @@ def diff_saved(before: Slices, after: Slices, settings: Settings, lake: Lake) ->
             first = first.with_zero_columns(second.margins.numeric)
             second = second.with_zero_columns(first.margins.numeric)
         with about.stage("estimate"):
-            found = difference(first, second, shaped, about.asked, about.unread)
+            variables = describe(first.margins.merge(second.margins), shaped.max_levels, set(about.asked))
+            found = difference(
+                first, second, variables + about.unread, shaped.fdr, shaped.min_weight, shaped.memory_bytes
+            )
         n_rows = first.margins.n_rows + second.margins.n_rows
         return published(
             about.network(found, n_rows, shaped.model_copy(update={"as_of": settings.as_of}), "diff"), attempt

@@ -6,8 +6,8 @@ import json
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from elemspark.analysis.scores import Scorer
 from elemspark.errors import InputError
-from elemspark.estimators.surprise import Scorer
 from elemspark.lake.files import is_local
 from elemspark.lake.store import new_id
 from elemspark.network import Network

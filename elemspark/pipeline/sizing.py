@@ -1,7 +1,7 @@
 """Work out from a table's width, before the scan, which solver can take it."""
 
+from elemspark.covariance.evidence import DENSE_COPIES
 from elemspark.errors import InputError, listing
-from elemspark.estimators.estimate import DENSE_COPIES
 from elemspark.settings import Settings
 from elemspark.table.columns import Layout
 

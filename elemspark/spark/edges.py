@@ -10,11 +10,11 @@ import pyarrow as pa
 from pyspark.sql import SparkSession
 
 from elemspark import schemas
-from elemspark.estimators.shrinkage import Shrinkage, run_here
-from elemspark.estimators.tables import Tables
+from elemspark.elementary.shrinkage import Shrinkage, run_here
 from elemspark.lake.files import is_local as is_local_path
 from elemspark.lake.files import parquet_files, read_table
 from elemspark.lake.store import Attempt
+from elemspark.model.tables import Tables
 from elemspark.spark.session import collect, is_local, map_pieces
 
 

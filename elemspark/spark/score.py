@@ -10,8 +10,8 @@ from pyspark.sql import DataFrame
 from pyspark.sql import types as t
 from pyspark.sql.pandas.types import from_arrow_schema
 
+from elemspark.analysis.scores import SCORES, Scorer
 from elemspark.errors import InputError, listing
-from elemspark.estimators.surprise import SCORES, Scorer
 from elemspark.spark.long import LongSource, long_batches
 from elemspark.spark.source import FrameSource, Reader, Source
 from elemspark.spark.task import Batches, guarded

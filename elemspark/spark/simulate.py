@@ -12,8 +12,8 @@ from pyspark.sql import SparkSession
 
 from elemspark.arrays import spans
 from elemspark.errors import InputError
-from elemspark.estimators.planted import Planted
 from elemspark.lake.files import is_local
+from elemspark.simulation.planted import Planted
 from elemspark.spark import hadoop
 from elemspark.spark.session import map_pieces
 

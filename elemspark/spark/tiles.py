@@ -11,9 +11,8 @@ from functools import partial
 import pyarrow as pa
 from pyspark.sql import SparkSession
 
+from elemspark.covariance.evidence import Spilled
 from elemspark.errors import InputError
-from elemspark.estimators.shards import Shard, spill
-from elemspark.estimators.tiled import Spilled
 from elemspark.lake.files import ArrowFiles
 from elemspark.lake.store import Attempt, new_id
 from elemspark.spark import hadoop
@@ -22,6 +21,7 @@ from elemspark.spark.session import collect, is_local, map_batches, run_pieces, 
 from elemspark.spark.source import Source
 from elemspark.spark.task import Batches
 from elemspark.statistics.batch import Batch
+from elemspark.statistics.shards import Shard, spill
 from elemspark.table.columns import Layout
 
 _REPORTS = pa.schema({"report": pa.binary()})

@@ -7,7 +7,7 @@ from pyspark.ml.feature import VectorAssembler
 
 import elemspark
 from elemspark.ml import NetworkEstimator
-from tests.estimators.test_surprise import scores
+from tests.analysis.test_scores import scores
 from tests.samples import planted, with_gaps
 
 

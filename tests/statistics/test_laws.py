@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from scipy import sparse, stats
 
 from elemspark import InputError
-from elemspark.estimators.correlation import correlation
-from elemspark.estimators.features import Features
-from elemspark.estimators.variables import describe
+from elemspark.covariance.correlation import correlation
+from elemspark.model.features import Features
+from elemspark.model.variables import describe
 from elemspark.statistics import stored
 from elemspark.statistics.pairs import Statistics, merge_all
 from elemspark.statistics.quantiles import Histogram

@@ -1,0 +1,1 @@
+"""What is asked of networks once they are fitted: differences and scores."""

@@ -1,0 +1,1 @@
+"""Correlations from statistics, whole or in tiles; their thresholds and inverses."""

@@ -1,0 +1,92 @@
+"""The correlation matrix of the features, from the statistics."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from elemspark.arrays import Floats, Ints, stripes
+from elemspark.model.features import Features
+from elemspark.statistics.pairs import Statistics
+
+
+@dataclass(frozen=True)
+class Correlation:
+    """Correlations of features, each pair over the rows where both are observed.
+
+    `overlap[i, j]` is the share of rows that have both features over the product of their own shares.
+    It is None where no cell is missing; otherwise `matrix` need not be positive semidefinite.
+    """
+
+    matrix: Floats
+    overlap: Floats | None = None
+
+    def among(self, features: Ints) -> Correlation:
+        grid = features[:, None] * len(self.matrix) + features
+        return Correlation(self.matrix.take(grid), None if self.overlap is None else self.overlap.take(grid))
+
+
+def correlation(statistics: Statistics, features: Features) -> Correlation:
+    margins, k = statistics.margins, features.n_numeric
+    names = [variable.name for variable in features.variables]
+    where = {name: at for at, name in enumerate(margins.numeric)}
+    numeric = np.array([where[name] for name in names[:k]], dtype=np.int64)
+    scale = 1 / features.std[:, None]
+    # Categorical features x indicators: a feature is a weighted sum of indicators.
+    coded = sparse.csr_array(features.coding.T @ features.pooling(margins))[k:]
+    coded_counts = coded @ statistics.pair_counts
+    by_level = statistics.left_by_level[:, numeric] * np.stack([scale, scale**2])
+
+    size = int(features.shapes.widths.sum())
+    products = np.empty((size, size))
+    for rows in stripes(k, k):
+        stripe = statistics.products[numeric[rows]]
+        stripe = stripe if k == len(margins.numeric) else stripe[:, numeric]
+        np.multiply(stripe, scale[rows] * scale.T, out=products[rows, :k])
+    products[k:, :k] = coded @ by_level[0].T
+    products[:k, k:] = products[k:, :k].T
+    products[k:, k:] = (coded_counts @ coded.T).toarray()
+
+    # Sums of each feature and of its square, over the rows where each variable is observed.
+    complete = not margins.has_gaps(names)
+    observed = margins.observed(names[:1] if complete else names)
+    observed_counts = (statistics.pair_counts @ observed.T).toarray()
+    sums = np.vstack([by_level[0] @ observed.T, coded @ observed_counts])
+    squares = np.vstack([by_level[1] @ observed.T, coded.power(2) @ observed_counts])
+    return normalised(
+        products, sums, squares, observed @ observed_counts, features.shapes.widths, margins.n_rows
+    )
+
+
+def normalised(
+    products: Floats, sums: Floats, squares: Floats, pairs: Floats | Ints, widths: Ints, n_rows: int
+) -> Correlation:
+    """Turn sums of products into correlations, in place.
+
+    `sums` and `squares` are features x variables, over the rows where the variable is observed, and `pairs`
+    counts the rows that have both of two variables. With no cell missing, one variable stands for all.
+    """
+    owner = np.repeat(np.arange(len(widths)), widths)
+    first = np.cumsum(widths) - widths
+    complete = pairs.shape == (1, 1) and pairs[0, 0] == n_rows
+    counts = np.maximum(pairs if complete else pairs[owner], 1)
+    means = sums / counts
+    # A block is scaled as one, by its mean variance, so that a level which is rare in the shared rows
+    # is not blown up.
+    spread = np.add.reduceat(squares / counts - means**2, first) / widths[:, None]
+    level = np.add.reduceat(squares / counts, first) / widths[:, None]
+    scale = 1 / np.sqrt(np.where(spread > 1e-12 * level, spread, np.inf))[owner]
+    for rows in stripes(*products.shape):
+        if complete:
+            products[rows] -= sums[rows] * means.T
+            products[rows] *= (scale[rows] / n_rows) * scale.T
+        else:
+            here = owner[rows]
+            covariance = products[rows] / counts[rows][:, owner] - means[rows][:, owner] * means[:, here].T
+            products[rows] = covariance * scale[rows][:, owner] * scale[:, here].T
+    if complete:
+        return Correlation(products)
+    own = np.maximum(np.diagonal(pairs), 1).astype(float)
+    return Correlation(products, (pairs / own * n_rows / own[:, None])[np.ix_(owner, owner)])

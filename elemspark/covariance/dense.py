@@ -1,0 +1,90 @@
+"""The correlations as one matrix on the driver."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from scipy import sparse
+
+from elemspark.arrays import Floats, Ints, Sparse, spans
+from elemspark.covariance.backward import BackwardMap, Wanted, backward_map
+from elemspark.covariance.correlation import Correlation
+from elemspark.covariance.inverse import SMALL, chosen_inverse, default_nu
+from elemspark.covariance.problems import CHUNK_CELLS, Lists, Problem, Solver, chunks
+from elemspark.covariance.screening import SCREENED, strongest
+from elemspark.model.features import EXACT, Shapes
+from elemspark.model.neighbourhood import Neighbourhood, as_matrix, coefficients
+
+
+class DenseCovariances:
+    """Implements `problems.Covariances`. After `screen`, `nu` and `ridge` are the values that it used."""
+
+    def __init__(self, correlation: Correlation, shapes: Shapes) -> None:
+        self.correlation, self.shapes = correlation, shapes
+        self.nu: float | None = None
+        self.ridge: float | None = None
+
+    def backward_map(
+        self, scale: Floats, nu: float | None, ridge: float | None, usual_nu: float, wanted: Wanted
+    ) -> BackwardMap:
+        matrix = self.correlation.matrix
+        covariance = matrix if (scale == 1).all() else matrix * np.outer(scale, scale)
+        return backward_map(covariance, nu, ridge, usual_nu, wanted)
+
+    def screen(self) -> Sparse:
+        """The strongest partial correlations of the elementary estimate. Float32 can rank many."""
+        shapes, p = self.shapes, len(self.shapes.widths)
+        nu = default_nu(shapes.n_rows, p)
+        dtype = np.float64 if shapes.starts[-1] <= SMALL else np.float32
+        # Thresholding single entries of a block would depend on how its levels were coded.
+        inverse = chosen_inverse(self.correlation.matrix, 0 if shapes.levels else nu, dtype, floor=2 * nu)
+        self.nu, self.ridge = inverse.nu, inverse.ridge
+        scale = np.diagonal(inverse.matrix) ** -0.5
+        entries = []
+        for targets in self._groups(np.arange(p)):
+            rows = shapes.features_of(targets)
+            scores = self._sizes(inverse.matrix[rows] * scale[rows, None] * scale, targets)
+            entries.append(strongest(scores, targets, SCREENED))
+        return as_matrix(entries, p)
+
+    def residual_screen(self, found: Sequence[Neighbourhood], cutoff: float) -> Sparse:
+        shapes, matrix = self.shapes, self.correlation.matrix
+        recipes = sparse.csr_array(sparse.identity(len(matrix)) - coefficients(found, shapes))
+        spread = np.ones(len(shapes.widths))
+        spread[[one.target for one in found]] = [np.trace(one.residual) / len(one.residual) for one in found]
+        spread = np.sqrt(np.where(spread > EXACT, spread, np.inf))
+        entries = []
+        for targets in self._groups(np.array([one.target for one in found])):
+            covariances = recipes[shapes.features_of(targets)] @ matrix
+            covariances /= np.repeat(spread[targets], shapes.widths[targets])[:, None]
+            entries.append(strongest(self._sizes(covariances, targets), targets, SCREENED, cutoff))
+        return as_matrix(entries, len(shapes.widths))
+
+    def solve(self, solver: Solver, lists: Lists) -> Iterable[Neighbourhood]:
+        return (
+            one for some in chunks(lists, self.shapes, CHUNK_CELLS) for one in solver(self.problems(some))
+        )
+
+    def problems(self, lists: Lists) -> list[Problem]:
+        return [
+            Problem(members, self.correlation.among(self.shapes.features_of(members))) for members in lists
+        ]
+
+    def _groups(self, targets: Ints) -> Iterable[Ints]:
+        size = 2**19 // int(self.shapes.starts[-1] * self.shapes.widths.mean())
+        return (targets[span] for span in spans(len(targets), size))
+
+    def _sizes(self, correlations: Floats, targets: Ints) -> Floats:
+        """Targets x variables: each block of correlations as one number, less what noise alone would give."""
+        shapes = self.shapes
+        if shapes.levels:
+            widths = shapes.widths[targets]
+            squares = np.add.reduceat(correlations**2, np.cumsum(widths) - widths, axis=0)
+            squares = np.add.reduceat(squares, shapes.starts[:-1], axis=1)
+            df = widths[:, None] * shapes.widths
+            sizes = np.maximum(np.sqrt(squares) - (np.sqrt(df) - 1) / np.sqrt(shapes.n_rows), 1e-12)
+        else:
+            sizes = np.abs(correlations, out=correlations)
+        sizes[np.arange(len(targets)), targets] = 0
+        return np.asarray(sizes)

@@ -1,0 +1,77 @@
+"""What the regressions ask of the correlations: candidates, and small matrices among them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from elemspark.arrays import Floats, Ints, Sparse
+from elemspark.covariance.backward import BackwardMap, Wanted
+from elemspark.covariance.correlation import Correlation
+from elemspark.model.features import Shapes
+from elemspark.model.neighbourhood import Neighbourhood
+
+Lists = Sequence[Ints]  # each is a target and then its candidates
+
+CHUNK_CELLS = 2**23  # numbers in the matrices of the problems that are solved together: 64 MiB
+
+
+@dataclass(frozen=True)
+class Problem:
+    """`members` is the target and then its candidates; `local` is the correlation of their features."""
+
+    members: Ints
+    local: Correlation
+
+    def excess(self, shapes: Shapes) -> Floats | None:
+        """What missing cells add to the variance of a residual with coefficients b, as bᵀ (excess) b.
+
+        For normal data, feature k adds b² (1/π − 1), where π is its observed share. A rare level rests on a
+        few rows, so a gap costs it more: by Cauchy and Schwarz, up to the root of its kurtosis, γ² + 1.
+        """
+        if self.local.overlap is None:
+            return None
+        kurtosis = [np.mean(shapes.cells_of(member)[1] ** 2) + 1 for member in self.members.tolist()]
+        scale = np.repeat(kurtosis, shapes.widths[self.members]) ** 0.25
+        return np.asarray(self.local.matrix * (self.local.overlap - 1) * np.outer(scale, scale))
+
+
+Solver = Callable[[Sequence[Problem]], Iterable[Neighbourhood]]
+
+
+class Covariances(Protocol):
+    """Access to the correlations, whether they are held whole or computed from tiles of the data."""
+
+    shapes: Shapes
+    nu: float | None
+    ridge: float | None
+
+    def backward_map(
+        self, scale: Floats, nu: float | None, ridge: float | None, usual_nu: float, wanted: Wanted
+    ) -> BackwardMap:
+        """Elem-GGM's inverse, for variables whose deviations are `scale`."""
+
+    def screen(self) -> Sparse:
+        """Variables x variables: a positive strength for each variable's likeliest neighbours."""
+
+    def residual_screen(self, found: Sequence[Neighbourhood], cutoff: float) -> Sparse:
+        """Likewise, the variables that correlate with these residuals by more than `cutoff`."""
+
+    def solve(self, solver: Solver, lists: Lists) -> Iterable[Neighbourhood]:
+        """Hand `solver` the problem of each list, a few at a time and wherever the correlations are."""
+
+
+def chunks(lists: Lists, shapes: Shapes, cells: int) -> Iterator[Lists]:
+    """Runs of lists, shortest first, whose matrices hold about `cells` numbers between them."""
+    sizes = [int(shapes.widths[members].sum()) for members in lists]
+    run: list[Ints] = []
+    for at in np.argsort(sizes, kind="stable"):
+        if run and (len(run) + 1) * sizes[at] ** 2 > cells:
+            yield run
+            run = []
+        run.append(lists[at])
+    if run:
+        yield run

@@ -1,1 +1,0 @@
-"""Statistics in, network out. Nothing here imports Spark."""

@@ -1,0 +1,1 @@
+"""How sure a dependence is. docs/inference.md has the numbered equations."""

@@ -1,0 +1,1 @@
+"""Variables, their blocks of features, and the parameters that describe them."""

@@ -1,0 +1,128 @@
+"""Each variable as a block of features with zero mean and unit covariance.
+
+A numeric variable has one cell and one feature. A categorical one has a cell for each modelled level,
+and one feature fewer: its level indicators, whitened.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+from elemspark.arrays import Floats, Ints, Sparse, starts
+from elemspark.model.variables import USED, Variable
+from elemspark.statistics.margins import Margins
+
+# A residual variance below this, as a share of the whole, means an exact linear relation.
+EXACT = 1e-9
+
+
+@dataclass(frozen=True)
+class Shapes:
+    """All that a regression needs to know of the variables; small enough to send to every executor.
+
+    `skewness` is that of each one-feature variable. `levels` has, for each wider one, the unit direction
+    of every level's indicator among its features, and that indicator's skewness.
+    """
+
+    n_rows: int
+    widths: Ints
+    skewness: Floats
+    levels: dict[int, tuple[Floats, Floats]]
+
+    @cached_property
+    def starts(self) -> Ints:
+        return starts(self.widths)
+
+    def features_of(self, variables: Ints) -> Ints:
+        if not self.levels:
+            return variables
+        widths = self.widths[variables]
+        return np.asarray(
+            np.repeat(self.starts[variables] - starts(widths)[:-1], widths) + np.arange(widths.sum())
+        )
+
+    def cells_of(self, variable: int) -> tuple[Floats, Floats]:
+        return self.levels.get(variable) or (np.ones((1, 1)), self.skewness[variable : variable + 1])
+
+
+class Features:
+    """The usable variables, numeric ones first, with the maps between their cells and their features."""
+
+    def __init__(self, variables: Sequence[Variable], n_rows: int) -> None:
+        self.variables = [variable for variable in variables if variable.status == USED]
+        self.n_numeric = sum(variable.kind == "numeric" for variable in self.variables)
+        numeric, categorical = self.variables[: self.n_numeric], self.variables[self.n_numeric :]
+        self.std = np.array([variable.std for variable in numeric])
+        shares = [np.divide(v.group_counts, sum(v.group_counts)) for v in categorical]
+        self._codings = codings = [_whitening(share) for share in shares]
+
+        n_cells = np.array([1] * len(numeric) + [len(share) for share in shares], dtype=np.int64)
+        self.cell_starts = starts(n_cells)
+        self.cell_owner = np.repeat(np.arange(len(n_cells)), n_cells)
+        self.names = pa.array([variable.name for variable in self.variables], pa.string())
+        levels = [level for variable in categorical for level in variable.group_names]
+        self.cell_levels = pa.array([None] * len(numeric) + levels, pa.string())
+
+        # Cells x features. `coding` takes a centred value or an indicator to features; `loading` goes back.
+        self.coding = _block_diagonal(1 / self.std, codings)
+        self.loading = _block_diagonal(
+            self.std, [s[:, None] * c for s, c in zip(shares, codings, strict=True)]
+        )
+
+        skews = [(1 - 2 * share) / np.sqrt(share * (1 - share)) for share in shares]
+        self.shapes = Shapes(
+            n_rows,
+            n_cells - (np.arange(len(n_cells)) >= len(numeric)),
+            np.array([variable.skewness for variable in numeric] + [skew[-1] for skew in skews]),
+            {
+                len(numeric) + at: (coding * np.sqrt(share / (1 - share))[:, None], skew)
+                for at, (share, coding, skew) in enumerate(zip(shares, codings, skews, strict=True))
+                if len(share) > 2
+            },
+        )
+
+    def __len__(self) -> int:
+        return len(self.variables)
+
+    @cached_property
+    def name_rank(self) -> Ints:
+        """Each variable's place among the sorted names. Code point order is UTF-8 byte order."""
+        return np.argsort(sorted(range(len(self)), key=lambda at: self.variables[at].name))
+
+    def coding_of(self, variable: int) -> Floats:
+        """One variable's block of `coding`."""
+        if variable < self.n_numeric:
+            return np.asarray(1 / self.std[None, variable : variable + 1])
+        return self._codings[variable - self.n_numeric]
+
+    def pooling(self, margins: Margins) -> Sparse:
+        """Cells x the indicators of `margins`: which levels count as each cell. Numeric cells have none."""
+        entries = [
+            (self.cell_starts[at] + group, margins.position[variable.name, level])
+            for at, variable in enumerate(self.variables)
+            for level, group in zip(variable.levels, variable.groups, strict=True)
+            if group >= 0 and (variable.name, level) in margins.position
+        ]
+        where = tuple(np.array(entries, dtype=np.int64).reshape(-1, 2).T)
+        shape = (len(self.cell_owner), len(margins.indicators))
+        return sparse.csr_array((np.ones(len(entries), np.int64), where), shape=shape)
+
+
+def _whitening(share: Floats) -> Floats:
+    """Levels x features: weighted Helmert contrasts, each a level against all those before it."""
+    before, upto = np.cumsum(share)[:-1], np.cumsum(share)[1:]
+    coding = np.triu(np.ones((len(share), len(share) - 1))) * -np.sqrt(share[1:] / (before * upto))
+    coding[np.arange(1, len(share)), np.arange(len(share) - 1)] = np.sqrt(before / (share[1:] * upto))
+    return np.asarray(coding)
+
+
+def _block_diagonal(diagonal: Floats, blocks: Sequence[Floats]) -> Sparse:
+    at = np.arange(len(diagonal))
+    first = sparse.csr_array((diagonal, (at, at)), shape=(len(at), len(at)))
+    return sparse.csr_array(sparse.block_diag([first, *blocks]))

@@ -1,0 +1,1 @@
+"""The default method: screen for candidates, then regress stepwise on them."""

@@ -1,0 +1,64 @@
+"""The default method's parameters, from the regressions and free of any shrinkage."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from elemspark.arrays import Floats
+from elemspark.model.features import Features
+from elemspark.model.tables import Naming, Tables, residual_shares
+from elemspark.refit.edges import Edges, slopes_on
+from elemspark.refit.search import Search
+
+# Caps the potentials of levels that determine each other, whose true value is infinite.
+_LEAST_VARIANCE = 1e-3
+
+
+def parameters(features: Features, found: Search, edges: Edges) -> tuple[Tables, Floats]:
+    """`edges` and `potentials`, and the diagonal of the precision matrix for the numeric variables."""
+    k, naming = features.n_numeric, Naming.of(features)
+    diagonal = 1 / residual_shares(features, found.neighbourhoods.values()) / features.std**2
+    theta = np.empty(len(edges))
+    numeric = (edges.first < k) & (edges.second < k)
+    root = np.sqrt(diagonal)
+    theta[numeric] = -edges.weight[numeric] * root[edges.first[numeric]] * root[edges.second[numeric]]
+
+    cells = [(np.zeros(0, int), np.zeros(0, int), np.zeros(0))]
+    for at in np.flatnonzero(~numeric):
+        first, second = int(edges.first[at]), int(edges.second[at])
+        block = (
+            features.coding_of(first)
+            @ _interaction(features, found, first, second)
+            @ features.coding_of(second).T
+        )
+        theta[at] = np.linalg.norm(block)
+        rows, columns = np.nonzero(block)
+        cells.append(
+            (rows + features.cell_starts[first], columns + features.cell_starts[second], block[rows, columns])
+        )
+    tables = {
+        "edges": naming.edges(
+            edges.first, edges.second, weight=edges.weight, theta=theta, q_value=edges.q_value
+        ),
+        "potentials": naming.potentials(*map(np.concatenate, zip(*cells, strict=True))),
+    }
+    return tables, diagonal
+
+
+def _interaction(features: Features, found: Search, first: int, second: int) -> Floats:
+    """The negative of the pair's precision block: (residual covariance)⁻¹ x slopes, from either end."""
+    exact = [v for v, other in ((first, second), (second, first)) if _determined_by(found, v, other)]
+    estimates = []
+    for target in exact or (first, second):
+        one = found.redundant.get(target) or found.neighbourhoods[target]
+        slopes = slopes_on(one, first + second - target, features.shapes)
+        if slopes.size:
+            values, vectors = np.linalg.eigh(one.residual)
+            block = (vectors / np.maximum(values, _LEAST_VARIANCE)) @ vectors.T @ slopes
+            estimates.append(block if target == first else block.T)
+    return np.asarray(np.mean(estimates, axis=0))
+
+
+def _determined_by(found: Search, variable: int, other: int) -> bool:
+    one = found.redundant.get(variable)
+    return one is not None and other in one.candidates[one.selected]

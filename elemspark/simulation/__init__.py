@@ -1,0 +1,1 @@
+"""Tables whose true graph is known."""

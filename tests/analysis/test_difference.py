@@ -1,0 +1,45 @@
+import numpy as np
+import pytest
+from scipy import sparse
+
+from elemspark.analysis.difference import difference
+from elemspark.model.variables import describe
+from elemspark.simulation.planted import Planted, plant
+from tests.samples import planted, public_table, statistics_of, with_gaps
+
+
+def changes(before, after):
+    first, second = statistics_of(before), statistics_of(after)
+    found = difference(first, second, describe(first.margins.merge(second.margins), 50), 0.05, 0.02)
+    return found.tables["edges"].to_pandas().set_index(["source", "target"])
+
+
+@pytest.mark.parametrize(("kind", "p"), [("gaussian", 200), ("mixed", 40)])
+def test_ten_changed_edges_are_found(kind, p):
+    model, rng = plant("chain", kind, p, n_levels=3), np.random.default_rng(0)
+    coupling = model.coupling.toarray() / 2
+    changed = {(i, i + 1): 0 for i in range(0, 20, 4)} | {(i, i + 7): 0.2 for i in range(2, 22, 4)}
+    later = coupling.copy()
+    for (i, j), value in changed.items():
+        later[i, j] = later[j, i] = value
+    before, after = (
+        Planted(sparse.csr_array(c), model.diagonal, model.categorical, 3).table(20_000, rng)
+        for c in (coupling, later)
+    )
+    found, truth = changes(before, after), {(model.names[i], model.names[j]) for i, j in changed}
+    assert len(set(found.index) & truth) >= 9 and len(set(found.index) - truth) <= 2
+    if kind == "gaussian":
+        assert found.loc[
+            ("x000", "x001"), ["weight_before", "weight_after", "weight"]
+        ].tolist() == pytest.approx([0.2, 0, -0.2], abs=0.03)
+
+
+def test_two_halves_of_one_table_do_not_differ():
+    tables = (planted("random", p=30, n=2000, seed=seed)[0] for seed in range(100))
+    assert sum(changes(table.slice(0, 1000), table.slice(1000)).empty for table in tables) >= 90
+
+
+@pytest.mark.parametrize(("name", "gaps"), [("bn-alarm", 0), ("adult", 0), ("bn-ecoli70", 0.1)])
+def test_halves_with_rare_levels_skew_or_gaps_do_not_differ(name, gaps):
+    table = with_gaps(public_table(name), gaps)
+    assert len(changes(table.slice(0, len(table) // 2), table.slice(len(table) // 2))) <= 1

@@ -1,0 +1,81 @@
+import numpy as np
+import pandas as pd
+import pyarrow.parquet as pq
+import pytest
+
+import elemspark
+from elemspark.analysis.scores import Scorer
+from elemspark.simulation.planted import plant
+from elemspark.table.columns import plan_for
+from elemspark.table.memory import as_arrow, batches_of, width_in
+from tests.samples import planted, public, public_table
+
+
+def scores(network, data):
+    scorer, table = Scorer.of(network.tables, network.variables), as_arrow(data)
+    [batch] = batches_of(table, plan_for(table.schema, scorer.kinds, lambda name: width_in(table, name)))
+    score, top = scorer.score(batch)
+    return score.to_numpy(), top.to_pylist()
+
+
+@pytest.fixture(scope="module")
+def chain():
+    model, rng = plant("chain", "gaussian", 100), np.random.default_rng(0)
+    network, rows = elemspark.fit(model.sample(20_000, rng)), model.sample(5000, rng)
+    return model, network, rows
+
+
+def test_the_score_is_the_sum_of_true_conditional_surprises(chain):
+    model, network, rows = chain
+    np.testing.assert_allclose(
+        scores(network, rows)[0], ((rows @ model.precision) ** 2).sum(axis=1) / 2, rtol=0.03
+    )
+
+
+def test_ordinary_values_with_broken_dependence_are_flagged(chain):
+    _, network, rows = chain
+    alarm = np.quantile(scores(network, rows)[0], 0.99)
+    assert np.mean(scores(network, np.random.default_rng(1).permuted(rows, axis=0))[0] > alarm) >= 0.9
+
+
+def test_a_disturbed_variable_leads_the_explanation(chain):
+    _, network, rows = chain
+    disturbed = rows + 4 * rows.std(axis=0) * (np.arange(100) == 17)
+    assert np.mean([top[0] == "x[17]" for top in scores(network, disturbed)[1]]) >= 0.8
+
+
+@pytest.mark.parametrize("fault", [1, 2, 4, 6, 7, 14])
+def test_plant_faults_are_flagged(fault):
+    network = elemspark.fit(public_table("tep"))
+    normal, faulty = (
+        scores(network, pq.read_table(public(f"tep/d{at:02}_te.parquet")))[0] for at in (0, fault)
+    )
+    assert np.mean(faulty[160:] > np.quantile(normal, 0.99)) >= 0.95
+
+
+@pytest.mark.parametrize("method", ["refit", "elementary"])
+def test_levels_are_scored_by_their_conditional_frequency(method):
+    frame = planted("chain", "discrete", p=2, n=5000)[0].to_pandas()
+    network = elemspark.fit(frame, method=method)
+    rows = pd.DataFrame({"x0": ["v0", "v0", "new", None], "x1": ["v2", None, "v2", None]})
+    counts = pd.crosstab(frame.x0, frame.x1)
+    joint, first, second = counts.v2.v0, counts.loc["v0"].sum(), counts.v2.sum()
+    expected = -np.log([joint / first * joint / second, first / 5000, second / 5000 / 5001, 1])
+    score, top = scores(network, rows)
+    np.testing.assert_allclose(score, expected, atol=1e-9)
+    assert top[1:] == [["x0"], ["x0", "x1"], []]
+
+
+def test_scores_use_the_fits_own_transform():
+    frame = planted(kind="mixed", n=900)[0].to_pandas()
+    skewed = frame.assign(x0=np.exp(3 * frame.x0))
+    plain, distorted = (
+        scores(elemspark.fit(data, transform="rank"), data.head(50))[0] for data in (frame, skewed)
+    )
+    np.testing.assert_allclose(distorted, plain)
+
+
+def test_a_boolean_matches_however_it_is_spelt():
+    frame = planted(p=3)[0].to_pandas() > 0
+    network = elemspark.fit(frame)
+    np.testing.assert_allclose(scores(network, frame.astype(str))[0], scores(network, frame)[0])
