@@ -9,6 +9,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from elemspark.covariance.evidence import Whole
+from elemspark.model.features import Features
+from elemspark.model.variables import describe
 from elemspark.settings import Settings
 from elemspark.simulation.planted import plant
 from elemspark.statistics.kernel import summarize
@@ -55,6 +58,13 @@ def with_gaps(table, share, seed=0):
 def statistics_of(table, **settings):
     layout = plan(table.schema, Settings.of(settings), lambda name: width_in(table, name))
     return summarize(batches_of(table, layout))
+
+
+def covariances_of(table):
+    """The correlations as the refit sees them, and the variables' names in their order there."""
+    statistics = statistics_of(table)
+    features = Features(describe(statistics.margins, 50), len(table))
+    return Whole(statistics).covariances(features), features.names.to_pylist()
 
 
 def weights(network):

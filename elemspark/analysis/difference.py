@@ -9,12 +9,13 @@ import numpy as np
 from scipy import special
 
 from elemspark import schemas
-from elemspark.arrays import Floats, Ints
+from elemspark.arrays import Ints
 from elemspark.covariance.dense import DenseCovariances
 from elemspark.covariance.evidence import Whole
 from elemspark.errors import InputError, listing
-from elemspark.inference.significance import log_unexplained, q_values
-from elemspark.model.features import EXACT, Features
+from elemspark.inference.conditional import pair_test
+from elemspark.inference.significance import q_values
+from elemspark.model.features import Features
 from elemspark.model.tables import Estimate, Naming, levels_table, nodes_table
 from elemspark.model.variables import USED, Variable, describe, notices
 from elemspark.refit.edges import confirm
@@ -48,53 +49,43 @@ def difference(
         )
     sources = [Whole(side, memory_bytes).covariances(own) for side, own in zip(sides, features, strict=True)]
 
-    neighbours: list[set[int]] = [set() for _ in features[0].variables]
-    for source in sources:
-        edges = confirm(
-            search(source, min_weight, features[0].name_rank),
-            source.shapes,
-            fdr,
-            min_weight,
-        )
-        for i, j in zip(edges.first.tolist(), edges.second.tolist(), strict=True):
-            neighbours[i].add(j)
-            neighbours[j].add(i)
-    pairs = np.array([(i, j) for i, own in enumerate(neighbours) for j in sorted(own) if i < j], int).reshape(
-        -1, 2
-    )
-    tests = np.zeros((len(pairs), 3))
-    for at, (i, j) in enumerate(pairs):
-        members = np.array([i, j, *sorted((neighbours[i] | neighbours[j]) - {i, j})])
-        (z0, variance0, tests[at, 0]), (z1, variance1, tests[at, 1]) = (
-            _partial(source, members, features[0].n_numeric) for source in sources
-        )
-        tests[at, 2] = min(
-            1, 2 * special.ndtr(-np.abs(z1 - z0) / np.sqrt(variance0 + variance1)).min() * z0.size
-        )
-    q = q_values(tests[:, 2], len(neighbours) * (len(neighbours) - 1) / 2)
+    neighbours = _neighbours_on_either_side(sources, features[0].name_rank, fdr, min_weight)
+    listed = [(i, j) for i, own in enumerate(neighbours) for j in sorted(own) if i < j]
+    tests = [
+        _changes(sources, np.array([i, j, *sorted((neighbours[i] | neighbours[j]) - {i, j})]))
+        for i, j in listed
+    ]
+    pairs, (old, new, p_values) = np.array(listed, int).reshape(-1, 2), np.array(tests).reshape(-1, 3).T
+    q = q_values(p_values, len(neighbours) * (len(neighbours) - 1) / 2)
     signed = (features[0].shapes.widths[pairs] == 1).all(axis=1)
-    change = tests[:, 1] - tests[:, 0]
     # Levels can change partners while the strength stays the same, so only signed edges must move enough.
-    kept = (q <= fdr) & (~signed | (np.abs(change) >= min_weight))
-    values = {
-        "weight": np.clip(change, -1, 1),
-        "q_value": q,
-        "weight_before": tests[:, 0],
-        "weight_after": tests[:, 1],
-    }
+    kept = (q <= fdr) & (~signed | (np.abs(new - old) >= min_weight))
+    values = {"weight": np.clip(new - old, -1, 1), "q_value": q, "weight_before": old, "weight_after": new}
     table = Naming.of(features[0]).edges(
         *pairs[kept].T, **{name: column[kept] for name, column in values.items()}
     )
 
-    found = notices(variables)
+    remarks = notices(variables)
     if lopsided := [variable.name for variable in variables if variable.status == "one_sided"]:
-        found.append(f"Not compared, as they do not vary on both sides: {listing(lopsided)}.")
+        remarks.append(f"Not compared, as they do not vary on both sides: {listing(lopsided)}.")
     tables = {
         "edges": schemas.strongest_first(table),
         "nodes": nodes_table(variables, table, {}, {}),
         "levels": levels_table(variables),
     }
-    return Estimate({name: schemas.table(name) for name in schemas.TABLES} | tables, found, {})
+    return Estimate({name: schemas.table(name) for name in schemas.TABLES} | tables, remarks, {})
+
+
+def _neighbours_on_either_side(
+    sources: Sequence[DenseCovariances], name_rank: Ints, fdr: float, min_weight: float
+) -> list[set[int]]:
+    neighbours: list[set[int]] = [set() for _ in name_rank]
+    for source in sources:
+        edges = confirm(search(source, min_weight, name_rank), source.shapes, fdr, min_weight)
+        for i, j in zip(edges.first.tolist(), edges.second.tolist(), strict=True):
+            neighbours[i].add(j)
+            neighbours[j].add(i)
+    return neighbours
 
 
 def _shared(
@@ -128,49 +119,14 @@ def _shared(
     return joint, on_sides
 
 
-def _partial(source: DenseCovariances, members: Ints, n_numeric: int) -> tuple[Floats, Floats, float]:
-    """For the first two members given the rest: Fisher's z of each pair of cells, its variance, and the
-    weight.
+def _changes(sources: Sequence[DenseCovariances], members: Ints) -> tuple[float, float, float]:
+    """For the first two members given the rest: the weight before, the weight after, and a p-value.
+
+    Each pair of cells has (z₁ − z₀) / √(s₀² + s₁²), and Bonferroni's rule joins them: equation 14 of
+    docs/inference.md.
     """
-    shapes, local = source.shapes, source.problems([members])[0].local
-    split, end = int(shapes.widths[members[0]]), int(shapes.widths[members[:2]].sum())
-    values, vectors = np.linalg.eigh(local.matrix[end:, end:])
-    slopes = (vectors / np.where(values > EXACT, values, np.inf)) @ vectors.T @ local.matrix[end:, :end]
-    residual = local.matrix[:end, :end] - local.matrix[:end, end:] @ slopes
-
-    (first, first_skew), (second, second_skew) = (shapes.cells_of(int(member)) for member in members[:2])
-    cells = np.block([[first, np.zeros((len(first), end - split))], [np.zeros((len(second), split)), second]])
-    covariance, k = cells @ residual @ cells.T, len(first)
-    share = np.maximum(np.diagonal(covariance), EXACT)
-    r = np.clip(covariance[:k, k:] / np.sqrt(np.outer(share[:k], share[k:])), -1 + 1e-6, 1 - 1e-6)
-    n, inflation = float(shapes.n_rows), np.ones(len(share))
-    if local.overlap is not None:
-        recipes = np.vstack([np.eye(end), -slopes]) @ cells.T
-        inflation += (
-            np.maximum(((local.matrix * (local.overlap - 1)) @ recipes * recipes).sum(axis=0), 0) / share
-        )
-        n *= local.overlap[0, split]
-
-    # Fisher's variance is for normal data. Skew adds to it, as in the delta method for the φ coefficient; and
-    # a level that the others nearly determine leaves a residual that is rarer than the level itself.
-    discrete = np.repeat(members[:2] >= n_numeric, [k, len(second)])
-    skew = np.abs(np.concatenate([first_skew, second_skew]))
-    skew = np.where(discrete, np.sqrt((skew**2 + 4) / np.minimum(share, 1) - 4), skew)
-    spread = 1 + np.abs(r) * np.outer(skew[:k], skew[k:])
-    if discrete.all():
-        spread /= 1 - r**2
-    elif discrete.any():
-        spread += r**2 * np.add.outer(skew[:k] ** 2, skew[k:] ** 2) / 4
-    if local.overlap is not None:
-        spread += (np.outer(inflation[:k], inflation[k:]) - 1) / (1 - r**2) ** 2
-        spread = np.maximum(spread, 1)
-    variance = spread / max(n - len(slopes) - 3, 1e-9)
-    variance[(share[:k, None] <= EXACT) | (share[k:] <= EXACT)] = np.inf
-
-    if r.size == 1:
-        return np.arctanh(r), variance, float(r[0, 0])
-    a, c, b = residual[:split, :split], residual[:split, split:], residual[split:, split:]
-    squared = np.linalg.eigvals(
-        np.linalg.pinv(a, EXACT, hermitian=True) @ c @ np.linalg.pinv(b, EXACT, hermitian=True) @ c.T
-    )
-    return np.arctanh(r), variance, float(np.sqrt(-np.expm1(log_unexplained(squared.real).sum())))
+    before, after = (pair_test(source.problems([members])[0], source.shapes) for source in sources)
+    first, second = (members[:2] >= sources[0].shapes.n_numeric).tolist()
+    error = np.hypot(before.std_error((first, second)), after.std_error((first, second)))
+    tails = 2 * special.ndtr(-np.abs(after.fisher_z - before.fisher_z) / error)
+    return float(before.effect), float(after.effect), min(1.0, float(tails.min()) * tails.size)

@@ -14,7 +14,7 @@ from elemspark.statistics.pairs import Statistics
 
 @dataclass(frozen=True)
 class Correlation:
-    """Correlations of features, each pair over the rows where both are observed.
+    """R of equation 1 in docs/inference.md: features x features, each pair over the rows that have both.
 
     `overlap[i, j]` is the share of rows that have both features over the product of their own shares.
     It is None where no cell is missing; otherwise `matrix` need not be positive semidefinite.

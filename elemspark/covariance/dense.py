@@ -48,14 +48,16 @@ class DenseCovariances:
             entries.append(strongest(scores, targets, SCREENED))
         return as_matrix(entries, p)
 
-    def residual_screen(self, found: Sequence[Neighbourhood], cutoff: float) -> Sparse:
+    def residual_screen(self, regressions: Sequence[Neighbourhood], cutoff: float) -> Sparse:
         shapes, matrix = self.shapes, self.correlation.matrix
-        recipes = sparse.csr_array(sparse.identity(len(matrix)) - coefficients(found, shapes))
+        recipes = sparse.csr_array(sparse.identity(len(matrix)) - coefficients(regressions, shapes))
         spread = np.ones(len(shapes.widths))
-        spread[[one.target for one in found]] = [np.trace(one.residual) / len(one.residual) for one in found]
+        spread[[one.target for one in regressions]] = [
+            np.trace(one.residual) / len(one.residual) for one in regressions
+        ]
         spread = np.sqrt(np.where(spread > EXACT, spread, np.inf))
         entries = []
-        for targets in self._groups(np.array([one.target for one in found])):
+        for targets in self._groups(np.array([one.target for one in regressions])):
             covariances = recipes[shapes.features_of(targets)] @ matrix
             covariances /= np.repeat(spread[targets], shapes.widths[targets])[:, None]
             entries.append(strongest(self._sizes(covariances, targets), targets, SCREENED, cutoff))

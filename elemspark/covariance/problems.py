@@ -26,18 +26,6 @@ class Problem:
     members: Ints
     local: Correlation
 
-    def excess(self, shapes: Shapes) -> Floats | None:
-        """What missing cells add to the variance of a residual with coefficients b, as bᵀ (excess) b.
-
-        For normal data, feature k adds b² (1/π − 1), where π is its observed share. A rare level rests on a
-        few rows, so a gap costs it more: by Cauchy and Schwarz, up to the root of its kurtosis, γ² + 1.
-        """
-        if self.local.overlap is None:
-            return None
-        kurtosis = [np.mean(shapes.cells_of(member)[1] ** 2) + 1 for member in self.members.tolist()]
-        scale = np.repeat(kurtosis, shapes.widths[self.members]) ** 0.25
-        return np.asarray(self.local.matrix * (self.local.overlap - 1) * np.outer(scale, scale))
-
 
 Solver = Callable[[Sequence[Problem]], Iterable[Neighbourhood]]
 
@@ -57,7 +45,7 @@ class Covariances(Protocol):
     def screen(self) -> Sparse:
         """Variables x variables: a positive strength for each variable's likeliest neighbours."""
 
-    def residual_screen(self, found: Sequence[Neighbourhood], cutoff: float) -> Sparse:
+    def residual_screen(self, regressions: Sequence[Neighbourhood], cutoff: float) -> Sparse:
         """Likewise, the variables that correlate with these residuals by more than `cutoff`."""
 
     def solve(self, solver: Solver, lists: Lists) -> Iterable[Neighbourhood]:

@@ -42,13 +42,19 @@ class TiledCovariances:
         self.nu = float(-special.ndtri(min(5 / self.size, 0.49)) / np.sqrt(self.shapes.n_rows))
         return abs(self._thresholded(np.arange(self.size), self._identity(), SCREENED, self.nu))
 
-    def residual_screen(self, found: Sequence[Neighbourhood], cutoff: float) -> Sparse:
-        found = [one for one in found if one.selected.any() and one.residual[0, 0] > EXACT]
-        targets = np.array([one.target for one in found], dtype=np.int64)
-        scale = sparse.diags(np.array([one.residual[0, 0] for one in found]) ** -0.5) if found else None
+    def residual_screen(self, regressions: Sequence[Neighbourhood], cutoff: float) -> Sparse:
+        regressions = [one for one in regressions if one.selected.any() and one.residual[0, 0] > EXACT]
+        targets = np.array([one.target for one in regressions], dtype=np.int64)
+        scale = (
+            sparse.diags(np.array([one.residual[0, 0] for one in regressions]) ** -0.5)
+            if regressions
+            else None
+        )
         if scale is None:
             return sparse.csr_array((self.size, self.size))
-        recipes = sparse.csr_array(scale @ (self._identity() - coefficients(found, self.shapes))[targets])
+        recipes = sparse.csr_array(
+            scale @ (self._identity() - coefficients(regressions, self.shapes))[targets]
+        )
         return abs(self._thresholded(targets, recipes, SCREENED, cutoff))
 
     def solve(self, solver: Solver, lists: Lists) -> Iterable[Neighbourhood]:
@@ -100,7 +106,7 @@ def _tiles(data: ScratchRows, count: int, cutoff: float, piece: tuple[Ints, Spar
 
     parts, offset = data.reader(prepare), data.offset.astype(np.float32)
     height = min(1024, max(1, _TILE_CELLS // len(offset)))
-    space, found = np.empty((height, len(offset)), np.float32), []
+    space, entries = np.empty((height, len(offset)), np.float32), []
     for span in spans(len(targets), height):
         tile, weights = space[: span.stop - span.start], (recipes[span] / data.n_rows).astype(np.float32)
         for at, (cells, transposed) in enumerate(parts()):
@@ -116,9 +122,9 @@ def _tiles(data: ScratchRows, count: int, cutoff: float, piece: tuple[Ints, Spar
             stripe -= means[rows, None] * offset
             stripe[np.arange(len(own)), own] = 0
             _, local, columns = strongest(np.abs(stripe), np.arange(len(own)), count, cutoff)
-            found.append((stripe[local, columns].astype(np.float64), own[local], columns))
-    values, rows_found, columns = map(np.concatenate, zip(*found, strict=True))
-    return values, rows_found.astype(np.int32), columns.astype(np.int32)
+            entries.append((stripe[local, columns].astype(np.float64), own[local], columns))
+    values, owners, columns = map(np.concatenate, zip(*entries, strict=True))
+    return values, owners.astype(np.int32), columns.astype(np.int32)
 
 
 def _solve(data: ScratchRows, shapes: Shapes, solver: Solver, lists: Lists) -> list[Neighbourhood]:

@@ -26,11 +26,12 @@ EXACT = 1e-9
 class Shapes:
     """All that a regression needs to know of the variables; small enough to send to every executor.
 
-    `skewness` is that of each one-feature variable. `levels` has, for each wider one, the unit direction
-    of every level's indicator among its features, and that indicator's skewness.
+    The first `n_numeric` are numeric. `skewness` is that of each one-feature variable. `levels` has, for
+    each wider one, the unit direction of every level's indicator among its features, and its skewness.
     """
 
     n_rows: int
+    n_numeric: int
     widths: Ints
     skewness: Floats
     levels: dict[int, tuple[Floats, Floats]]
@@ -48,6 +49,7 @@ class Shapes:
         )
 
     def cells_of(self, variable: int) -> tuple[Floats, Floats]:
+        """Directions (cells x features) and skewnesses (cells). One cell stands for both of two levels."""
         return self.levels.get(variable) or (np.ones((1, 1)), self.skewness[variable : variable + 1])
 
 
@@ -78,6 +80,7 @@ class Features:
         skews = [(1 - 2 * share) / np.sqrt(share * (1 - share)) for share in shares]
         self.shapes = Shapes(
             n_rows,
+            len(numeric),
             n_cells - (np.arange(len(n_cells)) >= len(numeric)),
             np.array([variable.skewness for variable in numeric] + [skew[-1] for skew in skews]),
             {

@@ -35,10 +35,10 @@ def as_matrix(entries: Iterable[tuple[Floats, Ints, Ints]], size: int) -> Sparse
     return sparse.csr_array((values, (rows, columns)), shape=(size, size))
 
 
-def coefficients(found: Iterable[Neighbourhood], shapes: Shapes) -> Sparse:
+def coefficients(regressions: Iterable[Neighbourhood], shapes: Shapes) -> Sparse:
     """Features x features: each target's slopes on its selected neighbours."""
     entries: list[tuple[Floats, Ints, Ints]] = [(np.zeros(0), np.zeros(0, int), np.zeros(0, int))]
-    for one in found:
+    for one in regressions:
         columns = shapes.features_of(one.candidates[one.selected])
         rows = np.arange(shapes.starts[one.target], shapes.starts[one.target + 1])
         slopes = one.slopes[:, np.repeat(one.selected, shapes.widths[one.candidates])]

@@ -56,10 +56,10 @@ class Naming:
         return {name: self.names.take(self.cell_owner[cells]), level: self.cell_levels.take(cells)}
 
 
-def regressions_table(features: Features, found: Iterable[Neighbourhood]) -> pa.Table:
+def regressions_table(features: Features, regressions: Iterable[Neighbourhood]) -> pa.Table:
     """Each cell's expected departure from its mean, as a sum over its neighbours' cells."""
     slopes: Sparse = sparse.coo_array(
-        features.loading @ coefficients(found, features.shapes) @ features.coding.T
+        features.loading @ coefficients(regressions, features.shapes) @ features.coding.T
     )
     naming = Naming.of(features)
     columns = naming.cells("name", "level", slopes.row) | naming.cells(
@@ -68,10 +68,10 @@ def regressions_table(features: Features, found: Iterable[Neighbourhood]) -> pa.
     return schemas.table("regressions", columns | {"coefficient": slopes.data})
 
 
-def residual_shares(features: Features, found: Iterable[Neighbourhood]) -> Floats:
+def residual_shares(features: Features, regressions: Iterable[Neighbourhood]) -> Floats:
     """The share of each numeric variable's variance that its regression leaves."""
     shares = np.ones(features.n_numeric)
-    for one in found:
+    for one in regressions:
         if one.target < features.n_numeric:
             # With missing cells the estimate can fall below zero; then its size is the size of its error.
             shares[one.target] = max(abs(one.residual[0, 0]), EXACT)

@@ -8,7 +8,8 @@ import numpy as np
 from scipy import special
 
 from elemspark.arrays import Floats, Ints, starts
-from elemspark.inference.significance import log_unexplained, q_values
+from elemspark.inference.conditional import block_weight
+from elemspark.inference.significance import q_values
 from elemspark.model.features import Shapes
 from elemspark.model.neighbourhood import Neighbourhood
 from elemspark.refit.search import Search
@@ -27,15 +28,18 @@ class Edges:
         return len(self.first)
 
 
-def confirm(found: Search, shapes: Shapes, fdr: float, min_weight: float) -> Edges:
-    """The pairs whose joint test survives Benjamini and Hochberg's rule over all p(p − 1)/2 pairs."""
-    p, fits = len(shapes.widths), found.neighbourhoods
+def confirm(searched: Search, shapes: Shapes, fdr: float, min_weight: float) -> Edges:
+    """The pairs whose joint test survives Benjamini and Hochberg's rule over all p(p − 1)/2 pairs.
+
+    A pair's joint statistic is the mean of equation 8 (docs/inference.md) in its two directions.
+    """
+    p, fits = len(shapes.widths), searched.neighbourhoods
     source = np.repeat(list(fits), [len(one.candidates) for one in fits.values()])
     target = np.concatenate([one.candidates for one in fits.values()])
     statistic = np.concatenate([one.statistic for one in fits.values()])
     df = np.concatenate([one.df for one in fits.values()])
     slope = np.concatenate([_leading_slopes(one, shapes) for one in fits.values()])
-    tested = ~np.isnan(statistic) & ~np.isin(target, list(found.redundant))
+    tested = ~np.isnan(statistic) & ~np.isin(target, list(searched.redundant))
     source, target, statistic, df, slope = (a[tested] for a in (source, target, statistic, df, slope))
 
     # `one` and `other` are the two directions of a pair; where only one could be tested it counts twice.
@@ -54,11 +58,11 @@ def confirm(found: Search, shapes: Shapes, fdr: float, min_weight: float) -> Edg
     for at in np.flatnonzero(wide & (one != other)):
         s, t = int(source[one[at]]), int(target[one[at]])
         squared = np.linalg.eigvals(slopes_on(fits[s], t, shapes) @ slopes_on(fits[t], s, shapes)).real
-        weight[at] = np.sqrt(-np.expm1(log_unexplained(squared).sum()))
+        weight[at] = block_weight(squared)
     alone = np.where(wide, 1, np.sign(slope[one])) * np.sqrt(-np.expm1(-joint / shapes.n_rows))
     weight = np.where(one == other, alone, weight)
     kept = (np.abs(weight) >= min_weight) & (weight != 0)
-    return _with_exact(Edges(source[one][kept], target[one][kept], weight[kept], q[kept]), found, shapes)
+    return _with_exact(Edges(source[one][kept], target[one][kept], weight[kept], q[kept]), searched, shapes)
 
 
 def slopes_on(one: Neighbourhood, candidate: int, shapes: Shapes) -> Floats:
@@ -72,10 +76,10 @@ def _leading_slopes(one: Neighbourhood, shapes: Shapes) -> Floats:
     )
 
 
-def _with_exact(edges: Edges, found: Search, shapes: Shapes) -> Edges:
+def _with_exact(edges: Edges, searched: Search, shapes: Shapes) -> Edges:
     """Also join each redundant variable to those that determine it, with a weight of 1 or -1."""
     parts = [(edges.first, edges.second, edges.weight, edges.q_value)]
-    for one in found.redundant.values():
+    for one in searched.redundant.values():
         parents = one.candidates[one.selected]
         signs = np.sign(_leading_slopes(one, shapes)[one.selected])
         weight = signs if shapes.widths[one.target] == 1 else np.ones(len(parents))

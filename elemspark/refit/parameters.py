@@ -14,10 +14,10 @@ from elemspark.refit.search import Search
 _LEAST_VARIANCE = 1e-3
 
 
-def parameters(features: Features, found: Search, edges: Edges) -> tuple[Tables, Floats]:
+def parameters(features: Features, searched: Search, edges: Edges) -> tuple[Tables, Floats]:
     """`edges` and `potentials`, and the diagonal of the precision matrix for the numeric variables."""
     k, naming = features.n_numeric, Naming.of(features)
-    diagonal = 1 / residual_shares(features, found.neighbourhoods.values()) / features.std**2
+    diagonal = 1 / residual_shares(features, searched.neighbourhoods.values()) / features.std**2
     theta = np.empty(len(edges))
     numeric = (edges.first < k) & (edges.second < k)
     root = np.sqrt(diagonal)
@@ -28,7 +28,7 @@ def parameters(features: Features, found: Search, edges: Edges) -> tuple[Tables,
         first, second = int(edges.first[at]), int(edges.second[at])
         block = (
             features.coding_of(first)
-            @ _interaction(features, found, first, second)
+            @ _interaction(features, searched, first, second)
             @ features.coding_of(second).T
         )
         theta[at] = np.linalg.norm(block)
@@ -45,12 +45,12 @@ def parameters(features: Features, found: Search, edges: Edges) -> tuple[Tables,
     return tables, diagonal
 
 
-def _interaction(features: Features, found: Search, first: int, second: int) -> Floats:
+def _interaction(features: Features, searched: Search, first: int, second: int) -> Floats:
     """The negative of the pair's precision block: (residual covariance)⁻¹ x slopes, from either end."""
-    exact = [v for v, other in ((first, second), (second, first)) if _determined_by(found, v, other)]
+    exact = [v for v, other in ((first, second), (second, first)) if _determined_by(searched, v, other)]
     estimates = []
     for target in exact or (first, second):
-        one = found.redundant.get(target) or found.neighbourhoods[target]
+        one = searched.redundant.get(target) or searched.neighbourhoods[target]
         slopes = slopes_on(one, first + second - target, features.shapes)
         if slopes.size:
             values, vectors = np.linalg.eigh(one.residual)
@@ -59,6 +59,6 @@ def _interaction(features: Features, found: Search, first: int, second: int) -> 
     return np.asarray(np.mean(estimates, axis=0))
 
 
-def _determined_by(found: Search, variable: int, other: int) -> bool:
-    one = found.redundant.get(variable)
+def _determined_by(searched: Search, variable: int, other: int) -> bool:
+    one = searched.redundant.get(variable)
     return one is not None and other in one.candidates[one.selected]

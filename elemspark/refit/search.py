@@ -11,10 +11,10 @@ from scipy import sparse, special
 
 from elemspark.arrays import Bools, Floats, Ints, Sparse
 from elemspark.covariance.problems import Covariances, Problem, chunks
-from elemspark.inference.significance import Entry, first_best
 from elemspark.model.features import EXACT, Shapes
 from elemspark.model.neighbourhood import Neighbourhood
 from elemspark.refit.blockwise import select_blocks
+from elemspark.refit.stepwise import Admission, first_best
 from elemspark.refit.sweep import select_scalars
 
 MAX_FEATURES = 1500  # in one regression; bounds its memory and time, and so a hub's degree
@@ -31,7 +31,7 @@ class Search:
 
 def search(source: Covariances, min_weight: float, name_rank: Ints) -> Search:
     shapes, p = source.shapes, len(source.shapes.widths)
-    entry = Entry(0.1 / p, min_weight / 2)
+    admission = Admission(0.1 / p, min_weight / 2)
     # About three chance candidates a variable: well below anything that could become an edge.
     cutoff = max(-special.ndtri(min(1.5 / p, 0.25)) / np.sqrt(shapes.n_rows), min_weight / 4)
     strength = _symmetric(source.screen())
@@ -41,9 +41,9 @@ def search(source: Covariances, min_weight: float, name_rank: Ints) -> Search:
         alive = np.ones(p, bool)
         alive[list(state.redundant)] = False
         lists = [_list(strength, target, alive, shapes, state) for target in pending.tolist()]
-        found = list(source.solve(partial(_select_all, shapes, entry), lists))
-        changed = [new for new in found if _differs(new, state.neighbourhoods.get(new.target))]
-        state.neighbourhoods.update((new.target, new) for new in found)
+        solved = list(source.solve(partial(_select_all, shapes, admission), lists))
+        changed = [new for new in solved if _differs(new, state.neighbourhoods.get(new.target))]
+        state.neighbourhoods.update((new.target, new) for new in solved)
 
         rounds += 1
         grown = np.zeros(p, bool)
@@ -59,17 +59,17 @@ def search(source: Covariances, min_weight: float, name_rank: Ints) -> Search:
     return state
 
 
-def _select_all(shapes: Shapes, entry: Entry, problems: Sequence[Problem]) -> Iterator[Neighbourhood]:
+def _select_all(shapes: Shapes, admission: Admission, problems: Sequence[Problem]) -> Iterator[Neighbourhood]:
     """Problems of one-feature variables are solved in stacks that fit the cache, and the others singly."""
     scalar = []
     for problem in problems:
         if len(problem.local.matrix) == len(problem.members):
             scalar.append(problem)
         else:
-            yield select_blocks(problem, shapes, entry)
+            yield select_blocks(problem, shapes, admission)
     done = 0
     for stack in chunks([problem.members for problem in scalar], shapes, 2**17):
-        yield from select_scalars(scalar[done : done + len(stack)], shapes, entry)
+        yield from select_scalars(scalar[done : done + len(stack)], shapes, admission)
         done += len(stack)
 
 

@@ -10,43 +10,46 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
 from elemspark.arrays import Bools, Floats, Ints
 from elemspark.covariance.problems import Problem
-from elemspark.inference.significance import Entry, first_best, log_unexplained, tempered, wilks
+from elemspark.inference.conditional import ConditionalTest, Residual
+from elemspark.inference.corrections import gap_excess, shared_rows
 from elemspark.model.features import EXACT, Shapes
 from elemspark.model.neighbourhood import Neighbourhood
+from elemspark.refit.stepwise import Admission, first_best, has_room
 
 
 @dataclass
 class _Stack:
-    """Problems padded to one size. Index 0 of each is its target."""
+    """Problems padded to one size. Index 0 of each is its target.
+
+    `swept` and `excess` are problems x size x size, and the others problems x size.
+    """
 
     swept: Floats
     excess: Floats | None
     n_rows: Floats
-    skew_product: Floats
+    skewness: Floats
     selected: Bools
 
     def keep(self, rows: Bools) -> _Stack:
         excess = None if self.excess is None else self.excess[rows]
-        return _Stack(
-            self.swept[rows], excess, self.n_rows[rows], self.skew_product[rows], self.selected[rows]
-        )
+        return _Stack(self.swept[rows], excess, self.n_rows[rows], self.skewness[rows], self.selected[rows])
 
 
-def select_scalars(problems: Sequence[Problem], shapes: Shapes, entry: Entry) -> Iterator[Neighbourhood]:
+def select_scalars(
+    problems: Sequence[Problem], shapes: Shapes, admission: Admission
+) -> Iterator[Neighbourhood]:
     """Drop the weakest selected candidate that fails the test, else add the best that passes, until done."""
     stack = _stacked(problems, shapes)
     active = np.arange(len(problems))
-    threshold = special.chdtri(1, entry.level)
     size = stack.swept.shape[1]
     for steps_left in range(3 * size, -1, -1):  # with missing cells the steps could cycle
-        statistic, slopes, squared = _tests(stack)
-        passes = (statistic >= threshold) & (squared >= entry.min_weight**2)
+        test = _test(stack)
+        statistic, passes = test.statistic, admission.admits(test)
         failing = stack.selected & ~passes
-        room = stack.selected.sum(axis=1) < shapes.n_rows / 3
+        room = has_room(stack.selected.sum(axis=1), shapes.n_rows)
         entering = ~stack.selected & passes & room[:, None]
         moving = (failing | entering).any(axis=1) & (steps_left > 0)
         for row in np.flatnonzero(~moving):
@@ -58,7 +61,7 @@ def select_scalars(problems: Sequence[Problem], shapes: Shapes, entry: Entry) ->
                 stack.selected[own].copy(),
                 statistic[own].copy(),
                 np.ones(len(members) - 1, np.int16),
-                slopes[own][None].copy(),
+                test.slopes[own].reshape(1, -1).copy(),
                 stack.swept[row, :1, :1].copy(),
             )
         if not moving.any():
@@ -84,12 +87,10 @@ def _stacked(problems: Sequence[Problem], shapes: Shapes) -> _Stack:
     for row, problem in enumerate(problems):
         size, local = len(problem.members), problem.local
         swept[row, :size, :size] = local.matrix
-        stack.skew_product[row, :size] = (
-            shapes.skewness[problem.members] * shapes.skewness[problem.members[0]]
-        )
+        stack.skewness[row, :size] = shapes.skewness[problem.members]
         if stack.excess is not None and local.overlap is not None:
-            stack.excess[row, :size, :size] = problem.excess(shapes)
-            stack.n_rows[row, :size] *= local.overlap[0]
+            stack.excess[row, :size, :size] = gap_excess(problem, shapes)
+            stack.n_rows[row, :size] = shared_rows(problem, shapes)
     return stack
 
 
@@ -104,34 +105,38 @@ def _sweep(stack: _Stack, pivots: Ints) -> None:
     stack.selected[rows, pivots] ^= True
 
 
-def _tests(stack: _Stack) -> tuple[Floats, Floats, Floats]:
-    """Each candidate's statistic, slope and squared partial correlation, given the other selected ones."""
+def _test(stack: _Stack) -> ConditionalTest:
+    """Each candidate given the other selected ones, from the swept matrix A: problems x size tests.
+
+    Outside the selection, the slope is A₀ⱼ/Aⱼⱼ and the residual variance Aⱼⱼ. Inside they are A₀ⱼ and −1/Aⱼⱼ,
+    and the target gets back the variance that the candidate had explained.
+    """
     inside = stack.selected
     diagonal, row = np.einsum("bii->bi", stack.swept), stack.swept[:, 0]
     usable = inside | (diagonal > EXACT)
     usable[:, 0] = False
     diagonal = np.where(usable, diagonal, 1)
-    own_variance = np.where(inside, -1 / diagonal, diagonal)
-    slopes = np.where(inside, row, row / diagonal) * usable
-    target_variance = np.maximum(row[:, :1], 0) + inside * slopes**2 * own_variance
+    own_variance = np.where(inside, -1 / diagonal, diagonal) * usable
+    slopes = np.where(inside, row, row / diagonal)
     covariance = slopes * own_variance
-    squared = covariance * slopes / np.maximum(target_variance, EXACT)
-    if stack.excess is not None:
-        target_excess, own_excess = _excess_variances(stack, stack.excess, diagonal, slopes)
-        target_variance, own_variance = target_variance + target_excess, own_variance + own_excess
-    informative = usable & (target_variance > EXACT)
-    correlation = covariance / np.sqrt(np.where(informative, target_variance * own_variance, np.inf))
-    correlation = tempered(correlation, stack.n_rows, stack.skew_product)
-    n_given = inside.sum(axis=1, keepdims=True) - inside
-    statistic = wilks(log_unexplained(correlation**2), stack.n_rows, n_given)
-    # A candidate that the selected ones explain exactly has been tested, and adds nothing.
-    return np.where(target_variance > EXACT, statistic, np.nan), slopes, squared
+    target_variance = np.maximum(row[:, :1], 0) + inside * slopes * covariance
+    excesses = (
+        (None, None) if stack.excess is None else _excess_variances(stack, stack.excess, diagonal, slopes)
+    )
+    cell = np.ones((1, 1))
+    return ConditionalTest(
+        Residual(target_variance[..., None, None], excesses[0], cell, stack.skewness[:, :1, None]),
+        Residual(own_variance[..., None, None], excesses[1], cell, stack.skewness[..., None]),
+        covariance[..., None, None],
+        stack.n_rows,
+        inside.sum(axis=1, keepdims=True) - inside,
+    )
 
 
 def _excess_variances(
     stack: _Stack, excess: Floats, diagonal: Floats, slopes: Floats
 ) -> tuple[Floats, Floats]:
-    """What missing cells add to the two residual variances of each test: bᵀ (excess) b for residual b."""
+    """`conditional.excess_of` for the target's and the candidate's residual in every test at once."""
     inside = stack.selected
     residuals = stack.swept * inside[:, :, None] * np.where(inside, 1 / diagonal, -1)[:, None, :]
     np.einsum("bii->bi", residuals)[:] = 1
@@ -139,4 +144,4 @@ def _excess_variances(
     own = np.einsum("bij,bij->bj", residuals, weighted)
     cross = np.einsum("bi,bij->bj", residuals[:, :, 0], weighted)
     target = own[:, :1] + inside * slopes * (2 * cross + slopes * own)
-    return np.maximum(target, 0), np.maximum(own, 0)
+    return target[..., None, None], own[..., None, None]

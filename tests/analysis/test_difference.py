@@ -39,7 +39,9 @@ def test_two_halves_of_one_table_do_not_differ():
     assert sum(changes(table.slice(0, 1000), table.slice(1000)).empty for table in tables) >= 90
 
 
-@pytest.mark.parametrize(("name", "gaps"), [("bn-alarm", 0), ("adult", 0), ("bn-ecoli70", 0.1)])
+@pytest.mark.parametrize(
+    ("name", "gaps"), [("bn-alarm", 0), ("adult", 0), ("bn-ecoli70", 0.1), ("bn-alarm", 0.1)]
+)
 def test_halves_with_rare_levels_skew_or_gaps_do_not_differ(name, gaps):
     table = with_gaps(public_table(name), gaps)
     assert len(changes(table.slice(0, len(table) // 2), table.slice(len(table) // 2))) <= 1

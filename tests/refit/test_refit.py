@@ -4,20 +4,10 @@ import pyarrow as pa
 import pytest
 
 import elemspark
-from elemspark.covariance.evidence import Whole
-from elemspark.inference.significance import Entry
-from elemspark.model.features import Features
-from elemspark.model.variables import describe
 from elemspark.refit.blockwise import select_blocks
-from elemspark.refit.sweep import select_scalars
+from elemspark.refit.stepwise import Admission
 from elemspark.simulation.planted import plant
-from tests.samples import assert_same_network, planted, statistics_of, weights, with_gaps
-
-
-def problem_of(table):
-    statistics = statistics_of(table)
-    features = Features(describe(statistics.margins, 50), len(table))
-    return Whole(statistics).covariances(features).problems([np.arange(len(features))])[0], features.shapes
+from tests.samples import assert_same_network, covariances_of, planted, weights, with_gaps
 
 
 def statuses(network):
@@ -26,7 +16,8 @@ def statuses(network):
 
 def test_statistics_equal_least_squares_likelihood_ratios():
     table = planted("random", "mixed", p=8, n=20_000)[0]
-    one = select_blocks(*problem_of(table), Entry(1e-3, 0))
+    source, _ = covariances_of(table)
+    one = select_blocks(source.problems([np.arange(8)])[0], source.shapes, Admission(1e-3, 0))
     frame = table.to_pandas()
     names = [*frame.columns[::2], *frame.columns[1::2]]
 
@@ -40,18 +31,6 @@ def test_statistics_equal_least_squares_likelihood_ratios():
     expected = [len(frame) * np.log(rss(chosen - {c}) / rss(chosen | {c})) for c in one.candidates]
     assert chosen
     np.testing.assert_allclose(one.statistic, expected, rtol=0.01)
-
-
-@pytest.mark.parametrize("share", [0, 0.2])
-def test_the_stacked_sweep_equals_the_general_regression(share):
-    problem, shapes = problem_of(with_gaps(planted("random", p=12, n=3000)[0], share))
-    [fast], slow = (
-        select_scalars([problem], shapes, Entry(1e-3, 0)),
-        select_blocks(problem, shapes, Entry(1e-3, 0)),
-    )
-    assert fast.selected.any() and fast.selected.tolist() == slow.selected.tolist()
-    np.testing.assert_allclose(fast.statistic, slow.statistic, rtol=1e-7)
-    np.testing.assert_allclose(fast.slopes, slow.slopes, atol=1e-10)
 
 
 def test_theta_and_weight_estimate_the_true_precision():

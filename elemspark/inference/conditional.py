@@ -1,0 +1,224 @@
+"""The one test of whether two variables depend on each other, given some others.
+
+Equation numbers are those of docs/inference.md. Leading axes, written …, stack tests and broadcast.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from elemspark.arrays import Floats, Ints, starts
+from elemspark.covariance.problems import Problem
+from elemspark.inference.corrections import gap_excess, residual_skewness, shared_rows, skew_factor, tempered
+from elemspark.model.features import EXACT, Shapes
+
+_LARGEST_R = 1 - 1e-6  # keeps Fisher's z finite
+
+
+@dataclass(frozen=True)
+class Residual:
+    """One end of a pair, with the conditioning set regressed out. It has a features and k cells.
+
+    variance   (…, a, a)  V, equation 2
+    excess     (…, a, a)  what gaps add to V, equation 6; None where there is no gap
+    cells      (…, k, a)  each cell's direction among the features
+    skewness   (…, k)     each cell's, before the regression
+    """
+
+    variance: Floats
+    excess: Floats | None
+    cells: Floats
+    skewness: Floats
+
+    @cached_property
+    def widened(self) -> Floats:
+        """Ṽ = V + excess, equation 6. A negative direction of the excess is noise, and is left out."""
+        if self.excess is None:
+            return self.variance
+        values, vectors = _eigen(self.excess)
+        return self.variance + _product(vectors * np.maximum(values, 0)[..., None, :], _flipped(vectors))
+
+    @cached_property
+    def whitening(self) -> Floats:
+        return _whitening(self.variance)
+
+    @cached_property
+    def widened_whitening(self) -> Floats:
+        return self.whitening if self.excess is None else _whitening(self.widened)
+
+    def by_cell(self, variance: Floats) -> Floats:
+        """The variance of each cell (…, k), from that of the features."""
+        return np.asarray((_product(self.cells, variance) * self.cells).sum(axis=-1))
+
+
+@dataclass(frozen=True)
+class ConditionalTest:
+    """A target of a features and k cells against another variable of b features and l cells.
+
+    covariance   (…, a, b)  C, between the two residuals: equation 2
+    n_rows       (…)        from `corrections.shared_rows`
+    n_given      (…)        the directions that were regressed out
+    """
+
+    target: Residual
+    other: Residual
+    covariance: Floats
+    n_rows: Floats
+    n_given: Ints
+
+    @cached_property
+    def effect(self) -> Floats:
+        """(…) The weight, equation 3: the partial correlation, or √(1 − Π(1 − ρ²)) for wider blocks."""
+        whitened = self._between(self.target.whitening, self.other.whitening)
+        if whitened.shape[-2:] == (1, 1):
+            return np.clip(whitened[..., 0, 0], -1, 1)
+        return block_weight(_squared_singular_values(whitened))
+
+    @cached_property
+    def slopes(self) -> Floats:
+        """(…, a, b) The target's coefficients on the other variable: C V⁺."""
+        return _product(_product(self.covariance, self.other.whitening), _flipped(self.other.whitening))
+
+    @cached_property
+    def statistic(self) -> Floats:
+        """(…) χ² for no dependence, equation 8. It is NaN where nothing is left of the target to explain."""
+        whitened = self._between(self.target.widened_whitening, self.other.widened_whitening)
+        log_lambda = log_unexplained(self._tempered_squares(whitened)).sum(axis=-1)
+        a, b = self._ranks
+        bartlett = np.maximum(self.n_rows - 1 - self.n_given - (a + b + 1) / 2, 0)
+        return np.where(a > 0, -bartlett * log_lambda * (b > 0), np.nan)
+
+    @cached_property
+    def df(self) -> Ints:
+        """(…) Only directions that still vary count, since levels often determine each other."""
+        a, b = self._ranks
+        return np.asarray(np.maximum(a * b, 1))
+
+    @property
+    def p_value(self) -> Floats:
+        return np.asarray(special.chdtrc(self.df, self.statistic))
+
+    @property
+    def fisher_z(self) -> Floats:
+        """(…, k, l) artanh of the partial correlation of each pair of cells: equation 9."""
+        return np.arctanh(self._cell_effects)
+
+    def std_error(self, categorical: tuple[bool, bool]) -> Floats:
+        """(…, k, l) The standard error of `fisher_z`, equation 12; infinite for a cell that does not vary.
+
+        `categorical` tells whether the target, and the other variable, are categories.
+        """
+        r, skews, inflations, varies = self._cell_effects, [], [], []
+        for end, is_categorical in zip((self.target, self.other), categorical, strict=True):
+            unexplained = np.maximum(end.by_cell(end.variance), EXACT)
+            skews.append(
+                residual_skewness(end.skewness, unexplained) if is_categorical else abs(end.skewness)
+            )
+            inflations.append(np.maximum(end.by_cell(end.widened) / unexplained, 1))
+            varies.append(unexplained > EXACT)
+        factor = skew_factor(r, skews[0][..., :, None], skews[1][..., None, :], sum(categorical))
+        factor = factor + (_outer(*inflations) - 1) / (1 - r**2) ** 2
+        rows = np.maximum(self.n_rows - self.n_given - 3, EXACT)[..., None, None]
+        return np.where(_outer(*varies), np.sqrt(factor / rows), np.inf)
+
+    @cached_property
+    def _ranks(self) -> tuple[Ints, Ints]:
+        return _rank(self.target.widened_whitening), _rank(self.other.whitening)
+
+    @cached_property
+    def _cell_effects(self) -> Floats:
+        r = self._cell_correlations(self.target.variance, self.other.variance)
+        return np.clip(r, -_LARGEST_R, _LARGEST_R)
+
+    def _between(self, left: Floats, right: Floats) -> Floats:
+        """leftᵀ C right."""
+        return _product(_product(_flipped(left), self.covariance), right)
+
+    def _cell_correlations(self, target_variance: Floats, other_variance: Floats) -> Floats:
+        scales = (
+            _inverse_root(self.target.by_cell(target_variance)),
+            _inverse_root(self.other.by_cell(other_variance)),
+        )
+        return self._between(_flipped(self.target.cells), _flipped(self.other.cells)) * _outer(*scales)
+
+    def _tempered_squares(self, whitened: Floats) -> Floats:
+        """(…, a) τρ² of equation 8, where τ is the share that is left once each pair of cells is tempered."""
+        n_rows, skew_product = self.n_rows[..., None, None], _outer(self.target.skewness, self.other.skewness)
+        if whitened.shape[-2:] == (1, 1):  # the one pair of cells is the pair itself
+            return tempered(whitened, n_rows, skew_product)[..., 0] ** 2
+        raw = self._cell_correlations(self.target.widened, self.other.widened)
+        kept, whole = ((r**2).sum(axis=(-2, -1)) for r in (tempered(raw, n_rows, skew_product), raw))
+        return np.asarray(_squared_singular_values(whitened) * (kept / np.where(whole, whole, 1))[..., None])
+
+
+def pair_test(problem: Problem, shapes: Shapes) -> ConditionalTest:
+    """The first two members given all the others, straight from equations 2 and 6.
+
+    The stepwise searches reach the same residuals by updates, and are tested against this.
+    """
+    matrix, excess = problem.local.matrix, gap_excess(problem, shapes)
+    _, split, end = starts(shapes.widths[problem.members[:2]])
+    given = _whitening(matrix[end:, end:])
+    recipes = np.vstack([np.eye(end), -given @ given.T @ matrix[end:, :end]])
+    covariance = matrix[:end] @ recipes
+    target, other = (
+        Residual(covariance[own, own], excess_of(recipes[:, own], excess), *shapes.cells_of(int(member)))
+        for own, member in zip((slice(split), slice(split, end)), problem.members[:2], strict=True)
+    )
+    n_rows = shared_rows(problem, shapes)[1]
+    return ConditionalTest(target, other, covariance[:split, split:], n_rows, _rank(given))
+
+
+def excess_of(recipes: Floats, excess: Floats | None) -> Floats | None:
+    """BᵀEB of equation 6, for residuals that are the sums of features in the columns of B."""
+    return None if excess is None else recipes.T @ excess @ recipes
+
+
+def block_weight(squared_correlations: Floats) -> Floats:
+    """√(1 − Π(1 − ρ²)) over the last axis, equation 3."""
+    return np.asarray(np.sqrt(-np.expm1(log_unexplained(squared_correlations).sum(axis=-1))))
+
+
+def log_unexplained(squared_correlation: Floats) -> Floats:
+    """log(1 − ρ²), held finite for an exact relation."""
+    return np.asarray(np.log1p(-np.clip(squared_correlation, 0, 1 - EXACT / 10)))
+
+
+def _whitening(variance: Floats) -> Floats:
+    """The W with WᵀVW = I on the directions that vary, and a column of zeros for each of the others."""
+    values, vectors = _eigen(variance)
+    return vectors * _inverse_root(values)[..., None, :]
+
+
+def _rank(whitening: Floats) -> Ints:
+    return np.asarray(whitening.any(axis=-2).sum(axis=-1))
+
+
+def _inverse_root(variances: Floats) -> Floats:
+    return 1 / np.sqrt(np.where(variances > EXACT, variances, np.inf))
+
+
+def _squared_singular_values(matrices: Floats) -> Floats:
+    return np.linalg.eigvalsh(matrices @ _flipped(matrices))
+
+
+# Most variables have one feature. LAPACK and matmul are slow on stacks of 1 x 1, so these two spare them.
+def _eigen(matrices: Floats) -> tuple[Floats, Floats]:
+    return (matrices[..., 0], np.ones((1, 1))) if matrices.shape[-1] == 1 else np.linalg.eigh(matrices)
+
+
+def _product(left: Floats, right: Floats) -> Floats:
+    return left * right if left.shape[-1] == 1 else left @ right
+
+
+def _flipped(matrices: Floats) -> Floats:
+    return matrices.swapaxes(-1, -2)
+
+
+def _outer(first: Any, second: Any) -> Floats:
+    return np.asarray(first[..., :, None] * second[..., None, :])

@@ -1,0 +1,84 @@
+"""What gaps, skew and rare levels cost the evidence. Equation numbers are those of docs/inference.md."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import special
+
+from elemspark.arrays import Floats, starts
+from elemspark.covariance.problems import Problem
+from elemspark.model.features import Shapes
+
+# Below these the Poisson and the normal tail agree: a z of 1, and a count within 1% of its mean.
+_LEAST_Z, _LEAST_DEPARTURE = 1.0, 0.01
+_UNDERFLOW = 1e-300
+
+
+def shared_rows(problem: Problem, shapes: Shapes) -> Floats:
+    """The rows that each member's test with the target counts: n π_st / (π_s π_t), equation 4. (members,)
+
+    π is the share of rows in which a variable, or both, are observed. What each loses alone is in its excess.
+    """
+    if problem.local.overlap is None:
+        return np.full(len(problem.members), float(shapes.n_rows))
+    first_features = starts(shapes.widths[problem.members])[:-1]
+    return np.asarray(shapes.n_rows * problem.local.overlap[0, first_features])
+
+
+def gap_excess(problem: Problem, shapes: Shapes) -> Floats | None:
+    """E of equation 5 (features x features), or None with no gap: E = R ∘ (overlap − 1) ∘ κκᵀ.
+
+    Gaps add bᵀEb to the variance of a residual with coefficients b. For normal data, a feature adds
+    b² (1/π − 1). A rare level rests on a few rows, so a gap costs it more: by Cauchy and Schwarz, up to the
+    root of its kurtosis, which is κ² = √(γ² + 1) for a skewness γ.
+    """
+    if problem.local.overlap is None:
+        return None
+    kurtosis = [np.mean(shapes.cells_of(member)[1] ** 2) + 1 for member in problem.members.tolist()]
+    kappa = np.repeat(kurtosis, shapes.widths[problem.members]) ** 0.25
+    return np.asarray(problem.local.matrix * (problem.local.overlap - 1) * np.outer(kappa, kappa))
+
+
+def tempered(correlation: Floats, n_rows: Floats, skew_product: Floats) -> Floats:
+    """Correlations cut to what they are worth where both variables are skewed: equation 7. Any shape.
+
+    For two rare events the sum of products is a count whose mean, μ = n / (γ₁γ₂)², is the expected number of
+    coincidences. Its tail is Poisson's, far heavier than the normal one; each correlation is cut to the
+    value whose normal tail equals it. For a symmetric variable μ is infinite and nothing changes.
+    """
+    root_n = np.broadcast_to(np.sqrt(n_rows), correlation.shape)
+    z = np.abs(correlation) * root_n
+    skewed = (correlation * skew_product > _LEAST_DEPARTURE) & (z > _LEAST_Z)
+    if not skewed.any():
+        return correlation
+    z, root_n = z[skewed], root_n[skewed]
+    mean = (root_n / np.broadcast_to(skew_product, correlation.shape)[skewed]) ** 2
+    count = mean + z * np.sqrt(mean)
+    tail = special.gammainc(count, mean)
+    deviance = np.sqrt(2 * np.maximum(special.xlogy(count, count / mean) - count + mean, 0))
+    worth = np.clip(np.where(tail > _UNDERFLOW, -special.ndtri(tail), deviance), 0, z)
+    out = correlation.copy()
+    out[skewed] = np.sign(correlation[skewed]) * worth / root_n
+    return out
+
+
+def residual_skewness(skewness: Floats, unexplained: Floats) -> Floats:
+    """The skewness of what is left of a level: √((γ² + 4)/v − 4), equation 10. Any shape.
+
+    A level that the others nearly determine leaves a residual that is rarer than the level itself.
+    """
+    return np.asarray(np.sqrt((skewness**2 + 4) / np.minimum(unexplained, 1) - 4))
+
+
+def skew_factor(r: Floats, first: Floats, second: Floats, n_categorical: int) -> Floats:
+    """What skew multiplies the variance of Fisher's z by: equation 11. The arrays broadcast.
+
+    `first` and `second` are the sizes of the skewnesses, and `n_categorical` of the two ends are categories.
+    The term |r| γ₁γ₂ is the Poisson variance behind `tempered`; the others come from the delta method.
+    """
+    factor = 1 + np.abs(r) * first * second
+    if n_categorical == 2:
+        return np.asarray(factor / (1 - r**2))
+    if n_categorical == 1:
+        return np.asarray(factor + r**2 * (first**2 + second**2) / 4)
+    return np.asarray(factor)

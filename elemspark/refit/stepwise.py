@@ -1,0 +1,38 @@
+"""The rules that both stepwise searches follow."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from elemspark.arrays import Bools, Floats, Ints
+from elemspark.inference.conditional import ConditionalTest
+
+
+@dataclass(frozen=True)
+class Admission:
+    """What a candidate needs to enter a regression: a tail below `level`, and this partial correlation."""
+
+    level: float
+    min_weight: float
+
+    def admits(self, test: ConditionalTest) -> Bools:
+        """The statistic is compared with its quantile, which is far cheaper than a tail for each test."""
+        critical = special.chdtri(test.df if test.df.max() > 1 else 1, self.level)
+        # Gaps can push a residual variance to zero or below. Then there is no effect, and the tail decides.
+        large = (np.abs(test.effect) >= self.min_weight) | (test.effect == 0)
+        return np.asarray((test.statistic >= critical) & large)
+
+
+def has_room(n_selected: Ints | int, n_rows: int) -> Any:
+    """A regression takes features up to a third of its rows; beyond that, its tests lose their meaning."""
+    return n_selected < n_rows / 3
+
+
+def first_best(scores: Floats) -> Ints:
+    """argmax along the last axis, with ties broken by position and not by rounding error."""
+    best = scores.max(axis=-1, keepdims=True)
+    return np.asarray((scores >= best - 1e-9 * np.abs(best)).argmax(axis=-1))
