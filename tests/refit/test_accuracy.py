@@ -1,6 +1,7 @@
 """The default method against known graphs, with no setting changed."""
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 import elemspark
@@ -67,15 +68,44 @@ def test_noise_gives_no_edge(kind):
     )
 
 
-@pytest.mark.parametrize("name", ["senate109", "bfi", "adult", "mushroom", "tep", "riboflavin"])
-def test_real_tables_fit(name):
-    edges = elemspark.fit(public_table(name)).edges
-    assert len(edges) > 20
-    assert (
-        edges.weight.between(-1, 1).all()
-        and edges.q_value.between(0, 0.05).all()
-        and np.isfinite(edges.theta).all()
-    )
+def groups_of(name):
+    """Each variable's party, trait or operon. The genes of an operon share their first three letters."""
+    if name == "riboflavin":
+        return {gene: gene[:3] for gene in public_table(name).column_names}
+    return dict(public_rows(f"{name}/labels.csv"))
+
+
+@pytest.mark.parametrize(
+    ("name", "strongest", "least"), [("senate109", 100, 0.9), ("bfi", 25, 0.75), ("riboflavin", 200, 0.6)]
+)
+def test_strong_edges_of_real_tables_stay_within_known_groups(name, strongest, least):
+    group, edges = groups_of(name), list(weights(elemspark.fit(public_table(name))))[:strongest]
+    assert sum(group[a] == group[b] for a, b in edges) >= least * strongest
+
+
+@pytest.mark.parametrize(
+    ("name", "known"),
+    [
+        (
+            "adult",
+            {("education", "education_num"), ("marital_status", "relationship"), ("relationship", "sex")},
+        ),
+        ("mushroom", {("class", "odor")}),
+        ("tep", {("xmeas_01", "xmv_03"), ("xmeas_12", "xmv_07"), ("xmeas_15", "xmv_08")}),  # control loops
+    ],
+)
+def test_real_tables_fit(name, known):
+    network = elemspark.fit(public_table(name))
+    assert known <= set(weights(network))
+    assert network.edges.weight.between(-1, 1).all() and np.isfinite(network.edges.theta).all()
+
+
+@pytest.mark.parametrize("name", ["senate109", "bfi", "adult", "mushroom", "tep"])
+def test_real_columns_that_are_shuffled_apart_have_no_small_q_value(name):
+    """They keep their skew, gaps and rare levels, and lose all dependence."""
+    table, rng = public_table(name), np.random.default_rng(0)
+    apart = pa.table([column.take(rng.permutation(len(table))) for column in table], table.column_names)
+    assert len(elemspark.fit(apart, min_weight=0).edges) <= 1
 
 
 def test_strong_stock_edges_stay_within_a_sector():
