@@ -1,4 +1,4 @@
-"""How costs grow with rows, partitions and columns, and what a small fit costs beyond starting Spark."""
+"""How costs grow with rows, partitions and columns, and what a small fit costs on each engine."""
 
 import shutil
 import statistics
@@ -6,26 +6,27 @@ import subprocess
 import sys
 import tempfile
 
+import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pyarrow import csv, orc
 
 import elemspark
 from benchmarks.measure import CACHE, PeakMemory, header, median_seconds, row, timed
 from benchmarks.scan import scan, table_of
-from elemspark.settings import Settings
-from elemspark.spark.inputs import open_input
-from elemspark.spark.scan import merged_tiles
-from elemspark.spark.session import collect, start
-from elemspark.statistics import stored
-from elemspark.table.columns import plan
+from elemspark.engines.spark.compat import collect
+from elemspark.engines.spark.readers.general import FrameRows
+from elemspark.engines.spark.session import start
+from elemspark.statistics.moments import Moments
+from elemspark.table.columns import Choice, plan
+from elemspark.table.decode import Decoder
 
-BARE = """
-import sys, os
-from pyspark.sql import SparkSession
-os.environ["PYSPARK_PYTHON"] = sys.executable
-spark = SparkSession.builder.master("local[*]").config("spark.ui.enabled", "false").getOrCreate()
-spark.range(10).mapInArrow(lambda batches: batches, "id long").collect()
+PEAK = """
+import resource, sys
+from elemspark.cli import main
+assert main(sys.argv[1:]) == 0
+print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024)
 """
 
 
@@ -35,48 +36,73 @@ def noise(name, n, p):
     return CACHE / name
 
 
-def start_up(small):
+def whole_fit(path, *flags):
+    """A command's seconds and its own peak GB, as medians of 3."""
+    runs = []
     with tempfile.TemporaryDirectory() as lake:
-        commands = [["-c", BARE], ["-m", "elemspark", "fit", small, "--out", lake]]
-        runs = [
-            [
-                timed(lambda c=c: subprocess.run([sys.executable, *c], check=True, capture_output=True))[0]
-                for c in commands
-            ]
-            for _ in range(3)
-        ]
-    bare, fit = map(statistics.median, zip(*runs, strict=True))
+        for _ in range(3):
+            command = [sys.executable, "-c", PEAK, "fit", path, "--out", lake, *flags]
+            seconds, done = timed(lambda c=command: subprocess.run(c, check=True, capture_output=True))
+            runs.append((seconds, int(done.stdout.split()[-1]) / 1e9))
+    return [statistics.median(values) for values in zip(*runs, strict=True)]
+
+
+def start_up(small):
+    (local, _), (spark, _) = (whole_fit(small, "--engine", engine) for engine in ("local", "spark"))
     row(
         "a whole `elemspark fit` of 1,000 × 20",
-        f"{fit:.1f} s; a bare script with one `mapInArrow`, {bare:.1f} s",
+        f"local {local:.2f} s, Spark {spark:.1f} s: {spark / local:.0f} times",
     )
 
 
-def rows(spark):
-    tall, longer = table_of("tall"), CACHE / "tall-x10"
+def tenfold(folder):
+    longer = CACHE / f"{folder.name}-x10"
     shutil.rmtree(longer, ignore_errors=True)
     longer.mkdir()
     for copy in range(10):
-        for part in tall.iterdir():
+        for part in folder.iterdir():
             (longer / f"{copy}-{part.name}").hardlink_to(part)
-    scan(spark, tall, "direct")
-    for label, folder in (("2,000,000", tall), ("20,000,000", longer)):
+    return longer
+
+
+def rows_in_one_file():
+    """Ten times the rows in a single file, where reading a file whole would show."""
+    cells = np.random.default_rng(0).standard_normal((20, 100_000)).round(4)
+    table = pa.table({f"x{at}": values for at, values in enumerate(cells)})
+    writers = {
+        "Parquet": ("parquet", lambda rows, path: pq.write_table(rows, path, use_dictionary=False)),
+        "ORC": ("orc", orc.write_table),
+        "CSV": ("csv", csv.write_csv),
+        "JSON Lines": (
+            "jsonl",
+            lambda rows, path: duckdb.from_arrow(rows).query("t", f"COPY t TO '{path}' (FORMAT json)"),
+        ),
+    }
+    for label, (extension, write) in writers.items():
+        figures = []
+        for copies in (20, 200) if extension != "jsonl" else (4, 40):
+            if not (path := CACHE / f"rows-{copies}.{extension}").exists():
+                write(pa.concat_tables([table] * copies), str(path))
+            figures.append("{:,} rows: {:.1f} s, {:.2f} GB".format(100_000 * copies, *whole_fit(path)))
+        row(f"a whole local fit of one {label} file, 20 columns", "; ".join(figures))
+
+
+def rows(way):
+    tall = table_of("tall")
+    scan(tall, way)
+    for label, folder in (("2,000,000", tall), ("20,000,000", tenfold(tall))):
         with PeakMemory() as memory:
-            seconds = median_seconds(lambda folder=folder: scan(spark, folder, "direct"), 3)
-        row(f"scan of {label} × 100", f"{seconds:.2f} s; {memory}")
+            seconds = median_seconds(lambda folder=folder: scan(folder, way), 5)
+        row(f"{way} scan of {label} × 100", f"{seconds:.2f} s; {memory}")
 
 
 def partitions(spark):
     for count in (20, 2000):
-        source = open_input(
-            spark,
-            spark.range(0, 20_000, 1, count).selectExpr(*(f"rand({at}) x{at}" for at in range(20))),
-            Settings(),
+        table = FrameRows(
+            spark.range(0, 20_000, 1, count).selectExpr(*(f"rand({at}) x{at}" for at in range(20)))
         )
-        tiles = merged_tiles(
-            source, plan(source.schema, Settings(), source.width_of), lambda batch: batch, np.inf
-        )
-        row(f"sent to the driver from {count:,} partitions", f"{collect(tiles, stored.TILES).nbytes:,} bytes")
+        parts = table.finished_parts(Moments(), Decoder(plan(table.schema, Choice(), table.width_of)))
+        row(f"sent to the driver from {count:,} partitions", f"{collect(parts).nbytes:,} bytes")
 
 
 def planning(spark, small):
@@ -86,7 +112,7 @@ def planning(spark, small):
         elemspark.fit(path)
         row(f"Spark jobs in a fit of {label}", len(tracker.getJobIdsForGroup(label)))
     wide = noise("columns.parquet", 100, 10_000)
-    seconds = {reader: scan(spark, wide, reader)["read"] for reader in ("direct", "general")}
+    seconds = {reader: scan(wide, reader)["read"] for reader in ("direct", "general")}
     row(
         "opening and planning 10,000 columns",
         ", ".join(f"{reader} {value:.1f} s" for reader, value in seconds.items()),
@@ -98,8 +124,10 @@ def main():
     small = noise("small.parquet", 1000, 20)
     header("cost", "measured")
     start_up(small)
+    rows_in_one_file()
+    rows("local")
     spark = start()
-    rows(spark)
+    rows("direct")
     planning(spark, small)
     partitions(spark)
 

@@ -11,11 +11,13 @@ import pyarrow.parquet as pq
 
 from benchmarks import limit
 from benchmarks.measure import CACHE, PeakMemory, header, row, timed
+from elemspark.engines.spark.session import start
+from elemspark.machine import cores
 from elemspark.pipeline.fit import estimated
+from elemspark.pipeline.launch import on_engine
 from elemspark.pipeline.record import Provenance
 from elemspark.pipeline.rows import scanned
-from elemspark.settings import Settings, cores
-from elemspark.spark.session import start
+from elemspark.settings import Settings
 
 SHAPES = {
     "tall": (2_000_000, 100, False),
@@ -42,11 +44,17 @@ def table_of(name):
     return folder
 
 
-def scan(spark, folder, reader, then_fit=False):
-    about, settings = Provenance(), Settings(reader=reader)
-    with scanned(spark, str(folder), settings, about, None) as evidence:
-        if then_fit:
-            estimated(evidence, settings, about)
+def scan(folder, way, then_fit=False):
+    """The seconds of each stage, on the `local` engine or with Spark's `direct` or `general` reader."""
+    about = Provenance()
+    settings = Settings(engine="local") if way == "local" else Settings(engine="spark", reader=way)
+
+    def job(engine):
+        with scanned(engine, str(folder), settings, about) as evidence:
+            if then_fit:
+                estimated(evidence, settings, about)
+
+    on_engine(job, settings, str(folder))
     return about.seconds
 
 
@@ -73,14 +81,15 @@ def compare(spark, pool, name, arguments):
     shares = [(paths[first :: cores()], categorical) for first in range(min(cores(), FILES))]
     contenders = {
         "limit": (lambda: sum(pool.starmap(limit.gram, shares)), arguments.repeats),
-        "direct": (partial(scan, spark, folder, "direct"), arguments.repeats),
-        "general": (partial(scan, spark, folder, "general"), arguments.general),
+        "local": (partial(scan, folder, "local"), arguments.repeats),
+        "direct": (partial(scan, folder, "direct"), arguments.repeats),
+        "general": (partial(scan, folder, "general"), arguments.general),
         "MLlib": (partial(mllib, spark, folder, categorical), arguments.mllib),
     }
-    for warm in ("limit", "direct"):
+    for warm in ("limit", "local", "direct"):
         contenders[warm][0]()
     seconds = {key: [] for key in contenders}
-    for keys in (("limit", "direct"), ("general", "MLlib")):
+    for keys in (("limit", "local", "direct"), ("general", "MLlib")):
         for turn in range(max(contenders[key][1] for key in keys)):
             for key in (key for key in keys if turn < contenders[key][1]):
                 seconds[key].append(timed(contenders[key][0])[0])
@@ -90,36 +99,30 @@ def compare(spark, pool, name, arguments):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shapes", nargs="*", default=list(SHAPES))
-    parser.add_argument("--repeats", type=int, default=7, help="runs of the direct reader and the limit")
+    parser.add_argument("--repeats", type=int, default=7, help="runs of the limit, local and direct")
     parser.add_argument("--general", type=int, default=3, help="runs of the general reader")
     parser.add_argument("--mllib", type=int, default=1, help="runs of MLlib, which take minutes")
     arguments = parser.parse_args()
-    spark = start(conf={"spark.driver.memory": "8g"})
 
-    header("shape", "read s", "scan s", "estimate s", "peak memory")
-    for name in arguments.shapes:  # first, as MLlib leaves the JVM large
-        scan(spark, table_of(name), "direct")
-        with PeakMemory() as memory:
-            stages = scan(spark, table_of(name), "direct", then_fit=True)
-        row(name, *(f"{stages[key]:.2f}" for key in ("read", "scan", "estimate")), memory)
+    header("shape", "way", "read s", "scan s", "estimate s", "peak memory")
+    for way in ("local", "direct"):  # first, as MLlib leaves the JVM large
+        spark = start(conf={"spark.driver.memory": "8g"}) if way == "direct" else None
+        for name in arguments.shapes:
+            scan(table_of(name), way)
+            with PeakMemory() as memory:
+                stages = scan(table_of(name), way, then_fit=True)
+            row(name, way, *(f"{stages[key]:.2f}" for key in ("read", "scan", "estimate")), memory)
 
+    ratios = [("local", "limit"), ("direct", "limit"), ("MLlib", "direct"), ("MLlib", "general")]
     header(
         "shape",
-        "limit s",
-        "direct s",
-        "general s",
-        "MLlib s",
-        "direct / limit",
-        "MLlib / direct",
-        "MLlib / general",
-        "JVM GB",
+        *(f"{key} s" for key in ("limit", "local", "direct", "general", "MLlib")),
+        *map(" / ".join, ratios),
     )
     with multiprocessing.get_context("spawn").Pool(cores()) as pool:
         for name in arguments.shapes:
-            with PeakMemory() as memory:
-                s = compare(spark, pool, name, arguments)
-            ratios = s["direct"] / s["limit"], s["MLlib"] / s["direct"], s["MLlib"] / s["general"]
-            row(name, *(f"{value:.2f}" for value in (*s.values(), *ratios)), f"{memory.gb['jvm']:.1f}")
+            s = compare(spark, pool, name, arguments)
+            row(name, *(f"{value:.2f}" for value in (*s.values(), *(s[a] / s[b] for a, b in ratios))))
 
 
 if __name__ == "__main__":

@@ -12,16 +12,16 @@ from benchmarks.measure import PeakMemory, f1, header, median_seconds, pairs, ro
 from elemspark.covariance.evidence import Whole
 from elemspark.pipeline.fit import estimated
 from elemspark.pipeline.record import Provenance
-from elemspark.pipeline.rows import summarized_here
 from elemspark.settings import Settings
 from elemspark.simulation.planted import plant
+from tests.samples import statistics_of
 
 # Rows, variables, whether glassoFast starts warm, and its penalties in units of sqrt(log p / n).
 SIZES = [(800, 1600, 1, np.geomspace(8, 0.7, 10)), (5000, 10_000, 0, np.array([3.0, 2.2, 1.6]))]
 
 
 def fit(evidence: Whole, **settings):
-    return estimated(evidence, Settings(**settings), Provenance())
+    return elemspark.Network.of(estimated(evidence, Settings(**settings), Provenance()))
 
 
 def error(precision, model):
@@ -38,7 +38,7 @@ def rates(hits, n_true, p):
 def compare(n, p, warm, penalties, axes):
     model = plant("random", "gaussian", p)
     table, truth, shape = model.table(n, np.random.default_rng(0)), set(model.edges), f"{n:,} × {p:,}"
-    evidence = summarized_here(table, Settings(), Provenance())
+    evidence = Whole(statistics_of(table))
     del table
     for method in ("refit", "elementary"):
         with PeakMemory() as memory:

@@ -10,9 +10,8 @@ import pyarrow.parquet as pq
 
 import elemspark
 from benchmarks.measure import CACHE, PeakMemory, f1, header, pairs, row, timed
-from elemspark.simulation.planted import plant
-from elemspark.spark.session import start
-from elemspark.spark.simulate import simulate
+from elemspark.cli import main as command
+from elemspark.engines.spark.session import start
 
 TILE = 4000
 
@@ -27,13 +26,13 @@ def blas_seconds(n, p, most=60):
     )
 
 
-def grid(spark, n, p):
+def grid(engine, n, p):
     folder = CACHE / f"grid-{n}x{p}"
     if not (folder / "data/_SUCCESS").exists():
-        simulate(spark, plant("grid", "gaussian", p), n, 0, str(folder))
+        command(["simulate", "--out", str(folder), "--graph=grid", f"--rows={n}", f"--variables={p}"])
     bare = blas_seconds(n, p)
     with PeakMemory() as memory:
-        seconds, network = timed(lambda: elemspark.fit(folder / "data", solver="tiles"))
+        seconds, network = timed(lambda: elemspark.fit(folder / "data", solver="tiles", engine=engine))
     truth = set(pd.read_csv(folder / "truth.csv").itertuples(index=False, name=None))
     row(
         f"grid, {n:,} × {p:,}",
@@ -45,7 +44,7 @@ def grid(spark, n, p):
     )
 
 
-def baskets(n=1_000_000, p=20_000):
+def baskets(engine, n=1_000_000, p=20_000):
     """Each row has 16 random items, and 4 more that are the planted partners of four of those."""
     path, names = CACHE / "baskets.parquet", [f"item{at:05}" for at in range(p)]
     if not path.exists():
@@ -56,7 +55,7 @@ def baskets(n=1_000_000, p=20_000):
             path,
         )
     with PeakMemory() as memory:
-        seconds, network = timed(lambda: elemspark.fit(path, long="row,item,n"))
+        seconds, network = timed(lambda: elemspark.fit(path, long="row,item,n", engine=engine))
     score = f1(pairs(network.edges), set(zip(names[::2], names[1::2], strict=True)))
     row(f"long, {n:,} × {p:,} ({network.run['solver']})", f"{seconds:.0f}", "", "", f"{score:.3f}", memory)
 
@@ -64,16 +63,18 @@ def baskets(n=1_000_000, p=20_000):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--variables", type=int, nargs="*", default=[100_000])
+    parser.add_argument("--engine", choices=("local", "spark"), default="spark")
     parser.add_argument("--rows", type=int, default=1000)
     parser.add_argument("--long", action=argparse.BooleanOptionalAction, default=True)
     arguments = parser.parse_args()
     CACHE.mkdir(parents=True, exist_ok=True)
-    spark = start()
+    if arguments.engine == "spark":
+        start()
     header("table", "fit s", "BLAS s", "ratio", "F1", "peak memory")
     for p in arguments.variables:
-        grid(spark, arguments.rows, p)
+        grid(arguments.engine, arguments.rows, p)
     if arguments.long:
-        baskets()
+        baskets(arguments.engine)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Which columns of a table depend directly on which, from one scan of its rows."""
+"""Which columns of a table depend directly on which, from sums over its rows."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 from elemspark.errors import InputError
 
 if TYPE_CHECKING:
-    from elemspark.api import fit, load
+    from elemspark.api import diff, fit, load, summarize
     from elemspark.network import Network
 
-__all__ = ["InputError", "Network", "fit", "load"]
+__all__ = ["InputError", "Network", "diff", "fit", "load", "summarize"]
 __version__ = "0.1.0"
 
 

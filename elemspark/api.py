@@ -1,45 +1,55 @@
-"""The Python entry points."""
+"""The Python entry points.
+
+Their settings are the command line's options, as in `fdr=0.01` or `exclude=["id"]`; `--lambda` is `lam`.
+A table is a path, `table:NAME`, a Spark DataFrame, or pandas, Arrow, NumPy or SciPy sparse. Bad data or
+settings raise InputError, with the cause and its remedy.
+"""
 
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from datetime import date, datetime
 from typing import Any
 
 from elemspark.errors import InputError
 from elemspark.lake.files import locate
 from elemspark.lake.runs import Lake
-from elemspark.network import Network, read_network
-from elemspark.pipeline.fit import fit_here, fit_on_spark
-from elemspark.settings import Settings, parse_time
+from elemspark.network import Network
+from elemspark.pipeline import diff as comparing
+from elemspark.pipeline import saved
+from elemspark.pipeline.fit import fit_rows, fit_saved
+from elemspark.pipeline.launch import as_input
+from elemspark.settings import DIFF_SETTINGS, SUMMARIZE_SETTINGS, Settings, parse_time
+
+Place = str | os.PathLike[str]
 
 
-def fit(data: Any, **settings: Any) -> Network:
-    """Learn which columns of `data` depend directly on which.
-
-    A Spark DataFrame is scanned on its session, and a path or `table:NAME` on the active or a new one.
-    A pandas, Arrow, NumPy or SciPy sparse table is fitted in this process, with no JVM.
-
-    The settings are the command line's options, as in `fdr=0.01` or `exclude=["id"]`; `--lambda` is `lam`.
-    Raises InputError, with the cause and its remedy, for bad data or settings.
-    """
+def fit(data: Any = None, *, stats: Place | Sequence[Place] | None = None, **settings: Any) -> Network:
+    """Learn which columns depend directly on which, from a table or from one or more folders of `stats`."""
     checked = Settings.of(settings)
+    folders = [stats] if isinstance(stats, str | os.PathLike) else list(stats or ())
+    if (data is None) == (not folders):
+        raise InputError("Give either a table or `stats`.")
+    if folders:
+        return Network.of(fit_saved([os.fspath(folder) for folder in folders], checked))
     if checked.window:
-        raise InputError(
-            "`window` chooses among saved statistics. Use `elemspark fit --stats`, or remove it."
-        )
-    if isinstance(data, str | os.PathLike):
-        from elemspark.spark.session import start
-
-        return fit_on_spark(start(checked.master, checked.conf), os.fspath(data), checked)
-    if hasattr(type(data), "sparkSession"):
-        return fit_on_spark(data.sparkSession, data, checked)
-    return fit_here(data, checked)
+        raise InputError("`window` chooses among saved statistics. Give `stats`, or remove it.")
+    return Network.of(fit_rows(as_input(data), checked))
 
 
-def load(
-    lake: str | os.PathLike[str], *, run: str | None = None, as_of: str | date | datetime | None = None
-) -> Network:
+def summarize(data: Any, out: Place, **settings: Any) -> str:
+    """Save a table's statistics as one slice of the folder `out`, and return the slice's id."""
+    checked = Settings.of(settings, only=SUMMARIZE_SETTINGS)
+    return str(saved.summarize(as_input(data), checked, os.fspath(out))["slice_id"])
+
+
+def diff(before: Any, after: Any, **settings: Any) -> Network:
+    """The dependencies that changed. Each side is a table, or a folder of statistics."""
+    checked = Settings.of(settings, only=DIFF_SETTINGS)
+    return Network.of(comparing.diff(as_input(before), as_input(after), checked))
+
+
+def load(lake: Place, *, run: str | None = None, as_of: str | date | datetime | None = None) -> Network:
     """The lake's current network; or the run with this id, or the last at or before `as_of`."""
-    store = Lake(*locate(os.fspath(lake)))
-    return read_network(store, store.choose(run, parse_time(as_of)))
+    return Network.of(Lake(*locate(os.fspath(lake))).load(run, parse_time(as_of)))

@@ -1,6 +1,6 @@
 """Names for the array types, and the one way that long ranges are cut into pieces."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
 Bools = NDArray[np.bool_]
+Runner = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]  # a function of each piece, as tasks
 Sparse = Any  # a scipy.sparse array; SciPy ships no type information
 
 

@@ -1,4 +1,4 @@
-"""The one error that means "the input or the settings must change"."""
+"""The error that means "the input or the settings must change"."""
 
 import difflib
 from collections.abc import Iterable
@@ -6,6 +6,14 @@ from collections.abc import Iterable
 
 class InputError(ValueError):
     """Bad input or settings. The message gives the cause and the remedy; the command line exits 2."""
+
+
+class NeedsSpark(InputError):
+    """The local engine cannot do this. Under `--engine auto` the job starts again on Spark."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(f"This needs Spark, as {reason}. Use --engine auto or --engine spark.")
+        self.reason = reason
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:

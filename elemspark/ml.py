@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, cast
 
 from pyspark.ml import Estimator, Model
 from pyspark.ml.param import Param
@@ -15,12 +15,12 @@ from pyspark.ml.util import (
 from pyspark.sql import DataFrame
 
 from elemspark.api import fit
+from elemspark.engines.spark import hadoop
 from elemspark.errors import InputError, listing
 from elemspark.lake.runs import Lake
-from elemspark.network import Network, read_network
-from elemspark.pipeline.score import scores
+from elemspark.network import Network
+from elemspark.pipeline.score import scored
 from elemspark.settings import Settings
-from elemspark.spark import hadoop
 
 __all__ = ["NetworkEstimator", "NetworkModel"]
 
@@ -28,7 +28,7 @@ __all__ = ["NetworkEstimator", "NetworkModel"]
 _PARAMS = [
     name
     for name in Settings.model_fields
-    if name not in ("input_format", "options", "reader", "as_of", "window", "master", "conf")
+    if name not in ("input_format", "options", "engine", "reader", "as_of", "window", "master", "conf")
 ]
 
 
@@ -61,7 +61,7 @@ class NetworkModel(Model, DefaultParamsReadable["NetworkModel"], DefaultParamsWr
         self.network = network
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
-        return scores(dataset.sparkSession, dataset, self.network, Settings(), None)
+        return cast(DataFrame, scored(self.network, dataset, None, Settings()))
 
     def write(self) -> DefaultParamsWriter:
         return _Writer(self)
@@ -85,5 +85,5 @@ class _Writer(DefaultParamsWriter):
 class _Reader(DefaultParamsReader[NetworkModel]):
     def load(self, path: str) -> NetworkModel:
         lake = Lake(*hadoop.locate(self.sparkSession, f"{path}/lake"))
-        model = NetworkModel(read_network(lake, lake.choose()))
+        model = NetworkModel(Network.of(lake.load()))
         return model._resetUid(self.sparkSession.read.json(f"{path}/metadata").collect()[0]["uid"])

@@ -4,36 +4,32 @@ from __future__ import annotations
 
 import html
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
 from elemspark.arrays import Sparse
-from elemspark.errors import InputError
+from elemspark.errors import InputError, nearest
 from elemspark.lake.files import locate
-from elemspark.lake.runs import Lake
-from elemspark.schemas import TABLES, strongest_first
+from elemspark.lake.runs import Lake, Run
+from elemspark.pipeline.launch import as_input
+from elemspark.pipeline.score import scored
+from elemspark.settings import SCORE_SETTINGS, Settings, split_names
 
 if TYPE_CHECKING:
     import networkx
     import pandas
 
-MODELLED = ("used", "duplicate", "collinear")
 
+class Network(Run):
+    """A conditional-dependence network. `tables` holds the lake's tables in Arrow, and `run` its record."""
 
-@dataclass(frozen=True, repr=False, eq=False)
-class Network:
-    """A conditional-dependence network. `tables` holds the lake's tables in Arrow, and `run` its `runs`
-    row.
-    """
-
-    tables: Mapping[str, pa.Table]
-    run: Mapping[str, Any]
+    @classmethod
+    def of(cls, run: Run) -> Network:
+        return cls(run.tables, run.run)
 
     @property
     def edges(self) -> pandas.DataFrame:
@@ -54,24 +50,37 @@ class Network:
     def potentials(self) -> pandas.DataFrame:
         return self.tables["potentials"].to_pandas()
 
-    @property
-    def notices(self) -> list[str]:
-        """What was left out, pooled or repaired."""
-        return list(self.run["notices"])
+    def neighbours(self, name: str) -> pandas.DataFrame:
+        """One variable's edges, strongest first: `neighbour`, and then the columns of `edges`."""
+        if name not in (names := self.tables["nodes"]["name"].to_pylist()):
+            hint = nearest(str(name), names[:5000]) or " `nodes` lists them."
+            raise InputError(f"The network has no column {name!r}.{hint}")
+        edges = self.edges
+        own = edges[(edges.source == name) | (edges.target == name)].reset_index(drop=True)
+        own.insert(0, "neighbour", own.target.where(own.source == name, own.source))
+        return own
 
-    @property
-    def variables(self) -> list[str]:
-        """The columns in the model, in the order of the rows of `adjacency` and `precision`."""
-        return list(self._modelled()["name"].to_pylist())
+    def score(self, data: Any, keep: str | Sequence[str] = (), **settings: Any) -> Any:
+        """How strange each row is: the `keep` columns, `score` and `top_variables`.
+
+        A Spark DataFrame gives a DataFrame, and anything else pandas. The settings are those of the command
+        `score`, as in `where="day = '2026-03-02'"`.
+        """
+        checked = Settings.of(settings, only=SCORE_SETTINGS)
+        return scored(self, as_input(data), split_names(keep), checked)
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write one self-contained HTML page."""
+        from elemspark.report.page import write_page
+
+        write_page(self, *locate(os.fspath(path)))
 
     def adjacency(self) -> Sparse:
         """The weights as a symmetric SciPy CSR array."""
         return self._matrix("weight")
 
     def precision(self) -> Sparse:
-        """The precision matrix in the data's units, as a SciPy CSR array. It need not be positive
-        definite.
-        """
+        """The precision matrix in the data's units, as a SciPy CSR array. It may be indefinite."""
         diagonal = self._modelled()["theta"]
         if diagonal.null_count:
             raise InputError(
@@ -111,18 +120,8 @@ class Network:
         table = strongest.to_html(index=False, float_format="{:.3g}".format, na_rep="")
         return f"<p><b>{html.escape(repr(self)[1:-1])}</b>. The strongest:</p>{table}<ul>{notices}</ul>"
 
-    def _modelled(self) -> pa.Table:
-        nodes = self.tables["nodes"]
-        return nodes.filter(pc.is_in(nodes["status"], pa.array(MODELLED)))
-
     def _matrix(self, column: str) -> Sparse:
         names, edges = self._modelled()["name"].combine_chunks(), self.tables["edges"]
         i, j = (pc.index_in(edges[end], names).to_numpy() for end in ("source", "target"))
         where = np.concatenate([i, j]), np.concatenate([j, i])
         return sparse.csr_array((np.tile(edges[column].to_numpy(), 2), where), shape=(len(names), len(names)))
-
-
-def read_network(lake: Lake, run: Mapping[str, Any]) -> Network:
-    tables = {name: lake.read(name, run["run_id"]) for name in TABLES}
-    tables["edges"] = strongest_first(tables["edges"])
-    return Network(tables, {**run, "seconds": dict(run["seconds"])})

@@ -6,7 +6,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+
+MODELLED = ("used", "duplicate", "collinear")  # the statuses of the columns that are in the model
 
 _TEXT, _REAL, _COUNT, _TIME = pa.string(), pa.float64(), pa.int64(), pa.timestamp("us", "UTC")
 
@@ -39,12 +41,13 @@ RUNS = pa.schema(
     | dict.fromkeys(("n_rows", "n_variables", "n_edges"), _COUNT)
     | dict.fromkeys(("nu", "ridge", "lam"), _REAL)
     | {"settings": _TEXT, "notices": pa.list_(_TEXT), "seconds": pa.map_(_TEXT, _REAL)}
+    | {"engine": _TEXT}
 )
 
 SLICES = pa.schema(
     {"slice_id": _TEXT, "as_of": _TIME, "finished_at": _TIME, "format_version": pa.int32()}
     | {"inputs": pa.list_(_TEXT), "reader": _TEXT, "n_rows": _COUNT}
-    | {"settings": _TEXT, "columns": _TEXT, "notices": pa.list_(_TEXT)}
+    | {"settings": _TEXT, "columns": _TEXT, "notices": pa.list_(_TEXT), "engine": _TEXT}
 )
 
 

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import csv
 import json
-import os
-import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import date, datetime, time, timezone
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -16,6 +14,7 @@ import psutil
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from elemspark.errors import InputError, nearest
+from elemspark.redaction import HIDDEN
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -76,13 +75,14 @@ class Settings(BaseModel):
     numeric: Names = _option((), "take these columns as numbers")
     where: str | None = _option(None, "keep the rows that meet this Spark SQL condition")
     input_format: str | None = _option(None, "the input's format, where its extension does not tell")
-    options: Pairs = _option({}, "an option for Spark's reader; may be repeated")
+    options: Pairs = _option({}, "an option for the reader; may be repeated")
     long: Annotated[Names, AfterValidator(_long_form)] = _option(
         (), "ROW,VARIABLE,VALUE: the input has one cell a line, and absent cells are zero"
     )
     missing: Literal["pairwise", "drop", "error"] = _option("pairwise", "how to treat missing cells")
     transform: Literal["none", "rank"] = _option("none", "rank fits a Gaussian copula, in one more pass")
-    reader: Literal["auto", "direct", "general"] = _option("auto", "how executors read the rows")
+    engine: Literal["auto", "local", "spark"] = _option("auto", "work in this process, or on Spark")
+    reader: Literal["auto", "direct", "general"] = _option("auto", "decode with pyarrow, or with Spark")
 
     method: Literal["refit", "elementary"] = _option("refit", "the estimator")
     fdr: float = _option(0.05, "the share of false edges to allow", gt=0, lt=1)
@@ -106,16 +106,26 @@ class Settings(BaseModel):
     conf: Pairs = _option({}, "a Spark setting; may be repeated")
 
     @classmethod
-    def of(cls, values: Mapping[str, Any], mistakes: tuple[str, ...] = ()) -> Settings:
-        """Validate `values`, and report every mistake in them in one error, after any earlier `mistakes`."""
+    def of(
+        cls, values: Mapping[str, Any], mistakes: tuple[str, ...] = (), only: Sequence[str] = ()
+    ) -> Settings:
+        """Validate `values`, and report every mistake in them in one error, after any earlier `mistakes`.
+
+        Where `only` is given, the other settings do not apply to the job.
+        """
         given = {field_name(key): value for key, value in values.items() if value is not None}
-        found = [*mistakes, *_conflicts(given)]
+        stray = [name for name in given if only and name in cls.model_fields and name not in only]
+        problems = [
+            *mistakes,
+            *(f"The setting {name!r} does not apply here. Remove it." for name in stray),
+            *_conflicts(given),
+        ]
         try:
             settings = cls(**given)
         except ValidationError as error:
-            found += [_explain(detail) for detail in error.errors()]
-        if found:
-            raise InputError("The settings need changing:" + "".join(f"\n  - {line}" for line in found))
+            problems += [_explain(detail) for detail in error.errors()]
+        if problems:
+            raise InputError("The settings need changing:" + "".join(f"\n  - {line}" for line in problems))
         return settings
 
     @property
@@ -130,30 +140,34 @@ class Settings(BaseModel):
         return json.dumps(values, default=datetime.isoformat)
 
 
-HIDDEN = "***"
+ENGINE_SETTINGS = ("engine", "master", "conf")
+_READ = ("where", "input_format", "options", "long", "reader")
+SCORE_SETTINGS = (*_READ, *ENGINE_SETTINGS)
+SUMMARIZE_SETTINGS = (
+    "columns",
+    "exclude",
+    "categorical",
+    "numeric",
+    *_READ,
+    "missing",
+    "transform",
+    "memory",
+    "as_of",
+    *ENGINE_SETTINGS,
+)
+DIFF_SETTINGS = (*SUMMARIZE_SETTINGS, "fdr", "min_weight", "max_levels")
+
 _PLAIN_OPTIONS = {"sep", "delimiter", "header", "decimal", "nullvalue", "encoding", "quote", "escape"}
-_PLAIN_OPTIONS |= {"multiline", "comment", "skiprows", "versionasof", "timestampasof", "mergeschema"}
-_SECRET_NAME = r"secret|password|passwd|pwd|token|credential|key|sig\b|signature"
+_PLAIN_OPTIONS |= {
+    "multiline",
+    "comment",
+    "skiprows",
+    "headerrows",
+    "versionasof",
+    "timestampasof",
+    "mergeschema",
+}
 _ELEMENTARY_ONLY = ("lam", "nu", "ridge", "standardize", "rho", "pseudocount", "penalty", "group_norm")
-
-
-def redact(text: str, settings: Mapping[str, str] | None = None) -> str:
-    """`text` without the credentials in its URIs, or the values of those `settings` named like one."""
-    for key, value in (settings or {}).items():
-        if len(value) >= 4 and re.search(_SECRET_NAME, key, re.IGNORECASE):
-            text = text.replace(value, HIDDEN)
-    text = re.sub(r"(://)[^/\s:@]+:\S*@", rf"\1{HIDDEN}@", text)
-    return re.sub(rf"(?i)([?&;][\w.-]*(?:{_SECRET_NAME})[\w.-]*=)[^&;\s'\"]+", rf"\1{HIDDEN}", text)
-
-
-def cores() -> int:
-    """The cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-
-
-def is_submitted() -> bool:
-    """Whether spark-submit started this process."""
-    return "PYSPARK_GATEWAY_PORT" in os.environ
 
 
 def field_name(key: str) -> str:
@@ -182,12 +196,14 @@ def _dotted(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 def _conflicts(given: Mapping[str, Any]) -> list[str]:
     changed = [name for name in _ELEMENTARY_ONLY if given.get(name, ...) not in (..., _default(name))]
-    found = []
+    problems = []
     if given.get("method", "refit") == "refit":
-        found += [f"{flag(name)} is for --method elementary. Add that, or remove it." for name in changed]
+        problems += [f"{flag(name)} is for --method elementary. Add that, or remove it." for name in changed]
     if given.get("solver") == "tiles" and given.get("transform") == "rank":
-        found.append("--transform rank needs the dense solver. Remove it, or --solver tiles.")
-    return found
+        problems.append("--transform rank needs the dense solver. Remove it, or --solver tiles.")
+    if given.get("engine") == "local" and (given.get("master") or given.get("reader") == "general"):
+        problems.append("--master and --reader general need Spark. Remove them, or --engine local.")
+    return problems
 
 
 def _default(name: str) -> Any:

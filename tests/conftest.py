@@ -5,7 +5,7 @@ import pytest
 from hypothesis import settings
 
 from elemspark.cli import main
-from elemspark.spark.session import start
+from elemspark.engines.spark.session import start
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -23,6 +23,40 @@ def spark(tmp_path_factory):
     session.stop()
 
 
+WAYS = {
+    "local": {"engine": "local"},
+    "direct": {"engine": "spark"},
+    "general": {"engine": "spark", "reader": "general"},
+}
+
+
+def _way(request):
+    if request.param != "local":
+        request.getfixturevalue("spark")
+    return WAYS[request.param]
+
+
+def _on_spark(*names):
+    return [pytest.param(name, marks=pytest.mark.spark) for name in names]
+
+
+@pytest.fixture(params=["local", *_on_spark("direct", "general")])
+def way(request):
+    """The settings for each engine and reader in turn."""
+    return _way(request)
+
+
+@pytest.fixture(params=["local", *_on_spark("direct")], ids=["local", "spark"])
+def engine(request):
+    return _way(request)["engine"]
+
+
+@pytest.fixture(params=["local", *_on_spark("general")])
+def cutter(request):
+    """The settings for each of the two things that cut text into cells: pyarrow and Spark."""
+    return _way(request)
+
+
 @dataclass
 class Outcome:
     status: int
@@ -32,7 +66,7 @@ class Outcome:
 
 @pytest.fixture
 def cli(capsys):
-    """Run a command in this process. A test of one that reads rows also asks for `spark`, to share it."""
+    """Run a command in this process. Under `--engine auto` it takes the `spark` session, once that exists."""
 
     def run(*arguments, expect=0):
         capsys.readouterr()

@@ -12,19 +12,20 @@ import pytest
 from elemspark.covariance.evidence import Whole
 from elemspark.model.features import Features
 from elemspark.model.variables import describe
+from elemspark.pipeline import rows
+from elemspark.pipeline.launch import as_input, on_engine
+from elemspark.pipeline.record import Provenance
 from elemspark.settings import Settings
 from elemspark.simulation.planted import plant
-from elemspark.statistics.kernel import summarize
-from elemspark.table.columns import plan
-from elemspark.table.memory import batches_of, width_in
 
 ROOT = Path(__file__).parent.parent
 PUBLIC = Path(os.environ.get("ELEMSPARK_DATA", ROOT.parent / "shared/data"))
 
 
 def public(path):
+    """An outsider may lack the data. Where ELEMSPARK_DATA names its folder, as in CI, it must be there."""
     if not (PUBLIC / path).exists():
-        pytest.skip("the public data sets are not here")
+        (pytest.fail if "ELEMSPARK_DATA" in os.environ else pytest.skip)(f"the public data lacks {path}")
     return PUBLIC / path
 
 
@@ -55,9 +56,19 @@ def with_gaps(table, share, seed=0):
     )
 
 
-def statistics_of(table, **settings):
-    layout = plan(table.schema, Settings.of(settings), lambda name: width_in(table, name))
-    return summarize(batches_of(table, layout))
+def statistics_of(data, **settings):
+    checked, data = Settings.of(settings), as_input(data)
+    return on_engine(lambda engine: rows.statistics_of(engine, data, checked, Provenance()), checked, data)
+
+
+def flags(settings):
+    return [word for name, value in settings.items() for word in (f"--{name}", value)]
+
+
+def write(table, path, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    pq.write_table(pa.table(table), path, **options)
+    return path
 
 
 def covariances_of(table):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,7 @@ from scipy import sparse
 from elemspark.arrays import Floats, Ints, Sparse, spans, starts
 from elemspark.statistics.batch import Batch
 from elemspark.statistics.quantiles import Knots, to_normal_scores
+from elemspark.statistics.spelling import meaning
 
 SCORES = pa.schema({"score": pa.float64(), "top_variables": pa.list_(pa.string())})
 
@@ -54,12 +56,6 @@ class Scorer:
                     mean.append(0.0)
                 mean[cells[name, group]] += count / nodes[name]["n_observed"]
             cell_of[name] = {level: cells[name, group] for level, group, _ in levels[name]}
-            for level in cell_of[name].copy():  # CSV writers each spell a boolean their own way
-                if level.lower() in ("true", "false"):
-                    spellings = dict.fromkeys(
-                        (level.lower(), level.upper(), level.title()), cell_of[name][level]
-                    )
-                    cell_of[name] = spellings | cell_of[name]
             widths.append(len(cells) - before)
 
         regressions = tables["regressions"].to_pydict()
@@ -96,9 +92,7 @@ class Scorer:
         return dict.fromkeys(self.numeric, "numeric") | dict.fromkeys(self.categorical, "categorical")
 
     def score(self, batch: Batch) -> list[pa.Array]:
-        """The columns of SCORES. A missing cell adds nothing, and an infinite one makes the score
-        infinite.
-        """
+        """The columns of SCORES. A missing cell adds nothing, and an infinite one makes the score so too."""
         names, scores, tops = pa.array(self.numeric + self.categorical, pa.string()), [np.zeros(0)], []
         where = {name: at for at, name in enumerate(batch.numeric)}
         order = np.array([where[name] for name in self.numeric], np.int64)
@@ -117,12 +111,20 @@ class Scorer:
             )
         return [pa.array(np.concatenate(scores)), pa.concat_arrays([pa.array([], SCORES[1].type), *tops])]
 
+    @cached_property
+    def _cell_by_meaning(self) -> dict[str, dict[object, int]]:
+        """For levels that a table spells otherwise than the fitted one did, such as 1 for true."""
+        return {
+            name: {meaning(level): cell for level, cell in own.items()} for name, own in self.cell_of.items()
+        }
+
     def _cells(self, batch: Batch) -> Ints:
         """Categorical variables x rows: the cell that each holds."""
         labels = dict(zip(batch.categorical, batch.labels, strict=True))
         cells = np.empty((len(self.categorical), batch.n_rows), np.int64)
         for at, name in enumerate(self.categorical):
-            known = [self.cell_of[name].get(level, _UNSEEN) for level in labels[name].levels]
+            exact, alike = self.cell_of[name], self._cell_by_meaning[name]
+            known = [exact[x] if x in exact else alike.get(meaning(x), _UNSEEN) for x in labels[name].levels]
             cells[at] = np.array([*known, _MISSING])[labels[name].codes]
         return cells
 

@@ -11,13 +11,14 @@ from collections.abc import Sequence
 from elemspark.cli import commands
 from elemspark.cli.arguments import parse
 from elemspark.errors import InputError
-from elemspark.settings import redact
+from elemspark.redaction import redact
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command. Returns 0 when done, 2 for bad input or settings, and 1 for anything else."""
     argv = list(sys.argv[1:] if argv is None else argv)
     verbose, secrets = "--verbose" in argv, {}
+    logging.getLogger("elemspark").setLevel(logging.DEBUG if verbose else logging.WARNING)
     try:
         arguments, settings = parse(argv)
         secrets = settings.conf | settings.options

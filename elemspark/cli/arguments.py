@@ -8,29 +8,25 @@ from typing import Any, Literal, get_args, get_origin
 
 from elemspark import __version__
 from elemspark.errors import InputError, nearest
-from elemspark.settings import Settings, flag, parse_time, read_config, split_names
+from elemspark.settings import (
+    DIFF_SETTINGS,
+    ENGINE_SETTINGS,
+    SCORE_SETTINGS,
+    SUMMARIZE_SETTINGS,
+    Settings,
+    flag,
+    parse_time,
+    read_config,
+    split_names,
+)
 from elemspark.simulation.planted import GRAPHS, KINDS
 
-_SPARK = ("master", "conf")
-_READ = ("where", "input_format", "options", "long")
-_SCAN = (
-    "columns",
-    "exclude",
-    "categorical",
-    "numeric",
-    *_READ,
-    "missing",
-    "transform",
-    "reader",
-    "memory",
-    "as_of",
-)
 _SETTINGS = {
     "fit": tuple(Settings.model_fields),
-    "summarize": (*_SCAN, *_SPARK),
-    "diff": ("columns", "exclude", "fdr", "min_weight", "max_levels", "memory", "as_of", *_SPARK),
-    "score": (*_READ, *_SPARK),
-    "simulate": _SPARK,
+    "summarize": SUMMARIZE_SETTINGS,
+    "diff": DIFF_SETTINGS,
+    "score": SCORE_SETTINGS,
+    "simulate": ENGINE_SETTINGS,
 }
 _INPUT = "a path, glob or URI, or table:NAME"
 _REQUIRED = {
@@ -53,9 +49,8 @@ def parse(argv: Sequence[str]) -> tuple[argparse.Namespace, Settings]:
         mistakes.append(f"{unknown[0]!r} was not expected. Quote a glob, so that the shell leaves it whole.")
 
     values = read_config(arguments.config) if getattr(arguments, "config", None) else {}
-    if getattr(arguments, "input", None) or getattr(
-        arguments, "stats", None
-    ):  # either replaces the file's source
+    # Either replaces the file's source.
+    if getattr(arguments, "input", None) or getattr(arguments, "stats", None):
         values = {key: value for key, value in values.items() if key not in ("input", "stats")}
     for place in ("input", "out", "stats", "before", "after", "model"):
         value = values.pop(place, None)
@@ -106,7 +101,7 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
             "report": "write one self-contained HTML page",
             "export": "write GraphML or an edge CSV",
             "score": "give each row an anomaly score",
-            "diff": "publish the dependencies that changed between two saved statistics",
+            "diff": "publish the dependencies that changed between two tables",
             "simulate": "write a table drawn from a planted graph",
             "prune": "remove old runs or slices, and abandoned attempts",
         }.items()
@@ -127,8 +122,8 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
     }.items():
         add[name]("--out", metavar=what, required=name not in _REQUIRED, help="where to write")
     add["fit"]("--stats", action="append", help="fit saved statistics, not rows; may be repeated")
-    add["diff"]("--before", metavar="STATS", help="the earlier statistics")
-    add["diff"]("--after", metavar="STATS", help="the later statistics")
+    add["diff"]("--before", metavar="STATS|INPUT", help="the earlier statistics or table")
+    add["diff"]("--after", metavar="STATS|INPUT", help="the later statistics or table")
     add["score"]("--model", metavar="LAKE", help="the lake whose run to score against")
     add["score"](
         "--keep", action="extend", type=split_names, default=[], help="input columns to copy to the output"

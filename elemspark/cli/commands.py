@@ -3,58 +3,54 @@
 from __future__ import annotations
 
 from argparse import Namespace
-from typing import TYPE_CHECKING
+from functools import partial
 
 from elemspark.cli import printing
 from elemspark.errors import InputError
-from elemspark.lake import files, views
+from elemspark.lake import views
+from elemspark.lake.files import Files, is_local, locate, write_output
 from elemspark.lake.runs import Lake
 from elemspark.lake.slices import Slices
-from elemspark.network import Network, read_network
+from elemspark.network import Network
+from elemspark.pipeline import diff as comparing
 from elemspark.pipeline import saved
-from elemspark.pipeline.fit import fit_on_spark
-from elemspark.settings import Settings, is_submitted
-
-if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
+from elemspark.pipeline import simulate as sampling
+from elemspark.pipeline.fit import fit_rows, fit_saved
+from elemspark.pipeline.launch import on_engine
+from elemspark.pipeline.score import write_scores
+from elemspark.redaction import redact
+from elemspark.report.export import exporter
+from elemspark.settings import Settings
+from elemspark.simulation.planted import plant
 
 
 def fit(arguments: Namespace, settings: Settings) -> None:
     if arguments.stats:
-        lake = Lake(*_locate(arguments.out, arguments, settings))
-        folders = [Slices(*_locate(path, arguments, settings)) for path in arguments.stats]
-        network = saved.fit_saved(folders, settings, lake)
+        run = fit_saved(arguments.stats, settings, arguments.out)
     else:
-        spark = _spark(arguments, settings)
-        lake = Lake(*_locate(arguments.out, arguments, settings, spark))
-        network = fit_on_spark(spark, arguments.input, settings, lake)
-    printing.summary(network, lake)
+        run = fit_rows(arguments.input, settings, arguments.out)
+    printing.summary(run, _shown(arguments.out))
 
 
 def summarize(arguments: Namespace, settings: Settings) -> None:
-    spark = _spark(arguments, settings)
-    slices = Slices(*_locate(arguments.out, arguments, settings, spark))
-    record = saved.summarize(spark, arguments.input, settings, slices)
+    record = saved.summarize(arguments.input, settings, arguments.out)
     printing.notices(
         record["notices"] + [f"This replaces the slice {key}." for key in [record["replaces"]] if key]
     )
     day = f" for {record['as_of']:%Y-%m-%d}" if record["as_of"] else ""
     print(
         f"Saved the statistics of {record['n_rows']:,} rows{day} as slice {record['slice_id']} in "
-        f"{slices.root}"
+        f"{_shown(arguments.out)}"
     )
 
 
 def diff(arguments: Namespace, settings: Settings) -> None:
-    before, after = (
-        Slices(*_locate(path, arguments, settings)) for path in (arguments.before, arguments.after)
-    )
-    lake = Lake(*_locate(arguments.out, arguments, settings))
-    printing.summary(saved.diff_saved(before, after, settings, lake), lake)
+    run = comparing.diff(arguments.before, arguments.after, settings, arguments.out)
+    printing.summary(run, _shown(arguments.out))
 
 
 def sql(arguments: Namespace, settings: Settings) -> None:
-    lake = Lake(*_locate(arguments.lake, arguments, settings))
+    lake = Lake(*_locate(arguments.lake, settings))
     run = lake.choose(arguments.run, arguments.run_as_of)
     if arguments.views:
         print(
@@ -65,42 +61,37 @@ def sql(arguments: Namespace, settings: Settings) -> None:
 
 
 def report(arguments: Namespace, settings: Settings) -> None:
-    from elemspark.report.page import page
+    from elemspark.report.page import write_page
 
-    if not arguments.out.lower().endswith((".html", ".htm")):
-        raise InputError(f"A report is a web page, so --out must end in .html, unlike {arguments.out}.")
-    _write(page(_network(arguments.lake, arguments, settings)).encode(), arguments, settings)
+    write_page(_network(arguments.lake, arguments, settings), *_locate(arguments.out, settings))
+    print(f"Wrote {_shown(arguments.out)}")
 
 
 def export(arguments: Namespace, settings: Settings) -> None:
-    from elemspark.report.export import exporter
-
-    _write(exporter(arguments.out)(_network(arguments.lake, arguments, settings)), arguments, settings)
+    content = exporter(arguments.out)(_network(arguments.lake, arguments, settings))
+    write_output(*_locate(arguments.out, settings), content)
+    print(f"Wrote {_shown(arguments.out)}")
 
 
 def score(arguments: Namespace, settings: Settings) -> None:
-    from elemspark.pipeline.score import write_scores
-
     network = _network(arguments.model, arguments, settings)
-    out = write_scores(
-        _spark(arguments, settings), arguments.input, network, settings, arguments.keep, arguments.out
-    )
+    out = write_scores(network, arguments.input, arguments.keep, settings, arguments.out)
     print(f"Wrote the scores against run {network.run['run_id']} to {out}")
 
 
 def simulate(arguments: Namespace, settings: Settings) -> None:
-    from elemspark.simulation.planted import plant
-    from elemspark.spark.simulate import simulate as sample
-
     model = plant(arguments.graph, arguments.kind, arguments.variables, arguments.seed, arguments.levels)
-    root = sample(_spark(arguments, settings), model, arguments.rows, arguments.seed, arguments.out)
+    job = partial(
+        sampling.simulate, model=model, n_rows=arguments.rows, seed=arguments.seed, out=arguments.out
+    )
+    root = on_engine(job, settings, arguments.out)
     print(f"Wrote {arguments.rows:,} rows of {arguments.variables:,} variables to {root}/data")
     print(f"Wrote their {len(model.edges):,} planted edges to {root}/truth.csv")
 
 
 def prune(arguments: Namespace, settings: Settings) -> None:
-    where, root = _locate(arguments.lake, arguments, settings)
-    store = Slices(where, root) if where.stat(f"{root}/{Slices.record_folder}") else Lake(where, root)
+    where, root = _locate(arguments.lake, settings)
+    store = Slices(where, root) if Slices(where, root).exists() else Lake(where, root)
     if not store.records() and not where.stat(f"{root}/_staging"):
         raise InputError(f"{root} holds neither runs nor statistics. Check the path.")
     old, abandoned = store.beyond(arguments.keep), store.abandoned(arguments.grace * 3600)
@@ -109,36 +100,13 @@ def prune(arguments: Namespace, settings: Settings) -> None:
     print(f"Removed {len(old):,} {store.record_folder} and {len(abandoned):,} abandoned attempts from {root}")
 
 
-def _spark(arguments: Namespace, settings: Settings) -> SparkSession:
-    from elemspark.spark.session import start
-    from elemspark.spark.task import plain_errors
-
-    with plain_errors():
-        return start(settings.master, settings.conf, arguments.verbose)
-
-
-def _locate(
-    path: str, arguments: Namespace, settings: Settings, spark: SparkSession | None = None
-) -> tuple[files.Files, str]:
-    """A command that reads no rows starts Spark only where Hadoop's settings say how to reach the path."""
-    if spark is None and not is_submitted() and (files.is_local(path) or not settings.conf):
-        return files.locate(path)
-    from elemspark.spark import hadoop
-    from elemspark.spark.task import plain_errors
-
-    with plain_errors():
-        return hadoop.locate(spark or _spark(arguments, settings), path)
+def _locate(path: str, settings: Settings) -> tuple[Files, str]:
+    return on_engine(lambda engine: engine.locate(path), settings, None, [path])
 
 
 def _network(path: str, arguments: Namespace, settings: Settings) -> Network:
-    lake = Lake(*_locate(path, arguments, settings))
-    return read_network(lake, lake.choose(arguments.run, arguments.run_as_of))
+    return Network.of(Lake(*_locate(path, settings)).load(arguments.run, arguments.run_as_of))
 
 
-def _write(content: bytes, arguments: Namespace, settings: Settings) -> None:
-    where, path = _locate(arguments.out, arguments, settings)
-    try:
-        where.write(path, content)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error}. Choose another --out.") from error
-    print(f"Wrote {path}")
+def _shown(path: str) -> str:
+    return locate(path)[1] if is_local(path) else redact(path.rstrip("/"))

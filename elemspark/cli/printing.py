@@ -10,10 +10,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from elemspark.lake.runs import Lake
-from elemspark.network import Network
+from elemspark.lake.runs import Run
 from elemspark.report.export import spreadsheet_csv
-from elemspark.settings import redact
 
 
 def notices(lines: Iterable[str]) -> None:
@@ -21,13 +19,13 @@ def notices(lines: Iterable[str]) -> None:
         print(f"notice: {line}", file=sys.stderr)
 
 
-def summary(network: Network, lake: Lake) -> None:
+def summary(network: Run, lake: str) -> None:
     run = network.run
     notices(network.notices)
     edges = "changed edges" if run["kind"] == "diff" else "edges"
     how = [
         run["method"],
-        *([f"{run['reader']} reader"] if run["reader"] else []),
+        *([f"{run['engine']} engine", f"{run['reader']} reader"] if run["reader"] else []),
         *["tiles"] * (run["solver"] == "tiles"),
     ]
     print(
@@ -46,7 +44,7 @@ def summary(network: Network, lake: Lake) -> None:
         shown = ["weight_before", "weight_after"] if run["kind"] == "diff" else ["weight"]
         strongest = network.tables["edges"].slice(0, 10).select(["source", "target", *shown])
         print(f"\n{_aligned(strongest, '.3f')}\n")
-    print(f"Wrote run {run['run_id']} to {redact(lake.root)}")
+    print(f"Wrote run {run['run_id']} to {lake}")
 
 
 def result(table: pa.Table, form: str) -> None:

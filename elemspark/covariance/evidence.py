@@ -8,12 +8,11 @@ from typing import Protocol
 
 import numpy as np
 
-from elemspark.arrays import Sparse
+from elemspark.arrays import Runner, Sparse
 from elemspark.covariance.correlation import correlation
 from elemspark.covariance.dense import DenseCovariances
 from elemspark.covariance.problems import Covariances
 from elemspark.covariance.scratch_rows import ScratchRows
-from elemspark.covariance.sparse_inverse import Runner
 from elemspark.covariance.tiled import TiledCovariances
 from elemspark.errors import InputError
 from elemspark.model.features import Features

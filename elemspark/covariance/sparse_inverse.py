@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from elemspark.arrays import Floats, Ints, Sparse, spans
+from elemspark.arrays import Floats, Ints, Runner, Sparse, spans
 from elemspark.covariance.backward import BackwardMap, Entries, Wanted
 from elemspark.covariance.inverse import least_eigenvalue, not_definite, ridge_for
 from elemspark.covariance.thresholds import soft_threshold
 from elemspark.errors import InputError
-
-Runner = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
 
 _BLOCK = 128
 

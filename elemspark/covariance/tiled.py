@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse, special
 
-from elemspark.arrays import Floats, Ints, Sparse, spans, stripes
+from elemspark.arrays import Floats, Ints, Runner, Sparse, spans, stripes
 from elemspark.covariance.backward import BackwardMap, Entries, Wanted
 from elemspark.covariance.correlation import normalised
 from elemspark.covariance.problems import CHUNK_CELLS, Lists, Problem, Solver, chunks
 from elemspark.covariance.scratch_rows import ScratchRows
 from elemspark.covariance.screening import SCREENED, strongest
-from elemspark.covariance.sparse_inverse import Runner, sparse_backward_map
+from elemspark.covariance.sparse_inverse import sparse_backward_map
 from elemspark.errors import InputError
 from elemspark.model.features import EXACT, Shapes
 from elemspark.model.neighbourhood import Neighbourhood, as_matrix, coefficients

@@ -1,9 +1,8 @@
-"""The few things done to files, and how pyarrow does them. `spark/hadoop.py` does them through Hadoop."""
+"""The few things done to files, and how pyarrow does them. `HadoopFiles` is the other way."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Protocol
@@ -70,6 +69,14 @@ class ArrowFiles:
     def open(self, path: str) -> pa.NativeFile:
         return self.system.open_input_file(self.inner(path)) if self.prefix else pa.memory_map(path)
 
+    def unpacked(self, path: str) -> pa.NativeFile:
+        """A stream, decompressed if the file's extension is that of a compression."""
+        return self.system.open_input_stream(self.inner(path), compression="detect")
+
+    def create(self, path: str) -> pa.NativeFile:
+        self._make_parent(path)
+        return self.system.open_output_stream(self.inner(path), compression=None)
+
     def stat(self, path: str) -> Entry | None:
         info = self.system.get_file_info(self.inner(path))
         return None if info.type == fs.FileType.NotFound else self._entry(info)
@@ -79,14 +86,11 @@ class ArrowFiles:
         return sorted(map(self._entry, infos), key=lambda entry: entry.path)
 
     def read(self, path: str, most: int | None = None) -> pa.Buffer:
-        with self.system.open_input_stream(
-            self.inner(path), compression="detect" if most else None
-        ) as stream:
+        with self.unpacked(path) if most else self.system.open_input_stream(self.inner(path), None) as stream:
             return pa.py_buffer(stream.read(most))
 
     def write(self, path: str, data: pa.Buffer | bytes) -> None:
-        self._make_parent(path)
-        with self.system.open_output_stream(self.inner(path), compression=None) as stream:
+        with self.create(path) as stream:
             stream.write(data)
 
     def move(self, source: str, target: str) -> None:
@@ -114,14 +118,11 @@ class ArrowFiles:
         return Entry(path, info.type == fs.FileType.Directory, info.size or 0, (info.mtime_ns or 0) / 1e9)
 
 
-Locate = Callable[[str], tuple[Files, str]]
-
-
 def is_local(location: str) -> bool:
     return "://" not in location or location.startswith("file:")
 
 
-def locate(location: str) -> tuple[Files, str]:
+def locate(location: str) -> tuple[ArrowFiles, str]:
     """The file system of a path or URI, and its full form. pyarrow takes credentials from the environment."""
     if not location:
         raise InputError("A path is empty. Give a folder or a URI.")
@@ -163,3 +164,11 @@ def write_table(files: Files, path: str, table: pa.Table, **options: object) -> 
     sink = pa.BufferOutputStream()
     pq.write_table(table, sink, **options)
     files.write(path, sink.getvalue())
+
+
+def write_output(files: Files, path: str, content: bytes) -> None:
+    """Write to a place that the user named."""
+    try:
+        files.write(path, content)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error}. Choose a folder that you may write.") from error

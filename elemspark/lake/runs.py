@@ -2,11 +2,39 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from elemspark import schemas
 from elemspark.errors import InputError, nearest
 from elemspark.lake.store import Record, Store
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Run:
+    """What a job gives: the lake's `tables` in Arrow, and `run`, its row of `runs`."""
+
+    tables: Mapping[str, pa.Table]
+    run: Mapping[str, Any]
+
+    @property
+    def notices(self) -> list[str]:
+        """What was left out, pooled or repaired."""
+        return list(self.run["notices"])
+
+    @property
+    def variables(self) -> list[str]:
+        """The columns in the model, in the order of the rows of its matrices."""
+        return list(self._modelled()["name"].to_pylist())
+
+    def _modelled(self) -> pa.Table:
+        nodes = self.tables["nodes"]
+        return nodes.filter(pc.is_in(nodes["status"], pa.array(schemas.MODELLED)))
 
 
 class Lake(Store):
@@ -42,6 +70,13 @@ class Lake(Store):
                 "--as-of."
             )
         return earlier[-1]
+
+    def load(self, run_id: str | None = None, as_of: datetime | None = None) -> Run:
+        """The run that `choose` picks."""
+        record = self.choose(run_id, as_of)
+        tables = {name: self.read(name, record["run_id"]) for name in schemas.TABLES}
+        tables["edges"] = schemas.strongest_first(tables["edges"])
+        return Run(tables, {**record, "seconds": dict(record["seconds"])})
 
     def beyond(self, keep: int) -> list[str]:
         """The runs that are not among the last `keep` of their kind."""

@@ -11,9 +11,9 @@ from typing import ClassVar
 from elemspark import schemas
 from elemspark.errors import InputError, listing
 from elemspark.lake.store import Record, Store
-from elemspark.settings import Settings, flag
 from elemspark.statistics import stored
 from elemspark.statistics.pairs import Statistics
+from elemspark.statistics.spelling import spelled_like
 
 
 class Slices(Store):
@@ -52,8 +52,23 @@ def day_of(record: Record) -> date | None:
     return as_of.date() if as_of else None
 
 
-def merge_slices(folders: Sequence[Slices], settings: Settings) -> Merged:
-    sources, notices = _chosen(folders, settings)
+def comparable(first: Statistics, second: Statistics, long: bool) -> tuple[Statistics, Statistics]:
+    """Two scans of one table, with their columns matched up.
+
+    In the long form names are data, and stay as they are; a variable that one scan never saw is zero there.
+    """
+    if long:
+        return first.with_zero_columns(second.margins.numeric), second.with_zero_columns(
+            first.margins.numeric
+        )
+    return first, spelled_like(second, first.margins)
+
+
+def merge_slices(
+    folders: Sequence[Slices], as_of: datetime | None = None, window: int | None = None
+) -> Merged:
+    """The slices up to the day of `as_of`, and only those of the last `window` days if that is given."""
+    sources, notices = _chosen(folders, as_of, window)
     scans = [json.loads(record["settings"]) for _, record in sources]
     if len(scans) > 1 and any(scan["transform"] == "rank" for scan in scans):
         raise InputError(
@@ -65,31 +80,23 @@ def merge_slices(folders: Sequence[Slices], settings: Settings) -> Merged:
         "transform": scans[0]["transform"],
         "long": tuple(scans[0]["long"]),
     }
-    for name, value in shaped_by.items():
+    for name in shaped_by:
         if len({bool(scan[name]) if name == "long" else scan[name] == "drop" for scan in scans}) > 1:
-            raise InputError(
-                f"The slices were made with different {flag(name)} settings. Summarise them alike."
-            )
-        if name in settings.model_fields_set and getattr(settings, name) != value:
-            raise InputError(
-                f"The statistics were made with {flag(name)} {value}. Remove that setting, or summarise "
-                "again."
-            )
+            raise InputError(f"The slices were made with different --{name} settings. Summarise them alike.")
 
     total = None
     for folder, record in sources:  # one at a time, so memory does not grow with the window
         part = stored.from_table(folder.read("tiles", record["slice_id"]))
-        if total and shaped_by["long"]:  # in the long form, a variable that a day never saw is zero there
-            total = total.with_zero_columns(part.margins.numeric)
-            part = part.with_zero_columns(total.margins.numeric)
-        total = total.merge(part) if total else part
+        total = Statistics.merge(*comparable(total, part, bool(shaped_by["long"]))) if total else part
     assert total is not None
     return Merged(total, sources, shaped_by, notices)
 
 
-def _chosen(folders: Sequence[Slices], settings: Settings) -> tuple[list[tuple[Slices, Record]], list[str]]:
-    end = (settings.as_of or datetime.now(timezone.utc)).date()
-    window = [end - timedelta(days=back) for back in range(min(settings.window or 0, 36_500))]
+def _chosen(
+    folders: Sequence[Slices], as_of: datetime | None, n_days: int | None
+) -> tuple[list[tuple[Slices, Record]], list[str]]:
+    end = (as_of or datetime.now(timezone.utc)).date()
+    window = [end - timedelta(days=back) for back in range(min(n_days or 0, 36_500))]
     chosen, notices = {}, []
     for folder in folders:
         current = folder.current()
@@ -98,7 +105,7 @@ def _chosen(folders: Sequence[Slices], settings: Settings) -> tuple[list[tuple[S
                 f"{folder.root} holds no statistics. Check the path, or run `elemspark summarize` first."
             )
         for day, record in current.items():
-            wanted = day in window if window else not (day and settings.as_of) or day <= end
+            wanted = day in window if window else not (day and as_of) or day <= end
             if wanted:
                 # The same rows of the same day may have been saved to two folders, or one folder named twice.
                 where = json.loads(record["settings"])["where"]

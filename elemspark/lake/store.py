@@ -48,8 +48,8 @@ class Store:
     write_options: ClassVar[Mapping[str, object]] = {}
 
     def records(self) -> list[Record]:
-        """Every committed record, oldest first."""
-        found = []
+        """Every committed record, oldest first. A column that an older format lacks is null."""
+        records = []
         for entry in parquet_files(self.files, f"{self.root}/{self.record_folder}"):
             rows = read_table(self.files, entry.path).to_pylist()
             if len(rows) != 1 or self.key not in rows[0] or "format_version" not in rows[0]:
@@ -61,8 +61,11 @@ class Store:
                     f"{self.root} holds format version {rows[0]['format_version']}, and this elemspark "
                     f"reads up to version {FORMAT_VERSION}. Upgrade elemspark."
                 )
-            found += rows
-        return found
+            records.append(dict.fromkeys(self.record_schema.names) | rows[0])
+        return records
+
+    def exists(self) -> bool:
+        return self.files.stat(f"{self.root}/{self.record_folder}") is not None
 
     def folder(self, table: str, key: str) -> str:
         return f"{self.root}/{table}/{self.key}={key}"

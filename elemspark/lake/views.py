@@ -11,7 +11,16 @@ from elemspark.errors import InputError
 from elemspark.lake.runs import Lake
 from elemspark.lake.store import Record
 
-_SPARK_TYPES = {"string": "STRING", "double": "DOUBLE", "int64": "BIGINT", "bool": "BOOLEAN"}
+_SPARK_TYPES = {
+    pa.string(): "STRING",
+    pa.float64(): "DOUBLE",
+    pa.int32(): "INT",
+    pa.int64(): "BIGINT",
+    pa.bool_(): "BOOLEAN",
+    pa.timestamp("us", "UTC"): "TIMESTAMP",
+    pa.list_(pa.string()): "ARRAY<STRING>",
+    pa.map_(pa.string(), pa.float64()): "MAP<STRING, DOUBLE>",
+}
 _CURRENT = "ORDER BY CASE WHEN kind = 'fit' THEN 0 ELSE 1 END, as_of DESC, run_id DESC LIMIT 1"
 
 
@@ -65,7 +74,8 @@ def _duckdb(root: str) -> list[str]:
     folder = re.sub(r"[*?\[]", r"[\g<0>]", root.replace("s3a://", "s3://", 1)).replace("'", "''")
     made = [
         f"CREATE OR REPLACE VIEW all_runs AS SELECT * FROM read_parquet('{folder}/runs/*.parquet', "
-        "hive_partitioning = false)"
+        "hive_partitioning = false, union_by_name = true) "
+        "UNION ALL BY NAME SELECT NULL::VARCHAR AS engine WHERE false"  # which format 1 lacks
     ]
     return made + [
         f"CREATE OR REPLACE VIEW stored_{name} AS SELECT * FROM "
@@ -77,14 +87,18 @@ def _duckdb(root: str) -> list[str]:
 def _spark(root: str) -> list[str]:
     folder = root.replace("\\", "\\\\").replace("'", "\\'")
     made = [
-        f"CREATE TABLE IF NOT EXISTS all_runs USING parquet LOCATION '{folder}/runs'",
+        f"CREATE TABLE IF NOT EXISTS all_runs ({_spark_columns(schemas.RUNS)}) USING parquet "
+        f"LOCATION '{folder}/runs'",
         "REFRESH TABLE all_runs",
     ]
     for name, schema in schemas.TABLES.items():
-        columns = ", ".join(f"`{field.name}` {_SPARK_TYPES[str(field.type)]}" for field in schema)
         made += [
-            f"CREATE TABLE IF NOT EXISTS stored_{name} ({columns}, run_id STRING) USING parquet "
-            f"PARTITIONED BY (run_id) LOCATION '{folder}/{name}'",
+            f"CREATE TABLE IF NOT EXISTS stored_{name} ({_spark_columns(schema)}, run_id STRING) "
+            f"USING parquet PARTITIONED BY (run_id) LOCATION '{folder}/{name}'",
             f"MSCK REPAIR TABLE stored_{name} SYNC PARTITIONS",
         ]
     return made
+
+
+def _spark_columns(schema: pa.Schema) -> str:
+    return ", ".join(f"`{field.name}` {_SPARK_TYPES[field.type]}" for field in schema)

@@ -1,1 +1,1 @@
-"""The jobs, each as read → summarize → estimate → publish. Spark is imported only when a job needs it."""
+"""The jobs, each as open → aggregate → estimate → publish, on whichever engine."""

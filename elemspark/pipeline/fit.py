@@ -1,51 +1,56 @@
-"""Fit a network from rows, and publish it."""
+"""Fit a network from rows or from saved statistics, and publish it if there is a lake `out`."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from elemspark.covariance.evidence import Evidence
+from elemspark.covariance.evidence import Evidence, Whole
 from elemspark.elementary.shrinkage import Stage, run_here
-from elemspark.lake.runs import Lake
-from elemspark.lake.store import Attempt
-from elemspark.network import Network
+from elemspark.engines.base import Engine
+from elemspark.errors import InputError
+from elemspark.lake.runs import Run
+from elemspark.lake.slices import Slices
+from elemspark.machine import cores, is_submitted
 from elemspark.pipeline.estimate import estimate
-from elemspark.pipeline.record import Provenance
-from elemspark.pipeline.rows import scanned, summarized_here
-from elemspark.settings import Settings, cores, is_submitted
-
-if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
-
-
-def fit_on_spark(spark: SparkSession, data: Any, settings: Settings, lake: Lake | None = None) -> Network:
-    """`data` is a path, `table:NAME` or a DataFrame. With a lake, write access is checked before the scan."""
-    from elemspark.spark.edges import edge_stage
-    from elemspark.spark.task import plain_errors
-
-    about = Provenance()
-    with plain_errors(), lake.attempt() if lake else nullcontext() as attempt:
-        with scanned(spark, data, settings, about, attempt) as evidence:
-            network = estimated(evidence, settings, about, partial(edge_stage, spark, attempt))
-        return published(network, attempt)
+from elemspark.pipeline.launch import on_engine
+from elemspark.pipeline.record import Provenance, published, publishing
+from elemspark.pipeline.rows import scanned
+from elemspark.pipeline.saved import read_saved
+from elemspark.settings import Settings
 
 
-def fit_here(data: Any, settings: Settings) -> Network:
-    about = Provenance()
-    return estimated(summarized_here(data, settings, about), settings, about)
+def fit_rows(data: Any, settings: Settings, out: str | None = None) -> Run:
+    def job(engine: Engine) -> Run:
+        about = Provenance()
+        with publishing(engine, out) as attempt:
+            with scanned(engine, data, settings, about, attempt) as evidence:
+                run = estimated(evidence, settings, about, partial(engine.shrink, attempt))
+            return published(run, attempt)
+
+    return on_engine(job, settings, data, [out, settings.scratch])
 
 
-def estimated(evidence: Evidence, settings: Settings, about: Provenance, stage: Stage = run_here) -> Network:
+def fit_saved(folders: Sequence[str], settings: Settings, out: str | None = None) -> Run:
+    def job(engine: Engine) -> Run:
+        about = Provenance(engine=engine.name)
+        with publishing(engine, out) as attempt:
+            saved = read_saved([Slices(*engine.locate(folder)) for folder in folders], settings, about)
+            if saved.unapplied:
+                raise InputError(saved.unapplied[0])
+            evidence = Whole(saved.statistics, settings.memory_bytes)
+            return published(estimated(evidence, saved.settings, about), attempt)
+
+    return on_engine(job, settings, None, [*folders, out])
+
+
+def estimated(evidence: Evidence, settings: Settings, about: Provenance, stage: Stage = run_here) -> Run:
     # spark-submit limits the driver's BLAS to spark.driver.cores; the inverse should have them all.
     threads = threadpool_limits(cores(), "blas") if is_submitted() else nullcontext()
     with about.stage("estimate"), threads:
-        found = estimate(evidence, settings, about.asked, about.unread, stage)
-    return about.network(found, evidence.margins.n_rows, settings)
-
-
-def published(network: Network, attempt: Attempt | None) -> Network:
-    return Network(network.tables, attempt.commit(network.tables, dict(network.run))) if attempt else network
+        graph = estimate(evidence, settings, about.asked, about.unread, stage)
+    return about.run(graph, evidence.margins.n_rows, settings)

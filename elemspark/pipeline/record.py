@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from typing import Any
@@ -13,10 +13,14 @@ import numpy as np
 import pyarrow as pa
 
 from elemspark import schemas
+from elemspark.engines.base import Engine
+from elemspark.lake.runs import Lake, Run
+from elemspark.lake.store import Attempt
 from elemspark.model.tables import Estimate
 from elemspark.model.variables import Variable
-from elemspark.network import MODELLED, Network
-from elemspark.settings import Settings, redact
+from elemspark.redaction import redact
+from elemspark.schemas import MODELLED
+from elemspark.settings import Settings
 from elemspark.statistics.quantiles import Knots
 
 
@@ -26,10 +30,11 @@ class Provenance:
 
     inputs: list[str] = field(default_factory=list)
     slices: list[str] = field(default_factory=list)
+    engine: str | None = None
     reader: str | None = None
     solver: str = "dense"
-    asked: Sequence[str] = ()
-    left_out: Mapping[str, str] = field(default_factory=dict)
+    asked: list[str] = field(default_factory=list)
+    left_out: dict[str, str] = field(default_factory=dict)
     quantiles: pa.Table = field(default_factory=lambda: schemas.table("quantiles"))
     notices: list[str] = field(default_factory=list)
     seconds: dict[str, float] = field(default_factory=dict)
@@ -51,21 +56,35 @@ class Provenance:
         )
         self.quantiles = schemas.table("quantiles", {"name": names, "value": values, "score": scores})
 
-    def network(self, found: Estimate, n_rows: int, settings: Settings, kind: str = "fit") -> Network:
-        run: dict[str, Any] = dict.fromkeys(schemas.RUNS.names) | found.chosen
+    def run(self, estimate: Estimate, n_rows: int, settings: Settings, kind: str = "fit") -> Run:
+        run: dict[str, Any] = dict.fromkeys(schemas.RUNS.names) | estimate.chosen
         run |= {
             "kind": kind,
             "as_of": settings.as_of or datetime.now(timezone.utc),
             "method": settings.method,
+            "engine": self.engine,
             "reader": self.reader,
             "solver": self.solver,
             "inputs": [redact(name) for name in self.inputs],
             "slices": self.slices,
             "n_rows": n_rows,
-            "n_variables": sum(status in MODELLED for status in found.tables["nodes"]["status"].to_pylist()),
-            "n_edges": len(found.tables["edges"]),
+            "n_variables": sum(
+                status in MODELLED for status in estimate.tables["nodes"]["status"].to_pylist()
+            ),
+            "n_edges": len(estimate.tables["edges"]),
             "settings": settings.recorded(),
-            "notices": list(dict.fromkeys(self.notices + found.notices)),
+            "notices": list(dict.fromkeys(self.notices + estimate.notices)),
             "seconds": self.seconds,
         }
-        return Network(found.tables | {"quantiles": self.quantiles}, run)
+        return Run(estimate.tables | {"quantiles": self.quantiles}, run)
+
+
+@contextmanager
+def publishing(engine: Engine, out: str | None) -> Iterator[Attempt | None]:
+    """An attempt on the lake `out`, if there is one. It shows before the scan that it can be written."""
+    with Lake(*engine.locate(out)).attempt() if out else nullcontext() as attempt:
+        yield attempt
+
+
+def published(run: Run, attempt: Attempt | None) -> Run:
+    return Run(run.tables, attempt.commit(run.tables, dict(run.run))) if attempt else run

@@ -1,121 +1,162 @@
-"""Read and summarize: from an input to the evidence that the estimators take."""
+"""Open and aggregate: from an input to the evidence that the estimators take."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeVar
 
-from elemspark.covariance.evidence import Evidence, Whole
+from elemspark.covariance.evidence import Evidence, Spilled, Whole
+from elemspark.engines.base import Engine, Rows
 from elemspark.errors import InputError
-from elemspark.lake.store import Attempt
+from elemspark.lake.files import ArrowFiles
+from elemspark.lake.store import Attempt, new_id
 from elemspark.pipeline.record import Provenance
 from elemspark.pipeline.sizing import choose_solver, dense_obstacle, level_budget
 from elemspark.settings import Settings
-from elemspark.statistics.batch import Batch
-from elemspark.statistics.kernel import summarize
-from elemspark.statistics.quantiles import Knots, histograms, prepared
-from elemspark.table import memory
-from elemspark.table.columns import plan
+from elemspark.sources.source import Reading
+from elemspark.statistics.aggregation import Statistic
+from elemspark.statistics.moments import Moments
+from elemspark.statistics.pairs import Statistics
+from elemspark.statistics.quantiles import Quantiles
+from elemspark.statistics.shards import Shards, Spill
+from elemspark.table.columns import Choice, Layout, matches, plan
+from elemspark.table.decode import Decoder
+from elemspark.table.long import MAX_VARIABLES, chosen_variables, long_columns, long_layout
 
-if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
+Summary = TypeVar("Summary", Statistics, Shards)
+
+
+def opened(
+    engine: Engine,
+    data: Any,
+    settings: Settings,
+    as_text: Callable[[Sequence[str]], set[str]],
+    used: Callable[[Sequence[str]], set[str]],
+) -> Rows:
+    """Of the table's names, `as_text` picks those that stay as written, and `used` those to decode."""
+    where, long = (settings.where or "").lower(), [name.lower() for name in settings.long]
+
+    def text_columns(names: Sequence[str]) -> set[str]:
+        return {name for name in names if name.lower() in long[:2]} if long else as_text(names)
+
+    def unused(names: Sequence[str]) -> set[str]:
+        decoded = {name for name in names if name.lower() in long} if long else used(names)
+        return {name for name in names if name not in decoded and name.lower() not in where}
+
+    reading = Reading(
+        settings.input_format, settings.options, settings.where, settings.reader, text_columns, unused
+    )
+    return engine.open(data, reading)
+
+
+def planned(engine: Engine, data: Any, settings: Settings) -> tuple[Rows, Layout]:
+    choice = Choice(settings.columns, settings.exclude, settings.categorical, settings.numeric)
+    as_text = partial(matches, choice.categorical, option="--categorical", required=False)
+    rows = opened(engine, data, settings, as_text, choice.touched)
+    if not settings.long:
+        return rows, plan(rows.schema, choice, rows.width_of)
+    if settings.categorical:
+        raise InputError("The variables of a --long table are numeric. Remove --categorical.")
+    long = long_columns(settings.long, rows.schema.names)
+    gathered = rows.gathered(long)
+    return gathered.rows, long_layout(long, chosen_variables(gathered.variables(MAX_VARIABLES + 1), choice))
 
 
 @contextmanager
 def scanned(
-    spark: SparkSession,
-    data: Any,
+    engine: Engine, data: Any, settings: Settings, about: Provenance, attempt: Attempt | None = None
+) -> Iterator[Evidence]:
+    """The tile solver's scratch files last as long as the block."""
+    rows, layout, obstacle = _sized(engine, data, settings, about)
+    about.solver = choose_solver(layout, settings.solver, settings.transform, obstacle)
+    if about.solver == "dense":
+        yield Whole(_moments(engine, rows, layout, settings, about), settings.memory_bytes)
+        return
+    with _scratch_folder(engine, settings.scratch, attempt) as (files, folder):
+        shards = _scan(engine, rows, Spill(files, folder), Decoder(layout, settings.missing), settings, about)
+        with engine.progress("Tiles"):
+            yield Spilled(shards.margins, files, shards.files, engine.run, engine.slots)
+
+
+def statistics_of(engine: Engine, data: Any, settings: Settings, about: Provenance) -> Statistics:
+    """The whole statistics, as saving and comparing need them."""
+    rows, layout, obstacle = _sized(engine, data, settings, about)
+    if obstacle:
+        raise InputError(
+            f"These statistics cannot be saved or compared: {obstacle}. Wider tables are fitted from "
+            "thresholded tiles, which do not merge. Use `fit` on the rows, or fewer columns."
+        )
+    return _moments(engine, rows, layout, settings, about)
+
+
+def _sized(
+    engine: Engine, data: Any, settings: Settings, about: Provenance
+) -> tuple[Rows, Layout, str | None]:
+    with about.stage("read"), engine.progress("Opening"):
+        rows, layout = planned(engine, data, settings)
+    about.engine, about.reader = engine.name, rows.reader
+    about.inputs += [data] if isinstance(data, str) else []
+    about.asked += layout.asked
+    about.left_out |= layout.left_out
+    about.notices += rows.notices
+    return rows, layout, dense_obstacle(layout, settings.memory_bytes, rows.local_tasks, engine.result_limit)
+
+
+def _moments(engine: Engine, rows: Rows, layout: Layout, settings: Settings, about: Provenance) -> Statistics:
+    decoder = Decoder(layout, settings.missing)
+    if settings.transform == "rank" and layout.numeric:
+        with about.stage("rank"), engine.progress("Ranking"):
+            decoder = replace(decoder, knots=rows.aggregate(Quantiles(), decoder).get((), {}))
+        about.keep_knots(decoder.knots)
+    moments = Moments(level_budget(settings.memory_bytes, rows.local_tasks))
+    return _scan(engine, rows, moments, decoder, settings, about)
+
+
+def _scan(
+    engine: Engine,
+    rows: Rows,
+    statistic: Statistic[Summary, Summary],
+    decoder: Decoder,
     settings: Settings,
     about: Provenance,
-    attempt: Attempt | None,
-    whole: bool = False,
-) -> Iterator[Evidence]:
-    """Scan on Spark. The tile solver's scratch files last as long as the block; `whole` rules that solver
-    out.
-    """
-    from elemspark.spark import scan, session, tiles
-    from elemspark.spark.inputs import case_setting, open_input
-    from elemspark.spark.long import LongSource
-    from elemspark.spark.progress import progress
-
-    with case_setting(spark):
-        with about.stage("read"):
-            source = open_input(spark, data, settings)
-            layout = (
-                source.plan(settings)
-                if isinstance(source, LongSource)
-                else plan(source.schema, settings, source.width_of)
-            )
-        local_tasks = session.slots(spark) if session.is_local(spark) else 0
-        obstacle = dense_obstacle(layout, settings, local_tasks, session.result_limit(spark))
-        if whole and (obstacle or settings.solver == "tiles"):
-            raise InputError(
-                f"These statistics cannot be saved: {obstacle or '--solver is tiles'}. Wider tables are "
-                "fitted from thresholded tiles, which do not merge. Use `fit` on the rows, or fewer "
-                "columns."
-            )
-        about.inputs += [data] if isinstance(data, str) else []
-        about.reader, about.solver = source.reader, choose_solver(layout, settings, obstacle)
-        about.asked, about.left_out = layout.asked, layout.left_out
-        about.notices += source.notices
-
-        knots: Mapping[str, Knots] = {}
-        scanning = partial(session.configured, spark, scan.scan_settings(layout, source))
-        if settings.transform == "rank" and layout.numeric:
-            with about.stage("rank"), scanning(), progress(spark, "Ranking"):
-                knots = scan.scan_quantiles(source, layout, partial(prepared, settings.missing, {}))
-            about.keep_knots(knots)
-        prepare = partial(prepared, settings.missing, knots)
-        if about.solver == "dense":
-            with about.stage("scan"), scanning(), progress(spark, "Scanning"):
-                statistics = scan.scan_statistics(
-                    source, layout, prepare, level_budget(settings, local_tasks)
-                )
-            yield Whole(_some(statistics, settings), settings.memory_bytes)
-            return
-        with tiles.scratch_folder(spark, settings.scratch, attempt) as (files, folder):
-            with about.stage("scan"), scanning(), progress(spark, "Scanning"):
-                spilled = tiles.scan_to_shards(source, layout, prepare, files, folder)
-            with progress(spark, "Tiles"):
-                yield _some(spilled, settings)
-
-
-def summarized_here(data: Any, settings: Settings, about: Provenance) -> Whole:
-    """The same for a table in this process, with no JVM."""
-    if needs := [name for name in ("where", "long") if getattr(settings, name)] or (
-        ["solver"] * (settings.solver == "tiles")
-    ):
-        raise InputError(f"The setting {needs[0]!r} needs Spark. Pass a Spark DataFrame or a path instead.")
-    table = memory.as_arrow(data)
-    layout = plan(table.schema, settings, partial(memory.width_in, table))
-    if obstacle := dense_obstacle(layout, settings, 0, float("inf")):
-        raise InputError(
-            f"The table is too wide to fit here: {obstacle}. Raise `memory`, or pass a Spark DataFrame."
-        )
-    about.reader, about.asked, about.left_out = "memory", layout.asked, layout.left_out
-
-    def batches(knots: Mapping[str, Knots]) -> Iterator[Batch]:
-        return (prepared(settings.missing, knots, batch) for batch in memory.batches_of(table, layout))
-
-    knots = {}
-    with about.stage("scan"):
-        if settings.transform == "rank":
-            knots = {name: histogram.normal_scores() for name, histogram in histograms(batches({})).items()}
-            about.keep_knots(knots)
-        statistics = summarize(batches(knots), level_budget(settings, 0))
-    return Whole(_some(statistics, settings), settings.memory_bytes)
-
-
-def _some(found: Any, settings: Settings) -> Any:
-    if found is None and settings.missing == "drop":
+) -> Summary:
+    with about.stage("scan"), engine.progress("Scanning"):
+        summary = rows.aggregate(statistic, decoder).get(())
+    if summary is None and settings.missing == "drop":
         raise InputError(
             "The input has no row without a missing cell. Use --missing pairwise, or --exclude the gaps."
         )
-    if found is None:
+    if summary is None:
         raise InputError(
             f"The input has no rows. Check {'--where, or ' * bool(settings.where)}the job that writes it."
         )
-    found.margins.require_finite()
-    return found
+    summary.margins.require_finite()
+    return summary
+
+
+@contextmanager
+def _scratch_folder(
+    engine: Engine, location: str | None, attempt: Attempt | None
+) -> Iterator[tuple[ArrowFiles, str]]:
+    """A folder for one run: under `location`, else in the attempt's staging folder, else on this machine."""
+    if location or (attempt is None and engine.shares_disk):
+        files, root = engine.locate(location or f"file:{tempfile.gettempdir()}")
+        folder = f"{root}/elemspark-{new_id()}"
+    elif attempt:
+        files, folder = attempt.store.files, f"{attempt.staging}/scratch"
+    else:
+        raise InputError("The tile solver needs a folder that all executors share. Give one as `scratch`.")
+    if (shared := files.for_tasks()) is None:
+        raise InputError(
+            f"The tile solver keeps scratch files in {folder}, which Python tasks cannot open. Give "
+            "--scratch a mounted folder that all executors share, or an s3a:// one whose keys are in "
+            "fs.s3a.access.key."
+        )
+    try:
+        yield shared, folder
+    finally:
+        files.delete(folder)

@@ -1,77 +1,62 @@
-"""Score a table against a run, and write the scores as Parquet."""
+"""Score a table against a run."""
 
 from __future__ import annotations
 
 import json
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING, Any, cast
 
-from elemspark.analysis.scores import Scorer
-from elemspark.errors import InputError
-from elemspark.lake.files import is_local
+from elemspark.analysis.scores import SCORES, Scorer
+from elemspark.engines.base import Engine, Output, is_spark_frame
+from elemspark.errors import InputError, listing
+from elemspark.lake.files import write_output
+from elemspark.lake.runs import Run
 from elemspark.lake.store import new_id
-from elemspark.network import Network
+from elemspark.pipeline.launch import on_engine
+from elemspark.pipeline.rows import opened
 from elemspark.settings import Settings
-from elemspark.table.columns import matches
+from elemspark.table.columns import columns_for, matches, plan_for
+from elemspark.table.decode import Decoder
+from elemspark.table.long import long_columns, long_layout
 
 if TYPE_CHECKING:
-    from pyspark.sql import DataFrame, SparkSession
+    from elemspark.engines.spark.jobs import SparkOutput
 
 
-def scores(
-    spark: SparkSession, data: Any, network: Network, settings: Settings, keep: Sequence[str] | None
-) -> DataFrame:
-    """`keep` has names or globs, or is None for all columns. A model of a long table reads a long table."""
-    from elemspark.spark.inputs import open_input
-    from elemspark.spark.score import scored
+def scored(model: Run, data: Any, keep: Sequence[str] | None, settings: Settings) -> Any:
+    """A DataFrame for Spark's, and otherwise pandas. `keep` has names or globs, or is None for all."""
 
-    if network.run["kind"] != "fit":
-        raise InputError("That run is a diff, which has no model to score with. Choose a fit.")
-    scorer = Scorer.of(network.tables, network.variables)
-    long = settings.long or tuple(json.loads(network.run["settings"])["long"])
-    if long and (scorer.categorical or set(keep or ()) - {long[0]}):
-        raise InputError(
-            "Scores of a --long table keep its ROW column alone, and need a numeric model. Remove --keep."
-        )
-    source = open_input(
-        spark, data, settings.model_copy(update={"long": long}), as_frame=True, kinds=scorer.kinds
-    )
-    names = source.schema.names
-    picked = set(long[:1]) or (set(names) if keep is None else matches(keep, names, "--keep"))
-    return scored(source, scorer, [name for name in names if name in picked])
+    def job(engine: Engine) -> Any:
+        output = _scores(engine, model, data, keep, settings)
+        if is_spark_frame(data):
+            return cast("SparkOutput", output).frame
+        with engine.progress("Scoring"):
+            frame = output.collect().to_pandas()
+        if not hasattr(data, "iloc") or settings.where or _long(model, settings):
+            return frame
+        # The rows are pandas's own, one for one, so they keep their index and their columns' types.
+        own = {str(name): name for name in data.columns}
+        kept = data[[own[name] for name in frame.columns[: -len(SCORES)]]]
+        return kept.assign(**{name: frame[name].to_numpy() for name in SCORES.names})
+
+    return on_engine(job, settings, data)
 
 
-def write_scores(
-    spark: SparkSession, data: str, network: Network, settings: Settings, keep: Sequence[str], out: str
-) -> str:
+def write_scores(model: Run, data: str, keep: Sequence[str], settings: Settings, out: str) -> str:
     """`out` must be new or empty. Files appear there only once all rows are scored."""
-    from elemspark.spark import hadoop
-    from elemspark.spark.inputs import case_setting
-    from elemspark.spark.progress import progress
-    from elemspark.spark.session import configured
-    from elemspark.spark.task import plain_errors
 
-    files, root = hadoop.locate(spark, out)
-    staging, existing = f"{root}/_staging-{new_id()}", files.stat(root)
-    if existing and (not existing.is_folder or any(not entry.is_hidden for entry in files.list(root))):
-        raise InputError(
-            f"{root} is not empty, and nothing is overwritten. Remove it, or choose another --out."
-        )
-    batch = {
-        "spark.sql.execution.arrow.maxRecordsPerBatch": min(
-            max(2**21 // network.run["n_variables"], 16), 2**14
-        )
-    }
-    with plain_errors(), case_setting(spark), configured(spark, batch), progress(spark, "Scoring"):
-        frame = scores(spark, data, network, settings, keep)
-        try:
-            files.write(f"{staging}/_started", b"")
-        except OSError as error:
+    def job(engine: Engine) -> str:
+        files, root = engine.locate(out)
+        staging, existing = f"{root}/_staging-{new_id()}", files.stat(root)
+        if existing and (not existing.is_folder or any(not entry.is_hidden for entry in files.list(root))):
             raise InputError(
-                f"Cannot write to {root}: {error}. Choose a folder that you may write."
-            ) from error
+                f"{root} is not empty, and nothing is overwritten. Remove it, or choose another --out."
+            )
+        write_output(files, f"{staging}/_started", b"")
         try:
-            frame.write.parquet(f"{'file:' * is_local(staging)}{staging}/scores")
+            with engine.progress("Scoring"):
+                _scores(engine, model, data, keep, settings).write(f"{staging}/scores")
             parts = [entry for entry in files.list(f"{staging}/scores") if not entry.name.startswith(".")]
             for entry in sorted(parts, key=lambda entry: entry.is_hidden):  # _SUCCESS last
                 files.move(entry.path, f"{root}/{entry.name}")
@@ -79,4 +64,38 @@ def write_scores(
             files.delete(staging)
             if not existing:
                 files.remove_if_empty(root)
-    return root
+        return root
+
+    return on_engine(job, settings, data, [out])
+
+
+def _scores(engine: Engine, model: Run, data: Any, keep: Sequence[str] | None, settings: Settings) -> Output:
+    if model.run["kind"] != "fit":
+        raise InputError("That run is a diff, which has no model to score with. Choose a fit.")
+    scorer, long = Scorer.of(model.tables, model.variables), _long(model, settings)
+    if long and (scorer.categorical or set(keep or ()) - {long[0]}):
+        raise InputError(
+            "Scores of a --long table keep its ROW column alone, and need a numeric model. Remove --keep."
+        )
+    as_text, used = partial(columns_for, scorer.categorical), partial(columns_for, list(scorer.kinds))
+    rows = opened(engine, data, settings.model_copy(update={"long": long}), as_text, used)
+    names = rows.schema.names
+    if long:
+        columns = long_columns(long, names)
+        rows, layout, kept = rows.gathered(columns).rows, long_layout(columns, scorer.numeric), columns[:1]
+    else:
+        picked = set(names) if keep is None else matches(keep, names, "--keep")
+        layout, kept = (
+            plan_for(rows.schema, scorer.kinds, rows.width_of),
+            [name for name in names if name in picked],
+        )
+    if clash := [name for name in kept if name.lower() in SCORES.names]:
+        raise InputError(
+            f"The output has its own column {listing(clash)}. Rename the input's, or do not keep it."
+        )
+    return rows.map(scorer.score, SCORES, Decoder(layout), kept)
+
+
+def _long(model: Run, settings: Settings) -> tuple[str, ...]:
+    """A model of a long table reads a long table."""
+    return settings.long or tuple(json.loads(model.run["settings"])["long"])

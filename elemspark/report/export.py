@@ -6,12 +6,14 @@ import csv
 import io
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
 from elemspark.errors import InputError
-from elemspark.network import Network
+
+if TYPE_CHECKING:
+    from elemspark.network import Network
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")

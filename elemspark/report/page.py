@@ -11,7 +11,10 @@ import jinja2
 import networkx
 from plotly.offline import get_plotlyjs
 
-from elemspark.network import MODELLED, Network
+from elemspark.errors import InputError
+from elemspark.lake.files import Files, write_output
+from elemspark.lake.runs import Run
+from elemspark.schemas import MODELLED
 
 MAX_NODES = 600
 MAX_EDGES = 2500
@@ -19,7 +22,13 @@ _LISTED = 15
 _MAX_LEFT_OUT = 200
 
 
-def page(network: Network) -> str:
+def write_page(network: Run, where: Files, path: str) -> None:
+    if not path.lower().endswith((".html", ".htm")):
+        raise InputError(f"A report is a web page, so its name must end in .html, unlike {path}.")
+    write_output(where, path, page(network).encode())
+
+
+def page(network: Run) -> str:
     """Names reach the page only through Jinja's escaping, or as JSON that the script treats as text."""
     folder = files("elemspark.report")
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from elemspark.arrays import Bools, Floats, Ints, Sparse
+from elemspark.arrays import Floats, Ints, Sparse
 from elemspark.errors import InputError
+
+Key = tuple[str | None, ...]  # a row's levels in the columns that are aggregated by
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Batch:
     parts: Sequence[Any]
     categorical: tuple[str, ...] = ()
     labels: Sequence[Labels] = ()
+    keys: Sequence[Labels] = ()
 
     @property
     def is_sparse(self) -> bool:
@@ -64,10 +67,27 @@ class Batch:
         blocks = [sparse.csc_array(part[:, None] if part.ndim == 1 else part) for part in self.parts]
         return sparse.csc_array(sparse.hstack(blocks, format="csc", dtype=np.float64))
 
-    def take(self, keep: Bools) -> Batch:
-        rows = np.flatnonzero(keep)
-        labels = [Labels(column.codes[rows], column.levels) for column in self.labels]
-        return replace(self, n_rows=len(rows), parts=[part[rows] for part in self.parts], labels=labels)
+    def take(self, rows: Ints) -> Batch:
+        labels, keys = (
+            [Labels(one.codes[rows], one.levels) for one in some] for some in (self.labels, self.keys)
+        )
+        parts = [part[rows] for part in self.parts]
+        return replace(self, n_rows=len(rows), parts=parts, labels=labels, keys=keys)
+
+    def groups(self) -> Iterator[tuple[Key, Batch]]:
+        """The rows of each key that has any, in their order. With no `keys`, all rows have the key ()."""
+        if not self.n_rows:
+            return
+        if not self.keys:
+            yield (), self
+            return
+        codes = np.array([one.codes for one in self.keys])
+        order, levels = np.lexsort(codes), [[*one.levels, None] for one in self.keys]
+        for rows in np.split(order, 1 + np.flatnonzero(np.diff(codes[:, order]).any(axis=0))):
+            yield (
+                tuple(own[code] for own, code in zip(levels, codes[:, rows[0]], strict=True)),
+                self.take(rows),
+            )
 
     def under_policy(self, missing: str) -> Batch:
         """These rows under a `--missing` policy."""
@@ -76,7 +96,7 @@ class Batch:
         gaps = [_gaps(part) for part in self.parts]
         gaps += [(column.codes == len(column.levels))[:, None] for column in self.labels]
         if missing == "drop":
-            return self.take(np.asarray(sum(np.ravel(gap.sum(axis=1)) for gap in gaps) == 0))
+            return self.take(np.flatnonzero(sum(np.ravel(gap.sum(axis=1)) for gap in gaps) == 0))
         per_column = np.concatenate([np.ravel(gap.sum(axis=0)) for gap in gaps])
         if per_column.any():
             name = (self.numeric + self.categorical)[int(np.flatnonzero(per_column)[0])]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,30 +12,10 @@ from scipy.linalg import blas
 from elemspark.arrays import Floats, Ints, Sparse, mirrored, spans
 from elemspark.errors import InputError, listing
 from elemspark.statistics.batch import Batch, Labels
+from elemspark.statistics.gram import add_gram
 from elemspark.statistics.margins import EVERY_ROW, MAX_DISTINCT, Margins, in_order
 from elemspark.statistics.pairs import Statistics
 from elemspark.statistics.row_sets import RowSets, chunk_rows, pair_counts
-
-
-def summarize(batches: Iterable[Batch], level_budget: float = np.inf) -> Statistics | None:
-    """The statistics of all the batches, or None where they hold no row.
-
-    Stops with an InputError once the counts of levels take more than `level_budget` bytes.
-    """
-    total = None
-    for batch in batches:
-        if batch.n_rows:
-            part = from_batch(batch, total.margins if total else None, level_budget)
-            total = total.merge(part) if total else part
-            total.margins.require_finite()
-            require_room(total, level_budget)
-    return total
-
-
-def require_room(statistics: Statistics, level_budget: float) -> None:
-    if statistics.level_bytes > level_budget:
-        sides = {*statistics.left.indicators[1:], *statistics.right.indicators[1:]}
-        raise _too_many_levels(Counter(name for name, _ in sides), level_budget)
 
 
 def from_batch(batch: Batch, earlier: Margins | None = None, level_budget: float = np.inf) -> Statistics:
@@ -46,7 +25,7 @@ def from_batch(batch: Batch, earlier: Margins | None = None, level_budget: float
     overflowed |= earlier.overflowed if earlier else set()
     sets = RowSets.of({name: labels for name, labels in columns.items() if name not in overflowed})
     if sets.working_bytes(len(batch.numeric)) > level_budget:
-        raise _too_many_levels(Counter(name for name, _ in sets.keys[1:]), level_budget)
+        raise too_many_levels(Counter(name for name, _ in sets.keys[1:]), level_budget)
 
     with np.errstate(over="ignore", invalid="ignore"):  # Margins.require_finite reports it by name
         cells = batch.compressed() if batch.is_sparse else None
@@ -102,7 +81,7 @@ def _dense_sums(batch: Batch, centre: Floats, sets: RowSets, gaps_known: bool = 
         if not gaps_known and np.isnan(totals).any():
             return _dense_sums(batch, centre, sets.with_gaps(_gaps(batch)), gaps_known=True)
         powers[0] += totals
-        products = blas.dsyrk(1.0, cells, beta=1.0, c=products, trans=trans, overwrite_c=1)
+        add_gram(products, z)
         powers[2] += _sums_of_cubes(z)
         if by_level.size:
             sets.fill_narrow(narrow, rows)
@@ -181,7 +160,7 @@ def _distinct(labels: Labels) -> int:
     return int(np.count_nonzero(np.bincount(labels.codes)[: len(labels.levels)]))
 
 
-def _too_many_levels(levels: Counter[str | None], budget: float) -> InputError:
+def too_many_levels(levels: Counter[str | None], budget: float) -> InputError:
     worst = ", ".join(f"{listing([name])} ({count:,})" for name, count in levels.most_common(5))
     return InputError(
         f"Counting pairs of levels needs more than the {budget / 2**30:.2g} GiB set aside for it. The "

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
 
 import numpy as np
 from scipy import sparse
@@ -170,10 +169,6 @@ class Statistics:
             left_by_level=shifted_powers(left_counts, self.left_by_level, left_shift[:, None]),
             right_by_level=shifted_powers(right_counts, self.right_by_level, right_shift[:, None]),
         )
-
-
-def merge_all(parts: Iterable[Statistics]) -> Statistics:
-    return reduce(Statistics.merge, parts)
 
 
 def _seen(margins: Margins) -> Sparse:

@@ -10,6 +10,7 @@ from scipy import special
 
 from elemspark.arrays import Floats, Ints
 from elemspark.errors import InputError
+from elemspark.statistics.aggregation import Label, Statistic
 from elemspark.statistics.batch import Batch
 
 _MAX_KNOTS = 1024
@@ -70,10 +71,11 @@ class Knots:
     scores: Floats
 
 
-def histograms(batches: Iterable[Batch]) -> dict[str, Histogram]:
-    """One histogram for each numeric column; together they take at most about 256 MiB."""
-    found: dict[str, Histogram] = {}
-    for batch in batches:
+class Quantiles(Statistic[dict[str, Histogram], dict[str, Knots]]):
+    """A histogram of each numeric column, which together take at most about 256 MiB; and from it, knots."""
+
+    def add(self, state: dict[str, Histogram] | None, batch: Batch) -> dict[str, Histogram]:
+        state = {} if state is None else state
         capacity = int(np.clip(2**24 // max(len(batch.numeric), 1), _MAX_KNOTS, 2**15))
         for name, values in zip(batch.numeric, batch.dense().T, strict=True):
             if np.isinf(values).any():
@@ -82,8 +84,25 @@ def histograms(batches: Iterable[Batch]) -> dict[str, Histogram]:
                     "or leave it out with --exclude."
                 )
             part = Histogram.of(values, capacity)
-            found[name] = found[name].merge(part) if name in found else part
-    return found
+            state[name] = state[name].merge(part) if name in state else part
+        return state
+
+    def merge(self, first: dict[str, Histogram], second: dict[str, Histogram]) -> dict[str, Histogram]:
+        return (
+            first | second | {name: first[name].merge(second[name]) for name in first.keys() & second.keys()}
+        )
+
+    def finish(self, state: dict[str, Histogram]) -> dict[str, Knots]:
+        return {name: histogram.normal_scores() for name, histogram in state.items()}
+
+    def split(self, state: dict[str, Histogram]) -> Iterable[tuple[Label, dict[str, Histogram]]]:
+        return (((at,), {name: state[name]}) for at, name in enumerate(sorted(state)))
+
+    def join(self, parts: Mapping[Label, dict[str, Knots]]) -> dict[str, Knots]:
+        return {name: knots for label in sorted(parts) for name, knots in parts[label].items()}
+
+    def n_parts(self, n_variables: int) -> int:
+        return n_variables
 
 
 def to_normal_scores(batch: Batch, knots: Mapping[str, Knots]) -> Batch:
@@ -101,8 +120,3 @@ def to_normal_scores(batch: Batch, knots: Mapping[str, Knots]) -> Batch:
 def _sortable(bits: Ints) -> Ints:
     """Turn float64 bit patterns into integers of the same order, and back."""
     return np.asarray(bits ^ ((bits >> 63) & _MAGNITUDE))
-
-
-def prepared(missing: str, knots: Mapping[str, Knots], batch: Batch) -> Batch:
-    """A batch as the kernel should see it: under the `missing` policy, and then transformed."""
-    return to_normal_scores(batch.under_policy(missing), knots)

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import blas
 
 from elemspark.arrays import Floats, Ints, Sparse, mirrored, spans, starts
 from elemspark.statistics.batch import Labels
+from elemspark.statistics.gram import add_gram
 from elemspark.statistics.margins import EVERY_ROW, Indicator
 
 # Up to this many levels, a column's indicators are cheaper as dense BLAS input than as a sparse array.
@@ -99,7 +99,7 @@ def pair_counts(sets: RowSets, n_rows: int) -> Sparse:
         if members.shape[1] != rows.stop - rows.start:
             members = np.ones((n_dense, rows.stop - rows.start), np.float32)
         fewer.fill_narrow(members[1:], rows)
-        dense = blas.ssyrk(1.0, members.T, beta=1.0, c=dense, trans=1, overwrite_c=1)
+        add_gram(dense, members.T)
         if sets.broad:
             mixed += sets.broad_matrix(rows) @ members.T
     restore = sets.restoring()

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import io
 import secrets
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -16,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from elemspark.arrays import spans
+from elemspark.statistics.aggregation import Statistic
 from elemspark.statistics.batch import Batch
 from elemspark.statistics.kernel import numeric_margins
 from elemspark.statistics.margins import Margins
@@ -35,12 +35,22 @@ class Shard:
     is_sparse: bool
 
 
-def spill(batches: Iterable[Batch], files: Scratch, folder: str) -> tuple[Margins, list[Shard]] | None:
-    """Write each batch as a shard. A retried task writes new files, and only those that it reports count."""
-    total, shards = None, []
-    for batch in batches:
-        if not batch.n_rows:
-            continue
+@dataclass(frozen=True)
+class Shards:
+    """Some rows: their margins, and the files that hold them."""
+
+    margins: Margins
+    files: tuple[Shard, ...]
+
+
+@dataclass(frozen=True)
+class Spill(Statistic[Shards, Shards]):
+    """Writes each batch as a shard. A retried task writes new files, and only those that it reports count."""
+
+    scratch: Scratch
+    folder: str
+
+    def add(self, state: Shards | None, batch: Batch) -> Shards:
         cells = batch.compressed() if batch.is_sparse else None
         margins = numeric_margins(batch, cells)
         margins.require_finite()
@@ -52,9 +62,14 @@ def spill(batches: Iterable[Batch], files: Scratch, folder: str) -> tuple[Margin
             for rows in spans(batch.n_rows, 2**22 // len(scale)):
                 values[:, rows] = ((batch.dense(rows) - margins.centre) / scale).T
             arrays = {"values": values, "centre": margins.centre, "scale": scale}
-        packed, path = io.BytesIO(), f"{folder}/{secrets.token_hex(8)}.npz"
+        packed, path = io.BytesIO(), f"{self.folder}/{secrets.token_hex(8)}.npz"
         np.savez(packed, **arrays)
-        files.write(path, packed.getbuffer())
-        shards.append(Shard(path, batch.n_rows, packed.tell(), cells is not None))
-        total = total.merge(margins) if total else margins
-    return (total, shards) if total else None
+        self.scratch.write(path, packed.getbuffer())
+        written = Shards(margins, (Shard(path, batch.n_rows, packed.tell(), cells is not None),))
+        return self.merge(state, written) if state else written
+
+    def merge(self, first: Shards, second: Shards) -> Shards:
+        return Shards(first.margins.merge(second.margins), first.files + second.files)
+
+    def finish(self, state: Shards) -> Shards:
+        return state

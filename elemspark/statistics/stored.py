@@ -1,6 +1,6 @@
-"""Statistics as Arrow rows, one a tile: the form in which they cross a shuffle and lie on disk.
+"""Statistics as Arrow rows, one a tile: the form in which they lie on disk.
 
-Arrays are little-endian and row-major in binary cells, which the JVM moves without looking inside.
+Arrays are little-endian and row-major in binary cells.
 docs/lake.md describes the cells; changing them needs a new format version.
 """
 
@@ -32,8 +32,8 @@ def to_row(row: int, column: int, tile: Statistics) -> pa.RecordBatch:
         pa.array([column], pa.int32()),
         *_side_cells(tile.left, tile.left_by_level),
         *_side_cells(tile.right, tile.right_by_level),
-        binary_cell(tile.products, "<f8"),
-        binary_cell(np.stack([counts.row, counts.col, counts.data]), "<i8"),
+        _binary_cell(tile.products, "<f8"),
+        _binary_cell(np.stack([counts.row, counts.col, counts.data]), "<i8"),
     ]
     return pa.RecordBatch.from_arrays(cells, schema=TILES)
 
@@ -43,39 +43,35 @@ def from_rows(batches: Iterable[pa.RecordBatch]) -> Iterator[Placed]:
     for batch in batches:
         for at in range(batch.num_rows):
             cells = {name: batch[name][at] for name in TILES.names}
-            rows, columns, counts = cell_array(cells["pair_counts"], "<i8").reshape(3, -1)
+            rows, columns, counts = _cell_array(cells["pair_counts"], "<i8").reshape(3, -1)
             sizes = [_sizes(counts, columns, rows), _sizes(counts, rows, columns)]
             left, right = _margins(cells, "left", sizes[0]), _margins(cells, "right", sizes[1])
             tile = Statistics(
                 left,
                 right,
-                cell_array(cells["products"]).reshape(len(left.numeric), len(right.numeric)),
-                cell_array(cells["left_by_level"]).reshape(2, len(left.numeric), len(right.indicators)),
-                cell_array(cells["right_by_level"]).reshape(2, len(right.numeric), len(left.indicators)),
+                _cell_array(cells["products"]).reshape(len(left.numeric), len(right.numeric)),
+                _cell_array(cells["left_by_level"]).reshape(2, len(left.numeric), len(right.indicators)),
+                _cell_array(cells["right_by_level"]).reshape(2, len(right.numeric), len(left.indicators)),
                 sparse.csr_array((counts, (rows, columns)), (len(left.indicators), len(right.indicators))),
             )
             yield cells["tile_row"].as_py(), cells["tile_column"].as_py(), tile
 
 
-def to_rows(statistics: Statistics) -> Iterator[pa.RecordBatch]:
-    return (to_row(*placed) for placed in statistics.tiles())
-
-
 def to_table(statistics: Statistics) -> pa.Table:
-    return pa.Table.from_batches(to_rows(statistics), TILES)
+    return pa.Table.from_batches((to_row(*placed) for placed in statistics.tiles()), TILES)
 
 
 def from_table(table: pa.Table) -> Statistics:
     return Statistics.from_tiles(from_rows(table.to_batches()))
 
 
-def binary_cell(values: Any, dtype: str) -> pa.Array:
+def _binary_cell(values: Any, dtype: str) -> pa.Array:
     """An Arrow array of one binary cell that holds these numbers."""
     data = pa.py_buffer(np.ascontiguousarray(values, dtype=dtype).ravel())
     return pa.Array.from_buffers(pa.binary(), 1, [None, pa.py_buffer(np.array([0, data.size], "i4")), data])
 
 
-def cell_array(cell: pa.Scalar, dtype: str = "<f8") -> Any:
+def _cell_array(cell: pa.Scalar, dtype: str = "<f8") -> Any:
     return np.frombuffer(cell.as_buffer(), dtype)
 
 
@@ -87,7 +83,7 @@ def _side_cells(margins: Margins, by_level: Any) -> list[pa.Array]:
         "overflowed": sorted(margins.overflowed),
     }
     moments = np.vstack([margins.centre, margins.powers])
-    return [pa.array([json.dumps(names)]), binary_cell(moments, "<f8"), binary_cell(by_level, "<f8")]
+    return [pa.array([json.dumps(names)]), _binary_cell(moments, "<f8"), _binary_cell(by_level, "<f8")]
 
 
 def _sizes(counts: Any, other: Any, own: Any) -> Any:
@@ -97,7 +93,7 @@ def _sizes(counts: Any, other: Any, own: Any) -> Any:
 
 def _margins(cells: dict[str, pa.Scalar], side: str, sizes: Any) -> Margins:
     names = json.loads(cells[f"{side}_names"].as_py())
-    moments = cell_array(cells[f"{side}_moments"]).reshape(4, -1)
+    moments = _cell_array(cells[f"{side}_moments"]).reshape(4, -1)
     return Margins(
         tuple(names["numeric"]),
         moments[0],

@@ -1,3 +1,1 @@
-"""From users' tables to batches: which columns to take, and how to decode them. Nothing here imports
-Spark.
-"""
+"""What a column is, and how Arrow becomes batches."""

@@ -1,4 +1,4 @@
-"""Decide from a schema and the settings which columns are read, and as what."""
+"""Decide from a schema and the user's choice which columns are read, and as what."""
 
 from __future__ import annotations
 
@@ -12,7 +12,8 @@ import pyarrow as pa
 from pyarrow import types
 
 from elemspark.errors import InputError, listing, nearest
-from elemspark.settings import Settings, flag
+from elemspark.statistics.spelling import first_spellings
+from elemspark.table.types import is_array, is_number, is_text, is_vector, plain
 
 _IDENTIFIER = re.compile(r"(?i:(.*[_ .])?id)|.*[a-z](Id|ID)")
 _UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
@@ -21,19 +22,24 @@ _ELEMENT = re.compile(r"(.*)\[\d+\]", re.DOTALL)
 
 @dataclass(frozen=True)
 class Column:
-    """A column to read. An array column has a `width`, and `elements` says which of them are taken."""
+    """A column to read. An array column has a `width`, and `elements` says which of them are taken.
+
+    `may_be_sparse` marks vectors. A long table's lists of cells have the column of their rows in `row_key`.
+    """
 
     name: str
     kind: str
     width: int | None = None
     elements: tuple[int, ...] = ()
-    element_names: tuple[str, ...] = ()
+    variable_names: tuple[str, ...] = ()
+    may_be_sparse: bool = False
+    row_key: str | None = None
 
     @property
     def variables(self) -> tuple[str, ...]:
         if self.width is None:
-            return (self.name,)
-        return self.element_names or tuple(f"{self.name}[{at}]" for at in self.elements)
+            return self.variable_names or (self.name,)
+        return self.variable_names or tuple(f"{self.name}[{at}]" for at in self.elements)
 
 
 @dataclass(frozen=True)
@@ -57,24 +63,24 @@ class Layout:
         return len(self.numeric) + len(self.categorical)
 
 
-def is_number(kind: pa.DataType) -> bool:
-    return bool(types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind))
+@dataclass(frozen=True)
+class Choice:
+    """The patterns of --columns, --exclude, --categorical and --numeric."""
 
+    columns: Sequence[str] = ()
+    exclude: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    numeric: Sequence[str] = ()
 
-def is_vector(kind: pa.DataType) -> bool:
-    """MLlib's vector, as it lies in Parquet and Arrow."""
-    return bool(types.is_struct(kind) and [f.name for f in kind] == ["type", "size", "indices", "values"])
+    def wanted(self, names: Sequence[str], required: bool = True) -> set[str]:
+        """With `required`, a pattern that matches nothing is an error."""
+        chosen = matches(self.columns, names, "--columns", required) if self.columns else set(names)
+        return chosen - matches(self.exclude, names, "--exclude", required)
 
-
-def is_array(kind: pa.DataType) -> bool:
-    listed = types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind)
-    return is_vector(kind) or bool(
-        listed and (is_number(kind.value_type) or types.is_boolean(kind.value_type))
-    )
-
-
-def is_text(kind: pa.DataType) -> bool:
-    return str(kind) in ("string", "large_string", "string_view", "binary", "large_binary", "binary_view")
+    def touched(self, names: Sequence[str]) -> set[str]:
+        """The columns that may be read, before their types are known: x is, if x[3] is asked for."""
+        arrays = {element[1] for pattern in self.columns if (element := _ELEMENT.fullmatch(pattern))}
+        return self.wanted(names, required=False) | arrays
 
 
 def matches(patterns: Sequence[str], names: Sequence[str], option: str, required: bool = True) -> set[str]:
@@ -98,7 +104,7 @@ def require_distinct(names: Sequence[str], where: str = "The table") -> None:
         raise InputError(f"{where} has more than one column named {listing(repeated)}. Rename all but one.")
 
 
-def plan(schema: pa.Schema, settings: Settings, width_of: Callable[[str], int | None]) -> Layout:
+def plan(schema: pa.Schema, choice: Choice, width_of: Callable[[str], int | None]) -> Layout:
     """`width_of` gives an array column's length, or None where its first rows differ in that."""
     require_distinct(schema.names)
     widths = {field.name: width_of(field.name) for field in schema if is_array(field.type)}
@@ -108,13 +114,13 @@ def plan(schema: pa.Schema, settings: Settings, width_of: Callable[[str], int | 
     names = [variable for variables in owned.values() for variable in variables]
     require_distinct(names)
     picked = {
-        option: matches(getattr(settings, option), names, flag(option))
-        for option in ("columns", "exclude", "categorical", "numeric")
+        option: matches(getattr(choice, option), names, f"--{option}")
+        for option in ("columns", "categorical", "numeric")
     }
     if both := sorted(picked["categorical"] & picked["numeric"]):
         raise InputError(f"Both --categorical and --numeric name {listing(both)}. Keep one.")
-    asked = picked["categorical"] | picked["numeric"] | (picked["columns"] & set(settings.columns))
-    wanted = (picked["columns"] if settings.columns else set(names)) - picked["exclude"]
+    asked = picked["categorical"] | picked["numeric"] | (picked["columns"] & set(choice.columns))
+    wanted = choice.wanted(names)
 
     columns, left_out = [], {}
     for field in schema:
@@ -133,7 +139,9 @@ def plan(schema: pa.Schema, settings: Settings, width_of: Callable[[str], int | 
         for chosen in ("numeric", "categorical"):
             own = tuple(at for at in elements if _kind(variables[at], kind, picked) == chosen)
             if own:
-                columns.append(Column(field.name, chosen, widths.get(field.name), own))
+                columns.append(
+                    Column(field.name, chosen, widths.get(field.name), own, (), is_vector(field.type))
+                )
     if not columns:
         reasons = ", ".join(f"{name!r} ({why})" for name, why in list(left_out.items())[:8])
         raise InputError(
@@ -143,23 +151,38 @@ def plan(schema: pa.Schema, settings: Settings, width_of: Callable[[str], int | 
     return Layout(tuple(columns), left_out, tuple(sorted(asked & wanted)))
 
 
+def columns_for(variables: Sequence[str], names: Sequence[str]) -> set[str]:
+    """Those of a table's `names` that may hold a fitted model's variables."""
+    owners = {element[1] for name in variables if (element := _ELEMENT.fullmatch(name))}
+    folded = {name.lower() for name in (*variables, *owners)}
+    return {name for name in names if name.lower() in folded}
+
+
 def plan_for(schema: pa.Schema, kinds: Mapping[str, str], width_of: Callable[[str], int | None]) -> Layout:
-    """The layout that reads exactly these variables, with these kinds, as a fitted model needs."""
+    """The layout that reads exactly these variables, with these kinds, as a fitted model needs.
+
+    The table may spell a name in another letter case.
+    """
     require_distinct(schema.names)
-    present = set(schema.names)
-    columns, elements, absent = [], dict[tuple[str, str], list[int]](), []
+    owners = {name: element[1] for name in kinds if (element := _ELEMENT.fullmatch(name))}
+    present, spelled = set(schema.names), first_spellings([schema.names, list({*kinds, *owners.values()})])
+    columns, elements, absent = [], dict[tuple[str, str], dict[int, str]](), []
     for name, kind in kinds.items():
-        element = _ELEMENT.fullmatch(name)
-        if name in present:
-            columns.append(Column(name, kind))
-        elif element and element[1] in present and is_array(schema.field(element[1]).type):
-            elements.setdefault((element[1], kind), []).append(int(name[len(element[1]) + 1 : -1]))
+        own, owner = spelled.get(name, name), owners.get(name, name)
+        if own in present:
+            columns.append(Column(own, kind, variable_names=(name,)))
+        elif (array := spelled.get(owner, owner)) in present and is_array(schema.field(array).type):
+            elements.setdefault((array, kind), {})[int(name[len(owner) + 1 : -1])] = name
         else:
             absent.append(name)
-    for (name, kind), taken in elements.items():
-        width = width_of(name) or max(taken) + 1
-        absent += [f"{name}[{at}]" for at in taken if at >= width]
-        columns.append(Column(name, kind, width, tuple(taken)))
+    for (array, kind), taken in elements.items():
+        width = width_of(array) or max(taken) + 1
+        absent += [name for at, name in taken.items() if at >= width]
+        columns.append(
+            Column(
+                array, kind, width, tuple(taken), tuple(taken.values()), is_vector(schema.field(array).type)
+            )
+        )
     if absent:
         raise InputError(
             f"The model needs the column {listing(absent)}, which the input lacks. Add it, if only as nulls."
@@ -173,7 +196,7 @@ def _kind(name: str, natural: str, picked: Mapping[str, set[str]]) -> str:
 
 def _natural_kind(field: pa.Field, width: int | None, asked: bool) -> str:
     """A kind, or else why the column is left out."""
-    kind = field.type.value_type if types.is_dictionary(field.type) else field.type
+    kind = plain(field.type)
     if width:
         return "numeric"
     if types.is_nested(kind):

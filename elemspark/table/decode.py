@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,64 +12,55 @@ import pyarrow.compute as pc
 from pyarrow import types
 from scipy import sparse
 
-from elemspark.arrays import starts
+from elemspark.arrays import Sparse, starts
 from elemspark.errors import InputError
 from elemspark.statistics.batch import Batch, Labels
-from elemspark.table.columns import Column, Layout, is_text, is_vector
+from elemspark.statistics.quantiles import Knots, to_normal_scores
+from elemspark.table.columns import Column, Layout
 from elemspark.table.text import parse_numbers
+from elemspark.table.types import is_text, is_vector, seconds
 
 
-def batch_rows(n_variables: int) -> int:
-    """Rows in a batch: enough that its product outweighs the p x p merge after it, within 256 MiB."""
-    return int(np.clip(2**25 // max(n_variables, 1), 256, 2**16))
+@dataclass(frozen=True)
+class Decoder:
+    """Turns Arrow into a batch: by `layout`, under the `missing` policy, and then mapped through `knots`.
 
-
-def regrouped(
-    batches: Iterable[pa.RecordBatch], n_rows: int, most_bytes: float = np.inf
-) -> Iterator[pa.RecordBatch]:
-    """The same rows, with small batches joined until they near `n_rows` or `most_bytes`, and large ones
-    cut.
+    The levels of the columns `by` become the rows' keys.
     """
-    held: list[pa.RecordBatch] = []
 
-    def joined() -> Iterator[pa.RecordBatch]:
-        if held:
-            whole = held[:] if len(held) == 1 else pa.Table.from_batches(held).combine_chunks().to_batches()
-            held.clear()
-            yield from (part.slice(at, n_rows) for part in whole for at in range(0, part.num_rows, n_rows))
+    layout: Layout
+    missing: str = "pairwise"
+    knots: Mapping[str, Knots] = field(default_factory=dict)
+    by: tuple[str, ...] = ()
 
-    count = 0
-    for batch in batches:
-        if held and (count + batch.num_rows > n_rows or batch.schema != held[0].schema):
-            yield from joined()
-        count = batch.num_rows + (count if held else 0)
-        held.append(batch)
-        if count > n_rows / 2 or (
-            most_bytes < np.inf and len(held) * batch.get_total_buffer_size() > most_bytes
-        ):
-            yield from joined()
-    yield from joined()
+    @property
+    def names(self) -> list[str]:
+        """The columns that it reads."""
+        columns = self.layout.columns
+        row_keys = [column.row_key for column in columns if column.row_key]
+        return list(dict.fromkeys([*(column.name for column in columns), *row_keys, *self.by]))
+
+    def __call__(self, rows: pa.RecordBatch) -> Batch:
+        batch = replace(_decode(rows, self.layout), keys=[_labels(rows[name], name) for name in self.by])
+        return to_normal_scores(batch.under_policy(self.missing), self.knots)
 
 
-def decode(rows: pa.RecordBatch, layout: Layout) -> Batch:
-    """A column that `rows` lacks is missing in all of them."""
+def _decode(rows: pa.RecordBatch, layout: Layout) -> Batch:
     arrays = dict(zip(rows.schema.names, rows.columns, strict=True))
     parts, labels = [], []
     for column in layout.columns:
-        array = arrays.get(column.name)
-        if column.width is not None:
-            cells = (
-                np.full((rows.num_rows, column.width), np.nan) if array is None else _matrix(array, column)
-            )
+        array = arrays[column.name]
+        if column.row_key:
+            parts.append(_long_matrix(array, arrays[column.row_key], column.variables))
+        elif column.width is not None:
+            cells = _matrix(array, column)
             cells = cells if len(column.elements) == column.width else cells[:, list(column.elements)]
             if column.kind == "numeric":
                 parts.append(cells)
             else:
                 cells = cells if isinstance(cells, np.ndarray) else cells.toarray()
                 labels += [_labels(pa.array(values), column.name) for values in cells.T]
-            continue
-        array = pa.nulls(rows.num_rows) if array is None else array
-        if column.kind == "numeric":
+        elif column.kind == "numeric":
             parts.append(numbers(array, column.name))
         else:
             labels.append(_labels(array, column.name))
@@ -85,22 +77,13 @@ def common_length(array: pa.Array | pa.ChunkedArray) -> int | None:
 def numbers(array: pa.Array, name: str) -> Any:
     """With NaN for null, and with no copy where Arrow's buffer will do."""
     kind = array.type
-    if not (types.is_floating(kind) or types.is_integer(kind)):
+    if types.is_float16(kind) or not (types.is_floating(kind) or types.is_integer(kind)):
         if types.is_dictionary(kind):
             return numbers(array.dictionary_decode(), name)
         if is_text(kind):
             array = parse_numbers(_text(array, name), name)
-        elif types.is_timestamp(kind) or types.is_date(kind):
-            array = pc.divide(
-                array.cast(pa.timestamp("us"), safe=False).cast(pa.int64()).cast(pa.float64(), safe=False),
-                1e6,
-            )
         elif types.is_temporal(kind):
-            unit = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}[kind.unit]
-            array = pc.divide(
-                array.view(pa.int64() if kind.bit_width == 64 else pa.int32()).cast(pa.float64(), safe=False),
-                unit,
-            )
+            array = seconds(array)
         elif types.is_nested(kind):
             raise InputError(f"Column {name!r} is nested where numbers were expected. Flatten it first.")
         else:
@@ -109,10 +92,14 @@ def numbers(array: pa.Array, name: str) -> Any:
 
 
 def _labels(array: pa.Array, name: str) -> Labels:
-    encoded = array
-    if not types.is_dictionary(array.type):
-        encoded = (array.cast(pa.string()) if types.is_null(array.type) else array).dictionary_encode()
+    if types.is_nested(array.type):
+        raise InputError(f"Column {name!r} is nested where categories were expected. Flatten it first.")
+    if types.is_null(array.type) or types.is_float16(array.type):
+        array = array.cast(pa.float32())
+    encoded = array if types.is_dictionary(array.type) else array.dictionary_encode()
     values = encoded.dictionary
+    if types.is_timestamp(values.type):  # one spelling, whatever the unit and the zone: the time in UTC
+        values = values.cast(pa.timestamp("us"), safe=False)
     if types.is_floating(values.type):  # NaN is a missing cell, and -0 is 0
         values = pc.if_else(pc.is_nan(values), None, pc.add(values, pa.scalar(0, values.type)))
     levels = _text(values, name).to_pylist()
@@ -168,3 +155,28 @@ def _matrix(array: pa.Array, column: Column) -> Any:
     places[in_dense] = np.tile(np.arange(width), is_dense.sum())
     places[~in_dense] = indices.flatten().to_numpy()
     return sparse.csr_array((data, places, starts(lengths)), shape=(len(array), width))
+
+
+def _long_matrix(lists: pa.Array, row_keys: pa.Array, names: Sequence[str]) -> Sparse:
+    """Rows x names in CSR, from lists of (name, value). A cell of any other variable is passed over."""
+    name, *value = lists.flatten().flatten()
+    if row_keys.null_count or name.null_count:
+        raise InputError(
+            "A line of the --long table has no ROW or no VARIABLE. Filter such lines with --where."
+        )
+    data = numbers(value[0], "VALUE").astype(np.float64) if value else np.ones(len(name))
+    places = pc.index_in(name, pa.array(names, pa.string())).fill_null(-1).to_numpy()
+    owners = pc.list_parent_indices(lists).to_numpy()[places >= 0]
+    entries = data[places >= 0], places[places >= 0], starts(np.bincount(owners, minlength=len(lists)))
+    cells = sparse.csr_array(entries, shape=(len(lists), len(names)))
+    cells.sort_indices()
+    if len(twice := np.flatnonzero((np.diff(cells.indices) == 0) & (np.diff(owners) == 0))):
+        if value:
+            raise InputError(
+                f"Row {row_keys[owners[twice[0]]].as_py()!r} has the variable "
+                f"{names[cells.indices[twice[0]]]!r} on more than one line. Aggregate them first, or "
+                "give --long ROW,VARIABLE to count presence."
+            )
+        cells.sum_duplicates()
+        cells.data[:] = 1
+    return cells

@@ -1,13 +1,16 @@
 """Numbers written as text."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from elemspark.errors import InputError
+from elemspark.errors import InputError, listing
 
 MISSING_WORDS = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "\\N", "?")
+
+_PLAIN_NUMBER = r"^[-+]?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?$"
+FEW_VALUES = 12  # a column with no more distinct numbers than this may as well hold codes
 
 
 def number_pattern(decimal: str) -> str:
@@ -25,12 +28,17 @@ def without_missing(cells: pa.Array, words: Collection[str] = MISSING_WORDS) -> 
 
 
 def parse_numbers(cells: pa.Array, name: str, decimal: str = ".", grouped: bool = False) -> pa.Array:
-    """Float64 from text. A cell that is not a number is an error, never a silent null."""
+    """Float64 from text. A cell that is not a number is an error, never a silent null.
+
+    True and false count as 1 and 0, as a boolean column does.
+    """
     if decimal == ".":
         try:
             return cells.cast(pa.float64())
         except pa.ArrowInvalid:
             cells = without_missing(cells)
+    truths = pc.index_in(pc.ascii_lower(cells), pa.array(["false", "true"]))
+    cells = pc.coalesce(truths.cast(pa.string()), cells)
     valid = pc.match_substring_regex(cells, number_pattern(decimal))
     other_mark = "," if decimal == "." else "."
     if not grouped:  # 1,234 could be either, so groups are read only where the file showed them clearly
@@ -39,6 +47,30 @@ def parse_numbers(cells: pa.Array, name: str, decimal: str = ".", grouped: bool 
         raise not_a_number(name, stray[0].as_py())
     plain = pc.replace_substring_regex(cells, f"[{other_mark} '\u00a0\u202f]", "")
     return pc.replace_substring(pc.replace_substring(plain, decimal, "."), "\u2212", "-").cast(pa.float64())
+
+
+def could_be_numbers(cells: pa.Array) -> bool:
+    """Whether each cell of this text is a plain number or means "missing". A leading zero marks a code."""
+    return all(
+        pc.all(pc.match_substring_regex(without_missing(some), _PLAIN_NUMBER), min_count=0).as_py()
+        for some in (cells.slice(0, 100), cells)  # most text gives itself away at once
+    )
+
+
+def are_numbers(cells: pa.Array) -> bool:
+    """Whether text is numbers that a reader left unparsed: varied, and with fractions or words for a gap.
+
+    Whole numbers alone are as likely to be postcodes.
+    """
+    if not could_be_numbers(cells):
+        return False
+    values = without_missing(cells)
+    unparsed = values.null_count > cells.null_count or pc.any(pc.match_substring(values, ".")).as_py()
+    return bool(unparsed) and pc.count_distinct(values).as_py() > FEW_VALUES
+
+
+def numbers_notice(names: Sequence[str]) -> list[str]:
+    return [f"Text was read as numbers in {listing(names)}; --categorical keeps it as text."] if names else []
 
 
 def not_a_number(name: str, value: str) -> InputError:

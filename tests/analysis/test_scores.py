@@ -4,18 +4,13 @@ import pyarrow.parquet as pq
 import pytest
 
 import elemspark
-from elemspark.analysis.scores import Scorer
 from elemspark.simulation.planted import plant
-from elemspark.table.columns import plan_for
-from elemspark.table.memory import as_arrow, batches_of, width_in
 from tests.samples import planted, public, public_table
 
 
 def scores(network, data):
-    scorer, table = Scorer.of(network.tables, network.variables), as_arrow(data)
-    [batch] = batches_of(table, plan_for(table.schema, scorer.kinds, lambda name: width_in(table, name)))
-    score, top = scorer.score(batch)
-    return score.to_numpy(), top.to_pylist()
+    scored = network.score(data)
+    return scored.score.to_numpy(), [list(names) for names in scored.top_variables]
 
 
 @pytest.fixture(scope="module")
@@ -75,7 +70,22 @@ def test_scores_use_the_fits_own_transform():
     np.testing.assert_allclose(distorted, plain)
 
 
-def test_a_boolean_matches_however_it_is_spelt():
-    frame = planted(p=3)[0].to_pandas() > 0
-    network = elemspark.fit(frame)
-    np.testing.assert_allclose(scores(network, frame.astype(str))[0], scores(network, frame)[0])
+SPELLINGS = {
+    "boolean": bool,
+    "text": str,
+    "whole": int,
+    "float": float,
+    "float text": lambda x: str(float(x)),
+}
+
+
+@pytest.mark.parametrize("fitted", ["boolean", "text", "whole"])
+@pytest.mark.parametrize("given", SPELLINGS)
+def test_a_boolean_scores_alike_however_it_is_spelt(fitted, given):
+    truths = planted(p=3)[0].to_pandas() > 0
+    frames = {
+        name: truths.apply(lambda column, spell=SPELLINGS[name]: column.map(spell))
+        for name in (fitted, given)
+    }
+    network = elemspark.fit(frames[fitted])
+    np.testing.assert_allclose(scores(network, frames[given])[0], scores(network, frames[fitted])[0])

@@ -9,14 +9,16 @@ import pytest
 
 import elemspark
 from elemspark.schemas import TABLES
-from elemspark.spark.session import require_java
-from tests.samples import ROOT, assert_same_network, files_in, planted, precision_and_f1, public
+from tests.samples import ROOT, assert_same_network, files_in, flags, planted, precision_and_f1, public
 
 
 @pytest.mark.parametrize("name", ["sp500", "bn-alarm"])
-def test_elementary_runs_on_the_direct_reader_and_duckdb_reads_the_lake(spark, cli, tmp_path, name):
+def test_elementary_runs_on_the_direct_reader_and_duckdb_reads_the_lake(engine, cli, tmp_path, name):
     path = public(f"{name}/data.parquet")
-    assert "direct reader" in cli("fit", path, "--out", tmp_path, "--method", "elementary").out
+    assert (
+        "direct reader"
+        in cli("fit", path, "--out", tmp_path, "--method", "elementary", "--engine", engine).out
+    )
     counts = {
         table: duckdb.sql(f"SELECT count(*) FROM read_parquet('{tmp_path}/{table}/**/*')").fetchall()[0][0]
         for table in TABLES
@@ -31,9 +33,11 @@ def test_elementary_runs_on_the_direct_reader_and_duckdb_reads_the_lake(spark, c
 
 
 @pytest.mark.parametrize(("graph", "kind"), [("hub", "gaussian"), ("grid", "discrete"), ("chain", "mixed")])
-def test_a_simulated_graph_is_found(spark, cli, tmp_path, graph, kind):
-    cli("simulate", "--out", tmp_path, "--graph", graph, "--kind", kind, "--rows", 4000, "--variables", 25)
-    summary = cli("fit", tmp_path / "data", "--out", tmp_path / "lake").out
+def test_a_simulated_graph_is_found(engine, cli, tmp_path, graph, kind):
+    shape = ("--graph", graph, "--kind", kind, "--rows", 4000, "--variables", 25)
+    cli("simulate", "--out", tmp_path, *shape, "--engine", engine)
+    summary = cli("fit", tmp_path / "data", "--out", tmp_path / "lake", "--engine", engine).out
+    assert elemspark.load(tmp_path / "lake").run["engine"] == engine and f"{engine} engine" in summary
     assert summary.startswith("4,000 rows, 25 variables") and len(summary.splitlines()) == 15
     truth = set(pd.read_csv(tmp_path / "truth.csv").itertuples(index=False, name=None))
     assert precision_and_f1(elemspark.load(tmp_path / "lake"), truth)[1] > 0.9
@@ -70,12 +74,12 @@ def faults(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    ("name", "flags", "message"),
+    ("name", "more", "message"),
     [
         ("absent", [], "Nothing exists at"),
         ("empty", [], "no rows"),
         ("infinite", [], "'bad' holds infinite"),
-        ("infinite", ["--reader", "general", "--transform", "rank"], "'bad' holds infinite"),
+        ("infinite", ["--transform", "rank"], "'bad' holds infinite"),
         ("huge", [], "squares overflow"),
         ("twice", [], "more than one column named 'x0'"),
         ("nested", [], "No column is usable"),
@@ -84,13 +88,16 @@ def faults(tmp_path_factory):
         ("good", ["--columns", "x0,X1"], "Did you mean 'x1'"),
         ("good", ["--where", "x9 > 0"], "--where is not a valid condition"),
         ("good", ["--where", "x0 > 99"], "no rows"),
-        ("good", ["--where", "x0 > 0", "--reader", "direct"], "--reader auto"),
-        ("good", ["--input-format", "nonesuch"], "spark.jars.packages"),
+        ("good", ["--where", "x0 >"], "--where is not a valid condition"),
+        ("good", ["--where", "x0 + 1"], "--where is not a valid condition"),
     ],
 )
-def test_bad_input_exits_2_and_leaves_the_lake_as_it_was(spark, cli, faults, name, flags, message):
+def test_bad_input_exits_2_and_leaves_the_lake_as_it_was(way, cli, faults, name, more, message):
     before = files_in(faults / "lake")
-    assert message in cli("fit", faults / f"{name}.parquet", "--out", faults / "lake", *flags, expect=2).err
+    assert (
+        message
+        in cli("fit", faults / f"{name}.parquet", "--out", faults / "lake", *more, *flags(way), expect=2).err
+    )
     assert files_in(faults / "lake") == before
 
 
@@ -100,12 +107,17 @@ def test_a_bad_table_name_or_destination_is_refused(spark, cli, faults):
     assert "is a file" in cli("fit", good, "--out", good, expect=2).err
     assert "Cannot write" in cli("fit", good, "--out", good / "lake", expect=2).err
     assert "catalog" in cli("fit", "table:nonesuch", "--out", faults / "new", expect=2).err
+    for more, remedy in (
+        (("--where", "x0 > 0", "--reader", "direct"), "--reader auto"),
+        (("--input-format", "nonesuch"), "spark.jars.packages"),
+    ):
+        assert remedy in cli("fit", good, "--out", faults / "new", *more, expect=2).err
     assert not (faults / "new").exists()
 
 
 def test_all_mistakes_in_the_settings_are_reported_together(cli, tmp_path):
     (tmp_path / "run.toml").write_text('min_wieght = 0.1\nmissing = "skip"\n')
-    flags = (
+    mistakes = (
         "--config",
         tmp_path / "run.toml",
         "--fdr",
@@ -117,7 +129,7 @@ def test_all_mistakes_in_the_settings_are_reported_together(cli, tmp_path):
         "--as-of",
         "yesterday",
     )
-    error = cli("fit", "t.parquet", *flags, expect=2).err
+    error = cli("fit", "t.parquet", *mistakes, expect=2).err
     for part in (
         "'min_weight'?",
         "--missing cannot be 'skip'",
@@ -135,9 +147,3 @@ def test_credentials_reach_neither_the_run_nor_a_message(spark, cli, faults, tmp
     cli("fit", faults / "good.parquet", "--out", tmp_path, *secrets)
     assert "hunter22" not in str(elemspark.load(tmp_path).run)
     assert "hunter22" not in cli("fit", faults / "hunter22.csv", "--out", tmp_path, *secrets, expect=2).err
-
-
-def test_missing_java_gets_one_line(monkeypatch, tmp_path):
-    monkeypatch.setenv("JAVA_HOME", str(tmp_path))
-    with pytest.raises(elemspark.InputError, match=r"^Java was not found: install Java 17[^\n]*$"):
-        require_java()

@@ -9,7 +9,7 @@ from tests.samples import assert_same_network, planted, weights
 
 
 @pytest.fixture
-def save(spark, cli, tmp_path):
+def save(engine, cli, tmp_path):
     def summarize(table, day, *flags, out="stats"):
         path = tmp_path / f"{out}-{day}.parquet"
         pq.write_table(table, path)
@@ -20,6 +20,8 @@ def save(spark, cli, tmp_path):
             tmp_path / out,
             *(["--as-of", f"2026-03-{day:02}"] if day else []),
             *flags,
+            "--engine",
+            engine,
         )
 
     return summarize

@@ -3,7 +3,7 @@
 import pyarrow.parquet as pq
 
 import elemspark
-from elemspark.spark.session import start
+from elemspark.engines.spark.session import start
 from tests.samples import assert_same_network, planted
 
 

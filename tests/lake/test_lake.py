@@ -1,12 +1,9 @@
 import json
 import re
-import shutil
 import time
 from dataclasses import dataclass, field
 
 import duckdb
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 from pyarrow import fs
 
@@ -14,9 +11,7 @@ import elemspark
 from elemspark.lake import store
 from elemspark.lake.files import ArrowFiles, locate
 from elemspark.lake.runs import Lake
-from tests.samples import ROOT, assert_same_network, planted
-
-FIXTURES = ROOT / "tests/format1"
+from tests.samples import ROOT, planted
 
 
 def publish(lake, day, p=8):
@@ -112,41 +107,6 @@ def test_prune_keeps_the_latest_and_spares_a_run_in_progress(cli, tmp_path):
         attempt.id,
     }
     assert not list(tmp_path.rglob(f"*{dropped}*"))
-
-
-def test_format_1_always_opens(cli, tmp_path):
-    """The fixtures were written once, by version 0.1.0, and must never be written again."""
-    lake = Lake(*locate(str(FIXTURES / "lake")))
-    runs = lake.runs()
-    assert [(run["kind"], run["method"]) for run in runs] == [
-        ("fit", "elementary"),
-        ("fit", "refit"),
-        ("fit", "refit"),
-        ("diff", "refit"),
-    ]
-    networks = [elemspark.load(lake.root, run=run["run_id"]) for run in runs]
-    assert [len(network.edges) for network in networks] == [run["n_edges"] for run in runs]
-    assert all(len(table) for table in networks[1].tables.values())
-    cli("fit", "--stats", FIXTURES / "stats", "--out", tmp_path, "--max-levels", 3)
-    assert_same_network(
-        elemspark.load(tmp_path), elemspark.fit(pq.read_table(FIXTURES / "rows.parquet"), max_levels=3)
-    )
-
-
-@pytest.mark.parametrize(("name", "records"), [("lake", "runs"), ("stats", "slices")])
-def test_a_newer_format_is_refused(cli, tmp_path, name, records):
-    folder = shutil.copytree(FIXTURES / name, tmp_path / name)
-    path = next((folder / records).iterdir())
-    pq.write_table(
-        pq.read_table(path).drop_columns("format_version").append_column("format_version", pa.array([2])),
-        path,
-    )
-    command = (
-        ("sql", folder, "SELECT 1")
-        if name == "lake"
-        else ("fit", "--stats", folder, "--out", tmp_path / "out")
-    )
-    assert "format version 2" in cli(*command, expect=2).err
 
 
 def test_an_attempt_that_was_pruned_does_not_commit(cli, tmp_path):

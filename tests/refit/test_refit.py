@@ -183,8 +183,8 @@ def test_limits_are_refused_with_a_remedy():
         elemspark.fit(data, categorical=["many"])
     with pytest.raises(elemspark.InputError, match=r"most levels are 'zip' \(9,000\).*--memory"):
         elemspark.fit({"zip": (many % 9000).astype(str), "x": many % 7}, memory=1e-4)
-    with pytest.raises(elemspark.InputError, match="too wide"):
-        elemspark.fit(np.ones((2, 5000)), memory=0.1)
+    with pytest.raises(elemspark.InputError, match="dense solver cannot run"):
+        elemspark.fit(np.ones((2, 5000)), memory=0.1, solver="dense")
 
 
 def test_a_pandas_category_of_numbers_is_categorical():

@@ -1,3 +1,7 @@
+import pickle
+from collections import defaultdict
+from functools import reduce
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -8,12 +12,17 @@ from scipy import sparse, stats
 
 from elemspark import InputError
 from elemspark.covariance.correlation import correlation
+from elemspark.lake.files import locate
 from elemspark.model.features import Features
 from elemspark.model.variables import describe
 from elemspark.statistics import stored
-from elemspark.statistics.pairs import Statistics, merge_all
-from elemspark.statistics.quantiles import Histogram
-from elemspark.table.memory import as_arrow
+from elemspark.statistics.aggregation import fold
+from elemspark.statistics.batch import Batch
+from elemspark.statistics.gram import add_gram
+from elemspark.statistics.moments import Moments
+from elemspark.statistics.pairs import Statistics
+from elemspark.statistics.quantiles import Histogram, Quantiles
+from elemspark.statistics.shards import Spill
 from tests.samples import assert_same_statistics, statistics_of, with_gaps
 
 
@@ -65,7 +74,7 @@ def test_pair_counts_equal_a_crosstab():
             "two": rng.choice(["a", "b"], 9000),
         }
     )
-    statistics = statistics_of(as_arrow(frame))
+    statistics = statistics_of(frame)
     at, counts = statistics.margins.position, statistics.pair_counts.toarray()
     assert statistics.pair_counts.dtype == np.int64
     for a, b in (("few", "many"), ("few", "two"), ("two", "many")):
@@ -76,7 +85,9 @@ def test_pair_counts_equal_a_crosstab():
 def test_pairwise_correlations_and_skewness_equal_pandas():
     rng = np.random.default_rng(0)
     table = with_gaps(pa.table({name: rng.gamma(2, size=500) + 7 for name in "abc"}), 0.3)
-    statistics = merge_all(statistics_of(table.slice(start, 100)) for start in range(0, 500, 100))
+    statistics = reduce(
+        Statistics.merge, [statistics_of(table.slice(start, 100)) for start in range(0, 500, 100)]
+    )
     np.testing.assert_allclose(correlations(statistics), table.to_pandas().corr(), atol=1e-12)
     np.testing.assert_allclose(statistics.margins.skewness, stats.skew(table.to_pandas(), nan_policy="omit"))
 
@@ -84,7 +95,7 @@ def test_pairwise_correlations_and_skewness_equal_pandas():
 @pytest.mark.parametrize(("mean", "scale"), [(1e9, 1), (1e5, 1e-5), (0, 1e-7), (0, 1e120)])
 def test_offset_and_scale_leave_correlations_alone(mean, scale):
     x = np.random.default_rng(0).multivariate_normal([0, 0], [[1, 0.6], [0.6, 1]], 5000)
-    merged = merge_all(statistics_of(as_arrow(part * scale + mean)) for part in np.array_split(x, 7))
+    merged = reduce(Statistics.merge, [statistics_of(part * scale + mean) for part in np.array_split(x, 7)])
     np.testing.assert_allclose(correlations(merged), np.corrcoef(x.T), atol=1e-6)
     np.testing.assert_allclose(np.sqrt(merged.margins.variance), x.std(axis=0) * scale, rtol=1e-6)
 
@@ -93,9 +104,7 @@ def test_sparse_rows_give_the_dense_result_even_with_a_huge_mean():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(900, 6)) * (rng.random((900, 6)) < 0.1)
     x[:, 0] += 1e9 + x[:, 1]
-    np.testing.assert_allclose(
-        correlations(statistics_of(as_arrow(sparse.csr_array(x)))), np.corrcoef(x.T), atol=1e-7
-    )
+    np.testing.assert_allclose(correlations(statistics_of(sparse.csr_array(x))), np.corrcoef(x.T), atol=1e-7)
 
 
 def test_a_column_of_two_kinds_is_refused_unless_one_side_is_empty():
@@ -124,3 +133,63 @@ def test_normal_scores_follow_mid_ranks(n, tolerance):
     knots = Histogram.of(values, 2**15).normal_scores()
     error = np.interp(values, knots.values, knots.scores) - stats.norm.ppf(stats.rankdata(values) / (n + 1))
     assert np.quantile(np.abs(error), 0.999) < tolerance
+
+
+def moments_of(statistics):
+    """Centres differ between groupings, so these are the figures that do not depend on them."""
+    margins = statistics.margins
+    return [margins.counts, margins.centre + margins.offset, margins.variance, margins.skewness]
+
+
+# Each statistic, from a scratch folder; and the arrays by which two of its results are compared.
+STATISTICS = {
+    "moments": (lambda folder: Moments(), lambda result: [*moments_of(result), correlations(result)]),
+    "quantiles": (
+        lambda folder: Quantiles(),
+        lambda result: [result[name].scores for name in sorted(result)],
+    ),
+    "shards": (
+        lambda folder: Spill(*locate(str(folder))),
+        lambda result: [*moments_of(result), sum(shard.n_rows for shard in result.files)],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", STATISTICS)
+@pytest.mark.parametrize("seed", range(3))
+def test_every_statistic_keeps_the_laws_that_the_engines_rely_on(tmp_path, name, seed):
+    (make, figures), rng = STATISTICS[name], np.random.default_rng(seed)
+    statistic, names = make(tmp_path), tuple(f"x{at}" for at in range(520 if seed else 3))
+    cells = np.where(
+        rng.random((90, len(names))) < 0.02 * (seed != 1), np.nan, rng.gamma(2, size=(90, len(names)))
+    )
+    whole, *batches = (Batch(len(part), names, [part]) for part in [cells, *np.split(cells, [20, 50])])
+    a, b, c = (pickle.loads(pickle.dumps(statistic.add(None, batch))) for batch in batches)
+    by_label = defaultdict(list)
+    for label, part in (part for state in (b, c, a) for part in statistic.split(state)):
+        by_label[label].append(part)
+    results = [
+        statistic.finish(fold(statistic, batches)[()]),
+        statistic.finish(statistic.merge(statistic.merge(a, b), c)),
+        statistic.finish(statistic.merge(c, statistic.merge(a, b))),
+        statistic.join(
+            {label: statistic.finish(reduce(statistic.merge, own)) for label, own in by_label.items()}
+        ),
+    ]
+    assert len(by_label) == statistic.n_parts(len(names))
+    expected = figures(statistic.finish(statistic.add(None, whole)))
+    for result in results:
+        for actual, wanted in zip(figures(result), expected, strict=True):
+            np.testing.assert_allclose(actual, wanted, atol=1e-10)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("shape", [(40, 7), (1, 5), (5, 1)])
+@pytest.mark.parametrize("kind", [np.float32, np.float64])
+def test_the_gram_product_equals_numpys(kind, shape, order):
+    cells = np.random.default_rng(0).normal(size=shape).astype(kind, order=order)
+    total = np.ones((shape[1], shape[1]), kind, order="F")
+    add_gram(total, cells)
+    np.testing.assert_allclose(total, 1 + np.triu(cells.T @ cells), atol=1e-4)
+    with pytest.raises(ValueError, match="shapes agree"):
+        add_gram(np.ones((9, 9), kind, order="F"), cells)

@@ -1,0 +1,113 @@
+"""What the pipeline asks of an engine. It does not know which one it has."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from elemspark.elementary.shrinkage import Shrinkage, run_here
+from elemspark.lake.files import Files
+from elemspark.lake.store import Attempt
+from elemspark.model.tables import Tables
+from elemspark.sources.source import Reading
+from elemspark.statistics.aggregation import Result, State, Statistic
+from elemspark.statistics.batch import Batch, Key
+from elemspark.table.decode import Decoder
+
+RowFunction = Callable[[Batch], Sequence[pa.Array]]  # gives a value for each row, in each of its columns
+
+
+def is_spark_frame(data: Any) -> bool:
+    """Told without importing pyspark, and for classic and Connect sessions alike."""
+    return hasattr(type(data), "sparkSession")
+
+
+class Output(ABC):
+    """Rows that tasks make once they are asked for."""
+
+    @abstractmethod
+    def write(self, folder: str) -> None:
+        """As Parquet files in a new folder, which is a path from `Engine.locate`."""
+
+    @abstractmethod
+    def collect(self) -> pa.Table: ...
+
+
+class Rows(ABC):
+    """An opened table, with --where applied. Each pass reads it again."""
+
+    schema: pa.Schema
+    reader: str
+    notices: Sequence[str]
+
+    @property
+    @abstractmethod
+    def local_tasks(self) -> int:
+        """How many of its tasks share this machine's memory."""
+
+    @abstractmethod
+    def width_of(self, name: str) -> int | None:
+        """The length of the first arrays in a column, if they agree."""
+
+    @abstractmethod
+    def aggregate(
+        self, statistic: Statistic[State, Result], decoder: Decoder, by: Sequence[str] = ()
+    ) -> dict[Key, Result]:
+        """The statistic for each combination of levels that the columns `by` have; with none, under ()."""
+
+    @abstractmethod
+    def map(self, function: RowFunction, schema: pa.Schema, decoder: Decoder, keep: Sequence[str]) -> Output:
+        """The columns `keep`, and beside them those of `schema`. The decoder must drop no row."""
+
+    @abstractmethod
+    def gathered(self, long: Sequence[str]) -> Gathered:
+        """For a table of one cell a line, whose columns `long` are ROW, VARIABLE and perhaps VALUE."""
+
+
+@dataclass(frozen=True)
+class Gathered:
+    """`rows` has a line for each ROW, with a list of its (name, value) in the column VARIABLE.
+
+    `variables(most)` gives up to that many distinct names.
+    """
+
+    rows: Rows
+    variables: Callable[[int], list[str]]
+
+
+class Engine(ABC):
+    name: str
+    slots: int  # tasks that run at once
+    shares_disk: bool  # whether they all run on this machine
+    result_limit: float  # bytes that a pass may bring back
+
+    @abstractmethod
+    def locate(self, location: str) -> tuple[Files, str]:
+        """The file system of a path or URI, and its full form."""
+
+    @abstractmethod
+    def open(self, data: Any, reading: Reading) -> Rows:
+        """`data` is a path, `table:NAME`, a Spark DataFrame or a table in memory."""
+
+    @abstractmethod
+    def run(self, function: Callable[[Any], Any], pieces: Sequence[Any]) -> list[Any]:
+        """`function` of each piece, as one task each."""
+
+    @abstractmethod
+    def generate(
+        self, function: Callable[[Any], Iterable[pa.RecordBatch]], pieces: Sequence[Any], schema: pa.Schema
+    ) -> Output:
+        """The rows that `function` makes of each piece."""
+
+    @abstractmethod
+    def progress(self, label: str) -> AbstractContextManager[None]:
+        """Show on standard error how far the tasks of this block have come."""
+
+    def shrink(self, attempt: Attempt | None, job: Shrinkage) -> Tables:
+        """The last step of the elementary method. An engine may stage its tables in the attempt."""
+        return run_here(job)

@@ -1,0 +1,210 @@
+"""The local engine: threads of this process, and no JVM. pyarrow and BLAS both work outside Python's lock."""
+
+from __future__ import annotations
+
+import math
+import tempfile
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from threadpoolctl import threadpool_limits
+
+from elemspark.engines.base import Engine, Gathered, Output, RowFunction, Rows
+from elemspark.engines.progress import progress_bar
+from elemspark.errors import NeedsSpark
+from elemspark.lake.files import Files, locate
+from elemspark.machine import cores
+from elemspark.sources.listing import list_input
+from elemspark.sources.memory import open_memory
+from elemspark.sources.opening import open_files
+from elemspark.sources.source import Reading, Request, Share, Source, read_share
+from elemspark.statistics.aggregation import Result, State, Statistic, fold
+from elemspark.statistics.batch import Key
+from elemspark.table.batching import regrouped, sized_for
+from elemspark.table.columns import Layout, require_distinct
+from elemspark.table.decode import Decoder
+from elemspark.table.types import converted, plain, portable
+
+if TYPE_CHECKING:
+    from elemspark.engines.condition import Condition
+
+
+class LocalEngine(Engine):
+    """Its temporary files last until `closing` ends."""
+
+    name = "local"
+    shares_disk = True
+    result_limit = math.inf
+
+    def __init__(self, closing: ExitStack) -> None:
+        self.slots, self.closing = cores(), closing
+        self._stopped = threading.Event()
+        self._done: list[float] = []  # the share of its work that each running or finished task has done
+        self._task = threading.local()
+
+    def locate(self, location: str) -> tuple[Files, str]:
+        return locate(location)
+
+    def open(self, data: Any, reading: Reading) -> Rows:
+        if not isinstance(data, str):
+            source = open_memory(data, reading)
+        elif data.startswith("table:") or reading.input_format == "jdbc":
+            raise NeedsSpark("the input is a table of a catalog or a database")
+        elif reading.reader == "general":
+            raise NeedsSpark("--reader general is its own")
+        else:
+            source = open_files(
+                list_input(*locate(data), reading.input_format), reading, self.run, self.slots
+            )
+        if not reading.where:
+            return LocalRows(self, source)
+        from elemspark.engines.condition import Condition
+
+        require_distinct(source.schema.names)
+        condition = Condition.of(reading.where, source.held)
+        return LocalRows(self, replace(source, files=condition.pruned(source.files)), condition)
+
+    def run(self, function: Callable[[Any], Any], pieces: Sequence[Any]) -> list[Any]:
+        """In the order of the pieces. The first failure stops the other tasks at their next `advance`."""
+        self._done = [0.0] * len(pieces)
+        self._stopped.clear()
+
+        def task(at: int) -> Any:
+            self._task.at = at
+            result = function(pieces[at])
+            self._done[at] = 1
+            return result
+
+        if (n_threads := min(self.slots, len(pieces))) <= 1:  # BLAS then has all the cores
+            return [task(at) for at in range(len(pieces))]
+        with threadpool_limits(self.slots // n_threads, "blas"), ThreadPoolExecutor(n_threads) as pool:
+            futures = [pool.submit(task, at) for at in range(len(pieces))]
+            try:
+                finished, _ = wait(futures, return_when=FIRST_EXCEPTION)
+                return [future.result() for future in futures if future in finished]
+            finally:
+                self._stopped.set()
+                pool.shutdown(cancel_futures=True)
+
+    def advance(self, share: float) -> None:
+        """The calling task has done this much more of its work."""
+        if self._stopped.is_set():
+            raise CancelledError
+        self._done[self._task.at] += share
+
+    def generate(
+        self, function: Callable[[Any], Iterable[pa.RecordBatch]], pieces: Sequence[Any], schema: pa.Schema
+    ) -> Output:
+        return LocalOutput(self, function, pieces, schema)
+
+    def progress(self, label: str) -> AbstractContextManager[None]:
+        self._done = []
+        return progress_bar(label, lambda: sum(self._done) / max(len(self._done), 1))
+
+
+@dataclass(frozen=True)
+class LocalOutput(Output):
+    engine: LocalEngine
+    function: Callable[[Any], Iterable[pa.RecordBatch]]
+    pieces: Sequence[Any]
+    schema: pa.Schema
+
+    def write(self, folder: str) -> None:
+        """A file a piece, in their order. They are hidden until all are whole."""
+        files, _ = locate(folder)
+
+        def write_piece(at: int) -> str:
+            name = f"part-{at:05}.parquet"
+            with files.create(f"{folder}/.{name}") as stream, pq.ParquetWriter(stream, self.schema) as writer:
+                for rows in self.function(self.pieces[at]) if self.pieces else ():
+                    writer.write_batch(rows)
+            return name
+
+        for name in self.engine.run(write_piece, range(max(len(self.pieces), 1))):
+            files.move(f"{folder}/.{name}", f"{folder}/{name}")
+        files.write(f"{folder}/_SUCCESS", b"")
+
+    def collect(self) -> pa.Table:
+        parts = self.engine.run(lambda piece: list(self.function(piece)), self.pieces)
+        return pa.Table.from_batches([rows for part in parts for rows in part], self.schema)
+
+
+class LocalRows(Rows):
+    def __init__(self, engine: LocalEngine, source: Source, condition: Condition | None = None) -> None:
+        self.engine, self.source, self.condition = engine, source, condition
+        self.schema, self.reader, self.notices = source.schema, source.reader, source.notices
+
+    @property
+    def local_tasks(self) -> int:
+        return min(self.engine.slots, sum(len(file.chunk_rows) for file in self.source.files))
+
+    def width_of(self, name: str) -> int | None:
+        return self.source.width_of(name)
+
+    def aggregate(
+        self, statistic: Statistic[State, Result], decoder: Decoder, by: Sequence[str] = ()
+    ) -> dict[Key, Result]:
+        keyed = replace(decoder, by=tuple(by))
+        request = self._request(keyed.names, keyed.layout)
+
+        def task(share: Share) -> dict[Key, State]:
+            return fold(statistic, map(keyed, sized_for(keyed.layout, self._read(share, request))))
+
+        partials, totals = self.engine.run(task, self._shares(keyed.layout.width)), dict[Key, State]()
+        while partials:  # each is let go once it is merged
+            for key, state in partials.pop(0).items():
+                totals[key] = statistic.merge(totals[key], state) if key in totals else state
+        return {key: statistic.finish(state) for key, state in totals.items()}
+
+    def map(self, function: RowFunction, schema: pa.Schema, decoder: Decoder, keep: Sequence[str]) -> Output:
+        request = self._request([*decoder.names, *keep], decoder.layout)
+        kinds = {name: plain(self.source.held.field(name).type) for name in keep}
+        whole = pa.schema([*kinds.items(), *schema])
+
+        def task(share: Share) -> Iterator[pa.RecordBatch]:
+            for rows in sized_for(decoder.layout, self._read(share, request)):
+                kept = [converted(rows[name], kind) for name, kind in kinds.items()]
+                yield pa.record_batch([*kept, *function(decoder(rows))], schema=whole)
+
+        return self.engine.generate(task, self._shares(decoder.layout.width), whole)
+
+    def gathered(self, long: Sequence[str]) -> Gathered:
+        from elemspark.engines import gather
+
+        request = self._request(long)
+        lines = gather.line_schema([self.source.held.field(name).type for name in long])
+
+        def task(share: Share) -> Iterator[pa.RecordBatch]:
+            for rows in regrouped(self._read(share, request), gather.LINES_A_GROUP):
+                arrays = [portable(rows[name], kind) for name, kind in zip(long, lines.types, strict=True)]
+                yield pa.record_batch(arrays, schema=lines)
+
+        folder = self.engine.closing.enter_context(tempfile.TemporaryDirectory(prefix="elemspark-"))
+        self.engine.generate(task, self._shares(len(long)), lines).write(f"{folder}/lines")
+        path = gather.write_gathered(folder, long)
+        source = open_files(list_input(*locate(path), None), Reading(), self.engine.run, 1)
+        rows = LocalRows(self.engine, replace(source, reader=self.reader, notices=self.notices))
+        return Gathered(rows, partial(gather.distinct_names, folder))
+
+    def _shares(self, width: int) -> list[Share]:
+        return self.source.shares(self.engine.slots, width)
+
+    def _request(self, names: Sequence[str], layout: Layout | None = None) -> Request:
+        return self.source.request([*names, *(self.condition.names if self.condition else ())], layout)
+
+    def _read(self, share: Share, request: Request) -> Iterator[pa.RecordBatch]:
+        n_rows = sum(file.chunk_rows[at] for file, chunks in share for at in chunks)
+
+        def counted() -> Iterator[pa.RecordBatch]:
+            for rows in read_share(share, request):
+                yield rows
+                self.engine.advance(rows.num_rows / n_rows)
+
+        return self.condition.filtered(counted()) if self.condition else counted()

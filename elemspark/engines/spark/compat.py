@@ -1,0 +1,47 @@
+"""The ways in which Spark's versions, and classic and Connect sessions, differ."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pyarrow as pa
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.pandas.types import to_arrow_schema
+
+
+def context(spark: SparkSession) -> Any:
+    """The SparkContext, or None under Spark Connect. It is asked for facts, never to compute."""
+    return None if "connect" in type(spark).__module__ else spark.sparkContext
+
+
+def slots(spark: SparkSession) -> int:
+    """How many tasks can run at once; a guess where the session does not tell."""
+    return int(own.defaultParallelism) if (own := context(spark)) else 16
+
+
+def is_local_mode(spark: SparkSession) -> bool:
+    return bool((own := context(spark)) and own.master.startswith("local"))
+
+
+def result_limit(spark: SparkSession) -> float:
+    """The bytes that one job may return to the driver."""
+    if not (own := context(spark)):
+        return float("inf")
+    return float(own._jsc.sc().conf().getSizeAsBytes("spark.driver.maxResultSize", "1g") or "inf")
+
+
+def share_done(spark: SparkSession) -> float:
+    """Of the tasks of the stages that are running. Spark Connect has no tracker, and stays at 0."""
+    if not (own := context(spark)):
+        return 0
+    tracker = own.statusTracker()
+    stages = [info for key in tracker.getActiveStageIds() if (info := tracker.getStageInfo(key))]
+    return float(
+        sum(stage.numCompletedTasks for stage in stages) / max(sum(stage.numTasks for stage in stages), 1)
+    )
+
+
+def collect(frame: DataFrame) -> pa.Table:
+    if hasattr(frame, "toArrow"):  # from Spark 4.0
+        return frame.toArrow()
+    return pa.Table.from_pylist([row.asDict(True) for row in frame.collect()], to_arrow_schema(frame.schema))

@@ -1,0 +1,65 @@
+"""The Spark engine."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+from pyspark.sql import SparkSession
+
+from elemspark.elementary.shrinkage import Shrinkage
+from elemspark.engines.base import Engine, Output, Rows, is_spark_frame
+from elemspark.engines.progress import progress_bar
+from elemspark.engines.spark import compat, hadoop
+from elemspark.engines.spark.edges import edge_stage
+from elemspark.engines.spark.jobs import SparkOutput, map_pieces, run_pieces
+from elemspark.engines.spark.readers.opening import open_input
+from elemspark.engines.spark.session import case_restored, start
+from elemspark.engines.spark.task import plain_errors
+from elemspark.lake.files import Files
+from elemspark.lake.store import Attempt
+from elemspark.model.tables import Tables
+from elemspark.sources.source import Reading
+
+
+class SparkEngine(Engine):
+    name = "spark"
+
+    def __init__(self, spark: SparkSession) -> None:
+        self.spark = spark
+        self.slots, self.shares_disk = compat.slots(spark), compat.is_local_mode(spark)
+        self.result_limit = compat.result_limit(spark)
+
+    def locate(self, location: str) -> tuple[Files, str]:
+        return hadoop.locate(self.spark, location)
+
+    def open(self, data: Any, reading: Reading) -> Rows:
+        return open_input(self.spark, data, reading)
+
+    def run(self, function: Callable[[Any], Any], pieces: Sequence[Any]) -> list[Any]:
+        return run_pieces(self.spark, function, pieces)
+
+    def generate(
+        self, function: Callable[[Any], Iterable[pa.RecordBatch]], pieces: Sequence[Any], schema: pa.Schema
+    ) -> Output:
+        return SparkOutput(map_pieces(self.spark, function, pieces, schema), {})
+
+    def progress(self, label: str) -> AbstractContextManager[None]:
+        return progress_bar(label, partial(compat.share_done, self.spark))
+
+    def shrink(self, attempt: Attempt | None, job: Shrinkage) -> Tables:
+        return edge_stage(self.spark, attempt, job)
+
+
+@contextmanager
+def spark_engine(
+    data: Any, master: str | None, conf: Mapping[str, str], verbose: bool
+) -> Iterator[SparkEngine]:
+    """On a DataFrame's own session, or else the active or a new one. Failures in the block come out plain."""
+    with plain_errors():
+        spark = data.sparkSession if is_spark_frame(data) else start(master, conf, verbose)
+        with case_restored(spark):
+            yield SparkEngine(spark)

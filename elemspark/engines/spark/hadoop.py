@@ -1,0 +1,145 @@
+"""Files through Hadoop, so that every store and credential that Spark is set up for works here too."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import pyarrow as pa
+from py4j.protocol import Py4JJavaError
+from pyarrow import fs
+from pyspark.sql import SparkSession
+
+from elemspark.engines.spark.compat import context
+from elemspark.engines.spark.task import headline
+from elemspark.lake import files
+from elemspark.lake.files import ArrowFiles, Entry, Files
+from elemspark.redaction import redact
+
+
+def locate(spark: SparkSession, location: str) -> tuple[Files, str]:
+    """As `files.locate`, but a path with no scheme means the session's default file system."""
+    if not context(spark) or not location or location.startswith("file:"):
+        return files.locate(location)
+    conf = spark._jsparkSession.sessionState().newHadoopConf()
+    if "://" not in location and conf.get("fs.defaultFS", "file:").startswith("file:"):
+        return files.locate(location)
+    hadoop = HadoopFiles(spark._jvm, conf, location)
+    return hadoop, hadoop.root
+
+
+class HadoopFiles:
+    """Implements `files.Files`."""
+
+    def __init__(self, jvm: Any, conf: Any, location: str) -> None:
+        self._jvm, self._conf, self._path = jvm, conf, jvm.org.apache.hadoop.fs.Path
+        self._system = self._path(location).getFileSystem(conf)
+        self.root = str(self._system.makeQualified(self._path(location)).toString()).rstrip("/")
+
+    def stat(self, path: str) -> Entry | None:
+        try:
+            with _os_errors():
+                return _entry(self._system.getFileStatus(self._path(path)))
+        except FileNotFoundError:
+            return None
+
+    def list(self, folder: str) -> list[Entry]:
+        try:
+            with _os_errors():
+                return sorted(map(_entry, self._system.listStatus(self._path(folder))), key=lambda e: e.path)
+        except FileNotFoundError:
+            return []
+
+    def read(self, path: str, most: int | None = None) -> pa.Buffer:
+        with _os_errors():
+            stream = self._system.open(self._path(path))
+            codecs = self._jvm.org.apache.hadoop.io.compress.CompressionCodecFactory(self._conf)
+            if most and (codec := codecs.getCodec(self._path(path))):
+                stream = codec.createInputStream(stream)
+            try:
+                chunks = (
+                    [stream.readNBytes(most)] if most else iter(lambda: bytes(stream.readNBytes(2**25)), b"")
+                )
+                return pa.py_buffer(b"".join(chunks))
+            finally:
+                stream.close()
+
+    def write(self, path: str, data: pa.Buffer | bytes) -> None:
+        with _os_errors():
+            stream, view = self._system.create(self._path(path)), memoryview(data)
+            try:
+                for at in range(0, len(view), 2**25):
+                    stream.write(bytearray(view[at : at + 2**25]))
+            finally:
+                stream.close()
+
+    def move(self, source: str, target: str) -> None:
+        with _os_errors():
+            self._system.mkdirs(self._path(target).getParent())
+            if not self._system.rename(self._path(source), self._path(target)):
+                raise OSError(f"could not move {source} to {target}")
+
+    def delete(self, path: str) -> None:
+        with _os_errors():
+            self._system.delete(self._path(path), True)
+
+    def remove_if_empty(self, folder: str) -> None:
+        """Not every store can do this atomically, and an empty folder does no harm."""
+
+    def for_tasks(self) -> ArrowFiles | None:
+        """pyarrow does not see Hadoop's settings, so it is given them where they are plain keys."""
+        if not self.root.startswith("s3a://"):
+            return None
+        bucket = self.root.split("/")[2]
+
+        def setting(name: str) -> Any:
+            return (
+                self._conf.get(f"fs.s3a.bucket.{bucket}.{name}") or self._conf.get(f"fs.s3a.{name}") or None
+            )
+
+        if not (setting("access.key") and setting("secret.key")) or setting("assumed.role.arn"):
+            return None
+        if "CSE" in (setting("encryption.algorithm") or "") or setting("encryption.algorithm") == "SSE-C":
+            return None
+        system = fs.S3FileSystem(
+            access_key=setting("access.key"),
+            secret_key=setting("secret.key"),
+            session_token=setting("session.token"),
+            region=setting("endpoint.region") or "us-east-1",
+            endpoint_override=setting("endpoint"),
+            scheme="http" if setting("connection.ssl.enabled") == "false" else "https",
+        )
+        direct = ArrowFiles(system, "s3a://")
+        try:
+            direct.stat(f"s3a://{bucket}")
+        except OSError:
+            return None
+        return direct
+
+
+def _entry(status: Any) -> Entry:
+    path = status.getPath().toString()
+    return Entry(path, status.isDirectory(), status.getLen(), status.getModificationTime() / 1000)
+
+
+@contextmanager
+def _os_errors() -> Iterator[None]:
+    try:
+        yield
+    except Py4JJavaError as error:
+        text = error.java_exception.toString()
+        raise (FileNotFoundError if "FileNotFoundException" in text else OSError)(
+            redact(headline(text))
+        ) from error
+
+
+def literal(path: str) -> str:
+    """A path in which Hadoop will see no wildcard."""
+    return re.sub(r"[*?\[\]{}\\]", r"\\\g<0>", path)
+
+
+def spark_path(path: str) -> str:
+    """A path from `locate`, for Spark. With no scheme it would mean the default file system."""
+    return f"file:{path}" if files.is_local(path) else path

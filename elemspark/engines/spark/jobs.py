@@ -1,0 +1,89 @@
+"""Python functions as Spark jobs."""
+
+from __future__ import annotations
+
+import json
+import pickle
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.pandas.types import from_arrow_type
+from pyspark.sql.types import DataType, StructField, StructType
+
+from elemspark.engines.base import Output
+from elemspark.engines.spark.compat import collect
+from elemspark.engines.spark.hadoop import spark_path
+from elemspark.engines.spark.session import configured
+from elemspark.engines.spark.task import Batches, guarded
+
+# A Python value on its way between tasks. Those with one `key` meet in one task.
+PARCELS = pa.schema({"key": pa.string(), "value": pa.binary()})
+
+
+@dataclass(frozen=True)
+class SparkOutput(Output):
+    """`settings` hold for the session while it is computed."""
+
+    frame: DataFrame
+    settings: Mapping[str, object]
+
+    def write(self, folder: str) -> None:
+        with configured(self.frame.sparkSession, self.settings):
+            self.frame.write.parquet(spark_path(folder))
+
+    def collect(self) -> pa.Table:
+        with configured(self.frame.sparkSession, self.settings):
+            return collect(self.frame)
+
+
+def spark_type(kind: pa.DataType) -> DataType:
+    return from_arrow_type(kind, prefer_timestamp_ntz=True)
+
+
+def spark_schema(schema: pa.Schema) -> StructType:
+    return StructType([StructField(field.name, spark_type(field.type)) for field in schema])
+
+
+def parcel(key: object, value: object) -> pa.RecordBatch:
+    data = pa.py_buffer(pickle.dumps(value, pickle.HIGHEST_PROTOCOL))
+    cell = pa.Array.from_buffers(pa.binary(), 1, [None, pa.py_buffer(np.array([0, data.size], "i4")), data])
+    return pa.record_batch([pa.array([json.dumps(key)]), cell], schema=PARCELS)
+
+
+def unpacked(batches: Batches) -> Iterator[tuple[Any, Any]]:
+    """The key and the value of each parcel. Tuples in a key come back as lists."""
+    for batch in batches:
+        for key, value in zip(batch["key"], batch["value"], strict=True):
+            yield json.loads(key.as_py()), pickle.loads(value.as_buffer())
+
+
+def map_batches(
+    frame: DataFrame, function: Callable[[Batches], Iterable[pa.RecordBatch]], schema: pa.Schema
+) -> DataFrame:
+    return frame.mapInArrow(guarded(function), spark_schema(schema))
+
+
+def map_pieces(
+    spark: SparkSession,
+    function: Callable[[Any], Iterable[pa.RecordBatch]],
+    pieces: Sequence[Any],
+    schema: pa.Schema,
+) -> DataFrame:
+    """One task for each piece of work. The pieces travel with the function, as Spark ships any closure."""
+    packed = [pickle.dumps(piece) for piece in pieces]
+
+    def run(batches: Batches) -> Iterator[pa.RecordBatch]:
+        for at in [at for batch in batches for at in batch[0].to_pylist()]:
+            yield from function(pickle.loads(packed[at]))
+
+    return map_batches(spark.range(0, len(pieces), 1, max(len(pieces), 1)), run, schema)
+
+
+def run_pieces(spark: SparkSession, function: Callable[[Any], Any], pieces: Sequence[Any]) -> list[Any]:
+    """`function` of each piece, computed on executors."""
+    frame = map_pieces(spark, lambda piece: [parcel(None, function(piece))], pieces, PARCELS)
+    return [value for _, value in unpacked(collect(frame).to_batches())]

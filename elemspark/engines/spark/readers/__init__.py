@@ -1,0 +1,1 @@
+"""The two ways in which rows reach Python tasks, and the choice between them."""

@@ -1,0 +1,104 @@
+"""CSV for the general reader: Spark cuts the files into text cells, and `Cells` gives them their meaning."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as f
+
+from elemspark.engines.spark.hadoop import literal
+from elemspark.engines.spark.jobs import map_batches
+from elemspark.engines.spark.readers.general import FrameRows
+from elemspark.engines.spark.rows import Fold
+from elemspark.engines.spark.session import mind_case
+from elemspark.engines.spark.task import Batches
+from elemspark.sources.csv import OWN_OPTIONS, Heads
+from elemspark.sources.csv_cells import Cells, Typing, ragged_row
+from elemspark.sources.csv_dialect import Dialect
+from elemspark.table.batching import sized_for
+from elemspark.table.decode import Decoder
+
+
+@dataclass(frozen=True)
+class _Group:
+    """Files that are cut and named alike, and lie in one partition."""
+
+    dialect: Dialect
+    partitions: tuple[tuple[str, pa.Scalar], ...]
+
+
+@dataclass(frozen=True)
+class _Typer:
+    groups: list[_Group]
+    typing: Typing
+
+    def __call__(self, batches: Batches, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        for rows in batches:
+            if not rows.num_rows:
+                continue
+            group = self.groups[rows["group"][0].as_py()]  # a task reads one side of the union
+            by_row = pc.fill_null(rows["cells"].flatten(), "")
+            cells = Cells.of(
+                by_row.take(np.arange(len(by_row)).reshape(rows.num_rows, -1).T.ravel()), group.dialect
+            )
+            if len(ragged := np.flatnonzero(cells.is_data & np.asarray(rows["ragged"].is_valid()))):
+                raise ragged_row(
+                    rows["file"][ragged[0]].as_py(), rows["ragged"][ragged[0]].as_py(), group.dialect
+                )
+            yield cells.typed(self.typing, names, dict(group.partitions))
+
+
+class CsvRows(FrameRows):
+    """The typed frame crosses to Python twice. With no condition to evaluate, a scan spares itself that."""
+
+    def __init__(self, spark: SparkSession, heads: Heads, where: str | None) -> None:
+        paths = defaultdict(list)
+        for head in heads.heads:
+            paths[_Group(head.dialect, tuple(head.partitions.items()))].append(literal(head.entry.path))
+        raws = [_raw(spark, own, group.dialect, at, heads) for at, (group, own) in enumerate(paths.items())]
+        typer, names = _Typer(list(paths), heads.typing), heads.schema.names
+        self._raw, self._typer, self._where = reduce(lambda a, b: a.union(b), raws), typer, where
+        mind_case(spark, names)
+        frame = map_batches(self._raw, partial(typer, names=names), heads.typing.schema(names))
+        super().__init__(frame, where, heads.schema, heads.notices)
+
+    def folded(self, decoder: Decoder, fold: Fold, schema: pa.Schema) -> DataFrame:
+        if self._where:
+            return super().folded(decoder, fold, schema)
+        typer = self._typer
+
+        def task(batches: Batches) -> Batches:
+            return fold(map(decoder, sized_for(decoder.layout, typer(batches, decoder.names))))
+
+        return map_batches(self._raw, task, schema)
+
+
+def _raw(spark: SparkSession, paths: list[str], dialect: Dialect, group: int, heads: Heads) -> DataFrame:
+    cells, quoting = [f"c{at}" for at in range(len(dialect.names))], dialect.quoting
+    reader = spark.read.schema(", ".join(f"{name} string" for name in [*cells, "ragged"]))
+    reader = reader.options(
+        sep=quoting.delimiter,
+        escape=quoting.escape or quoting.quote,
+        multiLine=heads.whole_lines,
+        columnNameOfCorruptRecord="ragged",
+        ignoreLeadingWhiteSpace=True,
+        ignoreTrailingWhiteSpace=True,
+        recursiveFileLookup=True,
+    )
+    frame = reader.options(
+        **{key: value for key, value in heads.options.items() if key not in OWN_OPTIONS}
+    ).csv(paths)
+    file = f.when(f.col("ragged").isNotNull(), f.input_file_name())
+    return frame.select(
+        f.expr(f"array({', '.join(cells)})").alias("cells"),
+        "ragged",
+        file.alias("file"),
+        f.lit(group).alias("group"),
+    )

@@ -1,0 +1,159 @@
+"""The general reader: Spark reads any DataFrame, and hands its rows to Python as Arrow."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+import pyarrow as pa
+from pyspark.errors import AnalysisException, ParseException
+from pyspark.sql import Column as SparkColumn
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as f
+from pyspark.sql import types as t
+from pyspark.sql.pandas.types import to_arrow_type
+
+from elemspark.engines.base import Gathered, Output, RowFunction
+from elemspark.engines.spark.compat import collect, slots
+from elemspark.engines.spark.jobs import SparkOutput, map_batches, spark_schema
+from elemspark.engines.spark.rows import Fold, SparkRows
+from elemspark.engines.spark.task import Batches, guarded, headline
+from elemspark.errors import InputError
+from elemspark.statistics.batch import Batch
+from elemspark.table.batching import sized_for
+from elemspark.table.columns import Column, require_distinct
+from elemspark.table.decode import Decoder
+from elemspark.table.types import from_seconds, is_number, is_span, is_vector
+
+Read = Callable[[Batches], Iterator[tuple[Batch, list[pa.Array]]]]
+
+_PACKED = "\x00numbers"
+_VECTOR = pa.struct(
+    {"type": pa.int8(), "size": pa.int32(), "indices": pa.list_(pa.int32()), "values": pa.list_(pa.float64())}
+)
+
+
+class FrameRows(SparkRows):
+    """Where the frame stands for files, `schema` has the types that those give its columns."""
+
+    reader = "general"
+
+    def __init__(
+        self,
+        frame: DataFrame,
+        where: str | None = None,
+        schema: pa.Schema | None = None,
+        notices: Sequence[str] = (),
+    ) -> None:
+        names = frame.columns
+        require_distinct(names)
+        self.spark, self.notices = frame.sparkSession, notices
+        if schema is None:
+            schema = pa.schema([(field.name, _arrow_type(field.dataType)) for field in frame.schema])
+        self.schema = schema
+        self._alias = {name: f"c{at}" for at, name in enumerate(names)}  # so that no name needs quoting
+        self._frame = _filtered(frame, where).toDF(*self._alias.values())
+
+    def width_of(self, name: str) -> int | None:
+        array = self._column(name)
+        if is_vector(self.schema.field(name).type):
+            length = f.when(array["type"] == 0, array["size"]).otherwise(f.size(array["values"]))
+        else:
+            length = f.size(array)
+        lengths = set(collect(self._frame.where(array.isNotNull()).select(length).limit(100))[0].to_pylist())
+        return lengths.pop() or None if len(lengths) == 1 else None
+
+    def folded(self, decoder: Decoder, fold: Fold, schema: pa.Schema) -> DataFrame:
+        frame, read = self._sent(decoder, ())
+        return map_batches(frame, lambda batches: fold(batch for batch, _ in read(batches)), schema)
+
+    def map(self, function: RowFunction, schema: pa.Schema, decoder: Decoder, keep: Sequence[str]) -> Output:
+        frame, read = self._sent(decoder, keep)
+        kept = frame.schema.fields[len(frame.columns) - len(keep) :]
+        fields = [t.StructField(f"k{at}", field.dataType) for at, field in enumerate(kept)]
+        whole = t.StructType(fields + spark_schema(schema).fields)
+        positional = whole.names
+
+        def task(batches: Batches) -> Batches:
+            return (pa.record_batch([*extra, *function(batch)], positional) for batch, extra in read(batches))
+
+        return SparkOutput(
+            frame.mapInArrow(guarded(task), whole).toDF(*keep, *schema.names), self.settings(decoder.layout)
+        )
+
+    def gathered(self, long: Sequence[str]) -> Gathered:
+        row, variable, *value = map(self._column, long)
+        cells = self._frame.select(
+            row.alias("row"), variable.cast("string").alias("name"), *(v.alias("value") for v in value)
+        )
+        n_tasks = max(slots(self.spark), min(len(cells.inputFiles()), 4 * slots(self.spark)))
+        lists = (
+            cells.repartition(n_tasks, "row").groupBy("row").agg(f.collect_list(f.struct(*cells.columns[1:])))
+        )
+        names = cells.select("name").where("name IS NOT NULL").distinct()
+        rows = FrameRows(lists.toDF(*long[:2]), notices=self.notices)
+        return Gathered(rows, lambda most: collect(names.limit(most))[0].to_pylist())
+
+    def _column(self, name: str) -> SparkColumn:
+        alias = self._alias[name]
+        is_udt = isinstance(self._frame.schema[int(alias[1:])].dataType, t.UserDefinedType)
+        return f.unwrap_udt(alias) if is_udt else f.col(alias)
+
+    def _sent(self, decoder: Decoder, extra: Sequence[str]) -> tuple[DataFrame, Read]:
+        """The columns to send to Python, and how a task turns them into batches and the `extra` columns.
+
+        Plain numbers cross as one array column, which Spark writes far faster than many columns.
+        """
+        layout, kinds = decoder.layout, dict(zip(self.schema.names, self.schema.types, strict=True))
+        packed = {
+            c.name: c.variables[0] for c in layout.columns if c.kind == "numeric" and is_number(kinds[c.name])
+        }
+        columns = [column for column in layout.columns if column.name not in packed]
+        if packed:
+            columns.insert(
+                0, Column(_PACKED, "numeric", len(packed), tuple(range(len(packed))), tuple(packed.values()))
+            )
+        decoder = replace(decoder, layout=replace(layout, columns=tuple(columns)))
+        names = decoder.names
+        array = f"array({', '.join(f'double({self._alias[name]})' for name in packed)})"
+        selected = [f.expr(array) if name == _PACKED else self._column(name) for name in names]
+        selected += [f.col(self._alias[name]) for name in extra]
+        spans = {at: kinds[name] for at, name in enumerate(names) if name in kinds and is_span(kinds[name])}
+
+        def read(batches: Batches) -> Iterator[tuple[Batch, list[pa.Array]]]:
+            for rows in sized_for(decoder.layout, batches):
+                arrays = rows.columns
+                for at, kind in spans.items():  # those of files are in seconds while Spark has them
+                    arrays[at] = from_seconds(arrays[at], kind) if is_number(arrays[at].type) else arrays[at]
+                yield decoder(pa.RecordBatch.from_arrays(arrays[: len(names)], names)), arrays[len(names) :]
+
+        return self._frame.select([column.alias(f"s{at}") for at, column in enumerate(selected)]), read
+
+
+def _filtered(frame: DataFrame, where: str | None) -> DataFrame:
+    try:
+        kept = frame.where(where) if where else frame
+        if where:
+            kept.selectExpr("1").schema  # noqa: B018 - Spark Connect checks a plan only when asked
+    except (AnalysisException, ParseException) as error:
+        raise InputError(
+            f"--where is not a valid condition: {headline(error)} Write Spark SQL, with odd names in "
+            "backticks."
+        ) from error
+    return kept
+
+
+def _arrow_type(kind: t.DataType) -> pa.DataType:
+    """Enough of the type to plan with; whatever cannot be a variable only has to look nested or unknown."""
+    if isinstance(kind, t.UserDefinedType):
+        kind = kind.sqlType()
+    if isinstance(kind, t.StructType):
+        return _VECTOR if kind.names == [field.name for field in _VECTOR] else pa.struct([])
+    if isinstance(kind, t.ArrayType):
+        return pa.list_(_arrow_type(kind.elementType))
+    if isinstance(kind, t.TimestampType):
+        return pa.timestamp("us", "UTC")
+    try:
+        return to_arrow_type(kind)
+    except TypeError:
+        return pa.struct([])

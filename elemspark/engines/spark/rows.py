@@ -1,0 +1,85 @@
+"""The aggregation on Spark: states are made in tasks, and merged part by part on executors."""
+
+from __future__ import annotations
+
+import itertools
+from abc import abstractmethod
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial, reduce
+
+import pyarrow as pa
+from pyspark.sql import DataFrame, SparkSession
+
+from elemspark.engines.base import Rows
+from elemspark.engines.spark.compat import collect, is_local_mode, slots
+from elemspark.engines.spark.jobs import PARCELS, map_batches, parcel, unpacked
+from elemspark.engines.spark.session import configured
+from elemspark.engines.spark.task import Batches
+from elemspark.statistics.aggregation import Label, Result, State, Statistic, fold
+from elemspark.statistics.batch import Batch, Key
+from elemspark.table.columns import Layout
+from elemspark.table.decode import Decoder
+
+Fold = Callable[[Iterator[Batch]], Iterable[pa.RecordBatch]]
+
+
+class SparkRows(Rows):
+    """A reader supplies `folded`, and the rest is the same for all."""
+
+    spark: SparkSession
+
+    @property
+    def local_tasks(self) -> int:
+        return slots(self.spark) if is_local_mode(self.spark) else 0
+
+    @abstractmethod
+    def folded(self, decoder: Decoder, fold: Fold, schema: pa.Schema) -> DataFrame:
+        """The rows that `fold` makes in each task from that task's batches."""
+
+    def is_one_task(self, layout: Layout) -> bool:
+        """Whether that is known before the job."""
+        return False
+
+    def settings(self, layout: Layout) -> dict[str, object]:
+        """Session settings for a pass. Spark's own batches are sized by rows, however wide those are."""
+        width = max(layout.width, 1)
+        return {
+            "spark.sql.execution.arrow.maxRecordsPerBatch": min(max(2**21 // width, 16), 2**14),
+            "spark.sql.parquet.columnarReaderBatchSize": min(max(2**23 // width, 16), 4096),
+            # Generated code for thousands of columns is too large for the JVM to compile well.
+            **({"spark.sql.codegen.factoryMode": "NO_CODEGEN"} if len(layout.columns) > 2000 else {}),
+        }
+
+    def aggregate(
+        self, statistic: Statistic[State, Result], decoder: Decoder, by: Sequence[str] = ()
+    ) -> dict[Key, Result]:
+        with configured(self.spark, self.settings(decoder.layout)):
+            parcels = collect(self.finished_parts(statistic, replace(decoder, by=tuple(by))))
+        parts: dict[Key, dict[Label, Result]] = defaultdict(dict)
+        for (key, label), result in unpacked(parcels.to_batches()):
+            parts[tuple(key)][tuple(label)] = result
+        return {key: statistic.join(own) for key, own in parts.items()}
+
+    def finished_parts(self, statistic: Statistic[State, Result], decoder: Decoder) -> DataFrame:
+        """One parcel for each part of each key, so the driver's traffic does not grow with the partitions."""
+        alone = self.is_one_task(decoder.layout)
+        partials = self.folded(decoder, partial(_parts, statistic, alone), PARCELS)
+        if alone:
+            return partials
+        n_tasks = slots(self.spark)
+        n_tasks = n_tasks if decoder.by else min(n_tasks, statistic.n_parts(decoder.layout.width))
+        together = partials.repartition(n_tasks, "key").sortWithinPartitions("key")
+        return map_batches(together, partial(_merged, statistic), PARCELS)
+
+
+def _parts(statistic: Statistic[State, Result], finish: bool, batches: Iterator[Batch]) -> Batches:
+    for key, state in fold(statistic, batches).items():
+        for label, part in statistic.split(state):
+            yield parcel((key, label), statistic.finish(part) if finish else part)
+
+
+def _merged(statistic: Statistic[State, Result], batches: Batches) -> Batches:
+    for key, parcels in itertools.groupby(unpacked(batches), key=lambda pair: pair[0]):
+        yield parcel(key, statistic.finish(reduce(statistic.merge, (part for _, part in parcels))))

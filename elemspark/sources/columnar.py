@@ -1,0 +1,147 @@
+"""Files that carry their schema in a footer, as one table."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from typing import Protocol
+
+import pyarrow as pa
+
+from elemspark.errors import InputError
+from elemspark.lake.files import ArrowFiles
+from elemspark.sources.listing import Listing, scalars
+from elemspark.sources.source import Request, Source
+from elemspark.table.columns import require_distinct
+from elemspark.table.drift import common_type, conformed, joint_schema, nature, spelling_notice
+
+
+class Format(Protocol):
+    name: str
+
+    def footer(self, stream: pa.NativeFile) -> tuple[pa.Schema, list[float]]:
+        """The schema, and the rows in each chunk."""
+
+    def batches(
+        self, stream: pa.NativeFile, chunks: range, names: Sequence[str], request: Request, remote: bool
+    ) -> Iterator[pa.RecordBatch]:
+        """At least the columns `names`, which the file has."""
+
+
+@dataclass(frozen=True)
+class ColumnarFile:
+    """Implements `source.File`. `spelled` maps other spellings of names to the table's."""
+
+    files: ArrowFiles
+    path: str
+    format: Format
+    names: Sequence[str]
+    chunk_rows: Sequence[float]
+    partitions: Mapping[str, pa.Scalar]
+    spelled: Mapping[str, str]
+
+    def read(self, chunks: range, request: Request) -> Iterator[pa.RecordBatch]:
+        wanted = set(request.schema.names) - self.partitions.keys()
+        names = [name for name in self.names if self.spelled.get(name, name) in wanted]
+        remote = bool(self.files.prefix)
+        try:
+            with self.files.open(self.path) as stream:
+                for rows in self.format.batches(stream, chunks, names, request, remote):
+                    own = (self.spelled.get(name, name) for name in rows.schema.names)
+                    columns = dict(zip(own, rows.columns, strict=True))
+                    yield conformed({**columns, **self.partitions}, rows.num_rows, request.schema)
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+            raise _damaged(self.path, self.format, error) from error
+        except OSError as error:
+            if remote:  # the store may only have stumbled, and Spark will retry
+                raise
+            raise _damaged(self.path, self.format, error) from error
+
+
+@dataclass(frozen=True)
+class Footers:
+    """The table that some files make, with what Spark must know to read them alike."""
+
+    source: Source
+    schemas: Mapping[str, pa.Schema]  # by path
+    spelled: Mapping[str, str]
+
+
+def open_columnar(files: ArrowFiles, listed: Listing, format: Format) -> Footers:
+    paths, partitions = [entry.path for entry in listed.entries or []], listed.typed_partitions()
+    with ThreadPoolExecutor(16) as pool:
+        footers = dict(zip(paths, pool.map(partial(_footer, files, format), paths), strict=True))
+    schemas = {path: schema for path, (schema, _) in footers.items()}
+    in_folders = {name.lower() for name in partitions.column_names}  # these override a file's own column
+
+    def is_empty(path: str, name: str) -> bool:
+        schema, chunk_rows = footers[path]
+        own = name if name in schema.names else next(n for n in schema.names if n.lower() == name.lower())
+        alone = Source(schema, [ColumnarFile(files, path, format, [own], chunk_rows, {}, {})])
+        return all(rows[own].null_count == rows.num_rows for rows in alone.batches(alone.request([own])))
+
+    stored = ((path, _without(schema, in_folders)) for path, schema in schemas.items())
+    schema, spelled = joint_schema(stored, partial(_type_of_the_values, is_empty))
+    shared_names: dict[tuple[str, ...], tuple[str, ...]] = {}
+    readable = [
+        ColumnarFile(
+            files,
+            path,
+            format,
+            shared_names.setdefault(names, names),
+            chunk_rows,
+            scalars(partitions, at),
+            spelled,
+        )
+        for at, (path, (own, chunk_rows)) in enumerate(footers.items())
+        for names in [tuple(own.names)]
+    ]
+    whole = pa.schema([*schema, *partitions.schema])
+    return Footers(Source(whole, readable, spelling_notice(spelled)), schemas, spelled)
+
+
+def _without(schema: pa.Schema, folded_names: Collection[str]) -> pa.Schema:
+    return (
+        pa.schema([field for field in schema if field.name.lower() not in folded_names])
+        if folded_names
+        else schema
+    )
+
+
+def _type_of_the_values(
+    is_empty: Callable[[str, str], bool], name: str, holders: Mapping[pa.DataType, Sequence[str]]
+) -> pa.DataType:
+    """A writer gives any type to a column that is all null, so only files that have a value count."""
+    filled = {
+        kind: path
+        for kind, paths in holders.items()
+        if (path := next((path for path in paths if not is_empty(path, name)), None))
+    }
+    if (kind := common_type(filled)) is not None:
+        return kind
+    (first, here), (second, there) = list(
+        {nature(kind): (kind, path) for kind, path in filled.items()}.values()
+    )[:2]
+    raise InputError(
+        f"Column {name!r} is {first} in {here}, but {second} in {there}. "
+        "Rewrite the files with one type for it."
+    )
+
+
+def _footer(files: ArrowFiles, format: Format, path: str) -> tuple[pa.Schema, list[float]]:
+    try:
+        with files.open(path) as stream:
+            schema, chunk_rows = format.footer(stream)
+    except (pa.ArrowException, OSError) as error:
+        raise _damaged(path, format, error) from error
+    require_distinct(schema.names, path)
+    return schema.remove_metadata(), chunk_rows
+
+
+def _damaged(path: str, format: Format, error: Exception) -> InputError:
+    cause = str(error).splitlines()[0].rstrip(".")
+    return InputError(
+        f"{path} is cut short, damaged or not {format.name} ({cause}). Write it again, or remove it."
+    )

@@ -1,0 +1,202 @@
+"""CSV files as one table: their heads settle the names and types, and pyarrow cuts the rest into cells."""
+
+from __future__ import annotations
+
+import codecs
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.csv
+
+from elemspark.errors import NeedsSpark, listing
+from elemspark.lake.files import ArrowFiles, Entry
+from elemspark.sources.csv_cells import Cells, Typing, infer_types, ragged_row
+from elemspark.sources.csv_dialect import HEAD_BYTES, Dialect, cut_rows, row_key, sniff
+from elemspark.sources.lines import CHUNK_BYTES, TextFile, is_packed, not_text, unreadable
+from elemspark.sources.listing import Listing
+from elemspark.sources.source import Reading, Request, Source
+from elemspark.statistics.spelling import first_spellings
+from elemspark.table.batching import regrouped
+from elemspark.table.drift import spelling_notice
+
+# Any other option is passed to Spark's reader, and so needs Spark. The last two are accepted and ignored.
+OWN_OPTIONS = (
+    "header",
+    "headerrows",
+    "decimal",
+    "skiprows",
+    "nullvalue",
+    "sep",
+    "delimiter",
+    "inferschema",
+    "mode",
+)
+_SHARED_OPTIONS = ("encoding", "quote", "escape", "comment", "multiline")
+_SAMPLE_ROWS = 5000
+_PACKING = 4  # a guess at how far text compresses, for sharing out files and showing progress
+
+
+@dataclass(frozen=True)
+class Head:
+    entry: Entry
+    dialect: Dialect
+    partitions: Mapping[str, pa.Scalar]
+    n_rows: float  # a guess
+
+
+@dataclass(frozen=True)
+class Heads:
+    """What the first MiB of each file says. With `whole_lines`, quoted cells may hold line breaks."""
+
+    heads: list[Head]
+    typing: Typing
+    schema: pa.Schema
+    notices: list[str]
+    options: Mapping[str, str]
+    whole_lines: bool
+
+    def source(self, files: ArrowFiles) -> Source:
+        if others := self.options.keys() - {*OWN_OPTIONS, *_SHARED_OPTIONS}:
+            raise NeedsSpark(f"the option {listing(sorted(others))} is for its CSV reader")
+        if not all(
+            (head.dialect.quoting.delimiter + head.dialect.quoting.quote).isascii() for head in self.heads
+        ):
+            raise NeedsSpark("the separator or the quote is not ASCII")
+        encoding = self.options.get("encoding", "utf-8")
+        other = None if codecs.lookup(encoding).name.startswith("utf-8") else encoding
+        readable = [
+            CsvFile(TextFile(files, head.entry, other, self.whole_lines), head, self.typing)
+            for head in self.heads
+        ]
+        return Source(self.schema, readable, self.notices, held_as=self.typing.schema(self.schema.names))
+
+
+@dataclass(frozen=True)
+class CsvFile:
+    """Implements `source.File`."""
+
+    text: TextFile
+    head: Head
+    typing: Typing
+
+    @property
+    def chunk_rows(self) -> Sequence[float]:
+        return [self.head.n_rows / self.text.n_chunks] * self.text.n_chunks
+
+    @property
+    def partitions(self) -> Mapping[str, pa.Scalar]:
+        return {
+            name: value for name, value in self.head.partitions.items() if name not in self.head.dialect.names
+        }
+
+    def read(self, chunks: range, request: Request) -> Iterator[pa.RecordBatch]:
+        for block in self.text.blocks(chunks, self.head.dialect.quoting.quote.encode()):
+            rows = self._cells(block).typed(self.typing, request.schema.names, self.partitions)
+            yield from regrouped([rows], request.batch_rows)
+
+    def _cells(self, block: bytes) -> Cells:
+        dialect, path, ragged = self.head.dialect, self.head.entry.path, []
+        quoting, positions = dialect.quoting, [str(at) for at in range(len(dialect.names))]
+        if dialect.comment:
+            block = re.sub(b"(?m)^%b.*" % re.escape(dialect.comment.encode()), b"", block)
+        block = quoting.standardised(block) + b"\n"
+
+        def judge(row: Any) -> str:
+            if all(row_key(cells) in dialect.preamble for cells in cut_rows(row.text, quoting)):
+                return "skip"
+            ragged.append(row.text)
+            return "error"
+
+        try:
+            block.isascii() or block.decode()
+            table = pyarrow.csv.read_csv(
+                pa.BufferReader(block),
+                pyarrow.csv.ReadOptions(column_names=positions, use_threads=False, block_size=len(block) + 1),
+                pyarrow.csv.ParseOptions(
+                    delimiter=quoting.delimiter,
+                    quote_char=quoting.quote or False,
+                    newlines_in_values=True,
+                    invalid_row_handler=judge,
+                ),
+                pyarrow.csv.ConvertOptions(
+                    check_utf8=False, column_types=dict.fromkeys(positions, pa.string())
+                ),
+            )
+        except UnicodeError as error:
+            raise not_text(path, None) from error
+        except pa.ArrowInvalid as error:
+            raise ragged_row(path, ragged[0], dialect) if ragged else unreadable(path, error) from error
+        chunks = [chunk for column in table.columns for chunk in column.chunks]
+        return Cells.of(pa.chunked_array(chunks, pa.string()).combine_chunks(), dialect)
+
+
+def read_heads(listed: Listing, reading: Reading) -> Heads:
+    options = {key.lower(): value for key, value in reading.options.items()}
+    entries = listed.entries or []
+    # Files of one chunk are not split between tasks anyway, so line breaks past the head cost nothing there.
+    whole_lines = HEAD_BYTES < max(entry.size for entry in entries) <= CHUNK_BYTES
+    sniffed, samples = [], defaultdict[str, list[str]](list)
+    for entry in entries:
+        try:
+            head = listed.files.read(entry.path, HEAD_BYTES).to_pybytes()
+        except OSError as error:
+            raise unreadable(entry.path, error) from error
+        dialect, rows = sniff(head, entry.path, options)
+        whole_lines = whole_lines or any("\n" in cell for row in (*dialect.preamble, *rows) for cell in row)
+        for at, name in enumerate(dialect.names):
+            samples[name] += [row[at] for row in rows[: max(_SAMPLE_ROWS - len(samples[name]), 20)]]
+        partitions = listed.partitions(entry)
+        for name, value in partitions.items():
+            samples[name].append(value or "")
+        n_heads = max(1, entry.size * (_PACKING if is_packed(entry.path) else 1) / HEAD_BYTES)
+        sniffed.append((entry, dialect, partitions, max(len(rows), 1) * n_heads))
+
+    spelled = first_spellings(
+        [*dialect.names, *partitions.keys() - {*dialect.names}] for _, dialect, partitions, _ in sniffed
+    )
+    for other, usual in spelled.items():
+        samples[usual] += samples.pop(other)
+    names = list(samples)
+    text = reading.as_text(names) | reading.unused(names)
+    typing = infer_types(samples, sniffed[0][1], text, options.get("decimal"))
+    heads = [
+        Head(
+            entry,
+            replace(dialect, names=tuple(spelled.get(name, name) for name in dialect.names))
+            if spelled
+            else dialect,
+            {
+                usual: typing.values(usual, pa.array([value], pa.string()))[0]
+                for name, value in partitions.items()
+                for usual in [spelled.get(name, name)]
+            },
+            n_rows,
+        )
+        for entry, dialect, partitions, n_rows in sniffed
+    ]
+    kinds = dict.fromkeys(typing.numeric, pa.float64()) | dict.fromkeys(typing.whole, pa.int64())
+    kinds |= dict.fromkeys(typing.dates, pa.date32())
+    notices = [*typing.notices, *spelling_notice(spelled), *_header_notice(heads, options)]
+    whole_lines = options.get("multiline", str(whole_lines)).lower() == "true"
+    return Heads(
+        heads,
+        typing,
+        pa.schema({name: kinds.get(name, pa.string()) for name in names}),
+        notices,
+        options,
+        whole_lines,
+    )
+
+
+def _header_notice(heads: Sequence[Head], options: Mapping[str, str]) -> list[str]:
+    bare = [head.entry.name for head in heads if not head.dialect.has_header]
+    if not bare or options.keys() & {"header", "headerrows"}:
+        return []
+    return [
+        f"The first row of {listing(bare, 3)} is data, so the columns are named _c0, _c1 and so on. "
+        "--option header=false says so, and header=true takes that row for names."
+    ]

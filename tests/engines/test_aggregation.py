@@ -1,0 +1,67 @@
+import sys
+import threading
+from contextlib import ExitStack
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from elemspark.engines.local import LocalEngine
+from elemspark.errors import InputError
+from elemspark.pipeline.launch import on_engine
+from elemspark.pipeline.rows import planned
+from elemspark.settings import Settings
+from elemspark.sources import source
+from elemspark.statistics.moments import Moments
+from elemspark.table.decode import Decoder
+from tests.samples import assert_same_statistics, planted, statistics_of, with_gaps, write
+
+
+def test_each_key_gets_the_statistics_of_its_own_rows(way, monkeypatch, tmp_path):
+    monkeypatch.setattr(source, "_SMALL_CELLS", 0)
+    table = with_gaps(planted(kind="mixed", p=6, n=1500)[0], 0.05)
+    path = str(write(table, tmp_path / "t.parquet", row_group_size=200))
+    settings = Settings.of(way | {"exclude": "x1,x3"})
+
+    def job(engine):
+        rows, layout = planned(engine, path, settings)
+        return rows.aggregate(Moments(), Decoder(layout, "drop"), by=["x1", "x3"])
+
+    by_key = on_engine(job, settings, path)
+    groups = table.to_pandas().dropna(subset=["x0", "x2", "x4", "x5"]).groupby(["x1", "x3"], dropna=False)
+    expected = {tuple(None if pd.isna(level) else level for level in key): rows for key, rows in groups}
+    assert by_key.keys() == expected.keys() and (None, "v0") in by_key
+    for key, rows in expected.items():
+        assert_same_statistics(by_key[key], statistics_of(rows, exclude="x1,x3"))
+
+
+def test_local_tasks_run_at_once_and_the_first_failure_stops_the_others():
+    engine, both = LocalEngine(ExitStack()), threading.Barrier(2, timeout=60)
+    engine.slots = 2
+
+    def task(fails):
+        both.wait()
+        while not fails:
+            engine.advance(0)
+        raise InputError("the cause")
+
+    with pytest.raises(InputError, match="the cause"):
+        engine.run(task, [False, True])
+    assert engine.run(lambda at: at * at, range(9)) == (np.arange(9) ** 2).tolist()
+
+
+def test_progress_follows_the_tasks_and_stays_off_standard_output(capsys, monkeypatch):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    engine, printed = LocalEngine(ExitStack()), []
+
+    def task(_):
+        engine.advance(0.4)
+        for _ in range(600):
+            printed.append(capsys.readouterr())
+            if "Scanning:  40%" in printed[-1].err:
+                return True
+            threading.Event().wait(0.1)
+
+    with engine.progress("Scanning"):
+        assert engine.run(task, [None]) == [True]
+    assert not any(one.out for one in printed)
