@@ -67,7 +67,7 @@ class ArrowFiles:
         return path.removeprefix(self.prefix)
 
     def open(self, path: str) -> pa.NativeFile:
-        return self.system.open_input_file(self.inner(path)) if self.prefix else pa.memory_map(path)
+        return self.system.open_input_file(self.inner(path))
 
     def unpacked(self, path: str) -> pa.NativeFile:
         """A stream, decompressed if the file's extension is that of a compression."""

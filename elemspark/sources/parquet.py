@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 from elemspark.sources.source import Request
 
 _INT96_UNIT = "us"  # nanoseconds, the default, reach only the years 1678 to 2261
-_BUFFER_BYTES = 2**28  # shared among the columns, so that memory does not grow with the row group
+_BUFFER_BYTES = 2**15  # a column is then read a page at a time, so memory does not grow with the row group
 
 
 class Parquet:
@@ -35,6 +35,7 @@ class Parquet:
             metadata=metadata,
             read_dictionary=[leaf for leaf in texts if not _delta_encoded(metadata, chunks, leaf)],
             pre_buffer=remote,
+            buffer_size=0 if remote else _BUFFER_BYTES,
             coerce_int96_timestamp_unit=_INT96_UNIT,
         )
         # One group at a time: a batch that spanned two would have to be copied together.
