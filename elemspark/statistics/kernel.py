@@ -97,8 +97,12 @@ def _dense_sums(batch: Batch, centre: Floats, sets: RowSets, gaps_known: bool = 
 def _sums_of_cubes(z: Floats) -> Floats:
     if z.flags.c_contiguous:
         return np.asarray(np.einsum("ij,ij,ij->j", z, z, z))
-    groups = (z[:, span].T for span in spans(z.shape[1], 2**15 // len(z)))
-    return np.concatenate([np.matmul((some * some)[:, None, :], some[:, :, None]).ravel() for some in groups])
+    # Each is a dot product of a column with its squares, which BLAS makes twice as fast as einsum.
+    sums, squares = np.empty((z.shape[1], 1, 1)), np.empty((max(2**18 // len(z), 1), len(z)))
+    for span in spans(z.shape[1], len(squares)):
+        some = z[:, span].T
+        np.matmul(np.square(some, out=squares[: len(some)])[:, None, :], some[:, :, None], out=sums[span])
+    return sums.ravel()
 
 
 def centred_sparse(cells: Sparse) -> tuple[Sparse, Floats]:
