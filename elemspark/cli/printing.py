@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 import math
 import sys
@@ -21,6 +22,8 @@ def notices(lines: Iterable[str]) -> None:
 
 def summary(network: Run, lake: str) -> None:
     run = network.run
+    if isinstance(sys.stdout, io.TextIOWrapper):  # the run is published, whatever the locale can spell
+        sys.stdout.reconfigure(errors="backslashreplace")
     notices(network.notices)
     edges = "changed edges" if run["kind"] == "diff" else "edges"
     how = [

@@ -103,3 +103,10 @@ def test_both_engines_simulate_the_same_rows(spark, cli, tmp_path):
     pd.testing.assert_frame_equal(
         *(pd.read_parquet(tmp_path / engine / "data") for engine in ("local", "spark"))
     )
+
+
+def test_a_locale_that_cannot_spell_a_name_does_not_fail_a_published_run(tmp_path, monkeypatch):
+    write(planted(p=2)[0].rename_columns(["é", "ü"]), tmp_path / "t.parquet")
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    done = python(tmp_path, "-m", "elemspark", "fit", "t.parquet", "--out", "lake")
+    assert done.returncode == 0 and r"\xe9" in done.stdout
