@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 TOOLS := .cache/tools
 DEMO := .cache/demo
+CONDA := $(firstword $(shell for tool in micromamba mamba conda; do command -v $$tool; done))
 
 .PHONY: demo test lint test-integration zip benchmark-tools java
 
@@ -14,8 +15,11 @@ demo: .venv/installed
 	  count(source) - count(a || source) AS false_edges \
 	  FROM edges FULL JOIN '$(DEMO)/truth.csv' ON source = a AND target = b"
 	$(BIN)/elemspark report $(DEMO)/lake --out $(DEMO)/report.html
+	@echo
+	@echo "That needed no Java. With Java 17 or 21, this is the same fit on Spark:"
+	@echo '  PATH="$$PWD/$(BIN):$$PATH" spark-submit jobs/fit.py $(DEMO)/data --out $(DEMO)/lake'
 
-test: .venv/installed
+test: java .venv/installed
 	$(BIN)/pytest -q
 
 lint: .venv/installed
@@ -25,7 +29,7 @@ lint: .venv/installed
 	$(BIN)/lint-imports
 
 # Real components on loopback. It also needs Maven, micromamba, Chromium, curl and wget.
-test-integration: .venv/installed zip $(TOOLS)/services/bin/weed $(TOOLS)/s3-jars $(TOOLS)/delta-jars \
+test-integration: java .venv/installed zip $(TOOLS)/services/bin/weed $(TOOLS)/s3-jars $(TOOLS)/delta-jars \
 		$(TOOLS)/airflow/installed $(TOOLS)/spark35/installed
 	$(BIN)/pip install -q -e ".[integration]"
 	$(BIN)/pytest -q tests/integration/test_*.py
@@ -42,11 +46,18 @@ benchmark-tools: .venv/installed
 	micromamba create -qy -p $(CURDIR)/$(TOOLS)/r-glasso -c conda-forge r-base=4.2 r-glassofast
 	micromamba create -qy -p $(CURDIR)/$(TOOLS)/r-huge -c conda-forge r-huge r-glmnet
 
+# Where the machine has no Java that Spark runs on, the tests get one inside the checkout.
 java:
-	@"$${JAVA_HOME:+$$JAVA_HOME/bin/}java" -version >/dev/null 2>&1 || \
-	  { echo "Java was not found: install Java 17 or 21 (Debian: openjdk-17-jre-headless)." >&2; exit 2; }
+ifeq ($(shell "$${JAVA_HOME:+$$JAVA_HOME/bin/}java" -version 2>&1 | grep -E 'version "(17|2[0-9])'),)
+export JAVA_HOME := $(CURDIR)/$(TOOLS)/java/lib/jvm
+java: $(TOOLS)/java/lib/jvm/bin/java
+endif
 
-.venv/installed: pyproject.toml | java
+$(TOOLS)/java/lib/jvm/bin/java:
+	$(if $(CONDA),,$(error The tests need Java 17 or 21: install it (Debian: openjdk-17-jre-headless), or micromamba to fetch it))
+	$(CONDA) create -qy -p $(CURDIR)/$(TOOLS)/java -c conda-forge --override-channels openjdk=17
+
+.venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -q -e ".[test,lint]"
 	@touch $@

@@ -20,6 +20,7 @@ from tests.samples import (
     assert_same_network,
     assert_same_statistics,
     planted,
+    public,
     statistics_of,
     with_gaps,
     write,
@@ -114,8 +115,11 @@ def test_odd_names_levels_and_every_type(spark, way, tmp_path):
     assert ("flag", "true") in margins.indicators and spark.conf.get("spark.sql.caseSensitive") == "false"
 
 
-@pytest.mark.parametrize("path", sorted(PUBLIC.glob("parquet-testing/*.parquet")), ids=lambda path: path.stem)
-def test_the_formats_own_files_read_alike_and_each_that_fits_also_scores(spark, tmp_path, path):
+@pytest.mark.parametrize(
+    "name", sorted(path.stem for path in PUBLIC.glob("parquet-testing/*.parquet")) or ["any file"]
+)
+def test_the_formats_own_files_read_alike_and_each_that_fits_also_scores(spark, name):
+    path = public(f"parquet-testing/{name}.parquet")
     try:
         expected = statistics_of(path, engine="local")
     except InputError as error:

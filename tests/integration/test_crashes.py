@@ -7,6 +7,7 @@ from contextlib import suppress
 
 import duckdb
 import pyarrow.parquet as pq
+import pytest
 
 import elemspark
 from elemspark.schemas import TABLES
@@ -27,10 +28,12 @@ main(sys.argv[2:])
 """
 
 
-def test_killing_the_driver_at_20_points_never_harms_the_earlier_run(cli, tmp_path):
+@pytest.mark.parametrize("engine", ["local", "spark"])
+def test_killing_the_driver_at_20_points_never_harms_the_earlier_run(cli, tmp_path, engine):
     table, lake = planted(kind="discrete", n=3000)[0], tmp_path / "lake"
     pq.write_table(table, tmp_path / "t.parquet")
     fit = ["fit", str(tmp_path / "t.parquet"), "--out", str(lake), "--method", "elementary"]
+    fit += ["--engine", engine]
     began = time.monotonic()
     run([BIN / "elemspark", *fit, "--as-of", "2026-03-02"])
     seconds = time.monotonic() - began

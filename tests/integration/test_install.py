@@ -1,3 +1,6 @@
+import os
+import shutil
+import subprocess
 import sys
 import sysconfig
 
@@ -6,7 +9,7 @@ import pytest
 
 import elemspark
 from tests.integration.services import BIN, run
-from tests.samples import ROOT, assert_same_network, planted
+from tests.samples import ROOT, assert_same_network, planted, public
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
@@ -37,7 +40,41 @@ def test_an_installed_copy_runs_outside_the_checkout(tmp_path, source):
     assert_same_network(elemspark.load(tmp_path / "lake"), elemspark.fit(table))
 
 
-def test_the_demo_finds_the_planted_edges():
-    printed = run(["make", "demo"], cwd=ROOT).stdout
+@pytest.fixture
+def no_java(tmp_path):
+    """An environment whose path has the shell's tools, and neither Java nor anything that could fetch it."""
+    (tmp_path / "bin").mkdir()
+    for tool in ("make", "grep", "rm", "echo"):
+        (tmp_path / "bin" / tool).symlink_to(shutil.which(tool))
+    return {"PATH": str(tmp_path / "bin")}
+
+
+def test_the_demo_finds_the_planted_edges_with_no_java_and_shows_the_same_fit_on_spark(no_java):
+    printed = run(["make", "demo"], cwd=ROOT, env=no_java).stdout
     planted_edges, found, false_edges = map(int, printed.split("false_edges\n")[-1].split()[:3])
     assert found >= 0.95 * planted_edges and false_edges <= 0.1 * found
+    here = elemspark.load(ROOT / ".cache/demo/lake")
+    run(["sh", "-c", printed.splitlines()[-1]], cwd=ROOT)
+    there = elemspark.load(ROOT / ".cache/demo/lake")
+    assert (here.run["engine"], there.run["engine"]) == ("local", "spark")
+    assert_same_network(there, here)
+
+
+def test_the_tests_fetch_java_or_say_in_one_line_what_to_install(no_java, tmp_path):
+    make = ["make", "-f", ROOT / "Makefile"]
+    refused = subprocess.run([*make, "test"], cwd=tmp_path, env=no_java, capture_output=True, text=True)
+    assert refused.returncode and "need Java 17" in refused.stderr
+    assert (refused.stdout + refused.stderr).count("\n") == 1
+    version = ["--eval", 'version: java; @"$$JAVA_HOME/bin/java" -version', "version"]
+    fetched = run([*make, *version], cwd=tmp_path, env=os.environ | {"JAVA_HOME": str(tmp_path)})
+    assert 'version "17' in fetched.stderr
+
+
+def test_a_raw_census_file_gives_the_same_edges_with_no_java_and_under_spark_submit(no_java, tmp_path):
+    path = public("adult/adult_raw.csv")
+    run([BIN / "elemspark", "fit", path, "--out", tmp_path / "here"], env=no_java)
+    submit = [BIN / "spark-submit", ROOT / "jobs/fit.py", path, "--out", tmp_path / "there"]
+    run(submit, env=os.environ | {"PATH": f"{BIN}:{os.environ['PATH']}"})
+    here, there = elemspark.load(tmp_path / "here"), elemspark.load(tmp_path / "there")
+    assert (here.run["engine"], there.run["engine"]) == ("local", "spark")
+    assert_same_network(there, here)
