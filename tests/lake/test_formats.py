@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from pyspark.ml import Pipeline, PipelineModel
 
 import elemspark
 from elemspark.lake.files import locate
@@ -123,3 +124,13 @@ def test_times_that_format_1_spelled_otherwise_are_the_same_levels(tmp_path, old
     network = elemspark.fit(stats=tmp_path)
     assert network.levels["count"].tolist() == [200] * 3
     np.testing.assert_allclose(network.score(after).score, network.score(before).score)
+
+
+def test_ml_pipelines_that_the_first_release_saved_still_fit_and_score(spark):
+    """Both were saved by version 0.1.0, whose model gave these rows scores that sum to 1141.1003."""
+    saved, rows = ROOT / "tests/format1_ml", spark.read.parquet(str(FIXTURES / "rows.parquet"))
+    model = PipelineModel.load(str(saved / "model"))
+    assert model.transform(rows).toPandas().score.sum() == pytest.approx(1141.1003)
+    assert_same_network(
+        Pipeline.load(str(saved / "pipeline")).fit(rows).stages[0].network, model.stages[0].network
+    )
