@@ -6,12 +6,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import elemspark
 from elemspark.engines.local import LocalEngine
 from elemspark.errors import InputError
 from elemspark.pipeline.launch import on_engine
 from elemspark.pipeline.rows import planned
 from elemspark.settings import Settings
 from elemspark.sources import source
+from elemspark.sources.parquet import Parquet
 from elemspark.statistics.moments import Moments
 from elemspark.table.decode import Decoder
 from tests.samples import assert_same_statistics, planted, statistics_of, with_gaps, write
@@ -65,3 +67,20 @@ def test_progress_follows_the_tasks_and_stays_off_standard_output(capsys, monkey
     with engine.progress("Scanning"):
         assert engine.run(task, [None]) == [True]
     assert not any(one.out for one in printed)
+
+
+@pytest.mark.parametrize(
+    ("settings", "passes"),
+    [({}, 1), ({"method": "elementary"}, 1), ({"solver": "tiles"}, 1), ({"transform": "rank"}, 2)],
+)
+def test_a_fit_reads_each_row_once_and_ranks_take_one_more_pass(tmp_path, monkeypatch, settings, passes):
+    path, counts, batches = write(planted(n=600)[0], tmp_path / "t.parquet"), [], Parquet.batches
+
+    def counted(*arguments):
+        for rows in batches(*arguments):
+            counts.append(rows.num_rows)
+            yield rows
+
+    monkeypatch.setattr(Parquet, "batches", counted)
+    elemspark.fit(path, engine="local", **settings)
+    assert sum(counts) == 600 * passes
