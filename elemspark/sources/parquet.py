@@ -10,7 +10,9 @@ import pyarrow.parquet as pq
 from elemspark.sources.source import Request
 
 _INT96_UNIT = "us"  # nanoseconds, the default, reach only the years 1678 to 2261
-_BUFFER_BYTES = 2**15  # a column is then read a page at a time, so memory does not grow with the row group
+# With a buffer, a column is read a page at a time, so memory does not grow with the row group.
+# pyarrow 17 and 18 fail on sound files when given one (Arrow's GH-43949).
+_BUFFER_BYTES = 0 if pa.cpp_version_info.major in (17, 18) else 2**15
 
 
 class Parquet:
