@@ -20,6 +20,11 @@ assert "connect" in type(spark).__module__
 elemspark.fit(spark.read.parquet(data).repartition(3), transform="rank").save(f"{out}/frame")
 assert main(["score", data, "--model", f"{out}/frame", "--out", f"{out}/scores"]) == 0
 assert main(["fit", data, "--out", f"{out}/none", "--where", "nonesuch > 1"]) == 2
+for form in ("parquet", "csv", "json"):
+    spark.read.parquet(data).selectExpr("*", "'7d' AS span").write.partitionBy("span").save(
+        f"{out}/{form}", form, header=True
+    )
+    elemspark.fit(f"{out}/{form}", where="span = '7d'").save(f"{out}/{form}-lake")
 """
 
 
@@ -58,4 +63,6 @@ def test_a_spark_connect_session_runs_the_main_job(tmp_path):
         kill_tree(server)
     assert_same_network(elemspark.load(tmp_path / "direct"), elemspark.fit(table, method="elementary"))
     assert_same_network(elemspark.load(tmp_path / "frame"), elemspark.fit(table, transform="rank"))
+    for form in ("parquet", "csv", "json"):
+        assert_same_network(elemspark.load(tmp_path / f"{form}-lake"), elemspark.fit(table))
     assert len(pq.read_table(tmp_path / "scores")) == 2000

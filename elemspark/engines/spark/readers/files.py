@@ -85,13 +85,18 @@ def united(spark: SparkSession, listed: Listing, footers: Footers, reading: Read
             and name in own
             and (column := _conformed(name, own[name], kind)) is not None
         }
-        frames.append(frame.withColumns(changes) if changes else frame)
+        frames.append(_changed(frame, changes))
     whole = reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), frames)
     # In a condition NaN exceeds every number, but a footer's maximum may leave it out, and Spark would then
     # skip rows that meet the condition. It skips nothing by a column that has passed through a function.
     where = (reading.where or "").lower()
     floats = [field.name for field in table if types.is_floating(field.type) and field.name.lower() in where]
-    return whole.withColumns({name: f.nanvl(_named(name), _named(name)) for name in floats})
+    return _changed(whole, {name: f.nanvl(_named(name), _named(name)) for name in floats})
+
+
+def _changed(frame: DataFrame, columns: dict[str, SparkColumn]) -> DataFrame:
+    """Spark Connect refuses an empty change."""
+    return frame.withColumns(columns) if columns else frame
 
 
 def _conformed(name: str, own: pa.DataType, kind: pa.DataType) -> SparkColumn | None:
