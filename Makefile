@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 TOOLS := .cache/tools
 DEMO := .cache/demo
-CONDA := $(firstword $(shell for tool in micromamba mamba conda; do command -v $$tool; done))
+CONDA := $(firstword $(shell for tool in micromamba mamba conda; do command -v $$tool || true; done))
 
 .PHONY: demo test lint test-integration zip benchmark-tools java
 
