@@ -84,6 +84,18 @@ def test_shipped_code_summarises_csv_and_writes_edges_to_s3(cluster, s3):
     )
 
 
+@pytest.mark.parametrize("solver", ["dense", "tiles"])
+def test_the_local_engine_reads_and_writes_s3(s3, solver):
+    table, lake = planted(p=12, n=2000)[0], f"s3a://lake/local-{solver}"
+    pq.write_table(table, "lake/rows/part.parquet", filesystem=s3)
+    run([BIN / "elemspark", "fit", "s3a://lake/rows", "--out", lake, "--solver", solver])
+    run([BIN / "elemspark", "score", "s3a://lake/rows", "--model", lake, "--out", f"{lake}-scores"])
+    network = elemspark.load(lake)
+    assert network.run["engine"] == "local"
+    assert_same_network(network, elemspark.fit(table), 1e-5)
+    assert len(pq.read_table(f"lake/local-{solver}-scores", filesystem=s3)) == 2000
+
+
 def test_a_wrong_key_is_refused_and_not_shown(cluster, s3):
     command = [
         BIN / "elemspark",
