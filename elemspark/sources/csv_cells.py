@@ -131,7 +131,7 @@ class Cells:
         flat = pc.if_else(pc.is_in(self.flat, pa.array(self.dialect.missing)), None, self.flat)
         n_data, wanted = int(self.is_data.sum()), set(names)
         if n_data < self.n_rows:
-            flat = flat.filter(np.tile(self.is_data, len(self.dialect.names)))
+            flat = flat.filter(pa.array(np.tile(self.is_data, len(self.dialect.names))))
         columns = {
             name: typing.values(name, flat.slice(at * n_data, n_data))
             for at, name in enumerate(self.dialect.names)
