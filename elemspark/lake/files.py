@@ -154,8 +154,9 @@ def parquet_files(files: Files, folder: str) -> list[Entry]:
 
 
 def read_table(files: Files, path: str) -> pa.Table:
+    """On this thread alone: one of Arrow's that frees Python's bytes while Python exits aborts it."""
     try:
-        return pq.ParquetFile(pa.BufferReader(files.read(path))).read()
+        return pq.ParquetFile(pa.BufferReader(files.read(path))).read(use_threads=False)
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"Cannot read {path}: {error}. Restore the file, or remove it.") from error
 
