@@ -22,11 +22,12 @@ from elemspark.statistics.moments import Moments
 from elemspark.table.columns import Choice, plan
 from elemspark.table.decode import Decoder
 
+# Not `ru_maxrss`, which a child inherits from this process.
 PEAK = """
-import resource, sys
+import sys
 from elemspark.cli import main
 assert main(sys.argv[1:]) == 0
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024)
+print(int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) * 1024)
 """
 
 
@@ -124,12 +125,13 @@ def main():
     small = noise("small.parquet", 1000, 20)
     header("cost", "measured")
     start_up(small)
-    rows_in_one_file()
     rows("local")
     spark = start()
     rows("direct")
     planning(spark, small)
     partitions(spark)
+    spark.stop()
+    rows_in_one_file()  # last, as writing the files leaves this process large
 
 
 if __name__ == "__main__":
