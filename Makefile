@@ -4,7 +4,7 @@ TOOLS := .cache/tools
 DEMO := .cache/demo
 CONDA := $(firstword $(shell for tool in micromamba mamba conda; do command -v $$tool || true; done))
 
-.PHONY: demo test lint test-integration zip benchmark-tools java
+.PHONY: demo test lint test-integration test-services test-crashes test-spark35 zip benchmark-tools java
 
 demo: .venv/installed
 	@rm -rf $(DEMO)
@@ -28,11 +28,18 @@ lint: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Real components on loopback. It also needs Maven, micromamba, Chromium, curl and wget.
-test-integration: java .venv/installed zip $(TOOLS)/services/bin/weed $(TOOLS)/s3-jars $(TOOLS)/delta-jars \
-		$(TOOLS)/airflow/installed $(TOOLS)/spark35/installed
-	$(BIN)/pip install -q -e ".[integration]"
-	$(BIN)/pytest -q tests/integration/test_*.py
+# Real components on loopback, two suites at a time as each keeps about one core busy.
+# It also needs Maven, micromamba, Chromium, curl and wget.
+test-integration: java
+	$(MAKE) -j2 --output-sync test-services test-crashes test-spark35
+
+test-services: .venv/integration zip $(TOOLS)/services/bin/weed $(TOOLS)/s3-jars $(TOOLS)/airflow/installed
+	$(BIN)/pytest -q $(filter-out %/test_crashes.py,$(wildcard tests/integration/test_*.py))
+
+test-crashes: .venv/integration
+	$(BIN)/pytest -q tests/integration/test_crashes.py
+
+test-spark35: $(TOOLS)/spark35/installed $(TOOLS)/delta-jars
 	SPARK_DIST_CLASSPATH="$(CURDIR)/$(TOOLS)/delta-jars/*" $(TOOLS)/spark35/bin/pytest -q tests/integration/delta_checks.py
 	$(TOOLS)/spark35/bin/pytest -q -m spark
 
@@ -62,13 +69,18 @@ $(TOOLS)/java/lib/jvm/bin/java:
 	$(BIN)/pip install -q -e ".[test,lint]"
 	@touch $@
 
+.venv/integration: .venv/installed
+	$(BIN)/pip install -q -e ".[integration]"
+	@touch $@
+
 $(TOOLS)/services/bin/weed:
 	micromamba create -qy -p $(CURDIR)/$(TOOLS)/services -c conda-forge seaweedfs=4.18 docker-compose
 
 $(TOOLS)/s3-jars: conf/s3-jars.xml
 	mvn -q -B -f $< dependency:copy-dependencies -DoutputDirectory=$(CURDIR)/$@
 
-$(TOOLS)/delta-jars:
+# After the other jars, since two Mavens must not fill one repository at once.
+$(TOOLS)/delta-jars: | $(TOOLS)/s3-jars
 	mvn -q -B dependency:copy -Dartifact=io.delta:delta-storage:3.3.2 -DoutputDirectory=$@.part
 	mvn -q -B dependency:copy -Dartifact=io.delta:delta-spark_2.12:3.3.2 -DoutputDirectory=$@.part
 	mv $@.part $@
