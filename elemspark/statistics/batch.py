@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from elemspark.arrays import Floats, Ints, Sparse
+from elemspark.arrays import Floats, Ints, Sparse, starts
 from elemspark.errors import InputError
 
 Key = tuple[str | None, ...]  # a row's levels in the columns that are aggregated by
@@ -29,6 +29,9 @@ class Batch:
 
     `parts` side by side hold the `numeric` columns, with NaN for a missing cell. A part is one column
     (1-d), several (2-d) or a CSR array, of any number type, so that readers need not copy their buffers.
+
+    A sample also needs each row's place in the table's order, the whole numbers in columns of `identifiers`,
+    and the number of the `task` that read them, where the tasks may be many.
     """
 
     n_rows: int
@@ -37,6 +40,9 @@ class Batch:
     categorical: tuple[str, ...] = ()
     labels: Sequence[Labels] = ()
     keys: Sequence[Labels] = ()
+    places: Ints | None = None
+    identifiers: Mapping[str, Ints] = field(default_factory=dict)
+    task: int = 0
 
     @property
     def is_sparse(self) -> bool:
@@ -67,17 +73,33 @@ class Batch:
         self.fill(out, rows, np.zeros(len(self.numeric)))
         return out
 
+    def columns(self, positions: Ints) -> list[Any]:
+        """Some numeric columns of a dense batch, each contiguous."""
+        first = starts(np.array([1 if part.ndim == 1 else part.shape[1] for part in self.parts]))
+        owners, columns = np.searchsorted(first, positions, "right") - 1, []
+        for owner in np.unique(owners).tolist():
+            part = self.parts[owner]
+            columns += [part] if part.ndim == 1 else list(part.T[positions[owners == owner] - first[owner]])
+        return columns
+
     def compressed(self) -> Sparse:
         """A new float64 CSC array of the numeric cells."""
         blocks = [sparse.csc_array(part[:, None] if part.ndim == 1 else part) for part in self.parts]
         return sparse.csc_array(sparse.hstack(blocks, format="csc", dtype=np.float64))
 
-    def take(self, rows: Ints) -> Batch:
+    def take(self, rows: Ints | slice) -> Batch:
         labels, keys = (
             [Labels(one.codes[rows], one.levels) for one in some] for some in (self.labels, self.keys)
         )
-        parts = [part[rows] for part in self.parts]
-        return replace(self, n_rows=len(rows), parts=parts, labels=labels, keys=keys)
+        return replace(
+            self,
+            n_rows=rows.stop - rows.start if isinstance(rows, slice) else len(rows),
+            parts=[part[rows] for part in self.parts],
+            labels=labels,
+            keys=keys,
+            places=None if self.places is None else self.places[rows],
+            identifiers={name: values[rows] for name, values in self.identifiers.items()},
+        )
 
     def groups(self) -> Iterator[tuple[Key, Batch]]:
         """The rows of each key that has any, in their order. With no `keys`, all rows have the key ()."""

@@ -1,0 +1,117 @@
+"""The rows that a scan keeps beside its sums, so that the edges can be confirmed on them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Generic, Protocol, TypeVar
+
+import numpy as np
+
+from elemspark.arrays import Bools, Floats
+from elemspark.statistics.aggregation import Label, Statistic
+from elemspark.statistics.batch import Batch
+from elemspark.statistics.kept import Kept
+from elemspark.statistics.margins import Margins
+from elemspark.statistics.runs import Runs
+from elemspark.statistics.wild import Wild, wild_deviations
+
+MOST_BYTES = 256 * 10**6
+_WILD_BYTES = 2**24
+_OWN_PART: Label = (-1,)
+
+
+class HasMargins(Protocol):
+    @property
+    def margins(self) -> Margins: ...
+
+
+Sums = TypeVar("Sums", bound=HasMargins)
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Some of a table's `n_rows`.
+
+    rows       m of them in the table's order, as contiguous runs; all of them where there is room
+    lots       (m,) one number for each run. Thinning keeps the lowest
+    wild       the table's wildest rows, whether or not they are among `rows`; none where those are all
+    extremes   (2, numeric) the least and the greatest value of a column with wild cells, or else NaN
+    """
+
+    n_rows: int
+    rows: Kept
+    lots: Floats
+    wild: Kept
+    extremes: Floats
+
+    @property
+    def is_whole(self) -> bool:
+        return len(self.rows) >= self.n_rows
+
+    @property
+    def wild_in_rows(self) -> Bools:
+        places, wild = self.rows.places, self.wild.places
+        return np.searchsorted(places, wild, "right") > np.searchsorted(places, wild)
+
+
+def sample_size(asked: int, n_numeric: int, n_tagged: int) -> int:
+    """The rows that fit in MOST_BYTES, beside the wild ones."""
+    return max(1, min(asked, (MOST_BYTES - _WILD_BYTES) // (8 * n_numeric + 4 * n_tagged + 16)))
+
+
+@dataclass(frozen=True)
+class Scanned(Generic[Sums]):
+    """The state of `Sampling`. A part of it has either the sums or the rows."""
+
+    sums: Sums | None
+    runs: Runs | None = None
+    wild: Wild | None = None
+
+    def sample(self) -> Sample | None:
+        if self.sums is None or self.runs is None or self.wild is None or not self.runs.pieces:
+            return None
+        margins, (rows, lots) = self.sums.margins, self.runs.whole()
+        where = {name: at for at, name in enumerate(margins.numeric)}
+        order = [where[name] for name in rows.numeric]
+        deviations = wild_deviations(margins.n_rows) if len(rows) < margins.n_rows else np.inf
+        reach = deviations * np.sqrt(np.maximum(margins.variance, np.finfo(float).tiny))
+        wild = self.wild.beyond((margins.centre + margins.offset)[order], reach[order])
+        return Sample(margins.n_rows, rows, lots, wild, self.wild.extremes)
+
+
+@dataclass(frozen=True)
+class Sampling(Statistic[Scanned[Sums], Scanned[Sums]]):
+    """A statistic `of` the rows, and beside it `size` of them. The table has at least `least_rows`."""
+
+    of: Statistic[Sums, Sums]
+    size: int
+    least_rows: float = 0
+
+    def add(self, state: Scanned[Sums] | None, batch: Batch) -> Scanned[Sums]:
+        state = state or Scanned(None, Runs.none(self.size, self.least_rows), Wild.none(batch))
+        assert state.runs and state.wild
+        sums = self.of.add(state.sums, batch)
+        return Scanned(sums, state.runs.add(batch, self.size), state.wild.add(batch, sums.margins))
+
+    def merge(self, first: Scanned[Sums], second: Scanned[Sums]) -> Scanned[Sums]:
+        return Scanned(
+            self.of.merge(first.sums, second.sums) if first.sums and second.sums else None,
+            first.runs.merge(second.runs, self.size) if first.runs and second.runs else None,
+            first.wild.merge(second.wild) if first.wild and second.wild else None,
+        )
+
+    def finish(self, state: Scanned[Sums]) -> Scanned[Sums]:
+        return Scanned(self.of.finish(state.sums) if state.sums else None, state.runs, state.wild)
+
+    def split(self, state: Scanned[Sums]) -> Iterable[tuple[Label, Scanned[Any]]]:
+        assert state.sums
+        yield from ((label, Scanned(part)) for label, part in self.of.split(state.sums))
+        yield _OWN_PART, Scanned(None, state.runs, state.wild)
+
+    def join(self, parts: Mapping[Label, Scanned[Sums]]) -> Scanned[Sums]:
+        sums = self.of.join({label: part.sums for label, part in parts.items() if part.sums})
+        return Scanned(sums, parts[_OWN_PART].runs, parts[_OWN_PART].wild)
+
+    def n_parts(self, n_variables: int) -> int:
+        return self.of.n_parts(n_variables) + 1

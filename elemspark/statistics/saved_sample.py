@@ -1,0 +1,109 @@
+"""A sample as it lies in a slice, and several slices' samples as one.
+
+docs/lake.md describes the cells; changing them needs a new format version.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from elemspark.statistics.kept import Kept
+from elemspark.statistics.margins import Margins
+from elemspark.statistics.sample import Sample
+from elemspark.statistics.spelling import first_spellings
+from elemspark.statistics.wild import most_wild_rows, wild_deviations
+
+SAMPLE = pa.schema({"role": pa.string(), "name": pa.string(), "rows": pa.binary(), "wild": pa.binary()})
+_TYPES = {"place": "<i8", "lot": "<f8", "number": "<f8", "tag": "<u4"}
+
+
+def to_table(sample: Sample | None) -> pa.Table:
+    if sample is None:
+        return SAMPLE.empty_table()
+    rows, wild = sample.rows, sample.wild
+    lines: list[tuple[str, str | None, Any, Any]] = [
+        ("place", None, rows.places, wild.places),
+        ("lot", None, sample.lots, []),
+    ]
+    lines += [("number", *line) for line in zip(rows.numeric, rows.numbers, wild.numbers, strict=True)]
+    lines += [("tag", *line) for line in zip(rows.tagged, rows.tags, wild.tags, strict=True)]
+    packed = [
+        (role, name, *(np.asarray(own, _TYPES[role]).tobytes() for own in cells))
+        for role, name, *cells in lines
+    ]
+    return pa.table(list(zip(*packed, strict=True)), schema=SAMPLE)
+
+
+def from_table(table: pa.Table, n_rows: int) -> Sample:
+    stored = table.to_pylist()
+    lines = {role: [line for line in stored if line["role"] == role] for role in _TYPES}
+
+    def cells(role: str, part: str) -> Any:
+        joined = np.frombuffer(b"".join(line[part] for line in lines[role]), _TYPES[role])
+        return joined.reshape(len(lines[role]), len(lines["place"][0][part]) // 8)
+
+    numeric, tagged = (tuple(line["name"] for line in lines[role]) for role in ("number", "tag"))
+    rows, wild = (
+        Kept(numeric, tagged, cells("place", part)[0], cells("number", part), cells("tag", part))
+        for part in ("rows", "wild")
+    )
+    return Sample(n_rows, rows, cells("lot", "rows")[0], wild, np.full((2, len(numeric)), np.nan))
+
+
+def joined(samples: Iterable[Sample], margins: Margins, share: float, long: bool) -> Sample:
+    """One after another, each thinned to this `share` of its table, in the columns of their sums' `margins`.
+
+    The samples are read one at a time, so memory does not grow with their number.
+    """
+    parts, lots, wild, offset, due = list[Kept](), list[Any](), list[Kept](), 0, 0.0
+    for one in samples:
+        columns = margins.numeric, parts[0].tagged if parts else _tagged(one.rows, margins)
+        due += share * one.n_rows
+        chosen = np.sort(np.argsort(one.lots, kind="stable")[: round(due)])
+        due -= len(chosen)
+        places = np.union1d(one.rows.places, one.wild.places)
+        rows, wildest = (
+            _in_columns(replace(own, places=offset + np.searchsorted(places, own.places)), *columns, long)
+            for own in (one.rows.take(chosen), one.wild)
+        )
+        # A slice that was kept whole lists no wild rows, and thinning must not lose them.
+        if len(chosen) < len(one.rows) == one.n_rows:
+            wildest = _in_columns(replace(one.rows, places=offset + np.arange(one.n_rows)), *columns, long)
+        parts.append(rows)
+        lots.append(one.lots[chosen] + len(lots))
+        wild, offset = [_wildest(Kept.joined([*wild, wildest]), margins)], offset + len(places)
+    extremes = np.full((2, len(margins.numeric)), np.nan)
+    return Sample(margins.n_rows, Kept.joined(parts), np.concatenate(lots), wild[0], extremes)
+
+
+def in_columns_of(sample: Sample, margins: Margins, long: bool) -> Sample:
+    columns = margins.numeric, _tagged(sample.rows, margins)
+    rows, wild = (_in_columns(own, *columns, long) for own in (sample.rows, sample.wild))
+    return replace(sample, rows=rows, wild=wild)
+
+
+def _tagged(rows: Kept, margins: Margins) -> tuple[str, ...]:
+    """The categorical columns, and then the identifiers that these rows have."""
+    known = {name.lower() for name in margins.numeric + margins.categorical}
+    return (*margins.categorical, *(name for name in rows.tagged if name.lower() not in known))
+
+
+def _in_columns(rows: Kept, numeric: tuple[str, ...], tagged: tuple[str, ...], long: bool) -> Kept:
+    spelled = {} if long else first_spellings([numeric + tagged, rows.numeric + rows.tagged])
+    own, own_tagged = (
+        tuple(spelled.get(name, name) for name in names) for names in (rows.numeric, rows.tagged)
+    )
+    return replace(rows, numeric=own, tagged=own_tagged).with_columns(numeric, tagged, 0 if long else np.nan)
+
+
+def _wildest(rows: Kept, margins: Margins) -> Kept:
+    deviation = np.sqrt(np.where(margins.variance > 0, margins.variance, np.inf))
+    sizes = np.abs(rows.numbers - (margins.centre + margins.offset)[:, None]) / deviation[:, None]
+    largest = np.fmax.reduce(sizes, axis=0, initial=0)
+    order = np.argsort(-largest, kind="stable")[: most_wild_rows(len(margins.numeric))]
+    return rows.take(np.sort(order[largest[order] > wild_deviations(margins.n_rows)]))
