@@ -3,6 +3,11 @@
 import os
 import shutil
 import sys
+from contextlib import AbstractContextManager
+from functools import cache
+from typing import cast
+
+from threadpoolctl import ThreadpoolController
 
 NO_JAVA = "Java was not found: install Java 17 or 21 (Debian: openjdk-17-jre-headless), or fix JAVA_HOME."
 
@@ -20,3 +25,13 @@ def is_submitted() -> bool:
 def has_java() -> bool:
     home = os.environ.get("JAVA_HOME")
     return bool(shutil.which("java", path=os.path.join(home, "bin") if home else None))
+
+
+def one_blas_thread() -> AbstractContextManager[object]:
+    """For many small products. NumPy and SciPy each have a BLAS, and the threads of one stall the other's."""
+    return cast(AbstractContextManager[object], _libraries().limit(limits=1, user_api="blas"))
+
+
+@cache
+def _libraries() -> ThreadpoolController:
+    return ThreadpoolController()

@@ -43,6 +43,14 @@ class Residual:
         values, vectors = _eigen(self.excess)
         return self.variance + _product(vectors * np.maximum(values, 0)[..., None, :], _flipped(vectors))
 
+    @property
+    def widening(self) -> Floats | float:
+        """(…) How many times as large gaps make the variance."""
+        if self.excess is None:
+            return 1.0
+        plain, widened = (np.einsum("...ii->...", one) for one in (self.variance, self.widened))
+        return np.asarray(np.maximum(widened / np.maximum(plain, EXACT), 1))
+
     @cached_property
     def whitening(self) -> Floats:
         return _whitening(self.variance)
@@ -78,6 +86,15 @@ class ConditionalTest:
         if whitened.shape[-2:] == (1, 1):
             return np.clip(whitened[..., 0, 0], -1, 1)
         return block_weight(_squared_singular_values(whitened))
+
+    @cached_property
+    def error(self) -> Floats:
+        """(…) The standard error of `effect`: (1 − w²) se(z) of equation 12, without the term for skew."""
+        unexplained = np.maximum(1 - self.effect**2, EXACT)
+        widening = self.target.widening * self.other.widening
+        return np.asarray(
+            np.sqrt((unexplained**2 + widening - 1) / np.maximum(self.n_rows - self.n_given - 3, 1))
+        )
 
     @cached_property
     def slopes(self) -> Floats:

@@ -12,6 +12,7 @@ from elemspark.model.features import Shapes
 # Below these the Poisson and the normal tail agree: a z of 1, and a count within 1% of its mean.
 _LEAST_Z, _LEAST_DEPARTURE = 1.0, 0.01
 _UNDERFLOW = 1e-300
+_RARE = 5  # the product of rarities from which --min-weight is a floor on the relative risk
 
 
 def shared_rows(problem: Problem, shapes: Shapes) -> Floats:
@@ -60,6 +61,14 @@ def tempered(correlation: Floats, n_rows: Floats, skew_product: Floats) -> Float
     out = correlation.copy()
     out[skewed] = np.sign(correlation[skewed]) * worth / root_n
     return out
+
+
+def least_weight(min_weight: float, rarity: Floats) -> Floats:
+    """The floor for pairs whose two rarities have this product: equation 22. Any shape.
+
+    Rare events have a small correlation however strong the effect: the relative risk is about 1 + 4r·rarity.
+    """
+    return np.asarray(min_weight * np.minimum(_RARE / rarity, 1))
 
 
 def residual_skewness(skewness: Floats, unexplained: Floats) -> Floats:

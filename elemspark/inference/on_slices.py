@@ -1,0 +1,57 @@
+"""A pair's worth from saved statistics alone: each slice is one block of rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from elemspark.arrays import Floats, Sparse, spans
+from elemspark.covariance.correlation import centred_products
+from elemspark.inference.worth import Pairs, Worth, settled_scale
+from elemspark.model.features import Features
+from elemspark.statistics.margins import Margins
+from elemspark.statistics.pairs import Statistics
+
+LEAST_SLICES = 16
+_LEAST_BLOCKS = 8
+
+
+@dataclass(frozen=True)
+class SliceWitness:
+    """Implements `worth.Witness`. `slices` reads them again, in order, and `margins` are their sum's."""
+
+    slices: Callable[[], Iterable[Statistics]]
+    margins: Margins
+    features: Features
+
+    def worth(self, pairs: Pairs) -> Worth:
+        """Equation 18 of docs/inference.md. Heavy tails and dependence both show in how the slices differ."""
+        u, v = (sparse.csr_array(side @ pairs.residuals) for side in (pairs.u, pairs.v))
+        sizes, sums = [], []
+        for one in self.slices():
+            products = centred_products(one, self.margins, self.features)
+            sizes.append(float(one.margins.n_rows))
+            sums.append([_forms(left, products, right) for left, right in ((u, u), (v, v), (u, v))])
+        n, (uu, vv, uv) = np.array(sizes), np.moveaxis(np.array(sums), 0, -1)
+        model = np.maximum(uu.sum(axis=1) * vv.sum(axis=1) + uv.sum(axis=1) ** 2, 1e-300) / n.sum()
+        departures = uv - np.outer(uv.sum(axis=1), n / n.sum())
+        ratios, n_blocks, count = [np.ones(len(pairs))], [np.full(len(pairs), np.inf)], len(n)
+        while count >= _LEAST_BLOCKS:  # days may depend on each other too
+            first = np.arange(count) * len(n) // count
+            shares = np.add.reduceat(n, first) / n.sum()
+            spread = (np.add.reduceat(departures, first, axis=1) ** 2).sum(axis=1)
+            ratios.append(spread / model / (1 - shares @ shares))
+            n_blocks.append(np.full(len(pairs), (shares @ shares) ** 2 / (shares**4).sum()))
+            count //= 4
+        scale, pair = settled_scale(ratios, n_blocks), np.arange(len(pairs))
+        factor, df = np.array(ratios)[scale, pair], np.array(n_blocks)[scale, pair] - 1
+        return Worth(np.ones(len(pairs)), np.maximum(factor, 1), np.maximum(df, 1))
+
+
+def _forms(left: Sparse, matrix: Floats, right: Sparse) -> Floats:
+    """The diagonal of left · matrix · rightᵀ."""
+    some = spans(left.shape[0], 2**22 // len(matrix))
+    return np.concatenate([np.ravel(right[rows].multiply(left[rows] @ matrix).sum(axis=1)) for rows in some])
