@@ -1,0 +1,44 @@
+"""What the search for neighbours has to tell."""
+
+from __future__ import annotations
+
+from elemspark.errors import listing
+from elemspark.model.features import Features
+from elemspark.model.neighbourhood import Neighbourhood, Search
+
+_MOST_NAMED = 8
+
+
+def statuses(searched: Search, features: Features) -> dict[str, str]:
+    """Of the variables that were set aside."""
+    return {
+        features.variables[at].name: _status(one, features) for at, one in sorted(searched.redundant.items())
+    }
+
+
+def notices(searched: Search, features: Features) -> list[str]:
+    names, found = [variable.name for variable in features.variables], []
+    for status, text in (("duplicate", "a copy of another"), ("collinear", "a function of others")):
+        own = [one for _, one in sorted(searched.redundant.items()) if _status(one, features) == status]
+        told = [
+            f"{names[one.target]!r} (of {listing((names[at] for at in one.members[1:]), 4)})"
+            for one in own[:_MOST_NAMED]
+        ]
+        if own:
+            more = f" and {len(own) - len(told):,} more" * (len(own) > len(told))
+            found.append(
+                f"Joined only to what determines it, as it is {text}, exactly or but for rounding: "
+                f"{', '.join(told)}{more}. To have it take their edges instead, --exclude one of those."
+            )
+    if capped := sorted(searched.capped - searched.redundant.keys()):
+        found.append(
+            f"The search for neighbours hit its cap for {listing(names[at] for at in capped)}, so their "
+            "edges may be incomplete, and some not direct. Lower --max-levels, raise --min-weight, or fit "
+            "more rows."
+        )
+    return found
+
+
+def _status(one: Neighbourhood, features: Features) -> str:
+    widths = features.shapes.widths[one.members]
+    return "duplicate" if len(widths) == 2 and widths[0] == widths[1] else "collinear"

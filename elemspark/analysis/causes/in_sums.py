@@ -1,0 +1,34 @@
+"""All the notices that the statistics give, whether they come from a scan or from slices."""
+
+from __future__ import annotations
+
+from elemspark.analysis.causes import gaps, levels
+from elemspark.covariance.evidence import Evidence, Whole
+from elemspark.inference.on_slices import LEAST_SLICES
+from elemspark.model.features import Features
+from elemspark.model.sampled import SampledRows
+
+
+def notices(evidence: Evidence, features: Features) -> list[str]:
+    found = levels.spellings(features.variables)
+    if isinstance(evidence, Whole):
+        found += levels.shared_level(evidence.statistics, features.variables)
+        found += gaps.never_together(evidence.statistics, features)
+    elif evidence.sample and features.shapes.has_gaps.any():
+        found += gaps.never_together_in(SampledRows(evidence.sample, features))
+    return found + unconfirmed(evidence, has_categories=features.shapes.discrete.sum() > 2)
+
+
+def unconfirmed(evidence: Evidence, has_categories: bool = False) -> list[str]:
+    if evidence.sample:
+        return []
+    if not (isinstance(evidence, Whole) and evidence.slices):
+        return [
+            "The edges are unconfirmed, as no rows were kept. They hold only if the rows are independent "
+            "and light-tailed, and no categories interact. To confirm them, leave --sample above 0, and "
+            f"summarise every slice with --keep-sample or merge at least {LEAST_SLICES}."
+        ]
+    return [
+        "The edges between categories are unconfirmed where three columns interact, as slices cannot show "
+        "that. To confirm them, summarise every slice with --keep-sample."
+    ] * bool(has_categories)
