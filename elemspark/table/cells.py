@@ -1,0 +1,105 @@
+"""What the user's settings make of decoded cells: codes become gaps, and shares become log-ratios."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from elemspark.errors import InputError, listing
+from elemspark.statistics.batch import Batch, Labels
+from elemspark.statistics.spelling import meaning
+from elemspark.table.columns import Layout, matches
+
+Codes = Mapping[str, frozenset[str]]  # by variable
+
+LEAST_PARTS = 4  # with fewer, log-ratios cannot tell which of them depend on each other
+
+
+def codes_by_variable(entries: Sequence[str], layout: Layout, required: bool = True) -> Codes:
+    """From the entries of --missing-codes, each CODE or COLUMN=CODE."""
+    names, codes = layout.numeric + layout.categorical, defaultdict(set)
+    for entry in entries:
+        pattern, code = entry.split("=", 1) if "=" in entry else ("*", entry)
+        try:
+            picked = matches([pattern], [*names, *layout.left_out], "--missing-codes", required)
+        except InputError as error:
+            raise InputError(f"{error} For a code that holds an equals sign, write *={entry}.") from None
+        for name in picked:
+            codes[name].add(code)
+    return {name: frozenset(own) for name, own in codes.items()}
+
+
+def words_among(entries: Sequence[str]) -> tuple[str, ...]:
+    """The codes for all columns that are not numbers. A reader of text needs them to tell a column's kind."""
+    return tuple(entry for entry in entries if "=" not in entry and not _numbers(frozenset([entry])))
+
+
+def without_codes(batch: Batch, codes: Codes) -> Batch:
+    if not codes:
+        return batch
+    parts, at = [], 0
+    for part in batch.parts:
+        names = batch.numeric[at : (at := at + (1 if part.ndim == 1 else part.shape[1]))]
+        parts.append(_blanked(part, [codes.get(name, frozenset()) for name in names]))
+    labels = [
+        _unlabelled(one, codes.get(name, frozenset()))
+        for name, one in zip(batch.categorical, batch.labels, strict=True)
+    ]
+    return replace(batch, parts=parts, labels=labels)
+
+
+def to_log_ratios(batch: Batch) -> Batch:
+    """log x less the row's mean of log x. A zero counts as half of the least positive cell in its row."""
+    cells = batch.dense()
+    if len(negative := np.flatnonzero((cells < 0).any(axis=0))):
+        raise InputError(
+            f"--transform clr takes shares or counts, but {listing(batch.numeric[at] for at in negative)} "
+            "has negative values. Leave it out with --exclude, or name a code in --missing-codes."
+        )
+    least = np.fmin.reduce(np.where(cells > 0, cells, np.nan), axis=1, keepdims=True)
+    logs = np.log(np.where(cells == 0, least / 2, cells))  # a row of zeros has no shares, and is missing
+    with np.errstate(invalid="ignore"):  # an infinite cell stays so, and is reported by name
+        total = np.where(np.isfinite(logs), logs, 0).sum(axis=1, keepdims=True)
+    return replace(batch, parts=[logs - total / np.maximum(np.isfinite(logs).sum(axis=1, keepdims=True), 1)])
+
+
+def _numbers(codes: frozenset[str]) -> list[float]:
+    """Each also as float32 holds it, since readers differ in when they widen a column."""
+    numbers = []
+    for code in codes:
+        with suppress(ValueError), np.errstate(over="ignore"):
+            numbers += [float(code), float(np.float32(code))]
+    return numbers
+
+
+def _blanked(part: Any, codes: Sequence[frozenset[str]]) -> Any:
+    """`codes` has each column's."""
+    for own in set(codes):
+        if not (numbers := _numbers(own)):
+            continue
+        applies = np.array([theirs == own for theirs in codes])
+        if sparse.issparse(part) and 0 not in numbers:
+            data = np.where(np.isin(part.data, numbers) & applies[part.indices], np.nan, part.data)
+            part = sparse.csr_array((data, part.indices, part.indptr), shape=part.shape)
+        else:
+            part = part.toarray() if sparse.issparse(part) else part
+            if (hits := np.isin(part, numbers) & applies).any():
+                part = np.where(hits, np.nan, part)
+    return part
+
+
+def _unlabelled(labels: Labels, codes: frozenset[str]) -> Labels:
+    meanings = {meaning(code) for code in codes}
+    stays = np.array([*(meaning(level) not in meanings for level in labels.levels), False]) if codes else None
+    if stays is None or stays[:-1].all():
+        return labels
+    renumbered = np.where(stays, np.cumsum(stays) - 1, stays.sum())
+    return Labels(
+        renumbered[labels.codes], [level for level, keep in zip(labels.levels, stays, strict=False) if keep]
+    )
