@@ -44,10 +44,13 @@ class Planted:
         return sorted((self.names[i], self.names[j]) for i, j in zip(rows, columns, strict=True))
 
     def table(self, n_rows: int, rng: np.random.Generator) -> pa.Table:
+        return self.as_table(self.sample(n_rows, rng))
+
+    def as_table(self, cells: Floats) -> pa.Table:
         labels = pa.array([f"v{level}" for level in range(self.n_levels)])
         columns = [
             labels.take(values.astype(np.int32)) if categorical else pa.array(values)
-            for values, categorical in zip(self.sample(n_rows, rng).T, self.categorical, strict=True)
+            for values, categorical in zip(cells.T, self.categorical, strict=True)
         ]
         return pa.Table.from_arrays(columns, self.names)
 
