@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any
 
 import pyarrow as pa
@@ -14,6 +15,7 @@ from elemspark.elementary.shrinkage import Shrinkage, run_here
 from elemspark.lake.files import Files
 from elemspark.lake.store import Attempt
 from elemspark.model.tables import Tables
+from elemspark.model.variables import Orders
 from elemspark.sources.source import Reading
 from elemspark.statistics.aggregation import Result, State, Statistic
 from elemspark.statistics.batch import Batch, Key
@@ -44,6 +46,8 @@ class Rows(ABC):
     schema: pa.Schema
     reader: str
     notices: Sequence[str]
+    least_rows: float = 0  # that it is known to have
+    orders: Orders = MappingProxyType({})
 
     @property
     @abstractmethod

@@ -92,8 +92,8 @@ class Condition:
                 if (kept := rows.filter(self._evaluate(connection, rows))).num_rows:
                     yield kept
 
-    def pruned(self, files: Sequence[File]) -> Sequence[File]:
-        """Without the files that a term on partition columns alone rules out."""
+    def pruned(self, files: Sequence[File]) -> frozenset[int]:
+        """The positions of the files that a term on partition columns alone rules out."""
         partitions = [file.partitions for file in files]
         known = {f"c{at}" for at, name in enumerate(self.names) if all(name in own for own in partitions)}
         whole = self.tree.unnest()
@@ -102,14 +102,14 @@ class Condition:
             term for term in terms if all(column.name in known for column in term.find_all(exp.Column))
         ]
         if not (known and decided):
-            return files
+            return frozenset()
         columns = {
             name: pa.array([own[name] for own in partitions]) if f"c{at}" in known else pa.nulls(len(files))
             for at, name in enumerate(self.names)
         }
         with connect(threads=1) as connection:
             passes = replace(self, tree=exp.and_(*decided))._evaluate(connection, pa.record_batch(columns))
-        return [file for file, passed in zip(files, passes.to_pylist(), strict=True) if passed]
+        return frozenset(at for at, passed in enumerate(passes.to_pylist()) if not passed)
 
     def _evaluate(self, connection: duckdb.DuckDBPyConnection, rows: Any) -> pa.Array:
         columns = {f"c{at}": portable(rows[field.name], field.type) for at, field in enumerate(self.schema)}

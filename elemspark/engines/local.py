@@ -69,7 +69,7 @@ class LocalEngine(Engine):
 
         require_distinct(source.schema.names)
         condition = Condition.of(reading.where, source.held)
-        return LocalRows(self, replace(source, files=condition.pruned(source.files)), condition)
+        return LocalRows(self, replace(source, pruned=condition.pruned(source.files)), condition)
 
     def run(self, function: Callable[[Any], Any], pieces: Sequence[Any]) -> list[Any]:
         """In the order of the pieces. The first failure stops the other tasks at their next `advance`."""
@@ -140,6 +140,7 @@ class LocalRows(Rows):
     def __init__(self, engine: LocalEngine, source: Source, condition: Condition | None = None) -> None:
         self.engine, self.source, self.condition = engine, source, condition
         self.schema, self.reader, self.notices = source.schema, source.reader, source.notices
+        self.least_rows, self.orders = 0 if condition else source.least_rows, source.orders
 
     @property
     def local_tasks(self) -> int:
@@ -152,7 +153,7 @@ class LocalRows(Rows):
         self, statistic: Statistic[State, Result], decoder: Decoder, by: Sequence[str] = ()
     ) -> dict[Key, Result]:
         keyed = replace(decoder, by=tuple(by))
-        request = self._request(keyed.names, keyed.layout)
+        request = self._request(keyed.names, keyed.layout, keyed.placed)
 
         def task(share: Share) -> dict[Key, State]:
             return fold(statistic, map(keyed, sized_for(keyed.layout, self._read(share, request))))
@@ -196,11 +197,13 @@ class LocalRows(Rows):
     def _shares(self, width: int) -> list[Share]:
         return self.source.shares(self.engine.slots, width)
 
-    def _request(self, names: Sequence[str], layout: Layout | None = None) -> Request:
-        return self.source.request([*names, *(self.condition.names if self.condition else ())], layout)
+    def _request(self, names: Sequence[str], layout: Layout | None = None, placed: bool = False) -> Request:
+        return self.source.request(
+            [*names, *(self.condition.names if self.condition else ())], layout, placed
+        )
 
     def _read(self, share: Share, request: Request) -> Iterator[pa.RecordBatch]:
-        n_rows = sum(file.chunk_rows[at] for file, chunks in share for at in chunks)
+        n_rows = sum(stretch.file.chunk_rows[at] for stretch in share for at in stretch.chunks)
 
         def counted() -> Iterator[pa.RecordBatch]:
             for rows in read_share(share, request):

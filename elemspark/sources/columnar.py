@@ -20,6 +20,7 @@ from elemspark.table.drift import common_type, conformed, joint_schema, nature, 
 
 class Format(Protocol):
     name: str
+    counted: bool  # whether the footer gives each chunk's rows exactly
 
     def footer(self, stream: pa.NativeFile) -> tuple[pa.Schema, list[float]]:
         """The schema, and the rows in each chunk."""
@@ -99,7 +100,8 @@ def open_columnar(files: ArrowFiles, listed: Listing, format: Format) -> Footers
         for names in [tuple(own.names)]
     ]
     whole = pa.schema([*schema, *partitions.schema])
-    return Footers(Source(whole, readable, spelling_notice(spelled)), schemas, spelled)
+    source = Source(whole, readable, spelling_notice(spelled), counted=format.counted)
+    return Footers(source, schemas, spelled)
 
 
 def _without(schema: pa.Schema, folded_names: Collection[str]) -> pa.Schema:

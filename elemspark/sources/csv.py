@@ -145,7 +145,7 @@ def read_heads(listed: Listing, reading: Reading) -> Heads:
             head = listed.files.read(entry.path, HEAD_BYTES).to_pybytes()
         except OSError as error:
             raise unreadable(entry.path, error) from error
-        dialect, rows = sniff(head, entry.path, options)
+        dialect, rows = sniff(head, entry.path, options, reading.missing_words)
         whole_lines = whole_lines or any("\n" in cell for row in (*dialect.preamble, *rows) for cell in row)
         for at, name in enumerate(dialect.names):
             samples[name] += [row[at] for row in rows[: max(_SAMPLE_ROWS - len(samples[name]), 20)]]

@@ -40,7 +40,9 @@ class Dialect:
     has_header: bool
 
 
-def sniff(head: bytes, path: str, options: Mapping[str, str]) -> tuple[Dialect, list[list[str]]]:
+def sniff(
+    head: bytes, path: str, options: Mapping[str, str], missing_words: tuple[str, ...] = ()
+) -> tuple[Dialect, list[list[str]]]:
     """The dialect of a file that begins with `head`, and its first data rows. Option names are lower case."""
     try:
         text = codecs.getincrementaldecoder(options.get("encoding", "utf-8"))().decode(head).lstrip("\ufeff")
@@ -69,7 +71,7 @@ def sniff(head: bytes, path: str, options: Mapping[str, str]) -> tuple[Dialect, 
         raise InputError(
             f"{path} has over {MAX_COLUMNS:,} columns, the limit for CSV. Use --long, or an array column."
         )
-    missing = ("", options["nullvalue"]) if "nullvalue" in options else MISSING_WORDS
+    missing = (("", options["nullvalue"]) if "nullvalue" in options else MISSING_WORDS) + missing_words
 
     at = int(options["skiprows"]) if options.get("skiprows", "").isdigit() else _header_position(rows, width)
     n_header_rows = _header_rows(rows[at:], width, missing, path, options)

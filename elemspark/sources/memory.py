@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import types
 from scipy import sparse
 
@@ -77,7 +78,7 @@ def open_memory(data: Any, reading: Reading) -> Source:
 
 
 def _of_table(table: pa.Table) -> Source:
-    return Source(table.schema, [MemoryFile(table, {})], reader="memory")
+    return Source(table.schema, [MemoryFile(table, {})], reader="memory", counted=True)
 
 
 def _of_columns(columns: Mapping[str, Any], reading: Reading) -> Source:
@@ -96,9 +97,11 @@ def _of_columns(columns: Mapping[str, Any], reading: Reading) -> Source:
                     "Convert it, or leave it out with `exclude`."
                 ) from error
             continue
-        if name not in kept_as_is and str(array.type) in ("string", "large_string") and are_numbers(array):
-            array = parse_numbers(array.cast(pa.string()), name)
-            parsed.append(name)
+        if name not in kept_as_is and str(array.type) in ("string", "large_string"):
+            words = pa.array(reading.missing_words, array.type)
+            if are_numbers(text := pc.if_else(pc.is_in(array, words), "", array) if len(words) else array):
+                array = parse_numbers(text.cast(pa.string()), name)
+                parsed.append(name)
         arrays[name] = array
     lengths = {len(array): name for name, array in arrays.items()}
     if len(lengths) > 1:
@@ -109,7 +112,7 @@ def _of_columns(columns: Mapping[str, Any], reading: Reading) -> Source:
     table = pa.table({name: arrays[name] if name in arrays else pa.nulls(n_rows) for name in columns})
     kinds = {name: pa.array(values[:0].to_dense()).type for name, values in thin.items()}
     schema = pa.schema([(field.name, kinds.get(field.name, field.type)) for field in table.schema])
-    return Source(schema, [MemoryFile(table, thin)], numbers_notice(parsed), "memory")
+    return Source(schema, [MemoryFile(table, thin)], numbers_notice(parsed), "memory", counted=True)
 
 
 def _column(values: Any, as_text: bool) -> pa.Array:
@@ -143,7 +146,9 @@ def _categories(values: Any) -> pa.Array:
         levels = pa.array(values.categories)
     if levels is None or types.is_nested(levels.type) or isinstance(levels.type, pa.BaseExtensionType):
         levels = pa.array([str(level) for level in values.categories], pa.string())
-    return pa.DictionaryArray.from_arrays(pa.array(values.codes, mask=values.codes < 0), levels)
+    return pa.DictionaryArray.from_arrays(
+        pa.array(values.codes, mask=values.codes < 0), levels, ordered=bool(values.ordered)
+    )
 
 
 def _native(values: Any) -> Any:

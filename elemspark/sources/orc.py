@@ -15,6 +15,7 @@ class Orc:
     """Implements `columnar.Format`."""
 
     name = "ORC"
+    counted = False
 
     def footer(self, stream: pa.NativeFile) -> tuple[pa.Schema, list[float]]:
         """pyarrow does not tell each stripe's rows, so each is given the mean."""

@@ -19,6 +19,7 @@ class Parquet:
     """Implements `columnar.Format`."""
 
     name = "Parquet"
+    counted = True
 
     def footer(self, stream: pa.NativeFile) -> tuple[pa.Schema, list[float]]:
         file = pq.ParquetFile(stream, coerce_int96_timestamp_unit=_INT96_UNIT)

@@ -4,15 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import accumulate
 from typing import Protocol
 
+import numpy as np
 import pyarrow as pa
 
 from elemspark.table.batching import batch_rows
 from elemspark.table.columns import Layout
-from elemspark.table.decode import common_length
+from elemspark.table.decode import PLACE, common_length, levels_of
 
 _SMALL_CELLS = 2**20  # below this, a second task costs more than it saves
+
+# Where rows are not counted before the scan, each file and each of its chunks has this many places.
+FILE_PLACES, CHUNK_PLACES = 2**42, 2**27
+_WORST_GUESS = 2  # how many times too high a guess at the rows is allowed to be
 
 
 @dataclass(frozen=True)
@@ -20,7 +27,7 @@ class Reading:
     """How to open an input.
 
     CSV, JSON and pandas leave open whether text is numbers. `as_text` picks from a table's names the columns
-    that stay as they were written, and `unused` those that nothing will read.
+    that stay as they were written, and `unused` those that nothing will read. `missing_words` are the user's.
     """
 
     input_format: str | None = None
@@ -29,15 +36,20 @@ class Reading:
     reader: str = "auto"
     as_text: Callable[[Sequence[str]], set[str]] = lambda names: set()
     unused: Callable[[Sequence[str]], set[str]] = lambda names: set()
+    missing_words: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Request:
-    """The columns to read, which of them will be decoded as `categories`, and the most rows in a batch."""
+    """The columns to read, which of them will be decoded as `categories`, and the most rows in a batch.
+
+    With `placed`, batches also have the column PLACE.
+    """
 
     schema: pa.Schema
     batch_rows: int
     categories: frozenset[str] = frozenset()
+    placed: bool = False
 
 
 class File(Protocol):
@@ -53,52 +65,100 @@ class File(Protocol):
     def read(self, chunks: range, request: Request) -> Iterator[pa.RecordBatch]: ...
 
 
-Share = list[tuple[File, range]]  # what one task reads
+@dataclass(frozen=True)
+class Stretch:
+    """Consecutive chunks of a file. `place` is that of their first row, and the rest follow if `counted`."""
+
+    file: File
+    chunks: range
+    place: int
+    counted: bool
+
+    def read(self, request: Request) -> Iterator[pa.RecordBatch]:
+        if not request.placed:
+            yield from self.file.read(self.chunks, request)
+            return
+        for at, chunks in enumerate(
+            [self.chunks] if self.counted else [range(c, c + 1) for c in self.chunks]
+        ):
+            place = self.place + at * CHUNK_PLACES
+            for rows in self.file.read(chunks, request):
+                yield rows.append_column(PLACE, pa.array(np.arange(place, place := place + rows.num_rows)))
+
+
+Share = list[Stretch]  # what one task reads
 
 
 @dataclass(frozen=True)
 class Source:
-    """Columns are planned by `schema`. Batches have it too, unless `held_as` gives them other types."""
+    """Columns are planned by `schema`. Batches have it too, unless `held_as` gives them other types.
+
+    With `counted`, the files' `chunk_rows` are exact. Those at the positions `pruned` are not read.
+    """
 
     schema: pa.Schema
     files: Sequence[File]
     notices: Sequence[str] = ()
     reader: str = "direct"
     held_as: pa.Schema | None = None
+    counted: bool = False
+    pruned: frozenset[int] = frozenset()
 
     @property
     def n_rows(self) -> float:
-        return sum(sum(file.chunk_rows) for file in self.files)
+        return sum(sum(file.chunk_rows) for at, file in enumerate(self.files) if at not in self.pruned)
+
+    @property
+    def least_rows(self) -> float:
+        return self.n_rows if self.counted else self.n_rows / _WORST_GUESS
+
+    @cached_property
+    def first_places(self) -> list[int]:
+        """The place of each file's first row."""
+        sizes = [int(sum(file.chunk_rows)) if self.counted else FILE_PLACES for file in self.files]
+        return list(accumulate(sizes, initial=0))[:-1]
 
     @property
     def held(self) -> pa.Schema:
         return self.schema if self.held_as is None else self.held_as
 
-    def request(self, names: Iterable[str], layout: Layout | None = None) -> Request:
+    def request(self, names: Iterable[str], layout: Layout | None = None, placed: bool = False) -> Request:
         """For these columns, with batches that suit the `layout` if they will be decoded by one."""
         schema = pa.schema([self.held.field(name) for name in dict.fromkeys(names)])
         if layout is None:
             return Request(schema, batch_rows(8 * len(schema)))
         categories = frozenset(column.name for column in layout.columns if column.kind == "categorical")
-        return Request(schema, batch_rows(layout.width), categories)
+        return Request(schema, batch_rows(layout.width), categories, placed)
 
     def shares(self, n_tasks: int, width: int) -> list[Share]:
         """At most `n_tasks` runs of chunks, in order and with about equal numbers of rows."""
         total, before = self.n_rows, 0.0
         n_tasks = n_tasks if total * width > _SMALL_CELLS else 1
         shares: dict[int, Share] = {}
-        for file in self.files:
-            for at, n_rows in enumerate(file.chunk_rows):
+        for position, (file, place) in enumerate(zip(self.files, self.first_places, strict=True)):
+            for at, n_rows in enumerate(() if position in self.pruned else file.chunk_rows):
                 if n_rows:
                     share = shares.setdefault(int((before + n_rows / 2) * n_tasks / total), [])
-                    first = share.pop()[1].start if share and share[-1][0] is file else at
-                    share.append((file, range(first, at + 1)))
+                    if share and share[-1].file is file:
+                        share[-1] = replace(share[-1], chunks=range(share[-1].chunks.start, at + 1))
+                    else:
+                        share.append(Stretch(file, range(at, at + 1), place, self.counted))
                     before += n_rows
+                place += int(n_rows) if self.counted else CHUNK_PLACES
         return list(shares.values())
 
     def batches(self, request: Request) -> Iterator[pa.RecordBatch]:
         """All the rows, in this thread."""
         return (rows for share in self.shares(1, 1) for rows in read_share(share, request))
+
+    @cached_property
+    def orders(self) -> dict[str, Sequence[str]]:
+        """The levels of each ordered category, as the first rows list them."""
+        names = [one.name for one in self.schema if pa.types.is_dictionary(one.type) and one.type.ordered]
+        request = replace(self.request(names), batch_rows=100, categories=frozenset(names))
+        for rows in self.batches(request) if names else ():
+            return {name: levels_of(rows[name], name) for name in names}
+        return {}
 
     def width_of(self, name: str) -> int | None:
         """The length of the first arrays in a column, if they agree."""
@@ -109,4 +169,4 @@ class Source:
 
 
 def read_share(share: Share, request: Request) -> Iterator[pa.RecordBatch]:
-    return (rows for file, chunks in share for rows in file.read(chunks, request) if rows.num_rows)
+    return (rows for stretch in share for rows in stretch.read(request) if rows.num_rows)

@@ -18,6 +18,7 @@ from elemspark.table.types import is_array, is_number, is_text, is_vector, plain
 _IDENTIFIER = re.compile(r"(?i:(.*[_ .])?id)|.*[a-z](Id|ID)")
 _UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
 _ELEMENT = re.compile(r"(.*)\[\d+\]", re.DOTALL)
+_MOST_IDENTIFIERS = 4
 
 
 @dataclass(frozen=True)
@@ -44,11 +45,15 @@ class Column:
 
 @dataclass(frozen=True)
 class Layout:
-    """`left_out` maps each column that is not read to why, and `asked` has those chosen by name."""
+    """`left_out` maps each column that is not read to why, and `asked` has those chosen by name.
+
+    `identifiers` are columns of whole numbers that were left out, and may tell which rows belong together.
+    """
 
     columns: tuple[Column, ...]
     left_out: Mapping[str, str]
     asked: tuple[str, ...] = ()
+    identifiers: tuple[str, ...] = ()
 
     @cached_property
     def numeric(self) -> tuple[str, ...]:
@@ -148,7 +153,12 @@ def plan(schema: pa.Schema, choice: Choice, width_of: Callable[[str], int | None
             f"No column is usable: {reasons or 'the table has none'}. A network needs numbers or categories; "
             "name columns in --numeric or --categorical to use them."
         )
-    return Layout(tuple(columns), left_out, tuple(sorted(asked & wanted)))
+    identifiers = [
+        name for name in left_out if left_out[name] == "identifier" and _IDENTIFIER.fullmatch(name)
+    ]
+    return Layout(
+        tuple(columns), left_out, tuple(sorted(asked & wanted)), tuple(identifiers[:_MOST_IDENTIFIERS])
+    )
 
 
 def columns_for(variables: Sequence[str], names: Sequence[str]) -> set[str]:
@@ -158,19 +168,26 @@ def columns_for(variables: Sequence[str], names: Sequence[str]) -> set[str]:
     return {name for name in names if name.lower() in folded}
 
 
-def plan_for(schema: pa.Schema, kinds: Mapping[str, str], width_of: Callable[[str], int | None]) -> Layout:
-    """The layout that reads exactly these variables, with these kinds, as a fitted model needs.
+def plan_for(
+    schema: pa.Schema,
+    kinds: Mapping[str, str],
+    width_of: Callable[[str], int | None],
+    optional: Mapping[str, str],
+) -> Layout:
+    """The layout that reads these variables with these kinds, as a fitted model needs.
 
-    The table may spell a name in another letter case.
+    The `optional` ones are read where the table has them, of that kind. A name may differ in letter case.
     """
     require_distinct(schema.names)
+    kinds = {**kinds, **optional}
     owners = {name: element[1] for name in kinds if (element := _ELEMENT.fullmatch(name))}
     present, spelled = set(schema.names), first_spellings([schema.names, list({*kinds, *owners.values()})])
     columns, elements, absent = [], dict[tuple[str, str], dict[int, str]](), []
     for name, kind in kinds.items():
         own, owner = spelled.get(name, name), owners.get(name, name)
         if own in present:
-            columns.append(Column(own, kind, variable_names=(name,)))
+            if name not in optional or _can_be(kind, schema.field(own).type):
+                columns.append(Column(own, kind, variable_names=(name,)))
         elif (array := spelled.get(owner, owner)) in present and is_array(schema.field(array).type):
             elements.setdefault((array, kind), {})[int(name[len(owner) + 1 : -1])] = name
         else:
@@ -178,16 +195,18 @@ def plan_for(schema: pa.Schema, kinds: Mapping[str, str], width_of: Callable[[st
     for (array, kind), taken in elements.items():
         width = width_of(array) or max(taken) + 1
         absent += [name for at, name in taken.items() if at >= width]
-        columns.append(
-            Column(
-                array, kind, width, tuple(taken), tuple(taken.values()), is_vector(schema.field(array).type)
-            )
-        )
-    if absent:
+        if inside := tuple(at for at in sorted(taken) if at < width):
+            names = tuple(taken[at] for at in inside)
+            columns.append(Column(array, kind, width, inside, names, is_vector(schema.field(array).type)))
+    if absent := [name for name in absent if name not in optional]:
         raise InputError(
             f"The model needs the column {listing(absent)}, which the input lacks. Add it, if only as nulls."
         )
     return Layout(tuple(columns), {})
+
+
+def _can_be(kind: str, stored: pa.DataType) -> bool:
+    return not types.is_nested(stored) and not (kind == "numeric" and is_text(plain(stored)))
 
 
 def _kind(name: str, natural: str, picked: Mapping[str, set[str]]) -> str:

@@ -12,37 +12,49 @@ import pyarrow.compute as pc
 from pyarrow import types
 from scipy import sparse
 
-from elemspark.arrays import Sparse, starts
+from elemspark.arrays import Ints, Sparse, starts
 from elemspark.errors import InputError
 from elemspark.statistics.batch import Batch, Labels
 from elemspark.statistics.quantiles import Knots, to_normal_scores
+from elemspark.table.cells import Codes, to_log_ratios, without_codes
 from elemspark.table.columns import Column, Layout
 from elemspark.table.text import parse_numbers
 from elemspark.table.types import is_text, is_vector, seconds
 
+PLACE = "\x00place"  # a column that readers add: int64, rising in the table's order
+
 
 @dataclass(frozen=True)
 class Decoder:
-    """Turns Arrow into a batch: by `layout`, under the `missing` policy, and then mapped through `knots`.
+    """Turns Arrow into a batch: by `layout`, less the `codes`, and under the `missing` policy.
 
-    The levels of the columns `by` become the rows' keys.
+    Numbers then become `log_ratios`, or are mapped through `knots`.
+    The levels of the columns `by` become the rows' keys. With `placed`, a batch has what a sample needs.
     """
 
     layout: Layout
     missing: str = "pairwise"
     knots: Mapping[str, Knots] = field(default_factory=dict)
     by: tuple[str, ...] = ()
+    placed: bool = False
+    codes: Codes = field(default_factory=dict)
+    log_ratios: bool = False
 
     @property
     def names(self) -> list[str]:
-        """The columns that it reads."""
+        """The table's columns that it reads."""
         columns = self.layout.columns
         row_keys = [column.row_key for column in columns if column.row_key]
-        return list(dict.fromkeys([*(column.name for column in columns), *row_keys, *self.by]))
+        identifiers = self.layout.identifiers if self.placed else ()
+        return list(dict.fromkeys([*(column.name for column in columns), *row_keys, *self.by, *identifiers]))
 
     def __call__(self, rows: pa.RecordBatch) -> Batch:
         batch = replace(_decode(rows, self.layout), keys=[_labels(rows[name], name) for name in self.by])
-        return to_normal_scores(batch.under_policy(self.missing), self.knots)
+        if self.placed:
+            identifiers = {name: _whole_numbers(rows[name]) for name in self.layout.identifiers}
+            batch = replace(batch, places=rows[PLACE].to_numpy(), identifiers=identifiers)
+        batch = without_codes(batch, self.codes).under_policy(self.missing)
+        return to_log_ratios(batch) if self.log_ratios else to_normal_scores(batch, self.knots)
 
 
 def _decode(rows: pa.RecordBatch, layout: Layout) -> Batch:
@@ -67,6 +79,11 @@ def _decode(rows: pa.RecordBatch, layout: Layout) -> Batch:
     return Batch(rows.num_rows, layout.numeric, parts, layout.categorical, labels)
 
 
+def levels_of(array: pa.Array, name: str) -> Sequence[str]:
+    """Those that a dictionary lists, in its order."""
+    return _labels(array, name).levels
+
+
 def common_length(array: pa.Array | pa.ChunkedArray) -> int | None:
     """The length that all these arrays or vectors share, if they do."""
     array = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
@@ -89,6 +106,10 @@ def numbers(array: pa.Array, name: str) -> Any:
         else:
             array = array.cast(pa.float64(), safe=False)
     return array.to_numpy(zero_copy_only=False)
+
+
+def _whole_numbers(array: pa.Array) -> Ints:
+    return np.asarray(array.cast(pa.int64(), safe=False).fill_null(-1))
 
 
 def _labels(array: pa.Array, name: str) -> Labels:

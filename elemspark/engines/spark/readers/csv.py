@@ -13,17 +13,21 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as f
 
+from elemspark.arrays import Ints
 from elemspark.engines.spark.hadoop import literal
 from elemspark.engines.spark.jobs import map_batches
-from elemspark.engines.spark.readers.general import FrameRows
+from elemspark.engines.spark.readers.general import FrameRows, of_this_task
+from elemspark.engines.spark.readers.places import FILE, OFFSET, SAME_CHUNKS, Placing, with_origins
 from elemspark.engines.spark.rows import Fold
 from elemspark.engines.spark.session import mind_case
 from elemspark.engines.spark.task import Batches
 from elemspark.sources.csv import OWN_OPTIONS, Heads
 from elemspark.sources.csv_cells import Cells, Typing, ragged_row
 from elemspark.sources.csv_dialect import Dialect
+from elemspark.sources.source import FILE_PLACES
 from elemspark.table.batching import sized_for
-from elemspark.table.decode import Decoder
+from elemspark.table.columns import Layout
+from elemspark.table.decode import PLACE, Decoder
 
 
 @dataclass(frozen=True)
@@ -38,8 +42,14 @@ class _Group:
 class _Typer:
     groups: list[_Group]
     typing: Typing
+    placing: Placing
 
     def __call__(self, batches: Batches, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        """The columns `names`, and PLACE."""
+        for rows, places in self.placing.counted(self._typed(batches, names)):
+            yield rows.append_column(PLACE, pa.array(places))
+
+    def _typed(self, batches: Batches, names: Sequence[str]) -> Iterator[tuple[pa.RecordBatch, Ints]]:
         for rows in batches:
             if not rows.num_rows:
                 continue
@@ -52,7 +62,8 @@ class _Typer:
                 raise ragged_row(
                     rows["file"][ragged[0]].as_py(), rows["ragged"][ragged[0]].as_py(), group.dialect
                 )
-            yield cells.typed(self.typing, names, dict(group.partitions))
+            typed = cells.typed(self.typing, names, dict(group.partitions))
+            yield typed, self.placing.origins(rows["file"], rows["offset"])[cells.is_data]
 
 
 class CsvRows(FrameRows):
@@ -63,11 +74,17 @@ class CsvRows(FrameRows):
         for head in heads.heads:
             paths[_Group(head.dialect, tuple(head.partitions.items()))].append(literal(head.entry.path))
         raws = [_raw(spark, own, group.dialect, at, heads) for at, (group, own) in enumerate(paths.items())]
-        typer, names = _Typer(list(paths), heads.typing), heads.schema.names
+        in_order = [head.entry.path for head in heads.heads]
+        placing = Placing.of(in_order, range(0, len(in_order) * FILE_PLACES, FILE_PLACES), by_row=False)
+        typer, names = _Typer(list(paths), heads.typing, placing), heads.schema.names
         self._raw, self._typer, self._where = reduce(lambda a, b: a.union(b), raws), typer, where
         mind_case(spark, names)
-        frame = map_batches(self._raw, partial(typer, names=names), heads.typing.schema(names))
+        schema = heads.typing.schema(names).append(pa.field(PLACE, pa.int64()))
+        frame = map_batches(self._raw, partial(typer, names=names), schema)
         super().__init__(frame, where, heads.schema, heads.notices)
+
+    def settings(self, layout: Layout) -> dict[str, object]:
+        return {**super().settings(layout), **SAME_CHUNKS}
 
     def folded(self, decoder: Decoder, fold: Fold, schema: pa.Schema) -> DataFrame:
         if self._where:
@@ -75,7 +92,8 @@ class CsvRows(FrameRows):
         typer = self._typer
 
         def task(batches: Batches) -> Batches:
-            return fold(map(decoder, sized_for(decoder.layout, typer(batches, decoder.names))))
+            decoded = map(decoder, sized_for(decoder.layout, typer(batches, decoder.names)))
+            return fold(map(of_this_task, decoded))
 
         return map_batches(self._raw, task, schema)
 
@@ -95,10 +113,10 @@ def _raw(spark: SparkSession, paths: list[str], dialect: Dialect, group: int, he
     frame = reader.options(
         **{key: value for key, value in heads.options.items() if key not in OWN_OPTIONS}
     ).csv(paths)
-    file = f.when(f.col("ragged").isNotNull(), f.input_file_name())
-    return frame.select(
+    return with_origins(frame, by_row=False).select(
         f.expr(f"array({', '.join(cells)})").alias("cells"),
         "ragged",
-        file.alias("file"),
+        f.col(FILE).alias("file"),
+        f.col(OFFSET).alias("offset"),
         f.lit(group).alias("group"),
     )

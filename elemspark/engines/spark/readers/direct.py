@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
@@ -16,7 +17,7 @@ from elemspark.engines.spark.task import Batches
 from elemspark.sources.source import Share, Source, read_share
 from elemspark.table.batching import sized_for
 from elemspark.table.columns import Layout
-from elemspark.table.decode import Decoder
+from elemspark.table.decode import PLACE, Decoder
 from elemspark.table.types import is_vector, portable, portable_type
 
 # Each task ends by shuffling a p x p partial, so tasks are few and long; but no longer than this many
@@ -30,6 +31,7 @@ class DirectRows(SparkRows):
     def __init__(self, spark: SparkSession, source: Source, general: Callable[[], Rows]) -> None:
         self.spark, self.source, self.general = spark, source, general
         self.schema, self.reader, self.notices = source.schema, source.reader, source.notices
+        self.least_rows = source.least_rows
 
     def width_of(self, name: str) -> int | None:
         return self.source.width_of(name)
@@ -41,7 +43,7 @@ class DirectRows(SparkRows):
         return super().settings(layout) | {"spark.sql.adaptive.enabled": "false"}
 
     def folded(self, decoder: Decoder, fold: Fold, schema: pa.Schema) -> DataFrame:
-        request = self.source.request(decoder.names, decoder.layout)
+        request = self.source.request(decoder.names, decoder.layout, decoder.placed)
 
         def task(share: Share) -> Batches:
             return fold(map(decoder, sized_for(decoder.layout, read_share(share, request))))
@@ -70,16 +72,19 @@ class DirectRows(SparkRows):
 
 
 def as_frame(spark: SparkSession, source: Source) -> DataFrame:
-    """A DataFrame of what pyarrow reads, for tables that Spark's own readers would refuse or misread."""
-    request = source.request(source.schema.names)
-    positional = _positional([portable_type(kind) for kind in request.schema.types])
+    """A DataFrame of what pyarrow reads, for tables that Spark's own readers would refuse or misread.
+
+    Its last column is PLACE.
+    """
+    request = replace(source.request(source.schema.names), placed=True)
+    positional = _positional([*map(portable_type, request.schema.types), pa.int64()])
 
     def task(share: Share) -> Batches:
         for rows in read_share(share, request):
             yield pa.record_batch(list(map(portable, rows.columns, positional.types)), schema=positional)
 
     return map_pieces(spark, task, _shares(spark, source, len(positional)), positional).toDF(
-        *source.schema.names
+        *source.schema.names, PLACE
     )
 
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
-from functools import reduce
-from typing import Any, cast
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial, reduce
+from typing import Any
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -17,6 +17,7 @@ from pyspark.sql.types import StringType, StructField, StructType
 
 from elemspark.engines.spark.hadoop import literal
 from elemspark.engines.spark.jobs import spark_type
+from elemspark.engines.spark.readers.places import with_origins
 from elemspark.sources.columnar import Footers
 from elemspark.sources.listing import Listing
 from elemspark.sources.source import Reading
@@ -25,11 +26,16 @@ from elemspark.table.types import per_second, portable_type
 
 
 def loaded(
-    spark: SparkSession, listed: Listing, paths: Sequence[str], options: Mapping[str, Any]
+    spark: SparkSession,
+    listed: Listing,
+    paths: Sequence[str],
+    options: Mapping[str, Any],
+    opened: Callable[[DataFrame], DataFrame] = lambda frame: frame,
 ) -> DataFrame:
     """With `Listing.typed_partitions` as the partition columns. Spark would take 7d for the number 7.
 
     They stay functions of Spark's own partition columns, so that a condition on them still prunes files.
+    `opened` is applied to the frame as Spark gives it.
     """
 
     def reader() -> Any:
@@ -39,7 +45,7 @@ def loaded(
 
     literals, typed = [literal(path) for path in paths], listed.typed_partitions()
     if not typed.num_columns:
-        return cast(DataFrame, reader().load(literals))
+        return opened(reader().load(literals))
     folded = {name.lower() for name in typed.column_names}
     stored = reader().option("recursiveFileLookup", True).load(literals).schema
     fields = [field for field in stored if field.name.lower() not in folded]
@@ -49,14 +55,11 @@ def loaded(
             escaped[unquote(key).lower()].add(value)
             spark_names.setdefault(unquote(key), unquote(key, "latin-1"))
     keys = [StructField(spark_names[name], StringType()) for name in typed.column_names]
-    frame = reader().schema(StructType(fields + keys)).load(literals)
+    frame = opened(reader().schema(StructType(fields + keys)).load(literals))
     names = {key.name.lower(): name for key, name in zip(keys, typed.column_names, strict=True)}
     frame = frame.toDF(*(names.get(name.lower(), name) for name in frame.columns))
-    return cast(
-        DataFrame,
-        frame.withColumns(
-            {field.name: _partition(field, escaped[field.name.lower()]) for field in typed.schema}
-        ),
+    return frame.withColumns(
+        {field.name: _partition(field, escaped[field.name.lower()]) for field in typed.schema}
     )
 
 
@@ -73,8 +76,9 @@ def united(spark: SparkSession, listed: Listing, footers: Footers, reading: Read
     for path, schema in footers.schemas.items():
         alike[schema].append(path)
     in_folders, frames = set(listed.typed_partitions().column_names), []
+    opened = partial(with_origins, by_row=footers.source.counted)
     for schema, paths in alike.items():
-        frame = loaded(spark, listed, paths, {"mergeSchema": False, **reading.options})
+        frame = loaded(spark, listed, paths, {"mergeSchema": False, **reading.options}, opened)
         if footers.spelled:
             frame = frame.toDF(*(footers.spelled.get(name, name) for name in frame.columns))
         own = {footers.spelled.get(field.name, field.name): field.type for field in schema}

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import pyarrow as pa
+from pyspark import TaskContext
 from pyspark.errors import AnalysisException, ParseException
 from pyspark.sql import Column as SparkColumn
 from pyspark.sql import DataFrame
@@ -16,13 +17,14 @@ from pyspark.sql.pandas.types import to_arrow_type
 from elemspark.engines.base import Gathered, Output, RowFunction
 from elemspark.engines.spark.compat import collect, slots
 from elemspark.engines.spark.jobs import SparkOutput, map_batches, spark_schema
+from elemspark.engines.spark.readers.places import HIDDEN, Placing
 from elemspark.engines.spark.rows import Fold, SparkRows
 from elemspark.engines.spark.task import Batches, guarded, headline
 from elemspark.errors import InputError
 from elemspark.statistics.batch import Batch
 from elemspark.table.batching import sized_for
 from elemspark.table.columns import Column, require_distinct
-from elemspark.table.decode import Decoder
+from elemspark.table.decode import PLACE, Decoder
 from elemspark.table.types import from_seconds, is_number, is_span, is_vector
 
 Read = Callable[[Batches], Iterator[tuple[Batch, list[pa.Array]]]]
@@ -34,7 +36,10 @@ _VECTOR = pa.struct(
 
 
 class FrameRows(SparkRows):
-    """Where the frame stands for files, `schema` has the types that those give its columns."""
+    """Where the frame stands for files, `schema` has the types that those give its columns.
+
+    Such a frame has the column PLACE, or those from which `placing` makes it. Any other is in Spark's order.
+    """
 
     reader = "general"
 
@@ -44,10 +49,11 @@ class FrameRows(SparkRows):
         where: str | None = None,
         schema: pa.Schema | None = None,
         notices: Sequence[str] = (),
+        placing: Placing | None = None,
     ) -> None:
         names = frame.columns
         require_distinct(names)
-        self.spark, self.notices = frame.sparkSession, notices
+        self.spark, self.notices, self._placing = frame.sparkSession, notices, placing
         if schema is None:
             schema = pa.schema([(field.name, _arrow_type(field.dataType)) for field in frame.schema])
         self.schema = schema
@@ -65,7 +71,9 @@ class FrameRows(SparkRows):
 
     def folded(self, decoder: Decoder, fold: Fold, schema: pa.Schema) -> DataFrame:
         frame, read = self._sent(decoder, ())
-        return map_batches(frame, lambda batches: fold(batch for batch, _ in read(batches)), schema)
+        return map_batches(
+            frame, lambda batches: fold(of_this_task(batch) for batch, _ in read(batches)), schema
+        )
 
     def map(self, function: RowFunction, schema: pa.Schema, decoder: Decoder, keep: Sequence[str]) -> Output:
         frame, read = self._sent(decoder, keep)
@@ -87,9 +95,8 @@ class FrameRows(SparkRows):
             row.alias("row"), variable.cast("string").alias("name"), *(v.alias("value") for v in value)
         )
         n_tasks = max(slots(self.spark), min(len(cells.inputFiles()), 4 * slots(self.spark)))
-        lists = (
-            cells.repartition(n_tasks, "row").groupBy("row").agg(f.collect_list(f.struct(*cells.columns[1:])))
-        )
+        groups = cells.repartitionByRange(n_tasks, "row").groupBy("row")
+        lists = groups.agg(f.collect_list(f.struct(*cells.columns[1:]))).sortWithinPartitions("row")
         names = cells.select("name").where("name IS NOT NULL").distinct()
         rows = FrameRows(lists.toDF(*long[:2]), notices=self.notices)
         return Gathered(rows, lambda most: collect(names.limit(most))[0].to_pylist())
@@ -98,6 +105,11 @@ class FrameRows(SparkRows):
         alias = self._alias[name]
         is_udt = isinstance(self._frame.schema[int(alias[1:])].dataType, t.UserDefinedType)
         return f.unwrap_udt(alias) if is_udt else f.col(alias)
+
+    def _origins(self) -> dict[str, SparkColumn]:
+        """The columns that tell each row's place."""
+        own = {name: f.col(self._alias[name]) for name in HIDDEN if name in self._alias}
+        return own or {PLACE: f.monotonically_increasing_id()}
 
     def _sent(self, decoder: Decoder, extra: Sequence[str]) -> tuple[DataFrame, Read]:
         """The columns to send to Python, and how a task turns them into batches and the `extra` columns.
@@ -117,17 +129,26 @@ class FrameRows(SparkRows):
         names = decoder.names
         array = f"array({', '.join(f'double({self._alias[name]})' for name in packed)})"
         selected = [f.expr(array) if name == _PACKED else self._column(name) for name in names]
-        selected += [f.col(self._alias[name]) for name in extra]
+        placing, origins = (self._placing, self._origins()) if decoder.placed else (None, {})
+        selected += [*origins.values(), *(f.col(self._alias[name]) for name in extra)]
+        sent = [*names, *origins]
         spans = {at: kinds[name] for at, name in enumerate(names) if name in kinds and is_span(kinds[name])}
 
         def read(batches: Batches) -> Iterator[tuple[Batch, list[pa.Array]]]:
+            if placing:
+                batches = placing(pa.RecordBatch.from_arrays(rows.columns, sent) for rows in batches)
             for rows in sized_for(decoder.layout, batches):
-                arrays = rows.columns
+                arrays, own = rows.columns, [*names, *[PLACE] * decoder.placed]
                 for at, kind in spans.items():  # those of files are in seconds while Spark has them
                     arrays[at] = from_seconds(arrays[at], kind) if is_number(arrays[at].type) else arrays[at]
-                yield decoder(pa.RecordBatch.from_arrays(arrays[: len(names)], names)), arrays[len(names) :]
+                yield decoder(pa.RecordBatch.from_arrays(arrays[: len(own)], own)), arrays[len(own) :]
 
         return self._frame.select([column.alias(f"s{at}") for at, column in enumerate(selected)]), read
+
+
+def of_this_task(batch: Batch) -> Batch:
+    context = TaskContext.get()
+    return replace(batch, task=context.partitionId() if context else 0)
 
 
 def _filtered(frame: DataFrame, where: str | None) -> DataFrame:

@@ -18,6 +18,7 @@ from elemspark.engines.spark.readers.csv import CsvRows
 from elemspark.engines.spark.readers.direct import DirectRows, as_frame
 from elemspark.engines.spark.readers.files import loaded, reads_alike, united
 from elemspark.engines.spark.readers.general import FrameRows
+from elemspark.engines.spark.readers.places import Placing
 from elemspark.engines.spark.session import mind_case
 from elemspark.errors import InputError, NeedsSpark
 from elemspark.lake.files import is_local
@@ -79,7 +80,9 @@ def _open_files(spark: SparkSession, listed: Listing, reading: Reading) -> Rows:
 
 
 def _fastest(spark: SparkSession, source: Source, reading: Reading, general: Callable[[], Rows]) -> Rows:
-    return general() if reading.where or reading.reader == "general" else DirectRows(spark, source, general)
+    rows = general() if reading.where or reading.reader == "general" else DirectRows(spark, source, general)
+    rows.orders = source.orders
+    return rows
 
 
 def _columnar(spark: SparkSession, listed: Listing, footers: Footers, reading: Reading) -> Rows:
@@ -88,7 +91,9 @@ def _columnar(spark: SparkSession, listed: Listing, footers: Footers, reading: R
     if listed.format == "parquet" and not reading.options and not all(map(reads_alike, kinds)):
         return _through_pyarrow(spark, source, reading)
     mind_case(spark, source.schema.names)
-    return FrameRows(united(spark, listed, footers, reading), reading.where, source.schema, source.notices)
+    placing = Placing.of(list(footers.schemas), source.first_places, source.counted)
+    frame = united(spark, listed, footers, reading)
+    return FrameRows(frame, reading.where, source.schema, source.notices, placing)
 
 
 def _through_pyarrow(spark: SparkSession, source: Source, reading: Reading) -> Rows:
