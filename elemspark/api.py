@@ -20,14 +20,14 @@ from elemspark.pipeline import diff as comparing
 from elemspark.pipeline import saved
 from elemspark.pipeline.fit import fit_rows, fit_saved
 from elemspark.pipeline.launch import as_input
-from elemspark.settings import DIFF_SETTINGS, SUMMARIZE_SETTINGS, Settings, parse_time
+from elemspark.settings import DIFF_SETTINGS, FIT_SETTINGS, SUMMARIZE_SETTINGS, Settings, parse_time
 
 Place = str | os.PathLike[str]
 
 
 def fit(data: Any = None, *, stats: Place | Sequence[Place] | None = None, **settings: Any) -> Network:
     """Learn which columns depend directly on which, from a table or from one or more folders of `stats`."""
-    checked = Settings.of(settings)
+    checked = Settings.of(settings, only=FIT_SETTINGS)
     folders = [stats] if isinstance(stats, str | os.PathLike) else list(stats or ())
     if (data is None) == (not folders):
         raise InputError("Give either a table or `stats`.")

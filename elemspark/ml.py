@@ -20,14 +20,14 @@ from elemspark.errors import InputError, listing
 from elemspark.lake.runs import Lake
 from elemspark.network import Network
 from elemspark.pipeline.score import scored
-from elemspark.settings import Settings
+from elemspark.settings import FIT_SETTINGS, Settings
 
 __all__ = ["NetworkEstimator", "NetworkModel"]
 
 # One Param for each setting that shapes a fit of a DataFrame, so that a ParamGrid can vary it.
 _PARAMS = [
     name
-    for name in Settings.model_fields
+    for name in FIT_SETTINGS
     if name not in ("input_format", "options", "engine", "reader", "as_of", "window", "master", "conf")
 ]
 
@@ -54,7 +54,7 @@ class NetworkEstimator(
 
 
 class NetworkModel(Model, DefaultParamsReadable["NetworkModel"], DefaultParamsWritable):
-    """`transform` adds `score` and `top_variables` to each row. Any `Network` will do, a loaded one too."""
+    """`transform` adds `score`, `top_variables` and `top_shares`. Any `Network` will do, a loaded one too."""
 
     def __init__(self, network: Network) -> None:
         super().__init__()

@@ -61,7 +61,7 @@ class Network(Run):
         return own
 
     def score(self, data: Any, keep: str | Sequence[str] = (), **settings: Any) -> Any:
-        """How strange each row is: the `keep` columns, `score` and `top_variables`.
+        """How strange each row is: the `keep` columns, `score`, `top_variables` and `top_shares`.
 
         A Spark DataFrame gives a DataFrame, and anything else pandas. The settings are those of the command
         `score`, as in `where="day = '2026-03-02'"`.

@@ -16,11 +16,12 @@ TABLES = {
     "edges": pa.schema(
         {"source": _TEXT, "target": _TEXT}
         | dict.fromkeys(("weight", "theta", "q_value", "weight_before", "weight_after"), _REAL)
+        | {"std_error": _REAL, "signed": pa.bool_()}
     ),
     "nodes": pa.schema(
         {"name": _TEXT, "kind": _TEXT, "status": _TEXT, "n_observed": _COUNT}
         | {"mean": _REAL, "std": _REAL, "theta": _REAL, "degree": _COUNT}
-        | {"positive_level": _TEXT, "pooled_level": _TEXT, "residual_std": _REAL}
+        | {"positive_level": _TEXT, "pooled_level": _TEXT, "residual_std": _REAL, "strength": _REAL}
     ),
     "levels": pa.schema(
         {"name": _TEXT, "level": _TEXT, "count": _COUNT, "pooled": pa.bool_(), "theta": _REAL}
@@ -41,13 +42,14 @@ RUNS = pa.schema(
     | dict.fromkeys(("n_rows", "n_variables", "n_edges"), _COUNT)
     | dict.fromkeys(("nu", "ridge", "lam"), _REAL)
     | {"settings": _TEXT, "notices": pa.list_(_TEXT), "seconds": pa.map_(_TEXT, _REAL)}
-    | {"engine": _TEXT}
+    | {"engine": _TEXT, "n_effective": _REAL}
 )
 
 SLICES = pa.schema(
     {"slice_id": _TEXT, "as_of": _TIME, "finished_at": _TIME, "format_version": pa.int32()}
     | {"inputs": pa.list_(_TEXT), "reader": _TEXT, "n_rows": _COUNT}
     | {"settings": _TEXT, "columns": _TEXT, "notices": pa.list_(_TEXT), "engine": _TEXT}
+    | {"sample_rows": _COUNT}
 )
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import json
+import numbers
 import sys
 from collections.abc import Mapping, Sequence
 from datetime import date, datetime, time, timezone
@@ -25,6 +26,19 @@ else:
 def split_names(value: Any) -> Any:
     """Comma-separated names, where one that holds a comma stands in double quotes."""
     return next(csv.reader([value], skipinitialspace=True)) if isinstance(value, str) else value
+
+
+def _codes(value: Any) -> Any:
+    """From Python, a code may also be a number, and those of some columns a dict."""
+    if isinstance(value, Mapping):
+        return [
+            f"{name}={code}"
+            for name, own in value.items()
+            for code in (own if isinstance(own, list | tuple | set) else [own])
+        ]
+    if isinstance(value, numbers.Real):
+        return [str(value)]
+    return [str(code) for code in value] if isinstance(value, list | tuple | set) else split_names(value)
 
 
 def _text_values(value: Any) -> Any:
@@ -56,6 +70,7 @@ def _long_form(names: tuple[str, ...]) -> tuple[str, ...]:
 
 
 Names = Annotated[tuple[str, ...], BeforeValidator(split_names)]
+Codes = Annotated[tuple[str, ...], BeforeValidator(_codes)]
 Pairs = Annotated[dict[str, str], BeforeValidator(_text_values)]
 Time = Annotated[datetime | None, BeforeValidator(parse_time)]
 
@@ -80,7 +95,14 @@ class Settings(BaseModel):
         (), "ROW,VARIABLE,VALUE: the input has one cell a line, and absent cells are zero"
     )
     missing: Literal["pairwise", "drop", "error"] = _option("pairwise", "how to treat missing cells")
-    transform: Literal["none", "rank"] = _option("none", "rank fits a Gaussian copula, in one more pass")
+    missing_codes: Codes = _option(
+        (), "values that mean missing, as in -999,N/A; COLUMN=CODE for some columns"
+    )
+    transform: Literal["none", "rank", "clr"] = _option(
+        "none", "rank fits a Gaussian copula, in one more pass; clr is for shares of a whole"
+    )
+    sample: int = _option(200_000, "rows that the scan keeps to confirm the edges on; 0 for none", ge=0)
+    keep_sample: bool = _option(False, "summarize: store the sample, which is raw rows, with the slice")
     engine: Literal["auto", "local", "spark"] = _option("auto", "work in this process, or on Spark")
     reader: Literal["auto", "direct", "general"] = _option("auto", "decode with pyarrow, or with Spark")
 
@@ -142,20 +164,24 @@ class Settings(BaseModel):
 
 ENGINE_SETTINGS = ("engine", "master", "conf")
 _READ = ("where", "input_format", "options", "long", "reader")
-SCORE_SETTINGS = (*_READ, *ENGINE_SETTINGS)
-SUMMARIZE_SETTINGS = (
+SCORE_SETTINGS = (*_READ, "missing_codes", *ENGINE_SETTINGS)
+_SCAN = (
     "columns",
     "exclude",
     "categorical",
     "numeric",
     *_READ,
     "missing",
+    "missing_codes",
     "transform",
+    "sample",
     "memory",
     "as_of",
     *ENGINE_SETTINGS,
 )
-DIFF_SETTINGS = (*SUMMARIZE_SETTINGS, "fdr", "min_weight", "max_levels")
+SUMMARIZE_SETTINGS = (*_SCAN, "keep_sample")
+FIT_SETTINGS = tuple(name for name in Settings.model_fields if name != "keep_sample")
+DIFF_SETTINGS = (*_SCAN, "fdr", "min_weight", "max_levels")
 
 _PLAIN_OPTIONS = {"sep", "delimiter", "header", "decimal", "nullvalue", "encoding", "quote", "escape"}
 _PLAIN_OPTIONS |= {
@@ -199,8 +225,12 @@ def _conflicts(given: Mapping[str, Any]) -> list[str]:
     problems = []
     if given.get("method", "refit") == "refit":
         problems += [f"{flag(name)} is for --method elementary. Add that, or remove it." for name in changed]
-    if given.get("solver") == "tiles" and given.get("transform") == "rank":
-        problems.append("--transform rank needs the dense solver. Remove it, or --solver tiles.")
+    if given.get("solver") == "tiles" and given.get("transform") in ("rank", "clr"):
+        problems.append(
+            f"--transform {given['transform']} needs the dense solver. Remove it, or --solver tiles."
+        )
+    if given.get("keep_sample") is True and given.get("sample") in (0, "0"):
+        problems.append("--keep-sample has nothing to keep with --sample 0. Remove one of them.")
     if given.get("engine") == "local" and (given.get("master") or given.get("reader") == "general"):
         problems.append("--master and --reader general need Spark. Remove them, or --engine local.")
     return problems

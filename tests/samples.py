@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from scipy import sparse
 
 from elemspark.covariance.evidence import Whole
 from elemspark.model.features import Features
@@ -16,7 +17,8 @@ from elemspark.pipeline import rows
 from elemspark.pipeline.launch import as_input, on_engine
 from elemspark.pipeline.record import Provenance
 from elemspark.settings import Settings
-from elemspark.simulation.planted import plant
+from elemspark.simulation.planted import Planted, plant
+from elemspark.simulation.rows import Process
 
 ROOT = Path(__file__).parent.parent
 PUBLIC = Path(os.environ.get("ELEMSPARK_DATA", ROOT.parent / "shared/data"))
@@ -46,6 +48,19 @@ def planted(graph="chain", kind="gaussian", p=8, n=600, seed=0, levels=3):
     return model.table(n, np.random.default_rng(seed)), set(model.edges)
 
 
+def unlinked(p):
+    return Planted(sparse.csr_array((p, p)), np.ones(p), np.zeros(p, bool))
+
+
+def true_weights(model):
+    """The partial correlation of each edge of a Gaussian model."""
+    weight, at = (
+        model.coupling.toarray() / np.sqrt(np.outer(model.diagonal, model.diagonal)),
+        model.names.index,
+    )
+    return {(a, b): weight[at(a), at(b)] for a, b in model.edges}
+
+
 def with_gaps(table, share, seed=0):
     rng = np.random.default_rng(seed)
     return pa.table(
@@ -56,9 +71,13 @@ def with_gaps(table, share, seed=0):
     )
 
 
-def statistics_of(data, **settings):
+def whole_of(data, **settings):
     checked, data = Settings.of(settings), as_input(data)
-    return on_engine(lambda engine: rows.statistics_of(engine, data, checked, Provenance()), checked, data)
+    return on_engine(lambda engine: rows.whole_of(engine, data, checked, Provenance()), checked, data)
+
+
+def statistics_of(data, **settings):
+    return whole_of(data, **settings).statistics
 
 
 def flags(settings):
@@ -111,3 +130,12 @@ def assert_same_statistics(actual, expected):
 
 def files_in(folder):
     return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def drawn(model, n_rows, seed=0, kind="independent", parameter=None):
+    return model.as_table(Process(model, n_rows, seed, kind, parameter).sample())
+
+
+def told(network, *words):
+    """Whether one notice has all these words."""
+    return any(all(word in notice for word in words) for notice in network.notices)

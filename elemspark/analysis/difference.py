@@ -2,35 +2,49 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy import special
 
 from elemspark import schemas
-from elemspark.arrays import Ints
-from elemspark.covariance.dense import DenseCovariances
+from elemspark.analysis.side import Side
+from elemspark.arrays import Floats, Ints
 from elemspark.covariance.evidence import Whole
 from elemspark.errors import InputError, listing
 from elemspark.inference.conditional import pair_test
+from elemspark.inference.corrections import least_weight
 from elemspark.inference.significance import q_values
+from elemspark.inference.worth import Worth
 from elemspark.model.features import Features
 from elemspark.model.tables import Estimate, Naming, levels_table, nodes_table
 from elemspark.model.variables import USED, Variable, describe, notices
-from elemspark.refit.edges import confirm
-from elemspark.refit.search import search
+from elemspark.refit.confirmation import Standard
+from elemspark.refit.edges import Pair, trend_sign
+from elemspark.refit.least_squares import regress_all
+from elemspark.refit.pairs import residual_pairs
+from elemspark.refit.redundancy import explained_alone
 from elemspark.statistics.margins import Margins
-from elemspark.statistics.pairs import Statistics
+
+_TWIN = 0.98  # given a variable that explains this share of an end, nothing could be seen to change
+
+
+@dataclass(frozen=True)
+class _Measure:
+    """One pair on one side. `sign` is 0 where the weight has none, and `errors` are those of `z`."""
+
+    weight: float
+    sign: float
+    error: float
+    z: Floats
+    errors: Floats
+    df: float
 
 
 def difference(
-    before: Statistics,
-    after: Statistics,
-    variables: Sequence[Variable],
-    fdr: float,
-    min_weight: float,
-    memory_bytes: float = np.inf,
+    before: Whole, after: Whole, variables: Sequence[Variable], standard: Standard, transform: str = "none"
 ) -> Estimate:
     """Every edge of either side is tested, given the neighbours that its ends have on either side.
 
@@ -38,31 +52,33 @@ def difference(
     The tests are judged among all p(p − 1)/2 pairs, which also pays for picking the pairs from the same rows.
     """
     joint = before.margins.merge(after.margins)
-    sides = [
-        side.aligned(layout, layout) for side in (before, after) for layout in [side.margins.laid_out(joint)]
+    wholes = [
+        replace(one, statistics=one.statistics.aligned(layout, layout))
+        for one in (before, after)
+        for layout in [one.margins.laid_out(joint)]
     ]
-    variables, on_sides = _shared(variables, [side.margins for side in sides])
-    features = [Features(own, side.margins.n_rows) for own, side in zip(on_sides, sides, strict=True)]
-    if len(features[0]) < 2:
+    variables, on_sides = _shared(variables, [one.margins for one in wholes])
+    features = [Features(own, one.margins.n_rows) for own, one in zip(on_sides, wholes, strict=True)]
+    if (p := len(features[0])) < 2:
         raise InputError(
             "Fewer than two columns vary on both sides. Check that both are statistics of one table."
         )
-    sources = [Whole(side, memory_bytes).covariances(own) for side, own in zip(sides, features, strict=True)]
-
-    neighbours = _neighbours_on_either_side(sources, features[0].name_rank, fdr, min_weight)
-    listed = [(i, j) for i, own in enumerate(neighbours) for j in sorted(own) if i < j]
-    tests = [
-        _changes(sources, np.array([i, j, *sorted((neighbours[i] | neighbours[j]) - {i, j})]))
-        for i, j in listed
-    ]
-    pairs, (old, new, p_values) = np.array(listed, int).reshape(-1, 2), np.array(tests).reshape(-1, 3).T
-    q = q_values(p_values, len(neighbours) * (len(neighbours) - 1) / 2)
-    signed = (features[0].shapes.widths[pairs] == 1).all(axis=1)
-    # Levels can change partners while the strength stays the same, so only signed edges must move enough.
-    kept = (q <= fdr) & (~signed | (np.abs(new - old) >= min_weight))
+    sides = [Side.of(one, own, transform, standard.fdr) for one, own in zip(wholes, features, strict=True)]
+    pairs, neighbours = _graph_of_either_side(sides, standard)
+    lists = [_members(pair, neighbours, sides) for pair in pairs]
+    first, second = np.array(pairs, np.int64).reshape(-1, 2).T
+    worths = [_worth(side, first, second, neighbours) for side in sides]
+    measures = [list(_measures(side, lists, worth)) for side, worth in zip(sides, worths, strict=True)]
+    old, new, error, signed, p_values = np.array(list(map(_change, *measures))).reshape(-1, 5).T
+    q, shapes = q_values(p_values, p * (p - 1) / 2), features[0].shapes
+    # Levels can change partners at the same strength, so only a single correlation must move enough.
+    single = (shapes.widths[first] == 1) & (shapes.widths[second] == 1)
+    floor = least_weight(standard.min_weight, shapes.rarity[first] * shapes.rarity[second])
+    kept = (q <= standard.fdr) & (~single | (np.abs(new - old) >= floor))
     values = {"weight": np.clip(new - old, -1, 1), "q_value": q, "weight_before": old, "weight_after": new}
+    values |= {"std_error": error, "signed": signed > 0}
     table = Naming.of(features[0]).edges(
-        *pairs[kept].T, **{name: column[kept] for name, column in values.items()}
+        first[kept], second[kept], **{name: column[kept] for name, column in values.items()}
     )
 
     remarks = notices(variables)
@@ -73,19 +89,85 @@ def difference(
         "nodes": nodes_table(variables, table, {}, {}),
         "levels": levels_table(variables),
     }
-    return Estimate({name: schemas.table(name) for name in schemas.TABLES} | tables, remarks, {})
+    n_effective = None
+    if all(side.witness for side in sides):
+        factors = [np.median(worth.factor) if pairs else 1 for worth in worths]
+        n_effective = float(
+            sum(one.margins.n_rows / factor for one, factor in zip(wholes, factors, strict=True))
+        )
+    return Estimate(
+        {name: schemas.table(name) for name in schemas.TABLES} | tables, remarks, {"n_effective": n_effective}
+    )
 
 
-def _neighbours_on_either_side(
-    sources: Sequence[DenseCovariances], name_rank: Ints, fdr: float, min_weight: float
-) -> list[set[int]]:
-    neighbours: list[set[int]] = [set() for _ in name_rank]
-    for source in sources:
-        edges = confirm(search(source, min_weight, name_rank), source.shapes, fdr, min_weight)
-        for i, j in zip(edges.first.tolist(), edges.second.tolist(), strict=True):
-            neighbours[i].add(j)
-            neighbours[j].add(i)
-    return neighbours
+def _graph_of_either_side(sides: Sequence[Side], standard: Standard) -> tuple[list[Pair], list[set[int]]]:
+    """A copy or a total is nobody's neighbour, as it would hide the changes of what determines it."""
+    fits = [side.confirmed(standard) for side in sides]
+    pairs = sorted({pair for fit in fits for pair in fit.edges.pairs})
+    redundant = {variable for fit in fits for variable in fit.searched.redundant}
+    neighbours: list[set[int]] = [set() for _ in sides[0].features.variables]
+    for i, j in pairs:
+        neighbours[i] |= {j} - redundant
+        neighbours[j] |= {i} - redundant
+    return pairs, neighbours
+
+
+def _members(pair: Pair, neighbours: Sequence[set[int]], sides: Sequence[Side]) -> Ints:
+    """The pair and its conditioning set, without an end's twin or what was never seen with the rest."""
+    given = sorted((neighbours[pair[0]] | neighbours[pair[1]]) - set(pair))
+    members, usable = np.array([*pair, *given]), np.ones(len(given) + 2, bool)
+    for side in sides:
+        for ends in (pair, pair[::-1]):
+            [problem] = side.source.solve(list, [np.array([*ends, *given])])
+            usable[2:] &= explained_alone(problem, side.source.shapes)[2:] < _TWIN
+        if problem.local.overlap is not None:
+            first = np.cumsum(side.source.shapes.widths[problem.members]) - 1
+            apart = problem.local.overlap[np.ix_(first, first)] == 0
+            for at in range(2, len(members)):
+                usable[at] &= not apart[at, :at][usable[:at]].any()
+    return members[usable]
+
+
+def _worth(side: Side, first: Ints, second: Ints, neighbours: Sequence[set[int]]) -> Worth:
+    if side.witness is None or not len(first):
+        return Worth.full(len(first))
+    shapes = side.source.shapes
+    lists = [np.array([end, *sorted(neighbours[end])]) for end in np.union1d(first, second).tolist()]
+    regressions = {one.target: one for one in side.source.solve(partial(regress_all, shapes), lists)}
+    return side.witness.worth(residual_pairs(regressions, first, second, shapes))
+
+
+def _measures(side: Side, lists: Sequence[Ints], worth: Worth) -> Iterator[_Measure]:
+    shapes = side.source.shapes
+    for at, members in enumerate(lists):
+        [problem] = side.source.solve(list, [members])
+        test, (s, t) = pair_test(problem, shapes), members[:2].tolist()
+        errors = test.std_error((s >= shapes.n_numeric, t >= shapes.n_numeric))
+        # The term for skew and the factor for tails measure one thing, so the larger counts.
+        errors = np.maximum(errors, np.sqrt(worth.tails[at] / max(float(test.n_rows), 1)))
+        sign = trend_sign(s, t, test.slopes, test.slopes.T, shapes)
+        error = float(test.error * np.sqrt(worth.factor[at]))
+        yield _Measure(
+            abs(float(test.effect)),
+            sign,
+            error,
+            test.fisher_z,
+            errors * np.sqrt(worth.dependence[at]),
+            worth.df[at],
+        )
+
+
+def _change(before: _Measure, after: _Measure) -> tuple[float, ...]:
+    """The weight before and after, the error of their difference, whether they are signed, and a p-value.
+
+    Each pair of cells has (z₁ − z₀) / √(s₀² + s₁²), and Bonferroni's rule joins them: equation 14 of
+    docs/inference.md.
+    """
+    ratios = np.abs(after.z - before.z) / np.hypot(before.errors, after.errors)
+    p_value = 2 * special.stdtr(min(before.df, after.df), -ratios.max()) * ratios.size
+    sign = max(before, after, key=lambda one: one.weight).sign
+    old, new = (one.weight * ((one.sign or sign) if sign else 1) for one in (before, after))
+    return old, new, float(np.hypot(before.error, after.error)), abs(sign), min(1.0, float(p_value))
 
 
 def _shared(
@@ -117,16 +199,3 @@ def _shared(
         for side, one in zip(on_sides, own if usable else (), strict=False):
             side.append(one)
     return joint, on_sides
-
-
-def _changes(sources: Sequence[DenseCovariances], members: Ints) -> tuple[float, float, float]:
-    """For the first two members given the rest: the weight before, the weight after, and a p-value.
-
-    Each pair of cells has (z₁ − z₀) / √(s₀² + s₁²), and Bonferroni's rule joins them: equation 14 of
-    docs/inference.md.
-    """
-    before, after = (pair_test(source.problems([members])[0], source.shapes) for source in sources)
-    first, second = (members[:2] >= sources[0].shapes.n_numeric).tolist()
-    error = np.hypot(before.std_error((first, second)), after.std_error((first, second)))
-    tails = 2 * special.ndtr(-np.abs(after.fisher_z - before.fisher_z) / error)
-    return float(before.effect), float(after.effect), min(1.0, float(tails.min()) * tails.size)

@@ -10,12 +10,15 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
+from elemspark.analysis.constants import Constants
 from elemspark.arrays import Floats, Ints, Sparse, spans, starts
 from elemspark.statistics.batch import Batch
 from elemspark.statistics.quantiles import Knots, to_normal_scores
 from elemspark.statistics.spelling import meaning
 
-SCORES = pa.schema({"score": pa.float64(), "top_variables": pa.list_(pa.string())})
+SCORES = pa.schema(
+    {"score": pa.float64(), "top_variables": pa.list_(pa.string()), "top_shares": pa.list_(pa.float64())}
+)
 
 _TOP = 3
 _LEAST_RESIDUAL = 1e-3  # of a variable's deviation, so that rounding in an exact relation raises no alarm
@@ -37,6 +40,7 @@ class Scorer:
     level_starts: Ints
     unseen: Floats
     knots: Mapping[str, Knots]
+    constants: Constants
 
     @classmethod
     def of(cls, tables: Mapping[str, pa.Table], variables: list[str]) -> Scorer:
@@ -71,6 +75,10 @@ class Scorer:
             .group_by("name", use_threads=False)
             .aggregate([("value", "list"), ("score", "list")])
         )
+        knots = {
+            row["name"]: Knots(np.sort(row["value_list"]), np.sort(row["score_list"]))
+            for row in quantiles.to_pylist()
+        }
         return cls(
             numeric,
             categorical,
@@ -81,10 +89,8 @@ class Scorer:
             cell_of,
             len(numeric) + starts(np.array(widths, np.int64)),
             np.log([nodes[name]["n_observed"] + 1.0 for name in categorical]),
-            {
-                row["name"]: Knots(np.sort(row["value_list"]), np.sort(row["score_list"]))
-                for row in quantiles.to_pylist()
-            },
+            knots,
+            Constants.of(tables, knots, len(variables)),
         )
 
     @property
@@ -93,23 +99,18 @@ class Scorer:
 
     def score(self, batch: Batch) -> list[pa.Array]:
         """The columns of SCORES. A missing cell adds nothing, and an infinite one makes the score so too."""
-        names, scores, tops = pa.array(self.numeric + self.categorical, pa.string()), [np.zeros(0)], []
         where = {name: at for at, name in enumerate(batch.numeric)}
         order = np.array([where[name] for name in self.numeric], np.int64)
-        cells = self._cells(batch)
-        for rows in spans(batch.n_rows, 2**22 // len(self.mean)):
+        cells, parts = self._cells(batch), [[pa.array([], kind) for kind in SCORES.types]]
+        for rows in spans(batch.n_rows, 2**22 // (len(self.mean) + len(self.constants.surprise))):
             values = batch.dense(rows)
             values = to_normal_scores(Batch(len(values), batch.numeric, [values]), self.knots).parts[0]
-            surprise = self._surprise(values[:, order].T, cells[:, rows]).T
-            scores.append(np.nansum(surprise, axis=1))
-            ranked = np.nan_to_num(surprise, nan=-1)
-            top = np.argpartition(-ranked, min(_TOP, len(names)) - 1, axis=1)[:, :_TOP]
-            top = np.take_along_axis(top, np.argsort(-np.take_along_axis(ranked, top, 1), axis=1), 1)
-            seen = np.take_along_axis(ranked, top, 1) >= 0
-            tops.append(
-                pa.ListArray.from_arrays(starts(seen.sum(axis=1)).astype(np.int32), names.take(top[seen]))
-            )
-        return [pa.array(np.concatenate(scores)), pa.concat_arrays([pa.array([], SCORES[1].type), *tops])]
+            surprise, names = self._surprise(values[:, order].T, cells[:, rows]), [*self.kinds]
+            if self.constants.surprise:
+                moved, theirs = self.constants.moved(batch.take(rows))
+                surprise, names = np.vstack([surprise, theirs]), names + moved
+            parts.append(_summed(surprise.T, pa.array(names, pa.string())))
+        return [pa.concat_arrays(column) for column in zip(*parts, strict=True)]
 
     @cached_property
     def _cell_by_meaning(self) -> dict[str, dict[object, int]]:
@@ -154,3 +155,18 @@ class Scorer:
             totals = np.add.reduceat(chance, self.level_starts[:-1] - k)
             categorical[variable, row] = np.log(totals[variable, row] / chance[cells[variable, row] - k, row])
         return np.vstack([numeric, categorical])
+
+
+def _summed(surprise: Floats, names: pa.Array) -> list[pa.Array]:
+    """The columns of SCORES, from surprises (rows, variables). A row with none has no score."""
+    score, ranked = np.nansum(surprise, axis=1), np.where(np.isnan(surprise), -1, surprise)
+    top = np.argpartition(-ranked, min(_TOP, len(names)) - 1, axis=1)[:, :_TOP]
+    top = np.take_along_axis(top, np.argsort(-np.take_along_axis(ranked, top, 1), axis=1), 1)
+    largest = np.take_along_axis(ranked, top, 1)
+    seen = largest >= 0
+    with np.errstate(invalid="ignore", divide="ignore"):
+        infinite = np.isinf(largest) / np.isinf(surprise).sum(axis=1, keepdims=True)
+        shares = np.nan_to_num(np.where(np.isinf(score[:, None]), infinite, largest / score[:, None]))
+    offsets = starts(seen.sum(axis=1)).astype(np.int32)
+    lists = (pa.ListArray.from_arrays(offsets, own) for own in (names.take(top[seen]), shares[seen]))
+    return [pa.array(score, mask=~seen[:, 0]), *lists]

@@ -11,6 +11,7 @@ from elemspark.errors import InputError, nearest
 from elemspark.settings import (
     DIFF_SETTINGS,
     ENGINE_SETTINGS,
+    FIT_SETTINGS,
     SCORE_SETTINGS,
     SUMMARIZE_SETTINGS,
     Settings,
@@ -20,9 +21,10 @@ from elemspark.settings import (
     split_names,
 )
 from elemspark.simulation.planted import GRAPHS, KINDS
+from elemspark.simulation.rows import ROW_KINDS
 
 _SETTINGS = {
-    "fit": tuple(Settings.model_fields),
+    "fit": FIT_SETTINGS,
     "summarize": SUMMARIZE_SETTINGS,
     "diff": DIFF_SETTINGS,
     "score": SCORE_SETTINGS,
@@ -40,7 +42,7 @@ _REQUIRED = {
 def parse(argv: Sequence[str]) -> tuple[argparse.Namespace, Settings]:
     """The command's own arguments, and its settings: those of --config, with the flags over them."""
     parser, commands = _parser()
-    arguments, unknown = parser.parse_known_args(argv)
+    arguments, unknown = parser.parse_known_args(_with_codes_attached(argv))
     names = _SETTINGS.get(arguments.command, ("conf",))
     flags = [option for action in commands[arguments.command]._actions for option in action.option_strings]
     stray = [word.split("=")[0] for word in unknown if word.startswith("--")]
@@ -70,6 +72,17 @@ def parse(argv: Sequence[str]) -> tuple[argparse.Namespace, Settings]:
         elif value is not None:
             values[name] = value
     return arguments, Settings.of(values, (*mistakes, *_lacking(arguments, values)))
+
+
+def _with_codes_attached(argv: Sequence[str]) -> list[str]:
+    """argparse would take -999,99 for an option."""
+    words: list[str] = []
+    for word in argv:
+        if words[-1:] == ["--missing-codes"] and not word.startswith("--"):
+            words[-1] += f"={word}"
+        else:
+            words.append(word)
+    return words
 
 
 def _lacking(arguments: argparse.Namespace, values: dict[str, Any]) -> list[str]:
@@ -143,6 +156,8 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
     )
     add["simulate"]("--graph", choices=GRAPHS, default="random")
     add["simulate"]("--kind", choices=KINDS, default="gaussian")
+    add["simulate"]("--row-kind", choices=ROW_KINDS, default="independent")
+    add["simulate"]("--row-parameter", type=float, metavar="X", help="how strongly the rows are of that kind")
     for name, default in {"rows": 10_000, "variables": 100, "levels": 2, "seed": 0}.items():
         add["simulate"](f"--{name}", type=int, default=default, metavar="N", help=f"default: {default}")
     for name in ("sql", "report", "export", "score"):
@@ -180,7 +195,11 @@ def _add_setting(parser: argparse.ArgumentParser, name: str) -> None:
     elif isinstance(field.default, dict):
         options |= {"action": "append", "metavar": "KEY=VALUE"}
     elif isinstance(field.default, tuple):
-        options |= {"action": "extend", "type": split_names, "metavar": "NAMES"}
+        options |= {
+            "action": "extend",
+            "type": split_names,
+            "metavar": "CODES" if "codes" in name else "NAMES",
+        }
     elif field.default is not None:
         options["help"] += f" (default: {field.default})"
     if get_origin(field.annotation) is Literal:

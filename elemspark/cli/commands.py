@@ -22,6 +22,7 @@ from elemspark.redaction import redact
 from elemspark.report.export import exporter
 from elemspark.settings import Settings
 from elemspark.simulation.planted import plant
+from elemspark.simulation.rows import Process
 
 
 def fit(arguments: Namespace, settings: Settings) -> None:
@@ -81,9 +82,8 @@ def score(arguments: Namespace, settings: Settings) -> None:
 
 def simulate(arguments: Namespace, settings: Settings) -> None:
     model = plant(arguments.graph, arguments.kind, arguments.variables, arguments.seed, arguments.levels)
-    job = partial(
-        sampling.simulate, model=model, n_rows=arguments.rows, seed=arguments.seed, out=arguments.out
-    )
+    process = Process(model, arguments.rows, arguments.seed, arguments.row_kind, arguments.row_parameter)
+    job = partial(sampling.simulate, process=process, out=arguments.out)
     root = on_engine(job, settings, arguments.out)
     print(f"Wrote {arguments.rows:,} rows of {arguments.variables:,} variables to {root}/data")
     print(f"Wrote their {len(model.edges):,} planted edges to {root}/truth.csv")

@@ -11,6 +11,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from elemspark.inference.worth import FAR_FEWER
 from elemspark.lake.runs import Run
 from elemspark.report.export import spreadsheet_csv
 
@@ -35,6 +36,11 @@ def summary(network: Run, lake: str) -> None:
         f"{run['n_rows']:,} rows, {run['n_variables']:,} variables, {run['n_edges']:,} {edges} "
         f"({', '.join(how)}; {sum(run['seconds'].values()):.1f} s)"
     )
+    if run["n_effective"] and run["n_effective"] * FAR_FEWER <= run["n_rows"]:
+        print(
+            f"The rows are worth about {float(format(run['n_effective'], '.2g')):,.0f} independent ones, as "
+            "they depend on each other or have heavy tails. The tests allow for that."
+        )
     if run["method"] == "elementary":
         print(
             ", ".join(

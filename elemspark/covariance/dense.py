@@ -11,7 +11,7 @@ from elemspark.arrays import Floats, Ints, Sparse, spans
 from elemspark.covariance.backward import BackwardMap, Wanted, backward_map
 from elemspark.covariance.correlation import Correlation
 from elemspark.covariance.inverse import SMALL, chosen_inverse, default_nu
-from elemspark.covariance.problems import CHUNK_CELLS, Lists, Problem, Solver, chunks
+from elemspark.covariance.problems import CHUNK_CELLS, Lists, Problem, Solved, Solver, chunks
 from elemspark.covariance.screening import SCREENED, strongest
 from elemspark.model.features import EXACT, Shapes
 from elemspark.model.neighbourhood import Neighbourhood, as_matrix, coefficients
@@ -63,7 +63,7 @@ class DenseCovariances:
             entries.append(strongest(self._sizes(covariances, targets), targets, SCREENED, cutoff))
         return as_matrix(entries, len(shapes.widths))
 
-    def solve(self, solver: Solver, lists: Lists) -> Iterable[Neighbourhood]:
+    def solve(self, solver: Solver[Solved], lists: Lists) -> Iterable[Solved]:
         return (
             one for some in chunks(lists, self.shapes, CHUNK_CELLS) for one in solver(self.problems(some))
         )

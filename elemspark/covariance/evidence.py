@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -18,6 +18,7 @@ from elemspark.errors import InputError
 from elemspark.model.features import Features
 from elemspark.statistics.margins import Margins
 from elemspark.statistics.pairs import Statistics
+from elemspark.statistics.sample import Sample
 from elemspark.statistics.shards import Scratch, Shard
 
 # Matrices of the size of the correlations that the dense solver holds at its peak.
@@ -28,6 +29,9 @@ class Evidence(Protocol):
     @property
     def margins(self) -> Margins: ...
 
+    @property
+    def sample(self) -> Sample | None: ...
+
     def covariances(self, features: Features) -> Covariances: ...
 
     def cell_counts(self, features: Features) -> Sparse: ...
@@ -35,8 +39,12 @@ class Evidence(Protocol):
 
 @dataclass(frozen=True)
 class Whole:
+    """Implements `Evidence`. With no sample, `slices` may read again the many that were merged."""
+
     statistics: Statistics
     memory_bytes: float = np.inf
+    sample: Sample | None = None
+    slices: Callable[[], Iterable[Statistics]] | None = None
 
     @property
     def margins(self) -> Margins:
@@ -66,6 +74,7 @@ class Spilled:
     shards: Sequence[Shard]
     run: Runner
     slots: int
+    sample: Sample | None = None
 
     def covariances(self, features: Features) -> TiledCovariances:
         where = {name: at for at, name in enumerate(self.margins.numeric)}

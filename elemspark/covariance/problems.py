@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 import numpy as np
 
@@ -27,7 +27,8 @@ class Problem:
     local: Correlation
 
 
-Solver = Callable[[Sequence[Problem]], Iterable[Neighbourhood]]
+Solved = TypeVar("Solved")
+Solver = Callable[[Sequence[Problem]], Iterable[Solved]]
 
 
 class Covariances(Protocol):
@@ -48,7 +49,7 @@ class Covariances(Protocol):
     def residual_screen(self, regressions: Sequence[Neighbourhood], cutoff: float) -> Sparse:
         """Likewise, the variables that correlate with these residuals by more than `cutoff`."""
 
-    def solve(self, solver: Solver, lists: Lists) -> Iterable[Neighbourhood]:
+    def solve(self, solver: Solver[Solved], lists: Lists) -> Iterable[Solved]:
         """Hand `solver` the problem of each list, a few at a time and wherever the correlations are."""
 
 

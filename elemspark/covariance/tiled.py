@@ -16,7 +16,7 @@ from scipy import sparse, special
 from elemspark.arrays import Floats, Ints, Runner, Sparse, spans, stripes
 from elemspark.covariance.backward import BackwardMap, Entries, Wanted
 from elemspark.covariance.correlation import normalised
-from elemspark.covariance.problems import CHUNK_CELLS, Lists, Problem, Solver, chunks
+from elemspark.covariance.problems import CHUNK_CELLS, Lists, Problem, Solved, Solver, chunks
 from elemspark.covariance.scratch_rows import ScratchRows
 from elemspark.covariance.screening import SCREENED, strongest
 from elemspark.covariance.sparse_inverse import sparse_backward_map
@@ -57,7 +57,7 @@ class TiledCovariances:
         )
         return abs(self._thresholded(targets, recipes, SCREENED, cutoff))
 
-    def solve(self, solver: Solver, lists: Lists) -> Iterable[Neighbourhood]:
+    def solve(self, solver: Solver[Solved], lists: Lists) -> Iterable[Solved]:
         n_tasks = min(self.slots * -(-len(lists) // (50_000 * self.slots)), len(lists))
         pieces = [lists[first::n_tasks] for first in range(n_tasks)]
         solved = self.run(partial(_solve, self.data, self.shapes, solver), pieces) if pieces else []
@@ -127,7 +127,7 @@ def _tiles(data: ScratchRows, count: int, cutoff: float, piece: tuple[Ints, Spar
     return values, owners.astype(np.int32), columns.astype(np.int32)
 
 
-def _solve(data: ScratchRows, shapes: Shapes, solver: Solver, lists: Lists) -> list[Neighbourhood]:
+def _solve(data: ScratchRows, shapes: Shapes, solver: Solver[Solved], lists: Lists) -> list[Solved]:
     parts = data.reader()
     return [
         one for some in chunks(lists, shapes, CHUNK_CELLS) for one in solver(_problems(data, parts, some))

@@ -86,7 +86,8 @@ class Discrete:
             theta = (
                 soft_threshold(flat, lam) if self.alpha is None else group_threshold(flat, lam, self.alpha)
             )
-            edges.append(self.naming.edges(s, t, weight=_weight(counts), theta=np.linalg.norm(theta, axis=1)))
+            size, signed = np.linalg.norm(theta, axis=1), np.full(len(s), counts.shape[1:] == (2, 2))
+            edges.append(self.naming.edges(s, t, weight=_weight(counts), theta=size, signed=signed))
             pair, j, k = np.nonzero(theta.reshape(backward.shape))
             cells = self.cell_starts[s[pair]] + j, self.cell_starts[t[pair]] + k
             potentials.append(self.naming.potentials(*cells, theta[theta != 0]))

@@ -24,4 +24,8 @@ def _shrink(lam: float, root_diagonal: Floats, units: Floats, naming: Naming, en
     values, i, j = entries
     theta = soft_threshold(values, lam)
     weight = -theta / (root_diagonal[i] * root_diagonal[j])
-    return {"edges": naming.edges(i, j, weight=weight, theta=theta / (units[i] * units[j]))}
+    return {
+        "edges": naming.edges(
+            i, j, weight=weight, theta=theta / (units[i] * units[j]), signed=np.ones(len(i), bool)
+        )
+    }

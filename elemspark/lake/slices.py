@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta, timezone
 from typing import ClassVar
@@ -11,8 +11,9 @@ from typing import ClassVar
 from elemspark import schemas
 from elemspark.errors import InputError, listing
 from elemspark.lake.store import Record, Store
-from elemspark.statistics import stored
+from elemspark.statistics import saved_sample, stored
 from elemspark.statistics.pairs import Statistics
+from elemspark.statistics.sample import Sample, sample_size
 from elemspark.statistics.spelling import spelled_like
 
 
@@ -21,7 +22,11 @@ class Slices(Store):
     key = "slice_id"
     record_folder = "slices"
     record_schema = schemas.SLICES
-    schemas: ClassVar = {"tiles": stored.TILES, "quantiles": schemas.TABLES["quantiles"]}
+    schemas: ClassVar = {
+        "tiles": stored.TILES,
+        "quantiles": schemas.TABLES["quantiles"],
+        "sample": saved_sample.SAMPLE,
+    }
     # Sums neither repeat nor compress, and the minimum of a binary cell says nothing.
     write_options: ClassVar = {"use_dictionary": False, "write_statistics": False, "write_batch_size": 1}
 
@@ -45,6 +50,25 @@ class Merged:
     sources: list[tuple[Slices, Record]]
     shaped_by: Mapping[str, object]
     notices: list[str]
+
+    def parts(self) -> Iterator[Statistics]:
+        """Each slice again, spelled like their sum."""
+        for folder, record in self.sources:
+            part = stored.from_table(folder.read("tiles", record["slice_id"]))
+            yield comparable(self.statistics, part, bool(self.shaped_by["long"]))[1]
+
+    def sample(self, asked: int) -> Sample | None:
+        """An equal share of every slice's rows, if they all kept some."""
+        records, margins = [record for _, record in self.sources], self.statistics.margins
+        if not all(record["sample_rows"] for record in records):
+            return None
+        size = sample_size(asked, len(margins.numeric), len(margins.categorical))
+        share = min(size / margins.n_rows, *(record["sample_rows"] / record["n_rows"] for record in records))
+        samples = (
+            saved_sample.from_table(folder.read("sample", record["slice_id"]), record["n_rows"])
+            for folder, record in self.sources
+        )
+        return saved_sample.joined(samples, margins, share, bool(self.shaped_by["long"]))
 
 
 def day_of(record: Record) -> date | None:
@@ -81,7 +105,7 @@ def merge_slices(
         "long": tuple(scans[0]["long"]),
     }
     for name in shaped_by:
-        if len({bool(scan[name]) if name == "long" else scan[name] == "drop" for scan in scans}) > 1:
+        if len({bool(scan[name]) if name == "long" else scan[name] in ("drop", "clr") for scan in scans}) > 1:
             raise InputError(f"The slices were made with different --{name} settings. Summarise them alike.")
 
     total = None

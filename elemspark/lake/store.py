@@ -35,6 +35,13 @@ def new_id() -> str:
     return f"{datetime.now(timezone.utc):%Y%m%dT%H%M%S%f}Z-{secrets.token_hex(4)}"
 
 
+def _with_all_columns(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """A column that an older format lacks is null."""
+    present = set(table.column_names)
+    arrays = [table[f.name] if f.name in present else pa.nulls(len(table), f.type) for f in schema]
+    return pa.table(arrays, schema.names).cast(schema)
+
+
 @dataclass(frozen=True)
 class Store:
     files: Files
@@ -76,7 +83,7 @@ class Store:
         ]
         if not parts:
             raise InputError(f"{self.folder(table, key)} has no files. Restore them, or choose another run.")
-        return pa.concat_tables(part.cast(self.schemas[table]) for part in parts)
+        return pa.concat_tables(_with_all_columns(part, self.schemas[table]) for part in parts)
 
     @contextmanager
     def attempt(self) -> Iterator[Attempt]:

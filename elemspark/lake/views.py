@@ -21,6 +21,12 @@ _SPARK_TYPES = {
     pa.list_(pa.string()): "ARRAY<STRING>",
     pa.map_(pa.string(), pa.float64()): "MAP<STRING, DOUBLE>",
 }
+# DuckDB takes its columns from the files, and a lake may have only those of format 1.
+_SINCE_FORMAT_1 = {
+    "runs": "NULL::VARCHAR AS engine, NULL::DOUBLE AS n_effective",
+    "edges": "NULL::DOUBLE AS std_error, NULL::BOOLEAN AS signed",
+    "nodes": "NULL::DOUBLE AS strength",
+}
 _CURRENT = "ORDER BY CASE WHEN kind = 'fit' THEN 0 ELSE 1 END, as_of DESC, run_id DESC LIMIT 1"
 
 
@@ -72,15 +78,18 @@ def _table(lake: Lake, name: str, runs: list[Record]) -> pa.Table:
 
 def _duckdb(root: str) -> list[str]:
     folder = re.sub(r"[*?\[]", r"[\g<0>]", root.replace("s3a://", "s3://", 1)).replace("'", "''")
-    made = [
-        f"CREATE OR REPLACE VIEW all_runs AS SELECT * FROM read_parquet('{folder}/runs/*.parquet', "
-        "hive_partitioning = false, union_by_name = true) "
-        "UNION ALL BY NAME SELECT NULL::VARCHAR AS engine WHERE false"  # which format 1 lacks
-    ]
-    return made + [
-        f"CREATE OR REPLACE VIEW stored_{name} AS SELECT * FROM "
-        f"read_parquet('{folder}/{name}/*/*.parquet', hive_partitioning = true, union_by_name = true)"
-        for name in schemas.TABLES
+    files = {"all_runs": ("runs", "*", "false")} | {
+        f"stored_{name}": (name, "*/*", "true") for name in schemas.TABLES
+    }
+    return [
+        f"CREATE OR REPLACE VIEW {view} AS SELECT * FROM read_parquet('{folder}/{table}/{glob}.parquet', "
+        f"hive_partitioning = {by_run}, union_by_name = true)"
+        + (
+            f" UNION ALL BY NAME SELECT {_SINCE_FORMAT_1[table]} WHERE false"
+            if table in _SINCE_FORMAT_1
+            else ""
+        )
+        for view, (table, glob, by_run) in files.items()
     ]
 
 

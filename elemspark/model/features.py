@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from elemspark.arrays import Floats, Ints, Sparse, starts
+from elemspark.arrays import Bools, Floats, Ints, Sparse, starts
 from elemspark.model.variables import USED, Variable
 from elemspark.statistics.margins import Margins
 
@@ -28,6 +28,8 @@ class Shapes:
 
     The first `n_numeric` are numeric. `skewness` is that of each one-feature variable. `levels` has, for
     each wider one, the unit direction of every level's indicator among its features, and its skewness.
+    `trends` has, for those of them whose levels have an order, the unit direction of the levels' positions.
+    `discrete` marks categories and flags. `rarity` is 1/(2√(q(1 − q))) for the rarest level's share q.
     """
 
     n_rows: int
@@ -35,6 +37,10 @@ class Shapes:
     widths: Ints
     skewness: Floats
     levels: dict[int, tuple[Floats, Floats]]
+    trends: dict[int, Floats]
+    discrete: Bools
+    has_gaps: Bools
+    rarity: Floats
 
     @cached_property
     def starts(self) -> Ints:
@@ -51,6 +57,9 @@ class Shapes:
     def cells_of(self, variable: int) -> tuple[Floats, Floats]:
         """Directions (cells x features) and skewnesses (cells). One cell stands for both of two levels."""
         return self.levels.get(variable) or (np.ones((1, 1)), self.skewness[variable : variable + 1])
+
+    def trend_of(self, variable: int) -> Floats | None:
+        return np.ones(1) if self.widths[variable] == 1 else self.trends.get(variable)
 
 
 class Features:
@@ -88,6 +97,14 @@ class Features:
                 for at, (share, coding, skew) in enumerate(zip(shares, codings, skews, strict=True))
                 if len(share) > 2
             },
+            {
+                len(numeric) + at: _unit((shares[at] * np.arange(len(shares[at]))) @ codings[at])
+                for at, variable in enumerate(categorical)
+                if variable.ordered and not variable.pooled_level
+            },
+            np.array([variable.is_flag for variable in numeric] + [True] * len(categorical), bool),
+            np.array([(variable.n_observed or 0) < n_rows for variable in self.variables], bool),
+            np.hypot(np.array([*map(_rare_skew, numeric), *(np.abs(skew).max() for skew in skews)]) / 2, 1),
         )
 
     def __len__(self) -> int:
@@ -115,6 +132,16 @@ class Features:
         where = tuple(np.array(entries, dtype=np.int64).reshape(-1, 2).T)
         shape = (len(self.cell_owner), len(margins.indicators))
         return sparse.csr_array((np.ones(len(entries), np.int64), where), shape=shape)
+
+
+def _unit(vector: Floats) -> Floats:
+    return np.asarray(vector / np.linalg.norm(vector))
+
+
+def _rare_skew(variable: Variable) -> float:
+    """A number is a rare event as far as both its skewness and its deviation over its mean say so."""
+    skew = abs(variable.skewness)
+    return skew if variable.is_flag or not variable.mean else min(skew, variable.std / abs(variable.mean))
 
 
 def _whitening(share: Floats) -> Floats:

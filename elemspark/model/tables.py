@@ -7,10 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from scipy import sparse
 
 from elemspark import schemas
-from elemspark.arrays import Floats, Ints, Sparse
+from elemspark.arrays import Bools, Floats, Ints, Sparse
 from elemspark.model.features import EXACT, Features
 from elemspark.model.neighbourhood import Neighbourhood, coefficients
 from elemspark.model.variables import Variable
@@ -22,7 +23,7 @@ Tables = dict[str, pa.Table]
 class Estimate:
     tables: Tables
     notices: list[str]
-    chosen: dict[str, float | None]  # nu, ridge and lam
+    chosen: dict[str, float | None]  # nu, ridge, lam and n_effective
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Naming:
     def of(cls, features: Features) -> Naming:
         return cls(features.names, features.name_rank, features.cell_owner, features.cell_levels)
 
-    def edges(self, first: Ints, second: Ints, **values: Floats) -> pa.Table:
+    def edges(self, first: Ints, second: Ints, **values: Floats | Bools) -> pa.Table:
         swap = self.rank[first] > self.rank[second]
         source, target = np.where(swap, second, first), np.where(swap, first, second)
         return schemas.table(
@@ -84,8 +85,9 @@ def nodes_table(
     theta: Mapping[str, float],
     residual_std: Mapping[str, float],
 ) -> pa.Table:
-    ends = pa.chunked_array(edges["source"].chunks + edges["target"].chunks, pa.string()).value_counts()
-    degree = dict(zip(ends.field("values").to_pylist(), ends.field("counts").to_pylist(), strict=True))
+    names = pa.array([variable.name for variable in variables], pa.string())
+    ends = np.concatenate([pc.index_in(edges[end], names).to_numpy() for end in ("source", "target")])
+    sizes = np.tile(np.abs(edges["weight"].to_numpy()), 2)
     plain = ("name", "kind", "status", "n_observed", "mean", "std", "pooled_level")
     return schemas.table(
         "nodes",
@@ -93,7 +95,8 @@ def nodes_table(
         | {
             "theta": [theta.get(v.name) for v in variables],
             "residual_std": [residual_std.get(v.name) for v in variables],
-            "degree": [degree.get(v.name, 0) for v in variables],
+            "degree": np.bincount(ends, minlength=len(names)),
+            "strength": np.bincount(ends, sizes, len(names)),
             "positive_level": [v.group_names[1] if len(v.group_names) == 2 else None for v in variables],
         },
     )

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,6 +13,8 @@ from elemspark.errors import InputError, listing
 from elemspark.statistics.margins import MAX_DISTINCT, Margins
 
 USED = "used"
+
+Orders = Mapping[str, Sequence[str]]  # the levels of each ordered category, from the lowest
 
 # With fewer rows than this, all-different values say little about what a column is.
 _ROWS_TO_JUDGE = 20
@@ -32,7 +35,8 @@ _REASONS = {
 class Variable:
     """A column as the model sees it.
 
-    `levels` are all those seen, sorted, and `groups[i]` is the modelled level that `levels[i]` counts as:
+    `levels` are all those seen, sorted or, if `ordered`, in their own order.
+    `groups[i]` is the modelled level that `levels[i]` counts as:
     a position in `group_names`, or -1 where it is not modelled.
     """
 
@@ -48,6 +52,12 @@ class Variable:
     groups: tuple[int, ...] = ()
     group_names: tuple[str, ...] = ()
     pooled_level: str | None = None
+    ordered: bool = False
+
+    @property
+    def is_flag(self) -> bool:
+        """A number that is 0 or 1, as its moments show."""
+        return 0 < self.mean < 1 and math.isclose(self.std**2, self.mean * (1 - self.mean), rel_tol=1e-9)
 
     @property
     def group_counts(self) -> Sequence[float]:
@@ -71,7 +81,9 @@ class Variable:
         )
 
 
-def describe(margins: Margins, max_levels: int, asked: Collection[str] = ()) -> list[Variable]:
+def describe(
+    margins: Margins, max_levels: int, asked: Collection[str] = (), orders: Orders | None = None
+) -> list[Variable]:
     """Every column of `margins`. One that the user `asked` for by name is never taken for an identifier."""
     levels: dict[str | None, dict[str, int]] = defaultdict(dict)
     for (name, level), count in zip(margins.indicators, margins.counts.tolist(), strict=True):
@@ -85,7 +97,7 @@ def describe(margins: Margins, max_levels: int, asked: Collection[str] = ()) -> 
     categorical = [
         Variable(name, "categorical", "too_many_levels")
         if name in margins.overflowed
-        else _categorical(name, levels[name], max_levels, name in asked)
+        else _categorical(name, levels[name], max_levels, name in asked, (orders or {}).get(name, ()))
         for name in margins.categorical
     ]
     return _numeric(margins, asked) + categorical
@@ -134,11 +146,14 @@ def _numeric(margins: Margins, asked: Collection[str]) -> list[Variable]:
     return [Variable(name, "numeric", *values) for name, *values in rows]
 
 
-def _categorical(name: str, seen: dict[str, int], max_levels: int, asked: bool) -> Variable:
+def _categorical(
+    name: str, seen: dict[str, int], max_levels: int, asked: bool, order: Sequence[str]
+) -> Variable:
     n = sum(seen.values())
     if not asked and len(seen) >= _ROWS_TO_JUDGE and len(seen) > n / 2:
         return Variable(name, "categorical", "identifier", n)
-    levels = sorted(seen)
+    ordered = bool(seen) and seen.keys() <= set(order)
+    levels = [level for level in order if level in seen] if ordered else sorted(seen)
     kept, pooled_level = levels, None
     if len(levels) > max_levels:
         kept = sorted(sorted(levels, key=lambda level: -seen[level])[: max_levels - 1])
@@ -156,6 +171,7 @@ def _categorical(name: str, seen: dict[str, int], max_levels: int, asked: bool) 
         groups=tuple(group.get(level, len(kept)) for level in levels),
         group_names=(*kept, pooled_level) if pooled_level else tuple(kept),
         pooled_level=pooled_level,
+        ordered=ordered,
     )
 
 

@@ -10,11 +10,12 @@ import numpy as np
 import pyarrow.compute as pc
 
 from elemspark import schemas
+from elemspark.analysis.causes import in_search, in_sums
+from elemspark.analysis.side import Side
 from elemspark.arrays import Floats, Ints
 from elemspark.covariance.backward import Wanted
 from elemspark.covariance.evidence import Evidence
 from elemspark.covariance.inverse import default_nu
-from elemspark.covariance.problems import Covariances
 from elemspark.covariance.screening import top_entries
 from elemspark.covariance.thresholds import keeping
 from elemspark.elementary import gaussian
@@ -32,11 +33,11 @@ from elemspark.model.tables import (
     regressions_table,
     residual_shares,
 )
-from elemspark.model.variables import Variable, describe, notices
-from elemspark.refit.edges import confirm
+from elemspark.model.variables import Variable, notices
+from elemspark.refit.confirmation import Standard
 from elemspark.refit.least_squares import regress_all
 from elemspark.refit.parameters import parameters
-from elemspark.refit.search import MAX_FEATURES, search
+from elemspark.refit.search import MAX_FEATURES
 from elemspark.settings import Settings
 
 
@@ -47,21 +48,21 @@ class _Graph:
     regressions: Sequence[Neighbourhood] = ()
     chosen: dict[str, float | None] = field(default_factory=dict)
     statuses: dict[str, str] = field(default_factory=dict)
+    notices: Sequence[str] = ()
 
 
 def estimate(
     evidence: Evidence,
     settings: Settings,
-    asked: Sequence[str] = (),
+    variables: list[Variable],
     left_out: Sequence[Variable] = (),
     stage: Stage = run_here,
 ) -> Estimate:
-    """`asked` names the columns that the user chose by name, and `left_out` those that were not scanned."""
-    variables = describe(evidence.margins, settings.max_levels, set(asked))
+    """`variables` describes the columns that were scanned, and `left_out` the others."""
     if settings.method == "refit":
         variables = [variable.without_singletons() for variable in variables]
     features = Features(variables, evidence.margins.n_rows)
-    variables += left_out
+    variables = [*variables, *left_out]
     found = notices(variables)
     if not len(features):
         raise InputError(" ".join(["No column is usable.", *found, "A network needs columns that vary."]))
@@ -69,16 +70,11 @@ def estimate(
         graph = _Graph(diagonal=1 / features.std**2)
         found.append("Only one column is usable, so there are no edges.")
     elif settings.method == "refit":
-        graph = _refit(evidence.covariances(features), features, settings)
+        graph = _refit(Side.of(evidence, features, settings.transform, settings.fdr), settings)
     else:
         graph = _elementary(evidence, features, settings, stage)
 
-    for status, text in (
-        ("duplicate", "a copy of another"),
-        ("collinear", "an exact linear function of others"),
-    ):
-        if names := [name for name in graph.statuses if graph.statuses[name] == status]:
-            found.append(f"Joined only to what determines it, as it is {text}: {listing(names)}.")
+    found += [*in_sums.notices(evidence, features), *graph.notices]
     variables = [
         replace(v, status=graph.statuses[v.name]) if v.name in graph.statuses else v for v in variables
     ]
@@ -97,27 +93,25 @@ def estimate(
     return Estimate(tables, found, graph.chosen)
 
 
-def _refit(source: Covariances, features: Features, settings: Settings) -> _Graph:
-    found = search(source, settings.min_weight, features.name_rank)
-    tables, diagonal = parameters(
-        features, found, confirm(found, source.shapes, settings.fdr, settings.min_weight)
-    )
-    statuses = {
-        features.variables[at].name: "duplicate" if one.selected.sum() == 1 else "collinear"
-        for at, one in sorted(found.redundant.items())
-    }
-    regressions = [*found.neighbourhoods.values(), *found.redundant.values()]
-    return _Graph(tables, diagonal, regressions, {"nu": source.nu, "ridge": source.ridge}, statuses)
+def _refit(side: Side, settings: Settings) -> _Graph:
+    result = side.confirmed(Standard(settings.fdr, settings.min_weight))
+    searched, features = result.searched, side.features
+    tables, diagonal = parameters(features, searched, result.edges)
+    regressions = [*searched.neighbourhoods.values(), *searched.redundant.values()]
+    chosen = {"nu": side.source.nu, "ridge": side.source.ridge, "n_effective": result.n_effective}
+    statuses = in_search.statuses(searched, features)
+    return _Graph(tables, diagonal, regressions, chosen, statuses, in_search.notices(searched, features))
 
 
 def _elementary(evidence: Evidence, features: Features, settings: Settings, stage: Stage) -> _Graph:
     numeric = features.n_numeric > 0
     _require_one_kind(features, settings)
-    source, naming, lam = evidence.covariances(features), Naming.of(features), settings.lam
-    count = 0
+    side = Side.of(evidence, features, settings.transform, settings.fdr)
+    source, naming, lam = side.source, Naming.of(features), settings.lam
+    count, n_effective = 0, None
     if lam is None:  # keep as many edges as the default method finds
-        found = search(source, settings.min_weight, features.name_rank)
-        count = len(confirm(found, source.shapes, settings.fdr, settings.min_weight))
+        result = side.confirmed(Standard(settings.fdr, settings.min_weight))
+        count, n_effective = len(result.edges), result.n_effective
     if numeric:
         scale = np.ones(len(features)) if settings.standardize else features.std
         usual_nu = default_nu(source.shapes.n_rows, len(features)) * float(np.median(scale**2))
@@ -137,7 +131,9 @@ def _elementary(evidence: Evidence, features: Features, settings: Settings, stag
     regressions = list(
         source.solve(partial(regress_all, source.shapes), _neighbour_lists(graph.tables, features))
     )
-    return replace(graph, regressions=regressions, chosen=graph.chosen | {"lam": lam})
+    return replace(
+        graph, regressions=regressions, chosen=graph.chosen | {"lam": lam, "n_effective": n_effective}
+    )
 
 
 def _require_one_kind(features: Features, settings: Settings) -> None:

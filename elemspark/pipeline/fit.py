@@ -9,7 +9,7 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from elemspark.covariance.evidence import Evidence, Whole
+from elemspark.covariance.evidence import Evidence
 from elemspark.elementary.shrinkage import Stage, run_here
 from elemspark.engines.base import Engine
 from elemspark.errors import InputError
@@ -42,8 +42,7 @@ def fit_saved(folders: Sequence[str], settings: Settings, out: str | None = None
             saved = read_saved([Slices(*engine.locate(folder)) for folder in folders], settings, about)
             if saved.unapplied:
                 raise InputError(saved.unapplied[0])
-            evidence = Whole(saved.statistics, settings.memory_bytes)
-            return published(estimated(evidence, saved.settings, about), attempt)
+            return published(estimated(saved.evidence, saved.settings, about), attempt)
 
     return on_engine(job, settings, None, [*folders, out])
 
@@ -52,5 +51,7 @@ def estimated(evidence: Evidence, settings: Settings, about: Provenance, stage: 
     # spark-submit limits the driver's BLAS to spark.driver.cores; the inverse should have them all.
     threads = threadpool_limits(cores(), "blas") if is_submitted() else nullcontext()
     with about.stage("estimate"), threads:
-        graph = estimate(evidence, settings, about.asked, about.unread, stage)
+        graph = estimate(
+            evidence, settings, about.variables(evidence.margins, settings.max_levels), about.unread, stage
+        )
     return about.run(graph, evidence.margins.n_rows, settings)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
@@ -17,10 +17,11 @@ from elemspark.engines.base import Engine
 from elemspark.lake.runs import Lake, Run
 from elemspark.lake.store import Attempt
 from elemspark.model.tables import Estimate
-from elemspark.model.variables import Variable
+from elemspark.model.variables import Variable, describe
 from elemspark.redaction import redact
 from elemspark.schemas import MODELLED
 from elemspark.settings import Settings
+from elemspark.statistics.margins import Margins
 from elemspark.statistics.quantiles import Knots
 
 
@@ -35,6 +36,7 @@ class Provenance:
     solver: str = "dense"
     asked: list[str] = field(default_factory=list)
     left_out: dict[str, str] = field(default_factory=dict)
+    orders: dict[str, Sequence[str]] = field(default_factory=dict)
     quantiles: pa.Table = field(default_factory=lambda: schemas.table("quantiles"))
     notices: list[str] = field(default_factory=list)
     seconds: dict[str, float] = field(default_factory=dict)
@@ -48,6 +50,9 @@ class Provenance:
     @property
     def unread(self) -> list[Variable]:
         return [Variable(name, None, status) for name, status in self.left_out.items()]
+
+    def variables(self, margins: Margins, max_levels: int) -> list[Variable]:
+        return describe(margins, max_levels, set(self.asked), self.orders)
 
     def keep_knots(self, knots: Mapping[str, Knots]) -> None:
         names = [name for name, one in knots.items() for _ in one.values]

@@ -9,20 +9,28 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
+from elemspark.analysis.causes import in_rows
 from elemspark.covariance.evidence import Evidence, Spilled, Whole
 from elemspark.engines.base import Engine, Rows
 from elemspark.errors import InputError
 from elemspark.lake.files import ArrowFiles
 from elemspark.lake.store import Attempt, new_id
+from elemspark.machine import one_blas_thread
+from elemspark.model.features import Features
+from elemspark.model.sampled import SampledRows
+from elemspark.model.variables import describe
 from elemspark.pipeline.record import Provenance
 from elemspark.pipeline.sizing import choose_solver, dense_obstacle, level_budget
 from elemspark.settings import Settings
 from elemspark.sources.source import Reading
 from elemspark.statistics.aggregation import Statistic
+from elemspark.statistics.margins import Margins
 from elemspark.statistics.moments import Moments
 from elemspark.statistics.pairs import Statistics
 from elemspark.statistics.quantiles import Quantiles
+from elemspark.statistics.sample import Sample, Sampling, sample_size
 from elemspark.statistics.shards import Shards, Spill
+from elemspark.table.cells import LEAST_PARTS, codes_by_variable, words_among
 from elemspark.table.columns import Choice, Layout, matches, plan
 from elemspark.table.decode import Decoder
 from elemspark.table.long import MAX_VARIABLES, chosen_variables, long_columns, long_layout
@@ -48,7 +56,13 @@ def opened(
         return {name for name in names if name not in decoded and name.lower() not in where}
 
     reading = Reading(
-        settings.input_format, settings.options, settings.where, settings.reader, text_columns, unused
+        settings.input_format,
+        settings.options,
+        settings.where,
+        settings.reader,
+        text_columns,
+        unused,
+        words_among(settings.missing_codes),
     )
     return engine.open(data, reading)
 
@@ -74,15 +88,17 @@ def scanned(
     rows, layout, obstacle = _sized(engine, data, settings, about)
     about.solver = choose_solver(layout, settings.solver, settings.transform, obstacle)
     if about.solver == "dense":
-        yield Whole(_moments(engine, rows, layout, settings, about), settings.memory_bytes)
+        yield _moments(engine, rows, layout, settings, about)
         return
     with _scratch_folder(engine, settings.scratch, attempt) as (files, folder):
-        shards = _scan(engine, rows, Spill(files, folder), Decoder(layout, settings.missing), settings, about)
+        shards, sample = _scan(
+            engine, rows, Spill(files, folder), _decoder(layout, settings), settings, about
+        )
         with engine.progress("Tiles"):
-            yield Spilled(shards.margins, files, shards.files, engine.run, engine.slots)
+            yield Spilled(shards.margins, files, shards.files, engine.run, engine.slots, sample)
 
 
-def statistics_of(engine: Engine, data: Any, settings: Settings, about: Provenance) -> Statistics:
+def whole_of(engine: Engine, data: Any, settings: Settings, about: Provenance) -> Whole:
     """The whole statistics, as saving and comparing need them."""
     rows, layout, obstacle = _sized(engine, data, settings, about)
     if obstacle:
@@ -102,18 +118,30 @@ def _sized(
     about.inputs += [data] if isinstance(data, str) else []
     about.asked += layout.asked
     about.left_out |= layout.left_out
+    about.orders |= rows.orders
+    if settings.transform == "clr" and len(layout.numeric) < LEAST_PARTS:
+        raise InputError(
+            f"--transform clr needs at least {LEAST_PARTS} numeric columns that are parts of one whole. With "
+            "fewer, remove it and --exclude one of the parts."
+        )
     about.notices += rows.notices
     return rows, layout, dense_obstacle(layout, settings.memory_bytes, rows.local_tasks, engine.result_limit)
 
 
-def _moments(engine: Engine, rows: Rows, layout: Layout, settings: Settings, about: Provenance) -> Statistics:
-    decoder = Decoder(layout, settings.missing)
+def _moments(engine: Engine, rows: Rows, layout: Layout, settings: Settings, about: Provenance) -> Whole:
+    decoder = _decoder(layout, settings)
     if settings.transform == "rank" and layout.numeric:
         with about.stage("rank"), engine.progress("Ranking"):
             decoder = replace(decoder, knots=rows.aggregate(Quantiles(), decoder).get((), {}))
         about.keep_knots(decoder.knots)
     moments = Moments(level_budget(settings.memory_bytes, rows.local_tasks))
-    return _scan(engine, rows, moments, decoder, settings, about)
+    statistics, sample = _scan(engine, rows, moments, decoder, settings, about)
+    return Whole(statistics, settings.memory_bytes, sample)
+
+
+def _decoder(layout: Layout, settings: Settings) -> Decoder:
+    codes = codes_by_variable(settings.missing_codes, layout)
+    return Decoder(layout, settings.missing, codes=codes, log_ratios=settings.transform == "clr")
 
 
 def _scan(
@@ -123,9 +151,18 @@ def _scan(
     decoder: Decoder,
     settings: Settings,
     about: Provenance,
-) -> Summary:
+) -> tuple[Summary, Sample | None]:
+    layout, sample = decoder.layout, None
     with about.stage("scan"), engine.progress("Scanning"):
-        summary = rows.aggregate(statistic, decoder).get(())
+        if settings.sample:
+            size = sample_size(
+                settings.sample, len(layout.numeric), len(layout.categorical + layout.identifiers)
+            )
+            sampling = Sampling(statistic, size, 0 if settings.missing == "drop" else rows.least_rows)
+            both = rows.aggregate(sampling, replace(decoder, placed=True)).get(())
+            summary, sample = (both.sums, both.sample()) if both else (None, None)
+        else:
+            summary = rows.aggregate(statistic, decoder).get(())
     if summary is None and settings.missing == "drop":
         raise InputError(
             "The input has no row without a missing cell. Use --missing pairwise, or --exclude the gaps."
@@ -135,7 +172,17 @@ def _scan(
             f"The input has no rows. Check {'--where, or ' * bool(settings.where)}the job that writes it."
         )
     summary.margins.require_finite()
-    return summary
+    if sample:
+        with about.stage("estimate"), one_blas_thread():
+            rows_kept = sampled_rows(sample, summary.margins, settings, about)
+            about.notices += in_rows.notices(rows_kept, settings.transform, decoder.knots)
+    return summary, sample
+
+
+def sampled_rows(sample: Sample, margins: Margins, settings: Settings, about: Provenance) -> SampledRows:
+    """For notices. A column with too many levels is not refused yet, as a later fit may leave it out."""
+    variables = describe(margins, settings.max_levels, set(about.asked) - margins.overflowed)
+    return SampledRows(sample, Features(variables, margins.n_rows))
 
 
 @contextmanager

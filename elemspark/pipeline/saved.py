@@ -7,26 +7,29 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from elemspark.analysis.causes import in_rows
+from elemspark.covariance.evidence import Whole
 from elemspark.engines.base import Engine
+from elemspark.errors import InputError
+from elemspark.inference.on_slices import LEAST_SLICES
 from elemspark.lake.slices import Merged, Slices, day_of, merge_slices
 from elemspark.lake.store import Record
 from elemspark.pipeline.launch import on_engine
 from elemspark.pipeline.record import Provenance
-from elemspark.pipeline.rows import statistics_of
+from elemspark.pipeline.rows import sampled_rows, whole_of
 from elemspark.redaction import redact
 from elemspark.settings import Settings, flag
-from elemspark.statistics import stored
-from elemspark.statistics.pairs import Statistics
+from elemspark.statistics import saved_sample, stored
 from elemspark.table.columns import matches
 
-_SCAN_ONLY = ("where", "input_format", "options", "categorical", "numeric")
+_SCAN_ONLY = ("where", "input_format", "options", "categorical", "numeric", "missing_codes")
 
 
 @dataclass(frozen=True)
 class Saved:
     """`settings` has those that shaped the scans filled in. `unapplied` tells of any that came too late."""
 
-    statistics: Statistics
+    evidence: Whole
     settings: Settings
     unapplied: list[str]
 
@@ -37,7 +40,12 @@ def summarize(data: Any, settings: Settings, out: str) -> Record:
     def job(engine: Engine) -> Record:
         about, slices = Provenance(), Slices(*engine.locate(out))
         with slices.attempt() as attempt:
-            statistics = statistics_of(engine, data, settings, about)
+            whole = whole_of(engine, data, settings, about)
+            statistics, kept = whole.statistics, whole.sample if settings.keep_sample else None
+            if whole.sample and not kept:
+                about.notices += in_rows.need_confirming(
+                    sampled_rows(whole.sample, whole.margins, settings, about)
+                )
             record = {
                 "as_of": settings.as_of,
                 "inputs": [redact(name) for name in about.inputs],
@@ -45,11 +53,18 @@ def summarize(data: Any, settings: Settings, out: str) -> Record:
                 "reader": about.reader,
                 "n_rows": statistics.margins.n_rows,
                 "settings": settings.recorded(),
-                "columns": json.dumps({"asked": about.asked, "left_out": about.left_out}),
+                "columns": json.dumps(
+                    {"asked": about.asked, "left_out": about.left_out, "orders": about.orders}
+                ),
+                "sample_rows": len(kept.rows) if kept else 0,
                 "notices": about.notices,
             }
             earlier = slices.current().get(day_of(record))
-            tables = {"tiles": stored.to_table(statistics), "quantiles": about.quantiles}
+            tables = {
+                "tiles": stored.to_table(statistics),
+                "quantiles": about.quantiles,
+                "sample": saved_sample.to_table(kept),
+            }
             return attempt.commit(tables, record) | {"replaces": earlier["slice_id"] if earlier else None}
 
     return on_engine(job, settings, data, [out])
@@ -68,13 +83,35 @@ def read_saved(folders: Sequence[Slices], settings: Settings, about: Provenance)
     names = [*margins.numeric, *margins.categorical]
     kept = matches(settings.columns, names, "--columns", "columns" in new) if settings.columns else set(names)
     kept -= matches(settings.exclude, [*names, *left_out], "--exclude", "exclude" in new)
+    if merged.shaped_by["transform"] == "clr" and not kept.issuperset(merged.statistics.margins.numeric):
+        raise InputError(
+            "Under --transform clr each saved column is a ratio to all the others, so none can be left out "
+            "now. Remove --columns and --exclude, or give them to `summarize`."
+        )
     left_out |= dict.fromkeys(names, "excluded")
     about.left_out |= {name: status for name, status in left_out.items() if name not in kept}
+    with about.stage("merge"):
+        evidence = _evidence(merged, kept if len(kept) < len(names) else None, settings)
+    if evidence.sample or evidence.slices:
+        about.notices[:] = [notice for notice in about.notices if notice != in_rows.NEED_CONFIRMING]
     return Saved(
-        merged.statistics if len(kept) == len(names) else merged.statistics.select(kept),
-        settings.model_copy(update=dict(merged.shaped_by)),
+        evidence,
+        settings.model_copy(update={**merged.shaped_by, "missing_codes": _codes(merged)}),
         _unapplied(settings, merged.shaped_by, new),
     )
+
+
+def _evidence(merged: Merged, columns: Collection[str] | None, settings: Settings) -> Whole:
+    statistics = merged.statistics if columns is None else merged.statistics.select(columns)
+    sample = merged.sample(settings.sample) if settings.sample else None
+    are_many = settings.sample and len(merged.sources) >= LEAST_SLICES
+    return Whole(statistics, settings.memory_bytes, sample, merged.parts if are_many and not sample else None)
+
+
+def _codes(merged: Merged) -> tuple[str, ...]:
+    """Those of any slice, so that scoring knows them all. Format 1 has none."""
+    scans = (json.loads(record["settings"]) for _, record in merged.sources)
+    return tuple(dict.fromkeys(code for scan in scans for code in scan.get("missing_codes", ())))
 
 
 def _note_sources(merged: Merged, about: Provenance) -> dict[str, str]:
@@ -84,6 +121,7 @@ def _note_sources(merged: Merged, about: Provenance) -> dict[str, str]:
         columns = json.loads(record["columns"])
         left_out |= columns["left_out"]
         about.asked += columns["asked"]
+        about.orders |= columns.get("orders", {})
         about.slices.append(record["slice_id"])
         about.notices += record["notices"]
         if merged.shaped_by["transform"] == "rank":

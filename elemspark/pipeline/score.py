@@ -16,6 +16,7 @@ from elemspark.lake.store import new_id
 from elemspark.pipeline.launch import on_engine
 from elemspark.pipeline.rows import opened
 from elemspark.settings import Settings
+from elemspark.table.cells import codes_by_variable
 from elemspark.table.columns import columns_for, matches, plan_for
 from elemspark.table.decode import Decoder
 from elemspark.table.long import long_columns, long_layout
@@ -77,23 +78,32 @@ def _scores(engine: Engine, model: Run, data: Any, keep: Sequence[str] | None, s
         raise InputError(
             "Scores of a --long table keep its ROW column alone, and need a numeric model. Remove --keep."
         )
-    as_text, used = partial(columns_for, scorer.categorical), partial(columns_for, list(scorer.kinds))
-    rows = opened(engine, data, settings.model_copy(update={"long": long}), as_text, used)
+    fitted, constants = json.loads(model.run["settings"]), scorer.constants
+    codes = (*fitted.get("missing_codes", ()), *settings.missing_codes)  # format 1 has none
+    as_text = partial(columns_for, [*scorer.categorical, *constants.levels])
+    used = partial(columns_for, [*scorer.kinds, *constants.kinds])
+    rows = opened(
+        engine, data, settings.model_copy(update={"long": long, "missing_codes": codes}), as_text, used
+    )
     names = rows.schema.names
     if long:
         columns = long_columns(long, names)
-        rows, layout, kept = rows.gathered(columns).rows, long_layout(columns, scorer.numeric), columns[:1]
+        layout = long_layout(columns, (*scorer.numeric, *constants.numbers))
+        rows, kept = rows.gathered(columns).rows, columns[:1]
     else:
         picked = set(names) if keep is None else matches(keep, names, "--keep")
-        layout, kept = (
-            plan_for(rows.schema, scorer.kinds, rows.width_of),
-            [name for name in names if name in picked],
-        )
+        layout = plan_for(rows.schema, scorer.kinds, rows.width_of, constants.kinds)
+        kept = [name for name in names if name in picked]
     if clash := [name for name in kept if name.lower() in SCORES.names]:
         raise InputError(
             f"The output has its own column {listing(clash)}. Rename the input's, or do not keep it."
         )
-    return rows.map(scorer.score, SCORES, Decoder(layout), kept)
+    decoder = Decoder(
+        layout,
+        codes=codes_by_variable(codes, layout, required=False),
+        log_ratios=fitted["transform"] == "clr",
+    )
+    return rows.map(scorer.score, SCORES, decoder, kept)
 
 
 def _long(model: Run, settings: Settings) -> tuple[str, ...]:

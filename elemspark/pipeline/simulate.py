@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import io
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +14,7 @@ from elemspark.arrays import spans
 from elemspark.engines.base import Engine
 from elemspark.errors import InputError
 from elemspark.lake.files import write_output
-from elemspark.simulation.planted import Planted
+from elemspark.simulation.rows import Process
 
 # Spark plans slowly for more columns than this, so a wider numeric table is one array column, `x`.
 MAX_COLUMNS = 10_000
@@ -21,10 +22,11 @@ _FILE_CELLS = 2**24
 _GROUP_ROWS = 2**16
 
 
-def simulate(engine: Engine, model: Planted, n_rows: int, seed: int, out: str) -> str:
+def simulate(engine: Engine, process: Process, out: str) -> str:
     """Write `out/data/` and `out/truth.csv`. The rows depend on the seed, and not on the engine."""
     files, root = engine.locate(out)
-    p = len(model.names)
+    model, n_rows, p = process.model, process.n_rows, len(process.model.names)
+    process = replace(process, piece_rows=max(_FILE_CELLS // p, 1))
     packed = p > MAX_COLUMNS
     if n_rows < 1 or (packed and model.categorical.any()):
         raise InputError(
@@ -36,11 +38,11 @@ def simulate(engine: Engine, model: Planted, n_rows: int, seed: int, out: str) -
     schema = pa.schema({"x": pa.list_(pa.float32())} if packed else zip(model.names, kinds, strict=True))
 
     def sample(rows: slice) -> Iterator[pa.RecordBatch]:
-        rng, n = np.random.default_rng([seed, rows.start]), rows.stop - rows.start
+        drawn, n = process.sample(rows), rows.stop - rows.start
         if not packed:
-            yield from model.table(n, rng).to_batches(_GROUP_ROWS)
+            yield from model.as_table(drawn).to_batches(_GROUP_ROWS)
         else:
-            cells = model.sample(n, rng).astype(np.float32).ravel()
+            cells = drawn.astype(np.float32).ravel()
             yield pa.record_batch(
                 [pa.ListArray.from_arrays(p * np.arange(n + 1, dtype=np.int32), cells)], schema=schema
             )
@@ -52,5 +54,5 @@ def simulate(engine: Engine, model: Planted, n_rows: int, seed: int, out: str) -
     )
     write_output(files, f"{root}/truth.csv", text.getvalue().encode())
     with engine.progress("Sampling"):
-        engine.generate(sample, list(spans(n_rows, _FILE_CELLS // p)), schema).write(f"{root}/data")
+        engine.generate(sample, list(spans(n_rows, process.piece_rows)), schema).write(f"{root}/data")
     return root

@@ -35,9 +35,9 @@ def choose_solver(layout: Layout, solver: str, transform: str, obstacle: str | N
             f"{cause}The tile solver takes numeric variables only, not {listing(layout.categorical, 3)}. "
             "Leave those out with --exclude, name booleans in --numeric, or give the dense solver room."
         )
-    if transform == "rank":
+    if transform != "none":
         raise InputError(
-            f"{cause}The tile solver has no rank transform. Remove it, or give the dense solver room."
+            f"{cause}The tile solver has no {transform} transform. Remove it, or give the dense solver room."
         )
     return "tiles"
 

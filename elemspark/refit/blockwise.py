@@ -62,6 +62,8 @@ def select_blocks(problem: Problem, shapes: Shapes, admission: Admission) -> Nei
         np.isin(everyone, list(regression.bases)),
         regression.statistic[1:],
         regression.df[1:],
+        regression.effect[1:],
+        regression.error[1:],
         regression.slopes[:, target.stop :],
         regression.unexplained[target, target].copy(),
     )
@@ -74,7 +76,10 @@ class _Regression:
         edges = starts(shapes.widths[self.members])
         self.spans = [slice(int(edges[at]), int(edges[at + 1])) for at in range(len(self.members))]
         self.excess, self.n_rows = gap_excess(problem, shapes), shared_rows(problem, shapes)
-        self.statistic, self.scores = np.zeros((2, len(self.members)))
+        overlap = problem.local.overlap
+        self.apart = None if overlap is None else overlap[np.ix_(edges[:-1], edges[:-1])] == 0
+        self.statistic, self.scores, self.effect, self.error = np.zeros((4, len(self.members)))
+        self.statistic[:] = np.nan
         self.df, self.passes = np.ones(len(self.members), np.int32), np.zeros(len(self.members), bool)
         self.slopes = np.zeros((edges[1], edges[-1]))
         self._restart()
@@ -82,6 +87,10 @@ class _Regression:
     @property
     def rank(self) -> int:
         return sum(basis.shape[1] for basis in self.bases.values())
+
+    def is_testable(self, member: int) -> bool:
+        """A regression holds no two variables that were never seen together."""
+        return self.apart is None or not self.apart[member, [0, *self.bases]].any()
 
     def entering(self) -> list[int]:
         """Candidates that pass the test now. Where none does, all have been tested."""
@@ -200,8 +209,11 @@ class _Regression:
             self.n_rows[group],
             self.rank - own_ranks,
         )
-        self.statistic[group], self.df[group] = test.statistic, test.df
+        testable = np.array([self.is_testable(member) for member in group.tolist()])
+        self.statistic[group], self.df[group] = np.where(testable, test.statistic, np.nan), test.df
+        self.effect[group], self.error[group] = test.effect, test.error
         self.scores[group] = normal_score(np.nan_to_num(test.statistic), test.df)
-        self.passes[group] = self.admission.admits(test)
+        rarity = self.shapes.rarity[self.members]
+        self.passes[group] = self.admission.admits(test, rarity[0] * rarity[group]) & testable
         for member, slopes in zip(group, test.slopes, strict=True):
             self.slopes[:, self.spans[member]] = slopes

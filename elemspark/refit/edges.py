@@ -2,86 +2,206 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 from scipy import special
 
-from elemspark.arrays import Floats, Ints, starts
+from elemspark.arrays import Bools, Floats, Ints, starts
 from elemspark.inference.conditional import block_weight
+from elemspark.inference.corrections import least_weight
 from elemspark.inference.significance import q_values
-from elemspark.model.features import Shapes
-from elemspark.model.neighbourhood import Neighbourhood
-from elemspark.refit.search import Search
+from elemspark.model.features import EXACT, Shapes
+from elemspark.model.neighbourhood import Neighbourhood, Search
+
+Pair = tuple[int, int]  # the lower position first
+
+_TREND_SHARE = 0.5  # of a dependence that must follow the levels' order, for it to have a sign
+_CLEAR_CELL = 4  # standard errors at which one pair of levels speaks for its edge
 
 
 @dataclass(frozen=True)
 class Edges:
-    """Pairs of variables, each once."""
+    """Pairs of variables, each once. `statistic` and `df` are the model's χ², and `error` is the weight's."""
 
     first: Ints
     second: Ints
     weight: Floats
+    signed: Bools
+    error: Floats
+    statistic: Floats
+    df: Floats
+    p_value: Floats
     q_value: Floats
 
     def __len__(self) -> int:
         return len(self.first)
 
+    def __getitem__(self, which: Ints | Bools) -> Edges:
+        return Edges(*(getattr(self, field.name)[which] for field in fields(self)))
 
-def confirm(searched: Search, shapes: Shapes, fdr: float, min_weight: float) -> Edges:
-    """The pairs whose joint test survives Benjamini and Hochberg's rule over all p(p − 1)/2 pairs.
+    def __add__(self, other: Edges) -> Edges:
+        return Edges(*(np.concatenate([getattr(one, f.name) for one in (self, other)]) for f in fields(self)))
 
-    A pair's joint statistic is the mean of equation 8 (docs/inference.md) in its two directions.
+    @property
+    def pairs(self) -> list[Pair]:
+        ends = np.minimum(self.first, self.second), np.maximum(self.first, self.second)
+        return list(zip(*(end.tolist() for end in ends), strict=True))
+
+    def at_rate(self, p_value: Floats, n_tests: float, fdr: float) -> Edges:
+        """With these p-values, those that survive Benjamini and Hochberg's rule."""
+        q = q_values(p_value, n_tests)
+        return replace(self, p_value=p_value, q_value=q)[q <= fdr]
+
+
+def significant(searched: Search, shapes: Shapes, fdr: float, min_weight: float) -> Edges:
+    """The pairs that the model's tests accept among all p(p − 1)/2, and that are large enough to matter."""
+    directions = _Directions.of(searched, shapes)
+    q = q_values(directions.p_value, searched.n_pairs)
+    edges = replace(directions.edges(q <= fdr, searched, shapes), q_value=q[q <= fdr])
+    return edges[large_enough(edges, searched, shapes, min_weight)]
+
+
+def among(searched: Search, shapes: Shapes, pairs: Collection[Pair]) -> Edges:
+    """Those of these pairs that could be tested, however weak they are."""
+    directions, p = _Directions.of(searched, shapes), len(shapes.widths)
+    return directions.edges(np.isin(directions.keys, [i * p + j for i, j in pairs]), searched, shapes)
+
+
+def large_enough(edges: Edges, searched: Search, shapes: Shapes, min_weight: float) -> Bools:
+    """A rare level lowers the floor for its own pairs of cells only, and not for all of its variable's."""
+    size, rarity = np.abs(edges.weight), shapes.rarity
+    large = (size >= least_weight(min_weight, rarity[edges.first] * rarity[edges.second])) & (size > 0)
+    for at in np.flatnonzero(large & (size < min_weight) & _are_wide(edges.first, edges.second, shapes)):
+        s, t = int(edges.first[at]), int(edges.second[at])
+        (left, left_skew), (right, right_skew) = shapes.cells_of(s), shapes.cells_of(t)
+        cells = np.abs(left @ searched.neighbourhoods[s].slopes_on(t, shapes) @ right.T)
+        rarities = (
+            np.minimum(np.hypot(left_skew / 2, 1), rarity[s]),
+            np.minimum(np.hypot(right_skew / 2, 1), rarity[t]),
+        )
+        floor = np.maximum(least_weight(min_weight, np.outer(*rarities)), _CLEAR_CELL * edges.error[at])
+        large[at] = (cells >= floor).any()
+    return np.asarray(large)
+
+
+def determined(searched: Search, shapes: Shapes) -> Edges:
+    """Each redundant variable joined to those that determine it, with a weight of 1 or -1, or all but."""
+    ends, weights, signed = [], [], []
+    for one in searched.redundant.values():
+        size = np.sqrt(1 - np.clip(np.trace(one.residual) / len(one.residual), 0, 1))
+        for parent in one.candidates[one.selected].tolist():
+            slopes = one.slopes_on(parent, shapes)
+            sign = trend_sign(one.target, parent, slopes, slopes.T, shapes)
+            ends.append((one.target, parent))
+            weights.append(size * (sign or 1))
+            signed.append(sign != 0)
+    first, second = np.array(ends, np.int64).reshape(-1, 2).T
+    zeros = np.zeros(len(first))
+    return Edges(
+        first,
+        second,
+        np.array(weights),
+        np.array(signed, bool),
+        zeros,
+        zeros + np.inf,
+        zeros + 1,
+        zeros,
+        zeros,
+    )
+
+
+@dataclass(frozen=True)
+class _Directions:
+    """Every test of every regression. `one` and `other` are the positions of a pair's two directions.
+
+    Where only one could be tested, it counts twice. A pair's statistic is the mean of the two.
     """
-    p, fits = len(shapes.widths), searched.neighbourhoods
-    source = np.repeat(list(fits), [len(one.candidates) for one in fits.values()])
-    target = np.concatenate([one.candidates for one in fits.values()])
-    statistic = np.concatenate([one.statistic for one in fits.values()])
-    df = np.concatenate([one.df for one in fits.values()])
-    slope = np.concatenate([_leading_slopes(one, shapes) for one in fits.values()])
-    tested = ~np.isnan(statistic) & ~np.isin(target, list(searched.redundant))
-    source, target, statistic, df, slope = (a[tested] for a in (source, target, statistic, df, slope))
 
-    # `one` and `other` are the two directions of a pair; where only one could be tested it counts twice.
-    keys = np.minimum(source, target).astype(np.int64) * p + np.maximum(source, target)
-    order = np.argsort(keys, kind="stable")
-    _, first, count = np.unique(keys[order], return_index=True, return_counts=True)
-    one, other = order[first], order[first + count - 1]
-    joint = (statistic[one] + statistic[other]) / 2
-    q = q_values(special.chdtrc((df[one] + df[other]) / 2, joint), len(fits) * (len(fits) - 1) / 2)
-    accepted = q <= fdr
-    one, other, q, joint = one[accepted], other[accepted], q[accepted], joint[accepted]
+    source: Ints
+    target: Ints
+    slope: Floats
+    effect: Floats
+    error: Floats
+    keys: Ints
+    one: Ints
+    other: Ints
+    statistic: Floats
+    df: Floats
 
-    # A partial correlation is the geometric mean of the two slopes, and that holds for blocks too.
-    weight = np.sign(slope[one]) * np.sqrt(np.clip(slope[one] * slope[other], 0, 1))
-    wide = (shapes.widths[source[one]] > 1) | (shapes.widths[target[one]] > 1)
-    for at in np.flatnonzero(wide & (one != other)):
-        s, t = int(source[one[at]]), int(target[one[at]])
-        squared = np.linalg.eigvals(slopes_on(fits[s], t, shapes) @ slopes_on(fits[t], s, shapes)).real
-        weight[at] = block_weight(squared)
-    alone = np.where(wide, 1, np.sign(slope[one])) * np.sqrt(-np.expm1(-joint / shapes.n_rows))
-    weight = np.where(one == other, alone, weight)
-    kept = (np.abs(weight) >= min_weight) & (weight != 0)
-    return _with_exact(Edges(source[one][kept], target[one][kept], weight[kept], q[kept]), searched, shapes)
+    @classmethod
+    def of(cls, searched: Search, shapes: Shapes) -> _Directions:
+        fits = list(searched.neighbourhoods.values())
+        source = np.repeat([one.target for one in fits], [len(one.candidates) for one in fits])
+        target, statistic, df, effect, error = (
+            np.concatenate([getattr(one, name) for one in fits])
+            for name in ("candidates", "statistic", "df", "effect", "error")
+        )
+        slope = np.concatenate([_leading_slopes(one, shapes) for one in fits])
+        tested = np.flatnonzero(~np.isnan(statistic) & ~np.isin(target, list(searched.redundant)))
+        keys = (
+            np.minimum(source, target).astype(np.int64) * len(shapes.widths) + np.maximum(source, target)
+        )[tested]
+        order = np.argsort(keys, kind="stable")
+        keys, first, count = np.unique(keys[order], return_index=True, return_counts=True)
+        one, other = tested[order[first]], tested[order[first + count - 1]]
+        joint = (statistic[one] + statistic[other]) / 2
+        return cls(source, target, slope, effect, error, keys, one, other, joint, (df[one] + df[other]) / 2)
+
+    @property
+    def p_value(self) -> Floats:
+        return np.asarray(special.chdtrc(self.df, self.statistic))
+
+    def edges(self, which: Bools, searched: Search, shapes: Shapes) -> Edges:
+        one, other, fits = self.one[which], self.other[which], searched.neighbourhoods
+        first, second = self.source[one], self.target[one]
+        # A partial correlation is the geometric mean of the two slopes, and that holds for blocks too.
+        product = np.clip(self.slope[one] * self.slope[other], 0, 1)
+        weight = np.where(one == other, self.effect[one], np.sign(self.slope[one]) * np.sqrt(product))
+        signed = ~_are_wide(first, second, shapes)
+        for at in np.flatnonzero(~signed):
+            s, t = int(first[at]), int(second[at])
+            forth = fits[s].slopes_on(t, shapes)
+            back = forth.T if one[at] == other[at] else fits[t].slopes_on(s, shapes)
+            if one[at] != other[at]:
+                weight[at] = block_weight(np.linalg.eigvals(forth @ back).real)
+            sign = trend_sign(s, t, forth, back, shapes)
+            weight[at], signed[at] = weight[at] * (sign or 1), sign != 0
+        error = (self.error[one] + self.error[other]) / 2
+        error *= _saving(weight, self.effect[one], self.effect[other])
+        statistic, df = self.statistic[which], self.df[which]
+        p_value = special.chdtrc(df, statistic)
+        return Edges(first, second, weight, signed, error, statistic, df, p_value, np.full(len(df), np.nan))
 
 
-def slopes_on(one: Neighbourhood, candidate: int, shapes: Shapes) -> Floats:
-    """The block of slopes on one candidate."""
-    return np.asarray(one.slopes[:, np.repeat(one.candidates == candidate, shapes.widths[one.candidates])])
+def _saving(weight: Floats, forth: Floats, back: Floats) -> Floats:
+    """(pairs,) By how much two slopes know a weight better than their tests' effects do: equation 23.
+
+    Each regression leaves out the other end's neighbours, so more of that end's variance is at work in it.
+    """
+    squares = np.clip([forth**2, back**2], EXACT, 1 - EXACT)
+    first, second = (1 - squares) * np.minimum(weight**2 / squares, 1)
+    variance = first + second + 2 * first * second - 2 * weight**2 * np.sqrt(first * second)
+    return np.asarray(np.minimum(np.sqrt(np.maximum(variance, 0)) / (1 - squares).sum(axis=0), 1))
+
+
+def trend_sign(s: int, t: int, forth: Floats, back: Floats, shapes: Shapes) -> float:
+    """1 or -1 where both ends have an order and the dependence mostly follows it; otherwise 0."""
+    left, right = shapes.trend_of(s), shapes.trend_of(t)
+    if left is None or right is None:
+        return 0
+    along = left @ forth @ right
+    return (
+        float(np.sign(along)) if along * (right @ back @ left) >= _TREND_SHARE * np.trace(forth @ back) else 0
+    )
+
+
+def _are_wide(first: Ints, second: Ints, shapes: Shapes) -> Bools:
+    return np.asarray((shapes.widths[first] > 1) | (shapes.widths[second] > 1))
 
 
 def _leading_slopes(one: Neighbourhood, shapes: Shapes) -> Floats:
     return np.asarray(
         one.slopes[0, starts(shapes.widths[one.candidates])[:-1]] if shapes.levels else one.slopes[0]
     )
-
-
-def _with_exact(edges: Edges, searched: Search, shapes: Shapes) -> Edges:
-    """Also join each redundant variable to those that determine it, with a weight of 1 or -1."""
-    parts = [(edges.first, edges.second, edges.weight, edges.q_value)]
-    for one in searched.redundant.values():
-        parents = one.candidates[one.selected]
-        signs = np.sign(_leading_slopes(one, shapes)[one.selected])
-        weight = signs if shapes.widths[one.target] == 1 else np.ones(len(parents))
-        parts.append((np.full(len(parents), one.target), parents, weight, np.zeros(len(parents))))
-    return Edges(*map(np.concatenate, zip(*parts, strict=True)))

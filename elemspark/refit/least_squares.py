@@ -12,15 +12,14 @@ from elemspark.model.neighbourhood import Neighbourhood
 
 
 def regress_all(shapes: Shapes, problems: Sequence[Problem]) -> list[Neighbourhood]:
-    return [_regression(problem, shapes) for problem in problems]
+    return [regression(problem, shapes) for problem in problems]
 
 
-def _regression(problem: Problem, shapes: Shapes) -> Neighbourhood:
+def regression(problem: Problem, shapes: Shapes) -> Neighbourhood:
     """Slopes R_tc R_cc⁺ (target features x candidate features) and the residual R_tt − slopes R_ct."""
     target, candidates = int(problem.members[0]), problem.members[1:]
     matrix, width = problem.local.matrix, shapes.widths[target]
     values, vectors = np.linalg.eigh(matrix[width:, width:])
     slopes = matrix[:width, width:] @ (vectors / np.where(values > EXACT, values, np.inf)) @ vectors.T
     residual = matrix[:width, :width] - slopes @ matrix[width:, :width]
-    ones = np.ones(len(candidates), np.int16)
-    return Neighbourhood(target, candidates, ones > 0, ones * np.nan, ones, slopes, residual)
+    return Neighbourhood.untested(target, candidates, slopes, residual)

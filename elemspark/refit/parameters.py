@@ -6,9 +6,9 @@ import numpy as np
 
 from elemspark.arrays import Floats
 from elemspark.model.features import Features
+from elemspark.model.neighbourhood import Search
 from elemspark.model.tables import Naming, Tables, residual_shares
-from elemspark.refit.edges import Edges, slopes_on
-from elemspark.refit.search import Search
+from elemspark.refit.edges import Edges
 
 # Caps the potentials of levels that determine each other, whose true value is infinite.
 _LEAST_VARIANCE = 1e-3
@@ -38,7 +38,13 @@ def parameters(features: Features, searched: Search, edges: Edges) -> tuple[Tabl
         )
     tables = {
         "edges": naming.edges(
-            edges.first, edges.second, weight=edges.weight, theta=theta, q_value=edges.q_value
+            edges.first,
+            edges.second,
+            weight=edges.weight,
+            theta=theta,
+            q_value=edges.q_value,
+            std_error=edges.error,
+            signed=edges.signed,
         ),
         "potentials": naming.potentials(*map(np.concatenate, zip(*cells, strict=True))),
     }
@@ -51,7 +57,7 @@ def _interaction(features: Features, searched: Search, first: int, second: int) 
     estimates = []
     for target in exact or (first, second):
         one = searched.redundant.get(target) or searched.neighbourhoods[target]
-        slopes = slopes_on(one, first + second - target, features.shapes)
+        slopes = one.slopes_on(first + second - target, features.shapes)
         if slopes.size:
             values, vectors = np.linalg.eigh(one.residual)
             block = (vectors / np.maximum(values, _LEAST_VARIANCE)) @ vectors.T @ slopes

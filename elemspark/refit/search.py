@@ -2,36 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 from scipy import sparse, special
 
-from elemspark.arrays import Bools, Floats, Ints, Sparse
+from elemspark.arrays import Bools, Ints, Sparse
 from elemspark.covariance.problems import Covariances, Problem, chunks
-from elemspark.model.features import EXACT, Shapes
-from elemspark.model.neighbourhood import Neighbourhood
+from elemspark.model.features import Shapes
+from elemspark.model.neighbourhood import Neighbourhood, Search
+from elemspark.model.sampled import SampledRows
 from elemspark.refit.blockwise import select_blocks
-from elemspark.refit.stepwise import Admission, first_best
+from elemspark.refit.edges import Pair
+from elemspark.refit.redundancy import narrowed_to_parent, set_aside
+from elemspark.refit.stepwise import Admission, has_room
 from elemspark.refit.sweep import select_scalars
 
 MAX_FEATURES = 1500  # in one regression; bounds its memory and time, and so a hub's degree
 _MAX_ROUNDS = 8
 
 
-@dataclass(frozen=True)
-class Search:
-    """`redundant` has the variables set aside as exact functions of others, with those regressions."""
-
-    neighbourhoods: dict[int, Neighbourhood]
-    redundant: dict[int, Neighbourhood]
-
-
-def search(source: Covariances, min_weight: float, name_rank: Ints) -> Search:
+def search(
+    source: Covariances, min_weight: float, name_rank: Ints, rows: SampledRows | None = None
+) -> Search:
     shapes, p = source.shapes, len(source.shapes.widths)
-    admission = Admission(0.1 / p, min_weight / 2)
+    admission = Admission.among(p, shapes.n_rows, min_weight)
     # About three chance candidates a variable: well below anything that could become an edge.
     cutoff = max(-special.ndtri(min(1.5 / p, 0.25)) / np.sqrt(shapes.n_rows), min_weight / 4)
     strength = _symmetric(source.screen())
@@ -48,21 +46,49 @@ def search(source: Covariances, min_weight: float, name_rank: Ints) -> Search:
         rounds += 1
         grown = np.zeros(p, bool)
         changed = [new for new in changed if new.selected.any() or rounds == 1]
+        if rounds == _MAX_ROUNDS:
+            state.capped.update(new.target for new in changed)
         if changed and rounds < _MAX_ROUNDS and strength.nnz < p * (p - 1):
             wider = strength.maximum(_symmetric(source.residual_screen(changed, cutoff)))
             grown, strength = np.diff(wider.indptr) > np.diff(strength.indptr), wider
-        if _set_aside(state, shapes, name_rank):
+        if set_aside(state, shapes, name_rank, rows):
             alive[list(state.redundant)] = False
             for kept in state.neighbourhoods.values():
                 grown[kept.target] |= not alive[kept.candidates[kept.selected]].all()
         pending = np.flatnonzero(grown & alive)
+    state.capped.update(one.target for one in state.neighbourhoods.values() if _is_full(one, shapes))
     return state
+
+
+def refitted(
+    source: Covariances, searched: Search, old: Collection[Pair], new: Collection[Pair], min_weight: float
+) -> Search:
+    """With each variable whose edges differ between two graphs regressed again, among its new neighbours."""
+    neighbours, shapes = defaultdict(list), source.shapes
+    for first, second in new:
+        neighbours[first].append(second)
+        neighbours[second].append(first)
+    lists = []
+    for target in sorted({end for pair in set(old) ^ set(new) for end in pair}):
+        before, own = searched.neighbourhoods[target], np.array(sorted(neighbours[target]), np.int32)
+        own = own[np.argsort(~np.isin(own, before.members), kind="stable")]  # if not all fit, the selected do
+        lists.append(np.append(target, np.sort(own[np.cumsum(shapes.widths[own]) <= MAX_FEATURES])))
+    admission = Admission.among(len(shapes.widths), shapes.n_rows, min_weight)
+    solved = source.solve(partial(_select_all, shapes, admission), lists)
+    return replace(searched, neighbourhoods=searched.neighbourhoods | {one.target: one for one in solved})
+
+
+def _is_full(one: Neighbourhood, shapes: Shapes) -> bool:
+    """Whether the regression has no room for another neighbour."""
+    size = int(shapes.widths[one.members[1:]].sum())
+    return size + shapes.widths[one.members].max() > MAX_FEATURES or not has_room(size, shapes.n_rows)
 
 
 def _select_all(shapes: Shapes, admission: Admission, problems: Sequence[Problem]) -> Iterator[Neighbourhood]:
     """Problems of one-feature variables are solved in stacks that fit the cache, and the others singly."""
     scalar = []
-    for problem in problems:
+    for whole in problems:
+        problem = narrowed_to_parent(whole, shapes)
         if len(problem.local.matrix) == len(problem.members):
             scalar.append(problem)
         else:
@@ -95,41 +121,3 @@ def _list(strength: Sparse, target: int, alive: Bools, shapes: Shapes, state: Se
 
 def _differs(new: Neighbourhood, old: Neighbourhood | None) -> bool:
     return old is None or not np.array_equal(new.candidates[new.selected], old.candidates[old.selected])
-
-
-def _set_aside(state: Search, shapes: Shapes, name_rank: Ints) -> bool:
-    """Take one variable out of each exact relation in which every member determines the others.
-
-    Left in, the members would explain each other fully and hide their true neighbours. The one to go is the
-    total and not its parts, which is the one with the largest standardised coefficient; of copies, the last.
-    """
-    before = len(state.redundant)
-    exact = [one for one in state.neighbourhoods.values() if np.abs(one.residual).max() <= EXACT]
-    for one in sorted(exact, key=lambda one: -name_rank[one.target]):
-        members = np.append(one.candidates[one.selected], one.target)
-        widths = shapes.widths[members]
-        scalars, copies = (widths == 1).all(), len(members) == 2 and widths[0] == widths[1]
-        if len(members) < 2 or not (scalars or copies) or any(m in state.redundant for m in members.tolist()):
-            continue
-        slopes = np.append(one.slopes[0, np.repeat(one.selected, shapes.widths[one.candidates])], -1)
-        order = np.argsort(-name_rank[members])
-        leaving = order[first_best(np.abs(slopes[order]).round(5))] if scalars else order[0]
-        if members[leaving] != one.target:
-            one = (
-                _solved_for(int(leaving), members, one, slopes)
-                if scalars
-                else state.neighbourhoods[members[0]]
-            )
-        state.redundant[one.target] = one
-        del state.neighbourhoods[one.target]
-    return len(state.redundant) > before
-
-
-def _solved_for(leaving: int, members: Ints, one: Neighbourhood, slopes: Floats) -> Neighbourhood:
-    """The exact relation Σ slope · member = 0, as a regression of one member on the rest."""
-    rest = np.flatnonzero(np.arange(len(members)) != leaving)
-    ones = np.ones(len(rest), np.int16)
-    solved = -slopes[None, rest] / slopes[leaving]
-    return Neighbourhood(
-        int(members[leaving]), members[rest], ones > 0, ones * np.inf, ones, solved, one.residual
-    )

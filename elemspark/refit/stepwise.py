@@ -10,6 +10,9 @@ from scipy import special
 
 from elemspark.arrays import Bools, Floats, Ints
 from elemspark.inference.conditional import ConditionalTest
+from elemspark.inference.corrections import least_weight
+
+_CAUTION = 3.0
 
 
 @dataclass(frozen=True)
@@ -19,11 +22,22 @@ class Admission:
     level: float
     min_weight: float
 
-    def admits(self, test: ConditionalTest) -> Bools:
+    @classmethod
+    def among(cls, n_variables: int, n_rows: int, min_weight: float) -> Admission:
+        """A tenth of the regressions may take in a stranger.
+
+        With few rows a stranger explains so much that the next one seems sure, and the three then confirm
+        each other. So the level falls once a stranger's squared correlation nears a half.
+        """
+        level = 0.1 / n_variables
+        stranger = special.chdtri(1, level) / n_rows
+        return cls(level * 10 ** -min(_CAUTION * stranger**2, 1.5), min_weight / 2)
+
+    def admits(self, test: ConditionalTest, rarity: Floats) -> Bools:
         """The statistic is compared with its quantile, which is far cheaper than a tail for each test."""
         critical = special.chdtri(test.df if test.df.max() > 1 else 1, self.level)
         # Gaps can push a residual variance to zero or below. Then there is no effect, and the tail decides.
-        large = (np.abs(test.effect) >= self.min_weight) | (test.effect == 0)
+        large = (np.abs(test.effect) >= least_weight(self.min_weight, rarity)) | (test.effect == 0)
         return np.asarray((test.statistic >= critical) & large)
 
 

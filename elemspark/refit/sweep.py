@@ -7,7 +7,8 @@ Stacking the problems turns each step of all the regressions into a few array op
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from typing import Any
 
 import numpy as np
 
@@ -24,18 +25,28 @@ from elemspark.refit.stepwise import Admission, first_best, has_room
 class _Stack:
     """Problems padded to one size. Index 0 of each is its target.
 
-    `swept` and `excess` are problems x size x size, and the others problems x size.
+    `swept`, `excess` and `apart` are problems x size x size, and the others problems x size.
     """
 
     swept: Floats
     excess: Floats | None
+    apart: Bools | None
     n_rows: Floats
     skewness: Floats
+    rarity: Floats
     selected: Bools
 
     def keep(self, rows: Bools) -> _Stack:
-        excess = None if self.excess is None else self.excess[rows]
-        return _Stack(self.swept[rows], excess, self.n_rows[rows], self.skewness[rows], self.selected[rows])
+        arrays: list[Any] = [getattr(self, field.name) for field in fields(self)]
+        arrays = [array if array is None else array[rows] for array in arrays]
+        return _Stack(*arrays)
+
+    @property
+    def testable(self) -> Bools | bool:
+        """A regression holds no two variables that were never seen together."""
+        if self.apart is None:
+            return True
+        return np.asarray(~(self.apart[:, 0] | (self.apart & self.selected[:, None, :]).any(axis=2)))
 
 
 def select_scalars(
@@ -47,10 +58,11 @@ def select_scalars(
     size = stack.swept.shape[1]
     for steps_left in range(3 * size, -1, -1):  # with missing cells the steps could cycle
         test = _test(stack)
-        statistic, passes = test.statistic, admission.admits(test)
+        statistic = np.where(stack.testable, test.statistic, np.nan)
+        passes = admission.admits(test, stack.rarity[:, :1] * stack.rarity) & stack.testable
         failing = stack.selected & ~passes
         room = has_room(stack.selected.sum(axis=1), shapes.n_rows)
-        entering = ~stack.selected & passes & room[:, None]
+        entering = ~stack.selected & passes & room[:, None] & (test.other.variance[..., 0, 0] > 0)
         moving = (failing | entering).any(axis=1) & (steps_left > 0)
         for row in np.flatnonzero(~moving):
             members = problems[active[row]].members
@@ -61,6 +73,8 @@ def select_scalars(
                 stack.selected[own].copy(),
                 statistic[own].copy(),
                 np.ones(len(members) - 1, np.int16),
+                test.effect[own].copy(),
+                test.error[own].copy(),
                 test.slopes[own].reshape(1, -1).copy(),
                 stack.swept[row, :1, :1].copy(),
             )
@@ -80,15 +94,19 @@ def _stacked(problems: Sequence[Problem], shapes: Shapes) -> _Stack:
     stack = _Stack(
         swept,
         np.zeros_like(swept) if gaps else None,
+        np.zeros(swept.shape, bool) if gaps else None,
         np.full(shape, float(shapes.n_rows)),
         np.zeros(shape),
+        np.ones(shape),
         np.zeros(shape, bool),
     )
     for row, problem in enumerate(problems):
         size, local = len(problem.members), problem.local
         swept[row, :size, :size] = local.matrix
         stack.skewness[row, :size] = shapes.skewness[problem.members]
-        if stack.excess is not None and local.overlap is not None:
+        stack.rarity[row, :size] = shapes.rarity[problem.members]
+        if stack.excess is not None and stack.apart is not None and local.overlap is not None:
+            stack.apart[row, :size, :size] = local.overlap == 0
             stack.excess[row, :size, :size] = gap_excess(problem, shapes)
             stack.n_rows[row, :size] = shared_rows(problem, shapes)
     return stack

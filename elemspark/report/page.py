@@ -12,6 +12,7 @@ import networkx
 from plotly.offline import get_plotlyjs
 
 from elemspark.errors import InputError
+from elemspark.inference.worth import FAR_FEWER
 from elemspark.lake.files import Files, write_output
 from elemspark.lake.runs import Run
 from elemspark.schemas import MODELLED
@@ -38,6 +39,7 @@ def page(network: Run) -> str:
     hubs = nodes.sort_by([("degree", "descending"), ("name", "ascending")]).slice(0, _LISTED).to_pylist()
     return environment.from_string((folder / "page.html").read_text("utf-8")).render(
         run=network.run,
+        far_fewer=FAR_FEWER,
         settings=json.loads(network.run["settings"]),
         drawing=_drawing(graph),
         strongest=edges.slice(0, _LISTED).to_pylist(),

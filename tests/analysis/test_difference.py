@@ -2,16 +2,13 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from elemspark.analysis.difference import difference
-from elemspark.model.variables import describe
+import elemspark
 from elemspark.simulation.planted import Planted, plant
-from tests.samples import planted, public_table, statistics_of, with_gaps
+from tests.samples import planted, public_table, with_gaps
 
 
 def changes(before, after):
-    first, second = statistics_of(before), statistics_of(after)
-    found = difference(first, second, describe(first.margins.merge(second.margins), 50), 0.05, 0.02)
-    return found.tables["edges"].to_pandas().set_index(["source", "target"])
+    return elemspark.diff(before, after).edges.set_index(["source", "target"])
 
 
 @pytest.mark.parametrize(("kind", "p"), [("gaussian", 200), ("mixed", 40)])

@@ -55,7 +55,7 @@ def test_levels_are_scored_by_their_conditional_frequency(method):
     rows = pd.DataFrame({"x0": ["v0", "v0", "new", None], "x1": ["v2", None, "v2", None]})
     counts = pd.crosstab(frame.x0, frame.x1)
     joint, first, second = counts.v2.v0, counts.loc["v0"].sum(), counts.v2.sum()
-    expected = -np.log([joint / first * joint / second, first / 5000, second / 5000 / 5001, 1])
+    expected = -np.log([joint / first * joint / second, first / 5000, second / 5000 / 5001, np.nan])
     score, top = scores(network, rows)
     np.testing.assert_allclose(score, expected, atol=1e-9)
     assert top[1:] == [["x0"], ["x0", "x1"], []]
@@ -89,3 +89,28 @@ def test_a_boolean_scores_alike_however_it_is_spelt(fitted, given):
     }
     network = elemspark.fit(frames[fitted])
     np.testing.assert_allclose(scores(network, frames[given])[0], scores(network, frames[fitted])[0])
+
+
+@pytest.mark.parametrize("transform", ["none", "rank"])
+def test_a_constant_that_moves_leads_the_score(transform):
+    frame = planted(p=40)[0].to_pandas().assign(valve=0.1, mode="auto")
+    network, rows = elemspark.fit(frame, transform=transform), frame.astype({"valve": "float32"})
+    rows.loc[0, "valve"], rows.loc[1, "mode"], rows.loc[2, "valve"] = 0.5, "manual", None
+    score, top = scores(network, rows)
+    assert [top[0][0], top[1][0]] == ["valve", "mode"] and score[:2].min() > np.quantile(score, 0.99)
+    for without in (frame.drop(columns=["valve", "mode"]), frame.assign(valve="shut")):
+        np.testing.assert_allclose(scores(network, without)[0][2:], score[2:])
+
+
+def test_a_constant_element_of_an_array_is_watched_too():
+    cells = np.random.default_rng(0).normal(size=(500, 4)) * [0, 1, 1, 1]
+    assert scores(elemspark.fit(cells), np.array([[1, 0, 0, 0], [0, 0, 0, 3.0]]))[1][0][0] == "x[0]"
+    assert scores(elemspark.fit(cells), np.array([[0, 0, 0, 3.0]]))[1][0][0] == "x[3]"
+
+
+def test_shares_are_each_variables_part_of_the_score():
+    cells = np.random.default_rng(0).normal(size=(5000, 4))
+    rows = np.array([[1, -4, 2, 3], [np.inf, 1, np.nan, np.nan], [np.nan] * 4])
+    scored = elemspark.fit((cells - cells.mean(axis=0)) / cells.std(axis=0)).score(rows)
+    np.testing.assert_allclose(scored.top_shares[0], np.array([16, 9, 4]) / 30)
+    assert [list(shares) for shares in scored.top_shares[1:]] == [[1, 0], []] and np.isnan(scored.score[2])

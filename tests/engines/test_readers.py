@@ -136,7 +136,10 @@ def test_the_formats_own_files_read_alike_and_each_that_fits_also_scores(spark, 
         assert "No column is usable" in str(error)
         return
     here, there = (network.score(path, keep="*", engine=engine).score for engine in ("local", "spark"))
-    assert len(here) == network.run["n_rows"] and np.isfinite(here).all()
+    assert len(here) == network.run["n_rows"] and np.isfinite(here.dropna()).all()
+    assert (
+        here.count() >= network.nodes.n_observed[network.nodes.status == "used"].max()
+    )  # all but blank rows
     np.testing.assert_allclose(there, here)
 
 

@@ -35,7 +35,8 @@ def test_format_1_always_opens(cli, tmp_path):
     assert all(len(table) for table in networks[1].tables.values())
     cli("fit", "--stats", FIXTURES / "stats", "--out", tmp_path, "--max-levels", 3)
     assert_same_network(
-        elemspark.load(tmp_path), elemspark.fit(pq.read_table(FIXTURES / "rows.parquet"), max_levels=3)
+        elemspark.load(tmp_path),
+        elemspark.fit(pq.read_table(FIXTURES / "rows.parquet"), max_levels=3, sample=0),
     )
 
 

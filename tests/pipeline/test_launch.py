@@ -19,7 +19,7 @@ for line in [
     "simulate --out demo --variables 8 --rows 500",
     "fit demo/data --out lake --where x0>-1",
     "fit demo/data --out lake --solver tiles",
-    "summarize demo/data --out stats",
+    "summarize demo/data --out stats --keep-sample",
     "fit --stats stats --out lake",
     "score demo/data --model lake --out scores",
     "diff --before stats --after demo/data --out lake",

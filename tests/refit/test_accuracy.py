@@ -32,13 +32,21 @@ def test_planted_graphs_are_recovered(model, least):
 
 
 @pytest.mark.parametrize(
-    ("name", "least"), [("ecoli70", 0.96), ("alarm", 0.8), ("hailfinder", 0.8), ("hepar2", 0.8)]
+    ("name", "least"), [("ecoli70", 0.96), ("alarm", 0.92), ("hailfinder", 0.8), ("hepar2", 0.83)]
 )
 def test_bayesian_networks_are_recovered(name, least):
     assert precision_and_f1(elemspark.fit(public_table(f"bn-{name}")), public_truth(f"bn-{name}"))[1] >= least
 
 
-@pytest.mark.parametrize(("name", "least"), [("bn-ecoli70", (0.85, 0.85)), ("bn-magic-irri", (0.93, 0.66))])
+@pytest.mark.parametrize(
+    ("name", "least"),
+    [
+        ("bn-ecoli70", (0.85, 0.85)),
+        ("bn-magic-irri", (0.93, 0.66)),
+        ("bn-alarm", (0.95, 0.85)),
+        ("bn-hepar2", (0.95, 0.66)),
+    ],
+)
 def test_a_fifth_of_the_cells_may_be_missing(name, least):
     precision, f1 = precision_and_f1(elemspark.fit(with_gaps(public_table(name), 0.2)), public_truth(name))
     assert precision >= least[0] and f1 >= least[1]

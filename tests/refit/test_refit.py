@@ -7,7 +7,7 @@ import elemspark
 from elemspark.refit.blockwise import select_blocks
 from elemspark.refit.stepwise import Admission
 from elemspark.simulation.planted import plant
-from tests.samples import assert_same_network, covariances_of, planted, weights, with_gaps
+from tests.samples import assert_same_network, covariances_of, planted, precision_and_f1, weights, with_gaps
 
 
 def statuses(network):
@@ -196,6 +196,8 @@ def test_a_pandas_category_of_numbers_is_categorical():
 def test_a_common_factor_does_not_make_the_order_matter(p):
     rng = np.random.default_rng(0)
     x = rng.normal(size=(1500, p)) + rng.normal(size=(1500, 1)) * rng.uniform(0.2, 1, p)
-    first, second = elemspark.fit(x), elemspark.fit(rng.permutation(x))
+    first, second = elemspark.fit(x, sample=0), elemspark.fit(shuffled := rng.permutation(x), sample=0)
     assert first.run["ridge"] == second.run["ridge"]
     assert_same_network(second, first)
+    if p == 400:  # one edge that the rows doubt by chance must not take others with it
+        assert precision_and_f1(elemspark.fit(x), set(weights(elemspark.fit(shuffled))))[1] >= 0.99

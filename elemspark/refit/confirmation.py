@@ -1,0 +1,126 @@
+"""From candidates to edges that hold: the model's tests first, and then what the rows say of them."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from elemspark.arrays import Ints
+from elemspark.covariance.problems import Covariances
+from elemspark.inference.on_rows import RowWitness
+from elemspark.inference.worth import Witness, Worth, tail
+from elemspark.model.neighbourhood import Search
+from elemspark.model.sampled import SampledRows
+from elemspark.refit import gaps
+from elemspark.refit.edges import Edges, Pair, among, determined, large_enough, significant
+from elemspark.refit.pairs import residual_pairs
+from elemspark.refit.search import refitted, search
+from elemspark.refit.strata import restratified
+
+_MAX_ROUNDS = 6
+
+
+@dataclass(frozen=True)
+class Standard:
+    """What an edge must meet."""
+
+    fdr: float
+    min_weight: float
+
+
+@dataclass(frozen=True)
+class Confirmed:
+    """`n_effective` is None where nothing but the sums was known of the rows."""
+
+    searched: Search
+    edges: Edges
+    n_effective: float | None
+
+
+def confirmed(source: Covariances, name_rank: Ints, standard: Standard, witness: Witness | None) -> Confirmed:
+    rows, shapes = witness.rows if isinstance(witness, RowWitness) else None, source.shapes
+    state = _State(source, search(source, standard.min_weight, name_rank, rows), standard, witness, rows)
+    state.confirm()
+    factors = state.first_factors
+    if rows is not None and (shapes.discrete[state.edges.first] & shapes.discrete[state.edges.second]).any():
+        state.stratify(rows)
+    edges = replace(state.edges, error=state.worth.error(state.edges.error))
+    factors = state.worth.factor if len(edges) else factors
+    n_effective = shapes.n_rows / (float(np.median(factors)) if len(factors) else 1)
+    return Confirmed(
+        state.searched, edges + determined(state.searched, shapes), n_effective if witness else None
+    )
+
+
+class _State:
+    def __init__(
+        self,
+        source: Covariances,
+        searched: Search,
+        standard: Standard,
+        witness: Witness | None,
+        rows: SampledRows | None,
+    ) -> None:
+        self.source, self.searched, self.standard = source, searched, standard
+        self.shapes, self.witness, self.rows = source.shapes, witness, rows
+        self.edges = significant(searched, self.shapes, standard.fdr, standard.min_weight)
+        self.worth = self._worth()
+        self.first_factors = self.worth.factor
+
+    def confirm(self) -> None:
+        """Drop what fails at the rows' real worth, and try the rest again in their smaller neighbourhoods."""
+        if self.worth.is_full and not self.shapes.has_gaps.any():
+            return
+        for rounds_left in reversed(range(_MAX_ROUNDS)):
+            edges = gaps.retested(self.edges, self.searched, self.source, self.rows)
+            p_value = tail(self.worth.statistic(edges.statistic, edges.weight), edges.df, self.worth.df)
+            large = large_enough(edges, self.searched, self.shapes, self.standard.min_weight)
+            self._keep(edges.at_rate(np.where(large, p_value, 1), self.searched.n_pairs, self.standard.fdr))
+            if len(self.edges) == len(edges):
+                return
+            self.searched = refitted(
+                self.source, self.searched, edges.pairs, self.edges.pairs, self.standard.min_weight
+            )
+            if rounds_left:
+                self.edges = among(self.searched, self.shapes, self.edges.pairs)
+                self.worth = self._worth()
+
+    def stratify(self, rows: SampledRows) -> None:
+        (fdr, min_weight), n_tests = (self.standard.fdr, self.standard.min_weight), self.searched.n_pairs
+        verdicts = restratified(rows, self.edges, self.worth, n_tests, fdr, min_weight)
+        p_values = dict(zip(self.edges.pairs, self.edges.p_value.tolist(), strict=True))
+        if verdicts.keys() != p_values.keys():
+            self.searched = refitted(self.source, self.searched, p_values.keys(), verdicts.keys(), min_weight)
+            self.edges = gaps.retested(
+                among(self.searched, self.shapes, verdicts), self.searched, self.source, rows
+            )
+            self.worth = self._worth()
+        edges, own = self.edges, [verdicts[pair] for pair in self.edges.pairs]
+        # An effect that changes sign between strata has no linear weight to speak of, and no direction.
+        effect = np.array([verdict.effect if verdict else 0 for verdict in own])
+        hidden = ~large_enough(edges, self.searched, self.shapes, min_weight) | (
+            np.abs(edges.weight) < effect / 3
+        )
+        hidden &= effect > np.abs(edges.weight)
+        edges = replace(edges, weight=np.where(hidden, effect, edges.weight), signed=edges.signed & ~hidden)
+        p_value = np.array(
+            [one.p_value if one else p_values[pair] for pair, one in zip(edges.pairs, own, strict=True)]
+        )
+        large = large_enough(edges, self.searched, self.shapes, min_weight) | (effect >= min_weight) & hidden
+        self._keep(edges.at_rate(np.where(large, p_value, 1), n_tests, fdr))
+
+    def _keep(self, edges: Edges) -> None:
+        self.worth, self.edges = self.worth[_positions(edges.pairs, self.edges.pairs)], edges
+
+    def _worth(self) -> Worth:
+        if self.witness is None or not len(self.edges):
+            return Worth.full(len(self.edges))
+        ends = self.edges.first, self.edges.second
+        return self.witness.worth(residual_pairs(self.searched.neighbourhoods, *ends, self.shapes))
+
+
+def _positions(some: Collection[Pair], pairs: Collection[Pair]) -> Ints:
+    where = {pair: at for at, pair in enumerate(pairs)}
+    return np.array([where[pair] for pair in some], np.int64)
