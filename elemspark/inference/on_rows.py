@@ -13,7 +13,7 @@ from scipy import sparse
 
 from elemspark.arrays import Floats, spans
 from elemspark.inference.groups import Grouping, groupings
-from elemspark.inference.worth import Pairs, Worth, exceeds, settled_scale, tail_factor
+from elemspark.inference.worth import Pairs, Worth, cut_off, exceeds, settled_scale, tail_factor
 from elemspark.machine import cores, one_blas_thread
 from elemspark.model.sampled import SampledRows
 from elemspark.statistics.runs import N_RUNS
@@ -138,7 +138,7 @@ class RowWitness:
         ratios = np.hstack([ones, np.where(high > _ONE_SIDED * low, low, (low + high) / 2)])
         n_blocks = np.hstack([ones * np.inf, sums.filled])
         scale, pair = settled_scale(list(ratios.T), list(n_blocks.T)), np.arange(len(low))
-        factor = np.maximum(ratios[pair, scale], 1)
+        factor = np.maximum(ratios[pair, scale], 1) * cut_off(ratios, scale, [len(self.rows), *self.scales])
         # Where the variance still grows at the length of a run, the rows outside the sample get no credit.
         beyond_runs = np.array([np.inf, *self.scales])[scale] < N_RUNS
         unsampled = max(self.sample.n_rows / len(self.rows), 1)

@@ -23,6 +23,9 @@ _POOLED_ERRORS = 3  # standard errors by which all the pairs together do
 _MATERIAL = 0.08  # a variance that is larger by less than this share changes no conclusion
 # Below this many blocks a test has so little power that only a far larger variance is heeded.
 _FEW_BLOCKS, _MATERIAL_FOR_FEW = 12, 0.6
+# On such rows near misses are conditioned on too. On planted grids a weight then spreads by this much more
+# than one from the true neighbours.
+_CHOICE = 1.05
 _WILD = 3  # beyond this factor for the tails, a few rows may be all the evidence
 
 
@@ -75,9 +78,8 @@ class Worth:
 
     def error(self, error: Floats) -> Floats:
         """A standard error that is widened so that ± 1.96 of it still covers 95%."""
-        return np.asarray(
-            error * np.sqrt(self.factor) * special.stdtrit(self.df, 0.975) / special.ndtri(0.975)
-        )
+        widened = error * np.sqrt(self.factor) * np.where(self.factor > 1, _CHOICE, 1)
+        return np.asarray(widened * special.stdtrit(self.df, 0.975) / special.ndtri(0.975))
 
 
 class Witness(Protocol):
@@ -125,6 +127,18 @@ def settled_scale(ratios: Sequence[Floats], n_blocks: Sequence[Floats]) -> Ints:
         grows = [exceeds(ratios[k] / base, n_blocks[k]) for k in range(fine + 1, len(ratios))]
         scale = np.where(np.logical_or.reduce(grows), scale, fine)
     return scale
+
+
+def cut_off(ratios: Floats, scale: Ints, n_blocks: Sequence[int]) -> Floats:
+    """(pairs,) What makes up for the dependence across the blocks' borders. `ratios` is (pairs, scales).
+
+    That loss falls as 1/length, so the growth from the next shorter blocks tells how much of it is left.
+    """
+    factor = np.ones(len(scale))
+    for k in np.unique(scale[scale > 0]).tolist():
+        shorter, own = ratios[scale == k, k - 1 : k + 1].mean(axis=0)
+        factor[scale == k] += max(1 - shorter / own, 0) / (n_blocks[k - 1] / n_blocks[k] - 1)
+    return factor
 
 
 def _exceeds_together(ratio: Floats, bound: Floats, error: Floats, material: float) -> bool:

@@ -73,6 +73,7 @@ class _State:
         """Drop what fails at the rows' real worth, and try the rest again in their smaller neighbourhoods."""
         if self.worth.is_full and not self.shapes.has_gaps.any():
             return
+        doubted: set[Pair] = set()
         for rounds_left in reversed(range(_MAX_ROUNDS)):
             edges = gaps.retested(self.edges, self.searched, self.source, self.rows)
             p_value = tail(self.worth.statistic(edges.statistic, edges.weight), edges.df, self.worth.df)
@@ -80,8 +81,12 @@ class _State:
             self._keep(edges.at_rate(np.where(large, p_value, 1), self.searched.n_pairs, self.standard.fdr))
             if len(self.edges) == len(edges):
                 return
+            # A near miss is no edge, but is still conditioned on, or the edges beside it would swell.
+            given = doubted.union(edges.pairs)
+            doubted.update(edges[large & (p_value <= 1 / len(self.shapes.widths))].pairs)
+            doubted -= (kept := set(self.edges.pairs))
             self.searched = refitted(
-                self.source, self.searched, edges.pairs, self.edges.pairs, self.standard.min_weight
+                self.source, self.searched, given, doubted | kept, self.standard.min_weight
             )
             if rounds_left:
                 self.edges = among(self.searched, self.shapes, self.edges.pairs)

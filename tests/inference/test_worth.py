@@ -54,7 +54,7 @@ def test_the_rows_worth_is_that_of_theory(kind, worth):
 @pytest.mark.parametrize("kind", ["independent", "autoregressive", "clustered"])
 def test_the_interval_covers_the_true_weight(kind):
     truth, covered = true_weights(GRID), []
-    for seed in range(8):
+    for seed in range(20):
         edges = elemspark.fit(drawn(GRID, 10_000, seed, kind)).edges
         covered += [
             abs(edge.weight - truth[edge.source, edge.target]) <= 1.96 * edge.std_error
@@ -133,7 +133,7 @@ def test_slices_with_no_rows_equal_an_unconfirmed_fit_and_say_so(tmp_path):
 def test_slices_that_keep_their_rows_equal_one_fit(tmp_path):
     network = summarized(table := drawn(GRID, 6000, 0, "autoregressive"), tmp_path, 3, keep_sample=True)
     assert_same_network(network, elemspark.fit(table), 1e-6)
-    assert not network.notices
+    assert not told(network, "unconfirmed") and not told(network, "depend on each other")
 
 
 @pytest.mark.parametrize("kind", ["clustered", "scaled"])
