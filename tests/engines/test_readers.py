@@ -137,9 +137,7 @@ def test_the_formats_own_files_read_alike_and_each_that_fits_also_scores(spark, 
         return
     here, there = (network.score(path, keep="*", engine=engine).score for engine in ("local", "spark"))
     assert len(here) == network.run["n_rows"] and np.isfinite(here.dropna()).all()
-    assert (
-        here.count() >= network.nodes.n_observed[network.nodes.status == "used"].max()
-    )  # all but blank rows
+    assert here.count() >= network.nodes.n_observed[network.nodes.status == "used"].max()
     np.testing.assert_allclose(there, here)
 
 
