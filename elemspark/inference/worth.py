@@ -70,11 +70,21 @@ class Worth:
     def is_full(self) -> bool:
         return bool((self.factor == 1).all() and np.isinf(self.df).all())
 
-    def statistic(self, statistic: Floats, weight: Floats) -> Floats:
-        """The model's χ², cut to this worth: equation 19. Under wild tails it is the self-normalised one."""
+    @property
+    def is_wild(self) -> Bools:
+        return self.tails > _WILD
+
+    def statistic(self, statistic: Floats, weight: Floats, n_rows: Floats) -> Floats:
+        """The model's χ², cut to this worth: equation 19. Under wild tails it is the self-normalised one.
+
+        The model's cut for skew is in `tails` too. A strong edge gets it back; for a weak one it also guards
+        against slopes that wild rows have bent.
+        """
         squared = np.maximum(weight**2, 1e-12)
-        normalised = squared / -log_unexplained(squared) / (1 + squared)
-        return np.asarray(statistic / self.factor * np.where(self.tails > _WILD, normalised, 1))
+        information = -log_unexplained(squared)
+        plain = statistic + squared * np.maximum(n_rows * information - statistic, 0)
+        plain *= np.where(self.is_wild, squared / information / (1 + squared), 1)
+        return np.asarray(np.minimum(statistic, plain / self.tails) / self.dependence)
 
     def error(self, error: Floats) -> Floats:
         """A standard error that is widened so that ± 1.96 of it still covers 95%."""

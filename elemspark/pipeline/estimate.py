@@ -99,8 +99,9 @@ def _refit(side: Side, settings: Settings) -> _Graph:
     tables, diagonal = parameters(features, searched, result.edges)
     regressions = [*searched.neighbourhoods.values(), *searched.redundant.values()]
     chosen = {"nu": side.source.nu, "ridge": side.source.ridge, "n_effective": result.n_effective}
-    statuses = in_search.statuses(searched, features)
-    return _Graph(tables, diagonal, regressions, chosen, statuses, in_search.notices(searched, features))
+    statuses, told = in_search.statuses(searched, features), in_search.notices(searched, features)
+    told += in_search.wild_tails(result.wild, features) if settings.transform == "none" else []
+    return _Graph(tables, diagonal, regressions, chosen, statuses, told)
 
 
 def _elementary(evidence: Evidence, features: Features, settings: Settings, stage: Stage) -> _Graph:

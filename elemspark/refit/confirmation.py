@@ -32,11 +32,15 @@ class Standard:
 
 @dataclass(frozen=True)
 class Confirmed:
-    """`n_effective` is None where nothing but the sums was known of the rows."""
+    """`n_effective` is None where nothing but the sums was known of the rows.
+
+    The pairs in `wild` were dropped because a few rows were all their evidence.
+    """
 
     searched: Search
     edges: Edges
     n_effective: float | None
+    wild: frozenset[Pair]
 
 
 def confirmed(source: Covariances, name_rank: Ints, standard: Standard, witness: Witness | None) -> Confirmed:
@@ -49,9 +53,8 @@ def confirmed(source: Covariances, name_rank: Ints, standard: Standard, witness:
     edges = replace(state.edges, error=state.worth.error(state.edges.error))
     factors = state.worth.factor if len(edges) else factors
     n_effective = shapes.n_rows / (float(np.median(factors)) if len(factors) else 1)
-    return Confirmed(
-        state.searched, edges + determined(state.searched, shapes), n_effective if witness else None
-    )
+    edges += determined(state.searched, shapes)
+    return Confirmed(state.searched, edges, n_effective if witness else None, frozenset(state.wild))
 
 
 class _State:
@@ -68,6 +71,7 @@ class _State:
         self.edges = significant(searched, self.shapes, standard.fdr, standard.min_weight)
         self.worth = self._worth()
         self.first_factors = self.worth.factor
+        self.wild: set[Pair] = set()
 
     def confirm(self) -> None:
         """Drop what fails at the rows' real worth, and try the rest again in their smaller neighbourhoods."""
@@ -76,15 +80,17 @@ class _State:
         doubted: set[Pair] = set()
         for rounds_left in reversed(range(_MAX_ROUNDS)):
             edges = gaps.retested(self.edges, self.searched, self.source, self.rows)
-            p_value = tail(self.worth.statistic(edges.statistic, edges.weight), edges.df, self.worth.df)
+            statistic = self.worth.statistic(edges.statistic, edges.weight, edges.n_rows)
+            p_value, wild = tail(statistic, edges.df, self.worth.df), edges[self.worth.is_wild].pairs
             large = large_enough(edges, self.searched, self.shapes, self.standard.min_weight)
             self._keep(edges.at_rate(np.where(large, p_value, 1), self.searched.n_pairs, self.standard.fdr))
             if len(self.edges) == len(edges):
                 return
+            self.wild.update(set(wild) - (kept := set(self.edges.pairs)))
             # A near miss is no edge, but is still conditioned on, or the edges beside it would swell.
             given = doubted.union(edges.pairs)
             doubted.update(edges[large & (p_value <= 1 / len(self.shapes.widths))].pairs)
-            doubted -= (kept := set(self.edges.pairs))
+            doubted -= kept
             self.searched = refitted(
                 self.source, self.searched, given, doubted | kept, self.standard.min_weight
             )

@@ -23,13 +23,17 @@ _CLEAR_CELL = 4  # standard errors at which one pair of levels speaks for its ed
 
 @dataclass(frozen=True)
 class Edges:
-    """Pairs of variables, each once. `statistic` and `df` are the model's χ², and `error` is the weight's."""
+    """Pairs of variables, each once. `statistic` and `df` are the model's χ², and `error` is the weight's.
+
+    `n_rows` is how many complete normal rows would give the test's effect its error.
+    """
 
     first: Ints
     second: Ints
     weight: Floats
     signed: Bools
     error: Floats
+    n_rows: Floats
     statistic: Floats
     df: Floats
     p_value: Floats
@@ -105,6 +109,7 @@ def determined(searched: Search, shapes: Shapes) -> Edges:
         np.array(weights),
         np.array(signed, bool),
         zeros,
+        zeros + shapes.n_rows,
         zeros + np.inf,
         zeros + 1,
         zeros,
@@ -170,9 +175,11 @@ class _Directions:
             weight[at], signed[at] = weight[at] * (sign or 1), sign != 0
         error = (self.error[one] + self.error[other]) / 2
         error *= _saving(weight, self.effect[one], self.effect[other])
+        n_rows = ((1 - self.effect**2) / np.where(self.error > 0, self.error, np.inf)) ** 2
+        n_rows = (n_rows[one] + n_rows[other]) / 2
         statistic, df = self.statistic[which], self.df[which]
-        p_value = special.chdtrc(df, statistic)
-        return Edges(first, second, weight, signed, error, statistic, df, p_value, np.full(len(df), np.nan))
+        p_value, q_value = special.chdtrc(df, statistic), np.full(len(df), np.nan)
+        return Edges(first, second, weight, signed, error, n_rows, statistic, df, p_value, q_value)
 
 
 def _saving(weight: Floats, forth: Floats, back: Floats) -> Floats:

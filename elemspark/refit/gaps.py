@@ -109,4 +109,5 @@ def _amended(edges: Edges, retests: Mapping[tuple[int, int], _Retest], shapes: S
                 column[at] = getattr(retest, name)
             if (shapes.widths[list(pair)] > 1).any():
                 columns["weight"][at] *= np.sign(edges.weight[at])
+    columns["n_rows"] = np.where(columns["weight"] == edges.weight, edges.n_rows, 0)
     return replace(edges, **columns, p_value=special.chdtrc(columns["df"], columns["statistic"]))

@@ -15,6 +15,7 @@ from tests.samples import (
     told,
     true_weights,
     unlinked,
+    weights,
     with_gaps,
     write,
 )
@@ -145,3 +146,17 @@ def test_many_slices_or_thinned_samples_confirm_edges(tmp_path, kind, n_slices, 
     precision, f1 = precision_and_f1(network, set(GRID.edges))
     assert precision >= 0.88 and f1 >= 0.85 and not told(network, "unconfirmed")
     assert len(elemspark.diff(tmp_path / "0", tmp_path / "1").edges) <= 1
+
+
+def test_a_strong_edge_between_skewed_columns_stays():
+    rng = np.random.default_rng(0)
+    level = rng.lognormal(0, 1.5, (5000, 1))
+    assert len(elemspark.fit(level * rng.lognormal(0, 0.2, (5000, 2))).edges) == 1
+
+
+def test_pairs_that_wild_rows_drown_are_named_with_the_remedy():
+    table = drawn(GRID, 5000, 0, "scaled", 2)
+    network, ranked = elemspark.fit(table), elemspark.fit(table, transform="rank")
+    assert told(network, "wild rows", "--transform rank") and not told(ranked, "wild rows")
+    truth = set(true_weights(GRID))
+    assert len(set(weights(network)) & truth) < len(set(weights(ranked)) & truth) == len(truth)

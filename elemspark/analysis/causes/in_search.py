@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Collection
+
 from elemspark.errors import listing
 from elemspark.model.features import Features
 from elemspark.model.neighbourhood import Neighbourhood, Search
+from elemspark.refit.edges import Pair
 
 _MOST_NAMED = 8
 
@@ -37,6 +41,15 @@ def notices(searched: Search, features: Features) -> list[str]:
             "more rows."
         )
     return found
+
+
+def wild_tails(pairs: Collection[Pair], features: Features) -> list[str]:
+    ends = Counter(end for pair in sorted(pairs) for end in pair if end < features.n_numeric)
+    names = [features.variables[at].name for at, _ in ends.most_common()]
+    return [
+        f"A few wild rows of {listing(names)} outweigh all the others, which leaves {len(pairs):,} of their "
+        "pairs with no edge. To let the other rows count, add --transform rank."
+    ] * bool(names)
 
 
 def _status(one: Neighbourhood, features: Features) -> str:
