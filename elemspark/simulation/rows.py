@@ -54,7 +54,8 @@ class Process:
         value = self.parameter or _PARAMETERS.get(self.kind, ("", 0))[1]
         if self.kind == "repeated":
             originals = at // int(np.ceil(value))
-            return self.model.sample(originals[-1] - originals[0] + 1, rng).take(originals - originals[0], 0)
+            distinct = self.model.sample(originals[-1] - originals[0] + 1, rng)
+            return np.asarray(distinct[originals - originals[0]])
         x, column = self.model.sample(len(at), rng), (len(at), 1)
         kinds: dict[str, Callable[[], Floats]] = {
             "independent": lambda: x,
