@@ -85,6 +85,9 @@ def _relation(one: Neighbourhood, shapes: Shapes, rows: SampledRows | None) -> N
     members = one.members
     if len(members) < 2:
         return None
+    is_blurred_category = one.target >= shapes.n_numeric and np.abs(one.residual).max() > EXACT
+    if rows is not None and is_blurred_category and shapes.has_gaps[members].any():
+        return _twin(one, shapes, rows)
     allowed = tolerance(members, shapes) if one.target < shapes.n_numeric else EXACT
     blurred = rows is not None and bool(shapes.has_gaps[members].any()) and len(members) > 2
     if not blurred and np.abs(one.residual).max() > allowed:
@@ -99,6 +102,17 @@ def _relation(one: Neighbourhood, shapes: Shapes, rows: SampledRows | None) -> N
         return None
     sizes = np.add.reduceat((one.slopes**2).sum(axis=0), starts(shapes.widths[one.candidates])[:-1])
     return one.selecting(one.selected & (sizes > np.abs(one.residual).max()))
+
+
+def _twin(one: Neighbourhood, shapes: Shapes, rows: SampledRows) -> Neighbourhood | None:
+    """A category as the copy of one neighbour, in the rows that have both. Gaps blur that in the sums."""
+    for other in one.members[1:][shapes.widths[one.members[1:]] == shapes.widths[one.target]]:
+        cells = rows.complete(pair := np.array([one.target, other]), _CHECKED_ROWS)
+        if cells.shape[1] >= _ROWS_A_MEMBER * len(cells) and cells.std(axis=1).min() > EXACT:
+            copy = _on_cells(cells, pair, shapes)
+            if np.abs(copy.residual).max() <= EXACT:
+                return copy
+    return None
 
 
 def _holds_when_calm(cells: Floats, members: Ints, shapes: Shapes) -> bool:

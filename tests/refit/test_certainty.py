@@ -55,6 +55,15 @@ def test_a_rounded_column_costs_no_neighbours_and_hides_no_change(extra):
     assert ("x2", "x3") in weights(elemspark.diff(before, after))
 
 
+def test_a_category_and_its_code_with_gaps_of_their_own_cost_no_neighbours():
+    rng = np.random.default_rng(0)
+    country = rng.integers(0, 5, 5000)
+    data = pd.DataFrame({"country": country, "its_code": country + 10}).astype(str)
+    data = data.mask(rng.random(data.shape) < 0.2)
+    data[["a", "b"]] = (country[:, None] == [0, 1]) + rng.normal(size=(5000, 2))
+    assert set(weights(elemspark.fit(data))) == {("country", "its_code"), ("a", "country"), ("b", "country")}
+
+
 def test_a_number_that_a_category_fixes_leaves_the_category_its_edges():
     rng = np.random.default_rng(0)
     plan = rng.integers(0, 4, 5000)
