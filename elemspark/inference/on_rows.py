@@ -13,7 +13,15 @@ from scipy import sparse
 
 from elemspark.arrays import Floats, spans
 from elemspark.inference.groups import Grouping, groupings
-from elemspark.inference.worth import Pairs, Worth, cut_off, exceeds, settled_scale, tail_factor
+from elemspark.inference.worth import (
+    Pairs,
+    Worth,
+    cut_off,
+    exceeds,
+    settled_scale,
+    tail_factor,
+    with_slopes_paid,
+)
 from elemspark.machine import cores, one_blas_thread
 from elemspark.model.sampled import SampledRows
 from elemspark.statistics.runs import N_RUNS
@@ -79,7 +87,9 @@ class RowWitness:
             factor = np.where(exceeds(ratio, count), 1 + (ratio - 1) * grouping.reach, 0)
             df = np.where(factor > dependence, grouping.n_groups - 1, df)
             dependence = np.maximum(dependence, factor)
-        return Worth(tails, dependence, df)
+        fitted = np.diff(pairs.residuals.indptr)[self.rows.shapes.starts[:-1]] - 1
+        used = (fitted[pairs.first] + fitted[pairs.second]) / self.sample.n_rows
+        return Worth(tails, with_slopes_paid(dependence, used), df)
 
     def _sums(self, terms: Floats, count: Floats, groupings: Sequence[Grouping]) -> _Sums:
         n_pairs, _, m = terms.shape

@@ -26,6 +26,7 @@ _FEW_BLOCKS, _MATERIAL_FOR_FEW = 12, 0.6
 # On such rows near misses are conditioned on too. On planted grids a weight then spreads by this much more
 # than one from the true neighbours.
 _CHOICE = 1.05
+_LEAST_LEFT = 0.02  # of the effective rows, where the slopes would use them all
 _WILD = 3  # beyond this factor for the tails, a few rows may be all the evidence
 
 
@@ -149,6 +150,15 @@ def cut_off(ratios: Floats, scale: Ints, n_blocks: Sequence[int]) -> Floats:
         shorter, own = ratios[scale == k, k - 1 : k + 1].mean(axis=0)
         factor[scale == k] += max(1 - shorter / own, 0) / (n_blocks[k - 1] / n_blocks[k] - 1)
     return factor
+
+
+def with_slopes_paid(dependence: Floats, slopes_a_row: Floats) -> Floats:
+    """(pairs,) D/(1 − 2(D − 1)g/n), for the g slopes in a pair's two regressions.
+
+    Each slope costs an effective row twice: the weight varies more, and the residuals look quicker than they
+    are, as the slopes have soaked up their slow moves. Without this, random walks confirm each other.
+    """
+    return np.asarray(dependence / np.maximum(1 - 2 * (dependence - 1) * slopes_a_row, _LEAST_LEFT))
 
 
 def _exceeds_together(ratio: Floats, bound: Floats, error: Floats, material: float) -> bool:

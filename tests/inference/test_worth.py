@@ -160,3 +160,8 @@ def test_pairs_that_wild_rows_drown_are_named_with_the_remedy():
     assert told(network, "wild rows", "--transform rank") and not told(ranked, "wild rows")
     truth = set(true_weights(GRID))
     assert len(set(weights(network)) & truth) < len(set(weights(ranked)) & truth) == len(truth)
+
+
+def test_random_walks_do_not_confirm_each_other():
+    first, second = (drawn(unlinked(50), 10_000, seed, "random-walk") for seed in range(2))
+    assert len(elemspark.fit(first).edges) <= 10 and len(elemspark.diff(first, second).edges) <= 1
