@@ -4,7 +4,7 @@ TOOLS := .cache/tools
 DEMO := .cache/demo
 CONDA := $(firstword $(shell for tool in micromamba mamba conda; do command -v $$tool || true; done))
 
-.PHONY: demo test lint test-integration test-services test-crashes test-spark35 zip benchmark-tools java
+.PHONY: demo test test-local test-spark lint test-integration test-services test-crashes test-spark35 zip benchmark-tools java
 
 demo: .venv/installed
 	@rm -rf $(DEMO)
@@ -19,8 +19,15 @@ demo: .venv/installed
 	@echo "That needed no Java. With Java 17 or 21, this is the same fit on Spark:"
 	@echo '  PATH="$$PWD/$(BIN):$$PATH" spark-submit jobs/fit.py $(DEMO)/data --out $(DEMO)/lake'
 
+# The two halves take about as long as each other, and each keeps about one core busy.
 test: java .venv/installed
-	$(BIN)/pytest -q
+	OPENBLAS_NUM_THREADS=1 $(MAKE) -j2 --output-sync test-local test-spark
+
+test-local:
+	$(BIN)/pytest -q -m "not spark"
+
+test-spark:
+	$(BIN)/pytest -q -m spark
 
 lint: .venv/installed
 	$(BIN)/ruff check .
