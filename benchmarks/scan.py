@@ -29,9 +29,7 @@ FILES = 4
 
 
 def table_of(name):
-    """Independent columns, written by pyarrow with its defaults. A scan's time does not depend on the
-    graph.
-    """
+    """Independent columns, as a scan's time does not depend on the graph. Pyarrow's defaults write them."""
     n, p, categorical = SHAPES[name]
     folder, rng = CACHE / name, np.random.default_rng(0)
     folder.mkdir(parents=True, exist_ok=True)
@@ -45,9 +43,13 @@ def table_of(name):
 
 
 def scan(folder, way, then_fit=False):
-    """The seconds of each stage, on the `local` engine or with Spark's `direct` or `general` reader."""
+    """The seconds of each stage, on the `local` engine or with Spark's `direct` or `general` reader.
+
+    A scan by itself keeps no sample, as its peers keep none. `benchmarks.sample` times that.
+    """
     about = Provenance()
-    settings = Settings(engine="local") if way == "local" else Settings(engine="spark", reader=way)
+    how = {"engine": "local"} if way == "local" else {"engine": "spark", "reader": way}
+    settings = Settings(**how) if then_fit else Settings(**how, sample=0)
 
     def job(engine):
         with scanned(engine, str(folder), settings, about) as evidence:
