@@ -31,9 +31,7 @@ _CURRENT = "ORDER BY CASE WHEN kind = 'fit' THEN 0 ELSE 1 END, as_of DESC, run_i
 
 
 def query(lake: Lake, run: Record, sql: str) -> pa.Table:
-    """Each table's name means `run`, and `all_NAME` every committed run. Only tables named in `sql` are
-    read.
-    """
+    """Each table's name means `run`, and `all_NAME` every committed run. Only those in `sql` are read."""
     import duckdb
 
     words = set(re.findall(r"\w+", sql.lower()))
