@@ -27,7 +27,7 @@ from elemspark.model.sampled import SampledRows
 from elemspark.statistics.runs import N_RUNS
 
 _BLOCKS, _LEAST_BLOCK = (2048, 512, 128, 32, 8), 3
-_CACHED_CELLS = 2**17  # pairs x rows that are worked on together
+_CACHED_CELLS = 2**20  # pairs x rows in one step. With fewer, the threads wait for Python's lock
 _CACHED_ROWS = 2**13  # whose residuals are made together
 _ONE_SIDED = 2  # where one direction's variance is this many times the other's, the table is sorted by an end
 _TINY = 1e-30
@@ -166,8 +166,12 @@ class _Terms:
         needed = np.unique(np.repeat(np.arange(len(shapes.widths)), shapes.widths)[recipes.indices])
         recipes = sparse.csr_array(recipes[:, shapes.features_of(needed)], dtype=np.float32)
         self.pairs, self.residuals = pairs, np.empty((len(own), len(rows)), np.float32)
-        for span in spans(len(rows), _CACHED_ROWS):
+
+        def fill(span: slice) -> None:
             self.residuals[:, span] = recipes @ rows.cells(needed, span)
+
+        with ThreadPoolExecutor(cores()) as pool:
+            list(pool.map(fill, spans(len(rows), _CACHED_ROWS)))
         self.u, self.v = (sparse.csr_array(side[:, own], dtype=np.float32) for side in (pairs.u, pairs.v))
         self.seen = {end: rows.seen(end) for end in ends[shapes.has_gaps[ends]].tolist()}
 
