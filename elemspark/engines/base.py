@@ -47,6 +47,7 @@ class Rows(ABC):
     reader: str
     notices: Sequence[str]
     least_rows: float = 0  # that it is known to have
+    likely_rows = float("inf")
     orders: Orders = MappingProxyType({})
 
     @property

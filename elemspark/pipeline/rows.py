@@ -28,7 +28,7 @@ from elemspark.statistics.margins import Margins
 from elemspark.statistics.moments import Moments
 from elemspark.statistics.pairs import Statistics
 from elemspark.statistics.quantiles import Quantiles
-from elemspark.statistics.sample import Sample, Sampling, sample_size
+from elemspark.statistics.sample import Sample, Sampling, bands_for, sample_size
 from elemspark.statistics.shards import Shards, Spill
 from elemspark.table.cells import LEAST_PARTS, codes_by_variable, words_among
 from elemspark.table.columns import Choice, Layout, matches, plan
@@ -155,10 +155,10 @@ def _scan(
     layout, sample = decoder.layout, None
     with about.stage("scan"), engine.progress("Scanning"):
         if settings.sample:
-            size = sample_size(
-                settings.sample, len(layout.numeric), len(layout.categorical + layout.identifiers)
-            )
-            sampling = Sampling(statistic, size, 0 if settings.missing == "drop" else rows.least_rows)
+            widths = len(layout.numeric), len(layout.categorical + layout.identifiers)
+            size = sample_size(settings.sample, *widths)
+            least_rows = 0 if settings.missing == "drop" else rows.least_rows
+            sampling = Sampling(statistic, size, least_rows, bands_for(min(size, rows.likely_rows), *widths))
             both = rows.aggregate(sampling, replace(decoder, placed=True)).get(())
             summary, sample = (both.sums, both.sample()) if both else (None, None)
         else:

@@ -41,6 +41,11 @@ class Statistic(ABC, Generic[State, Result]):
     def n_parts(self, n_variables: int) -> int:
         return 1
 
+    @property
+    def least_tasks(self) -> int:
+        """Among which the parts should be merged, as a task's whole result must fit in the JVM's heap."""
+        return 1
+
 
 def fold(statistic: Statistic[State, Result], batches: Iterable[Batch]) -> dict[Key, State]:
     """One task's states, by key. A key that no row has is absent."""

@@ -59,6 +59,27 @@ class Kept:
             tags=np.concatenate([part.tags for part in parts], axis=1),
         )
 
+    @classmethod
+    def side_by_side(cls, parts: Sequence[Kept]) -> Kept:
+        """Parts with the same rows: the inverse of `band`."""
+        return cls(
+            tuple(name for part in parts for name in part.numeric),
+            tuple(name for part in parts for name in part.tagged),
+            parts[0].places,
+            np.concatenate([part.numbers for part in parts]),
+            np.concatenate([part.tags for part in parts]),
+        )
+
+    def band(self, at: int, n_bands: int) -> Kept:
+        """One of `n_bands` equal shares of the columns."""
+        numeric, tagged = (
+            slice(len(names) * at // n_bands, len(names) * (at + 1) // n_bands)
+            for names in (self.numeric, self.tagged)
+        )
+        return Kept(
+            self.numeric[numeric], self.tagged[tagged], self.places, self.numbers[numeric], self.tags[tagged]
+        )
+
     def __len__(self) -> int:
         return len(self.places)
 

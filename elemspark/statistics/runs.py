@@ -6,6 +6,7 @@ the runs with the lowest lots are kept. So the choice depends on the places alon
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -51,6 +52,17 @@ class Runs:
     def merge(self, other: Runs, size: int) -> Runs:
         both = Runs(self.pieces + other.pieces, self.lots + other.lots, min(self.ceiling, other.ceiling))
         return both._below(both._ceiling(size, np.zeros(0), np.zeros(0, int)), force=True)
+
+    def band(self, at: int, n_bands: int) -> Runs:
+        """A share of the columns. Bands merge apart and still keep the same rows, as only the lots decide."""
+        return Runs(tuple(piece.band(at, n_bands) for piece in self.pieces), self.lots, self.ceiling)
+
+    @classmethod
+    def side_by_side(cls, bands: Sequence[Runs]) -> Runs:
+        if len(bands) == 1 or not bands[0].pieces:
+            return bands[0]
+        rows, lots = zip(*(band.whole() for band in bands), strict=True)
+        return cls((Kept.side_by_side(rows),), lots[:1], bands[0].ceiling)
 
     def whole(self) -> tuple[Kept, Floats]:
         """The rows in the table's order, and their lots."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
@@ -18,7 +19,8 @@ from elemspark.statistics.wild import Wild, wild_deviations
 
 MOST_BYTES = 256 * 10**6
 _WILD_BYTES = 2**24
-_OWN_PART: Label = (-1,)
+_BAND_BYTES = 32 * 10**6
+_BAND = -1  # begins the label of each part of the sample
 
 
 class HasMargins(Protocol):
@@ -57,7 +59,16 @@ class Sample:
 
 def sample_size(asked: int, n_numeric: int, n_tagged: int) -> int:
     """The rows that fit in MOST_BYTES, beside the wild ones."""
-    return max(1, min(asked, (MOST_BYTES - _WILD_BYTES) // (8 * n_numeric + 4 * n_tagged + 16)))
+    return max(1, min(asked, (MOST_BYTES - _WILD_BYTES) // _row_bytes(n_numeric, n_tagged)))
+
+
+def bands_for(n_rows: float, n_numeric: int, n_tagged: int) -> int:
+    """Parts that are small enough for Spark's default heap of 1 GB, which a whole sample would exhaust."""
+    return max(1, math.ceil(n_rows * _row_bytes(n_numeric, n_tagged) / _BAND_BYTES))
+
+
+def _row_bytes(n_numeric: int, n_tagged: int) -> int:
+    return 8 * n_numeric + 4 * n_tagged + 16
 
 
 @dataclass(frozen=True)
@@ -82,11 +93,15 @@ class Scanned(Generic[Sums]):
 
 @dataclass(frozen=True)
 class Sampling(Statistic[Scanned[Sums], Scanned[Sums]]):
-    """A statistic `of` the rows, and beside it `size` of them. The table has at least `least_rows`."""
+    """A statistic `of` the rows, and beside it `size` of them. The table has at least `least_rows`.
+
+    The sample's parts are `n_bands` shares of its columns.
+    """
 
     of: Statistic[Sums, Sums]
     size: int
     least_rows: float = 0
+    n_bands: int = 1
 
     def add(self, state: Scanned[Sums] | None, batch: Batch) -> Scanned[Sums]:
         state = state or Scanned(None, Runs.none(self.size, self.least_rows), Wild.none(batch))
@@ -105,13 +120,19 @@ class Sampling(Statistic[Scanned[Sums], Scanned[Sums]]):
         return Scanned(self.of.finish(state.sums) if state.sums else None, state.runs, state.wild)
 
     def split(self, state: Scanned[Sums]) -> Iterable[tuple[Label, Scanned[Any]]]:
-        assert state.sums
+        assert state.sums and state.runs
         yield from ((label, Scanned(part)) for label, part in self.of.split(state.sums))
-        yield _OWN_PART, Scanned(None, state.runs, state.wild)
+        for at in range(self.n_bands):
+            yield (_BAND, at), Scanned(None, state.runs.band(at, self.n_bands), None if at else state.wild)
 
     def join(self, parts: Mapping[Label, Scanned[Sums]]) -> Scanned[Sums]:
         sums = self.of.join({label: part.sums for label, part in parts.items() if part.sums})
-        return Scanned(sums, parts[_OWN_PART].runs, parts[_OWN_PART].wild)
+        bands = [runs for at in range(self.n_bands) if (runs := parts[_BAND, at].runs)]
+        return Scanned(sums, Runs.side_by_side(bands), parts[_BAND, 0].wild)
 
     def n_parts(self, n_variables: int) -> int:
-        return self.of.n_parts(n_variables) + 1
+        return self.of.n_parts(n_variables) + self.n_bands
+
+    @property
+    def least_tasks(self) -> int:
+        return self.n_bands

@@ -1,5 +1,7 @@
 """The rows that a scan keeps."""
 
+import random
+from collections import defaultdict
 from functools import reduce
 from itertools import pairwise
 
@@ -39,6 +41,20 @@ def test_any_cut_and_order_of_tasks_keeps_the_same_rows(cuts, order):
     np.testing.assert_array_equal(sample.rows.places, whole.rows.places)
     np.testing.assert_allclose(sample.rows.numbers.T, CELLS[sample.rows.places], rtol=1e-6)
     assert sample.wild.places.tolist() == [4321]
+
+
+@pytest.mark.parametrize("n_bands", [1, 2, 5])
+def test_bands_of_columns_merge_apart_into_the_same_sample(n_bands):
+    sampling, parts = Sampling(Moments(2**20), 1024, n_bands=n_bands), defaultdict(list)
+    for places in np.array_split(np.arange(N), 4):
+        state = sampling.add(None, Batch(len(places), ("a", "b"), [CELLS[places]], places=places))
+        for label, part in sampling.split(state):
+            parts[label].append(part)
+    merged = {label: reduce(sampling.merge, own[:: (-1) ** label[1]]) for label, own in parts.items()}
+    sample = sampling.join(merged).sample()
+    assert len(parts) == sampling.n_parts(2) and sample.wild.places.tolist() == [4321]
+    assert sample.rows.numeric == ("a", "b")
+    assert_same_sample(sample, sampled((), random.Random(0)))
 
 
 def test_the_rows_are_contiguous_runs_that_are_spread_evenly():

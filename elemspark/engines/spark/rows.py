@@ -64,13 +64,13 @@ class SparkRows(Rows):
 
     def finished_parts(self, statistic: Statistic[State, Result], decoder: Decoder) -> DataFrame:
         """One parcel for each part of each key, so the driver's traffic does not grow with the partitions."""
-        alone = self.is_one_task(decoder.layout)
+        alone = self.is_one_task(decoder.layout) and statistic.least_tasks == 1
         partials = self.folded(decoder, partial(_parts, statistic, alone), PARCELS)
         if alone:
             return partials
         n_tasks = slots(self.spark)
         n_tasks = n_tasks if decoder.by else min(n_tasks, statistic.n_parts(decoder.layout.width))
-        together = partials.repartition(n_tasks, "key").sortWithinPartitions("key")
+        together = partials.repartition(max(n_tasks, statistic.least_tasks), "key").sortWithinPartitions("key")
         return map_batches(together, partial(_merged, statistic), PARCELS)
 
 

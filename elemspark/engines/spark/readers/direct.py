@@ -31,7 +31,7 @@ class DirectRows(SparkRows):
     def __init__(self, spark: SparkSession, source: Source, general: Callable[[], Rows]) -> None:
         self.spark, self.source, self.general = spark, source, general
         self.schema, self.reader, self.notices = source.schema, source.reader, source.notices
-        self.least_rows = source.least_rows
+        self.least_rows, self.likely_rows = source.least_rows, source.n_rows
 
     def width_of(self, name: str) -> int | None:
         return self.source.width_of(name)
