@@ -4,6 +4,7 @@ import random
 from collections import defaultdict
 from functools import reduce
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +16,7 @@ from pyarrow import csv
 from elemspark.statistics import saved_sample
 from elemspark.statistics.batch import Batch
 from elemspark.statistics.moments import Moments
-from elemspark.statistics.sample import MOST_BYTES, Sampling, sample_size
+from elemspark.statistics.sample import MOST_BYTES, Sampling, bands_for, sample_size
 from tests.samples import whole_of, with_gaps, write
 
 N = 6000
@@ -103,6 +104,19 @@ def test_spark_keeps_the_rows_that_the_local_engine_does(spark, tmp_path, form, 
             csv.write_csv(table.filter(day == one), path.with_suffix(".csv"))
     here = whole_of(tmp_path, sample=1024, **settings | {"engine": "local", "reader": "auto"})
     assert_same_sample(whole_of(tmp_path, sample=1024, engine="spark", **settings).sample, here.sample)
+
+
+@pytest.mark.spark
+def test_a_sample_of_several_bands_comes_back_whole_and_leaves_no_rows_on_disk(spark, tmp_path):
+    from pyspark import SparkFiles
+
+    cells = np.random.default_rng(0).normal(size=(50, 100_000)).astype(np.float32)
+    write(
+        pa.table({f"x{at}": own for at, own in enumerate(cells)}), tmp_path / "t.parquet", row_group_size=9000
+    )
+    assert bands_for(100_000, 50, 0) == 2
+    np.testing.assert_array_equal(whole_of(tmp_path, engine="spark").sample.rows.numbers, cells)
+    assert not list(Path(SparkFiles.getRootDirectory()).glob("elemspark-*"))
 
 
 def test_a_sample_survives_storage():

@@ -4,24 +4,36 @@ from __future__ import annotations
 
 import json
 import pickle
+import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyspark
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import from_arrow_type
 from pyspark.sql.types import DataType, StructField, StructType
 
 from elemspark.engines.base import Output
-from elemspark.engines.spark.compat import collect
+from elemspark.engines.spark.compat import collect, is_local_mode
 from elemspark.engines.spark.hadoop import spark_path
 from elemspark.engines.spark.session import configured
 from elemspark.engines.spark.task import Batches, guarded
 
 # A Python value on its way between tasks. Those with one `key` meet in one task.
 PARCELS = pa.schema({"key": pa.string(), "value": pa.binary()})
+
+
+@dataclass(frozen=True)
+class _Spooled:
+    path: str
+
+    def value(self) -> Any:
+        with open(self.path, "rb") as file:
+            return pickle.load(file)
 
 
 @dataclass(frozen=True)
@@ -48,7 +60,22 @@ def spark_schema(schema: pa.Schema) -> StructType:
     return StructType([StructField(field.name, spark_type(field.type)) for field in schema])
 
 
-def parcel(key: object, value: object) -> pa.RecordBatch:
+def spool_folder(spark: SparkSession) -> AbstractContextManager[str | None]:
+    """In local mode, a private folder: a file carries a large value several times as fast as the JVM does.
+
+    It is among Spark's own files, so it follows `spark.local.dir` and goes even if Python is killed.
+    """
+    if not is_local_mode(spark):
+        return nullcontext()
+    return tempfile.TemporaryDirectory(prefix="elemspark-", dir=pyspark.SparkFiles.getRootDirectory())
+
+
+def parcel(key: object, value: object, spool: str | None = None) -> pa.RecordBatch:
+    """Given a `spool_folder`, the value waits there, and the parcel holds only its path."""
+    if spool:
+        with tempfile.NamedTemporaryFile(dir=spool, delete=False) as file:
+            pickle.dump(value, file, pickle.HIGHEST_PROTOCOL)
+        value = _Spooled(file.name)
     data = pa.py_buffer(pickle.dumps(value, pickle.HIGHEST_PROTOCOL))
     cell = pa.Array.from_buffers(pa.binary(), 1, [None, pa.py_buffer(np.array([0, data.size], "i4")), data])
     return pa.record_batch([pa.array([json.dumps(key)]), cell], schema=PARCELS)
@@ -58,7 +85,8 @@ def unpacked(batches: Batches) -> Iterator[tuple[Any, Any]]:
     """The key and the value of each parcel. Tuples in a key come back as lists."""
     for batch in batches:
         for key, value in zip(batch["key"], batch["value"], strict=True):
-            yield json.loads(key.as_py()), pickle.loads(value.as_buffer())
+            held = pickle.loads(value.as_buffer())
+            yield json.loads(key.as_py()), held.value() if isinstance(held, _Spooled) else held
 
 
 def map_batches(

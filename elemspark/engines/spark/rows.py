@@ -14,7 +14,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from elemspark.engines.base import Rows
 from elemspark.engines.spark.compat import collect, is_local_mode, slots
-from elemspark.engines.spark.jobs import PARCELS, map_batches, parcel, unpacked
+from elemspark.engines.spark.jobs import PARCELS, map_batches, parcel, spool_folder, unpacked
 from elemspark.engines.spark.session import configured
 from elemspark.engines.spark.task import Batches
 from elemspark.statistics.aggregation import Label, Result, State, Statistic, fold
@@ -55,31 +55,36 @@ class SparkRows(Rows):
     def aggregate(
         self, statistic: Statistic[State, Result], decoder: Decoder, by: Sequence[str] = ()
     ) -> dict[Key, Result]:
-        with configured(self.spark, self.settings(decoder.layout)):
-            parcels = collect(self.finished_parts(statistic, replace(decoder, by=tuple(by))))
         parts: dict[Key, dict[Label, Result]] = defaultdict(dict)
-        for (key, label), result in unpacked(parcels.to_batches()):
-            parts[tuple(key)][tuple(label)] = result
+        with spool_folder(self.spark) as spool, configured(self.spark, self.settings(decoder.layout)):
+            parcels = collect(self.finished_parts(statistic, replace(decoder, by=tuple(by)), spool))
+            for (key, label), result in unpacked(parcels.to_batches()):
+                parts[tuple(key)][tuple(label)] = result
         return {key: statistic.join(own) for key, own in parts.items()}
 
-    def finished_parts(self, statistic: Statistic[State, Result], decoder: Decoder) -> DataFrame:
+    def finished_parts(
+        self, statistic: Statistic[State, Result], decoder: Decoder, spool: str | None = None
+    ) -> DataFrame:
         """One parcel for each part of each key, so the driver's traffic does not grow with the partitions."""
-        alone = self.is_one_task(decoder.layout) and statistic.least_tasks == 1
-        partials = self.folded(decoder, partial(_parts, statistic, alone), PARCELS)
+        least_tasks = 1 if spool else statistic.least_tasks
+        alone = self.is_one_task(decoder.layout) and least_tasks == 1
+        partials = self.folded(decoder, partial(_parts, statistic, alone, spool), PARCELS)
         if alone:
             return partials
         n_tasks = slots(self.spark)
         n_tasks = n_tasks if decoder.by else min(n_tasks, statistic.n_parts(decoder.layout.width))
-        together = partials.repartition(max(n_tasks, statistic.least_tasks), "key").sortWithinPartitions("key")
-        return map_batches(together, partial(_merged, statistic), PARCELS)
+        together = partials.repartition(max(n_tasks, least_tasks), "key").sortWithinPartitions("key")
+        return map_batches(together, partial(_merged, statistic, spool), PARCELS)
 
 
-def _parts(statistic: Statistic[State, Result], finish: bool, batches: Iterator[Batch]) -> Batches:
+def _parts(
+    statistic: Statistic[State, Result], finish: bool, spool: str | None, batches: Iterator[Batch]
+) -> Batches:
     for key, state in fold(statistic, batches).items():
         for label, part in statistic.split(state):
-            yield parcel((key, label), statistic.finish(part) if finish else part)
+            yield parcel((key, label), statistic.finish(part) if finish else part, spool)
 
 
-def _merged(statistic: Statistic[State, Result], batches: Batches) -> Batches:
+def _merged(statistic: Statistic[State, Result], spool: str | None, batches: Batches) -> Batches:
     for key, parcels in itertools.groupby(unpacked(batches), key=lambda pair: pair[0]):
-        yield parcel(key, statistic.finish(reduce(statistic.merge, (part for _, part in parcels))))
+        yield parcel(key, statistic.finish(reduce(statistic.merge, (part for _, part in parcels))), spool)
