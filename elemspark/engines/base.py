@@ -47,7 +47,7 @@ class Rows(ABC):
     reader: str
     notices: Sequence[str]
     least_rows: float = 0  # that it is known to have
-    likely_rows = float("inf")
+    likely_rows = float("inf")  # by its footers or its size, where it has either
     orders: Orders = MappingProxyType({})
 
     @property
