@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from types import MappingProxyType
@@ -22,6 +22,8 @@ from elemspark.statistics.batch import Batch, Key
 from elemspark.table.decode import Decoder
 
 RowFunction = Callable[[Batch], Sequence[pa.Array]]  # gives a value for each row, in each of its columns
+# From one task's batches, each with its kept columns, to runs of rows that have those and then new columns.
+StreamFunction = Callable[[Iterator[tuple[Batch, list[pa.Array]]]], Iterable[Sequence[pa.Array]]]
 
 
 def is_spark_frame(data: Any) -> bool:
@@ -66,8 +68,16 @@ class Rows(ABC):
         """The statistic for each combination of levels that the columns `by` have; with none, under ()."""
 
     @abstractmethod
-    def map(self, function: RowFunction, schema: pa.Schema, decoder: Decoder, keep: Sequence[str]) -> Output:
+    def stream(
+        self, function: StreamFunction, schema: pa.Schema, decoder: Decoder, keep: Sequence[str]
+    ) -> Output:
         """The columns `keep`, and beside them those of `schema`. The decoder must drop no row."""
+
+    def map(self, function: RowFunction, schema: pa.Schema, decoder: Decoder, keep: Sequence[str]) -> Output:
+        """`stream`, for a function that needs no other row."""
+        return self.stream(
+            lambda batches: ([*kept, *function(batch)] for batch, kept in batches), schema, decoder, keep
+        )
 
     @abstractmethod
     def gathered(self, long: Sequence[str]) -> Gathered:
@@ -108,6 +118,10 @@ class Engine(ABC):
         self, function: Callable[[Any], Iterable[pa.RecordBatch]], pieces: Sequence[Any], schema: pa.Schema
     ) -> Output:
         """The rows that `function` makes of each piece."""
+
+    @abstractmethod
+    def sorted(self, rows: Output, keys: Sequence[str], n_cells: float, whole: int = 0) -> Rows:
+        """Each task gets one stretch of the order. Rows that share the first `whole` keys stay together."""
 
     @abstractmethod
     def progress(self, label: str) -> AbstractContextManager[None]:

@@ -5,22 +5,18 @@ The functions take a folder whose `lines/` holds the table as Parquet.
 
 from __future__ import annotations
 
-import glob
 from collections.abc import Sequence
 
-import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyarrow import types
 
-from elemspark.engines.embedded import connect
+from elemspark.engines.embedded import lines_in, spilling_to
 from elemspark.errors import NeedsSpark
-from elemspark.machine import cores
 from elemspark.table.types import portable_type
 
 LINES_A_GROUP = 2**20
-_MIB_A_CORE = 256  # DuckDB spills to the folder beyond this
 
 
 def line_schema(kinds: Sequence[pa.DataType]) -> pa.Schema:
@@ -30,17 +26,17 @@ def line_schema(kinds: Sequence[pa.DataType]) -> pa.Schema:
 
 
 def distinct_names(folder: str, most: int) -> list[str]:
-    with _connect(folder) as connection:
-        names = _lines(connection, folder).filter("name IS NOT NULL").select("CAST(name AS VARCHAR)")
+    with spilling_to(folder) as connection:
+        names = lines_in(connection, folder).filter("name IS NOT NULL").select("CAST(name AS VARCHAR)")
         return [name for (name,) in names.distinct().limit(most).fetchall()]
 
 
 def write_gathered(folder: str, long: Sequence[str]) -> str:
     """The path of a new Parquet file, with the columns of `base.Gathered`."""
     path = f"{folder}/rows.parquet"
-    with _connect(folder) as connection:
+    with spilling_to(folder) as connection:
         ordered = (
-            _lines(connection, folder).select("* REPLACE (CAST(name AS VARCHAR) AS name)").order('"row"')
+            lines_in(connection, folder).select("* REPLACE (CAST(name AS VARCHAR) AS name)").order('"row"')
         )
         stream = pa.RecordBatchReader.from_stream(ordered)
         held = stream.schema.empty_table()
@@ -60,13 +56,3 @@ def _rows(lines: pa.Table, long: Sequence[str]) -> pa.Table:
     ends = pa.concat_arrays([pa.array([0], pa.int32()), runs.run_ends])
     cells = pa.ListArray.from_arrays(ends, pa.StructArray.from_arrays(cell, lines.column_names[1:]))
     return pa.table([runs.values, cells], list(long[:2]))
-
-
-def _connect(folder: str) -> duckdb.DuckDBPyConnection:
-    return connect(
-        temp_directory=f"{folder}/spill", threads=cores(), memory_limit=f"{_MIB_A_CORE * max(cores(), 4)}MiB"
-    )
-
-
-def _lines(connection: duckdb.DuckDBPyConnection, folder: str) -> duckdb.DuckDBPyRelation:
-    return connection.read_parquet(f"{glob.escape(folder)}/lines/part-*.parquet", hive_partitioning=False)

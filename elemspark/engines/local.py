@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from threadpoolctl import threadpool_limits
 
-from elemspark.engines.base import Engine, Gathered, Output, RowFunction, Rows
+from elemspark.engines.base import Engine, Gathered, Output, Rows, StreamFunction
 from elemspark.engines.progress import progress_bar
 from elemspark.errors import NeedsSpark
 from elemspark.lake.files import Files, locate
@@ -104,6 +104,15 @@ class LocalEngine(Engine):
     ) -> Output:
         return LocalOutput(self, function, pieces, schema)
 
+    def sorted(self, rows: Output, keys: Sequence[str], n_cells: float, whole: int = 0) -> Rows:
+        from elemspark.engines.sorting import sorted_source
+
+        assert isinstance(rows, LocalOutput)
+        return LocalRows(self, sorted_source(rows, keys, whole, self.temporary_folder()))
+
+    def temporary_folder(self) -> str:
+        return self.closing.enter_context(tempfile.TemporaryDirectory(prefix="elemspark-"))
+
     def progress(self, label: str) -> AbstractContextManager[None]:
         self._done = []
         return progress_bar(label, lambda: sum(self._done) / max(len(self._done), 1))
@@ -116,13 +125,16 @@ class LocalOutput(Output):
     pieces: Sequence[Any]
     schema: pa.Schema
 
-    def write(self, folder: str) -> None:
+    def write(self, folder: str, **options: Any) -> None:
         """A file a piece, in their order. They are hidden until all are whole."""
         files, _ = locate(folder)
 
         def write_piece(at: int) -> str:
             name = f"part-{at:05}.parquet"
-            with files.create(f"{folder}/.{name}") as stream, pq.ParquetWriter(stream, self.schema) as writer:
+            with (
+                files.create(f"{folder}/.{name}") as stream,
+                pq.ParquetWriter(stream, self.schema, **options) as writer,
+            ):
                 for rows in self.function(self.pieces[at]) if self.pieces else ():
                     writer.write_batch(rows)
             return name
@@ -164,15 +176,19 @@ class LocalRows(Rows):
                 totals[key] = statistic.merge(totals[key], state) if key in totals else state
         return {key: statistic.finish(state) for key, state in totals.items()}
 
-    def map(self, function: RowFunction, schema: pa.Schema, decoder: Decoder, keep: Sequence[str]) -> Output:
-        request = self._request([*decoder.names, *keep], decoder.layout)
+    def stream(
+        self, function: StreamFunction, schema: pa.Schema, decoder: Decoder, keep: Sequence[str]
+    ) -> Output:
+        request = self._request([*decoder.names, *keep], decoder.layout, decoder.placed)
         kinds = {name: plain(self.source.held.field(name).type) for name in keep}
         whole = pa.schema([*kinds.items(), *schema])
 
         def task(share: Share) -> Iterator[pa.RecordBatch]:
-            for rows in sized_for(decoder.layout, self._read(share, request)):
-                kept = [converted(rows[name], kind) for name, kind in kinds.items()]
-                yield pa.record_batch([*kept, *function(decoder(rows))], schema=whole)
+            batches = (
+                (decoder(rows), [converted(rows[name], kind) for name, kind in kinds.items()])
+                for rows in sized_for(decoder.layout, self._read(share, request))
+            )
+            return (pa.record_batch(columns, schema=whole) for columns in function(batches))
 
         return self.engine.generate(task, self._shares(decoder.layout.width), whole)
 
@@ -187,7 +203,7 @@ class LocalRows(Rows):
                 arrays = [portable(rows[name], kind) for name, kind in zip(long, lines.types, strict=True)]
                 yield pa.record_batch(arrays, schema=lines)
 
-        folder = self.engine.closing.enter_context(tempfile.TemporaryDirectory(prefix="elemspark-"))
+        folder = self.engine.temporary_folder()
         self.engine.generate(task, self._shares(len(long)), lines).write(f"{folder}/lines")
         path = gather.write_gathered(folder, long)
         source = open_files(list_input(*locate(path), None), Reading(), self.engine.run, 1)

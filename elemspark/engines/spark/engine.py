@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
@@ -16,6 +17,7 @@ from elemspark.engines.progress import progress_bar
 from elemspark.engines.spark import compat, hadoop
 from elemspark.engines.spark.edges import edge_stage
 from elemspark.engines.spark.jobs import SparkOutput, map_pieces, run_pieces
+from elemspark.engines.spark.readers.general import FrameRows
 from elemspark.engines.spark.readers.opening import open_input
 from elemspark.engines.spark.session import case_restored, start
 from elemspark.engines.spark.task import plain_errors
@@ -23,6 +25,8 @@ from elemspark.lake.files import Files
 from elemspark.lake.store import Attempt
 from elemspark.model.tables import Tables
 from elemspark.sources.source import Reading
+
+_SORTED_CELLS = 2**25  # in one task's share of a sort: 256 MiB
 
 
 class SparkEngine(Engine):
@@ -46,6 +50,17 @@ class SparkEngine(Engine):
         self, function: Callable[[Any], Iterable[pa.RecordBatch]], pieces: Sequence[Any], schema: pa.Schema
     ) -> Output:
         return SparkOutput(map_pieces(self.spark, function, pieces, schema), {})
+
+    def sorted(self, rows: Output, keys: Sequence[str], n_cells: float, whole: int = 0) -> Rows:
+        assert isinstance(rows, SparkOutput)
+        names, n_tasks = (
+            rows.frame.columns,
+            self.slots * math.ceil((n_cells + 1) / _SORTED_CELLS / self.slots),
+        )
+        frame = rows.frame.toDF(*(f"c{at}" for at in range(len(names))))
+        by = [f"c{names.index(key)}" for key in keys]
+        spread = frame.repartition(n_tasks, *by[:whole]) if whole else frame.repartitionByRange(n_tasks, *by)
+        return FrameRows(spread.sortWithinPartitions(*by).toDF(*names))
 
     def progress(self, label: str) -> AbstractContextManager[None]:
         return progress_bar(label, partial(compat.share_done, self.spark))

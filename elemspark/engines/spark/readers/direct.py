@@ -9,7 +9,7 @@ from dataclasses import replace
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
-from elemspark.engines.base import Gathered, Output, RowFunction, Rows
+from elemspark.engines.base import Gathered, Output, Rows, StreamFunction
 from elemspark.engines.spark.compat import slots
 from elemspark.engines.spark.jobs import SparkOutput, map_pieces
 from elemspark.engines.spark.rows import Fold, SparkRows
@@ -50,17 +50,21 @@ class DirectRows(SparkRows):
 
         return map_pieces(self.spark, task, _shares(self.spark, self.source, decoder.layout.width), schema)
 
-    def map(self, function: RowFunction, schema: pa.Schema, decoder: Decoder, keep: Sequence[str]) -> Output:
+    def stream(
+        self, function: StreamFunction, schema: pa.Schema, decoder: Decoder, keep: Sequence[str]
+    ) -> Output:
         kinds = [portable_type(self.source.held.field(name).type) for name in keep]
         if any(map(is_vector, kinds)):  # only Spark knows them for vectors, and writes them as such
-            return self.general().map(function, schema, decoder, keep)
-        request = self.source.request([*decoder.names, *keep], decoder.layout)
+            return self.general().stream(function, schema, decoder, keep)
+        request = self.source.request([*decoder.names, *keep], decoder.layout, decoder.placed)
         positional = _positional([*kinds, *schema.types])
 
         def task(share: Share) -> Batches:
-            for rows in sized_for(decoder.layout, read_share(share, request)):
-                kept = [portable(rows[name], kind) for name, kind in zip(keep, kinds, strict=True)]
-                yield pa.record_batch([*kept, *function(decoder(rows))], schema=positional)
+            batches = (
+                (decoder(rows), [portable(rows[name], kind) for name, kind in zip(keep, kinds, strict=True)])
+                for rows in sized_for(decoder.layout, read_share(share, request))
+            )
+            return (pa.record_batch(columns, schema=positional) for columns in function(batches))
 
         frame = map_pieces(
             self.spark, task, _shares(self.spark, self.source, decoder.layout.width), positional

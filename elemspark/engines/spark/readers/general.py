@@ -14,7 +14,7 @@ from pyspark.sql import functions as f
 from pyspark.sql import types as t
 from pyspark.sql.pandas.types import to_arrow_type
 
-from elemspark.engines.base import Gathered, Output, RowFunction
+from elemspark.engines.base import Gathered, Output, StreamFunction
 from elemspark.engines.spark.compat import collect, slots
 from elemspark.engines.spark.jobs import SparkOutput, map_batches, spark_schema
 from elemspark.engines.spark.readers.places import HIDDEN, Placing
@@ -75,7 +75,9 @@ class FrameRows(SparkRows):
             frame, lambda batches: fold(of_this_task(batch) for batch, _ in read(batches)), schema
         )
 
-    def map(self, function: RowFunction, schema: pa.Schema, decoder: Decoder, keep: Sequence[str]) -> Output:
+    def stream(
+        self, function: StreamFunction, schema: pa.Schema, decoder: Decoder, keep: Sequence[str]
+    ) -> Output:
         frame, read = self._sent(decoder, keep)
         kept = frame.schema.fields[len(frame.columns) - len(keep) :]
         fields = [t.StructField(f"k{at}", field.dataType) for at, field in enumerate(kept)]
@@ -83,7 +85,7 @@ class FrameRows(SparkRows):
         positional = whole.names
 
         def task(batches: Batches) -> Batches:
-            return (pa.record_batch([*extra, *function(batch)], positional) for batch, extra in read(batches))
+            return (pa.record_batch(columns, positional) for columns in function(read(batches)))
 
         return SparkOutput(
             frame.mapInArrow(guarded(task), whole).toDF(*keep, *schema.names), self.settings(decoder.layout)
@@ -131,7 +133,7 @@ class FrameRows(SparkRows):
         selected = [f.expr(array) if name == _PACKED else self._column(name) for name in names]
         placing, origins = (self._placing, self._origins()) if decoder.placed else (None, {})
         selected += [*origins.values(), *(f.col(self._alias[name]) for name in extra)]
-        sent = [*names, *origins]
+        sent = [*names, *origins, *(f"\x00{at}" for at in range(len(extra)))]
         spans = {at: kinds[name] for at, name in enumerate(names) if name in kinds and is_span(kinds[name])}
 
         def read(batches: Batches) -> Iterator[tuple[Batch, list[pa.Array]]]:

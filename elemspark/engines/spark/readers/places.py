@@ -60,7 +60,8 @@ class Placing:
         """With PLACE for FILE and OFFSET."""
         located = ((rows, self.origins(rows[FILE], rows[OFFSET])) for rows in batches if rows.num_rows)
         for rows, places in self.counted(located):
-            yield rows.drop_columns([FILE, OFFSET]).append_column(PLACE, pa.array(places))
+            at = rows.schema.get_field_index(FILE)
+            yield rows.drop_columns([FILE, OFFSET]).add_column(at, PLACE, pa.array(places))
 
     def counted(
         self, batches: Iterator[tuple[pa.RecordBatch, Ints]]
