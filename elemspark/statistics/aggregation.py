@@ -13,16 +13,12 @@ Result = TypeVar("Result")
 Label = tuple[int, ...]  # of one part of a state
 
 
-class Statistic(ABC, Generic[State, Result]):
-    """Rows become a state, states merge in any order and grouping, and a state becomes a result.
+class Mergeable(ABC, Generic[State, Result]):
+    """States merge in any order and grouping, and a state becomes a result.
 
     A statistic and its states are pickled on their way between tasks. One whose states are large can `split`
     them: Spark then merges and finishes each part on an executor, and `join` puts the results together.
     """
-
-    @abstractmethod
-    def add(self, state: State | None, batch: Batch) -> State:
-        """The state after one more batch, which has at least one row."""
 
     @abstractmethod
     def merge(self, first: State, second: State) -> State:
@@ -45,6 +41,14 @@ class Statistic(ABC, Generic[State, Result]):
     def least_tasks(self) -> int:
         """Among which the parts should be merged, as a task's whole result must fit in the JVM's heap."""
         return 1
+
+
+class Statistic(Mergeable[State, Result]):
+    """Its states are made of rows."""
+
+    @abstractmethod
+    def add(self, state: State | None, batch: Batch) -> State:
+        """The state after one more batch, which has at least one row."""
 
 
 def fold(statistic: Statistic[State, Result], batches: Iterable[Batch]) -> dict[Key, State]:

@@ -32,6 +32,7 @@ class Batch:
 
     A sample also needs each row's place in the table's order, the whole numbers in columns of `identifiers`,
     and the number of the `task` that read them, where the tasks may be many.
+    Under --time or --entity, rows have the keys `entities` and `times`.
     """
 
     n_rows: int
@@ -43,6 +44,8 @@ class Batch:
     places: Ints | None = None
     identifiers: Mapping[str, Ints] = field(default_factory=dict)
     task: int = 0
+    entities: Ints | None = None
+    times: Floats | None = None
 
     @property
     def is_sparse(self) -> bool:
@@ -99,6 +102,8 @@ class Batch:
             keys=keys,
             places=None if self.places is None else self.places[rows],
             identifiers={name: values[rows] for name, values in self.identifiers.items()},
+            entities=None if self.entities is None else self.entities[rows],
+            times=None if self.times is None else self.times[rows],
         )
 
     def groups(self) -> Iterator[tuple[Key, Batch]]:

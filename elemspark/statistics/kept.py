@@ -12,6 +12,7 @@ from elemspark.arrays import Bools, Floats, Ints
 from elemspark.statistics.batch import Batch, Labels
 
 MISSING = 0  # the tag of a missing cell
+TAG_PRIME = 2**32 - 5  # a whole number's tag is 1 + its remainder, as keys often differ only in high bits
 
 # Float32 will do where it leaves four digits of each column's spread, as judged on these first rows.
 _JUDGED_ROWS, _LEAST_SPREAD = 64, 1e-3
@@ -136,4 +137,4 @@ def _level_tags(labels: Labels) -> Ints:
 
 
 def _number_tags(values: Ints) -> Ints:
-    return np.asarray(values % (2**32 - 5) + 1)  # by a prime, as keys often differ only in their high bits
+    return np.asarray(values % TAG_PRIME + 1)

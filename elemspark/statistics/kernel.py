@@ -172,23 +172,24 @@ def too_many_levels(levels: Counter[str | None], budget: float) -> InputError:
     )
 
 
-def numeric_margins(batch: Batch, cells: Sparse | None) -> Margins:
+def numeric_margins(batch: Batch, cells: Sparse | None = None) -> Margins:
     """The margins of the numeric columns alone, with no p x p product. `cells` is a sparse batch's CSC
     array.
     """
+    p = len(batch.numeric)
     with np.errstate(over="ignore", invalid="ignore"):
         if cells is not None and not np.isnan(cells.data).any():
             z, centre = centred_sparse(cells)
-            powers, gaps = _sparse_powers(z), np.zeros(len(centre), np.int64)
+            powers, gaps = _sparse_powers(z), np.zeros(p, np.int64)
         else:
-            centre = _centre(batch, None)
-            powers, gaps = np.zeros((3, len(centre))), np.zeros(len(centre), np.int64)
-            for rows in spans(batch.n_rows, 2**22 // len(centre)):
-                z = batch.dense(rows) - centre
-                missing = np.isnan(z)
-                z[missing] = 0
-                gaps += missing.sum(axis=0)
-                powers += [z.sum(axis=0), np.einsum("ij,ij->j", z, z), _sums_of_cubes(z)]
+            centre, powers, gaps = _centre(batch, None), np.zeros((3, p)), np.zeros(p, np.int64)
+            for rows in spans(batch.n_rows if p else 0, min(2**22 // max(p, 1), chunk_rows(p))):
+                batch.fill(z := np.empty((rows.stop - rows.start, p), order="F"), rows, centre)
+                if np.isnan(totals := z.sum(axis=0)).any():
+                    gaps += (missing := np.isnan(z)).sum(axis=0)
+                    np.copyto(z, 0, where=missing)
+                    totals = z.sum(axis=0)
+                powers += [totals, (z.T[:, None, :] @ z.T[:, :, None]).ravel(), _sums_of_cubes(z)]
     indicators = (EVERY_ROW, *((batch.numeric[at], None) for at in np.flatnonzero(gaps)))
     return Margins(batch.numeric, centre, powers, (), indicators, np.append(batch.n_rows, gaps[gaps > 0]))
 

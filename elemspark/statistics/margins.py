@@ -190,6 +190,19 @@ def in_order(indicators: Iterable[Indicator], columns: Sequence[str]) -> tuple[I
     return tuple(sorted(indicators, key=lambda key: (rank[key[0]], key[1] is not None, key[1] or "")))
 
 
+def side_by_side(blocks: Sequence[Margins]) -> Margins:
+    """Different columns of the same rows."""
+    return Margins(
+        tuple(name for block in blocks for name in block.numeric),
+        np.concatenate([block.centre for block in blocks]),
+        np.concatenate([block.powers for block in blocks], axis=1),
+        tuple(name for block in blocks for name in block.categorical),
+        (blocks[0].indicators[0], *(key for block in blocks for key in block.indicators[1:])),
+        np.concatenate([blocks[0].counts[:1], *(block.counts[1:] for block in blocks)]),
+        frozenset(name for block in blocks for name in block.overflowed),
+    )
+
+
 def _joint_layout(a: Margins, b: Margins) -> Margins:
     """The columns and indicators of both, with no sums."""
     numeric, categorical = dict.fromkeys(a.numeric + b.numeric), dict.fromkeys(a.categorical + b.categorical)

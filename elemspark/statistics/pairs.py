@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from elemspark.arrays import Floats, Ints, Sparse, spans, stripes
-from elemspark.statistics.margins import Margins, gather, shifted_powers
+from elemspark.statistics.margins import Margins, gather, shifted_powers, side_by_side
 
 TILE_WIDTH = 512
 
@@ -111,7 +111,7 @@ class Statistics:
         """The whole table back from its tiles."""
         placed = {(row, column): tile for row, column, tile in tiles}
         blocks = [placed[at, at].left for at in range(max(placed)[0] + 1)]
-        margins = _side_by_side(blocks)
+        margins = side_by_side(blocks)
         places = [_place(block, margins) for block in blocks]
         p, n_sets = len(margins.numeric), len(margins.indicators)
         products, by_level, cells = np.empty((p, p)), np.empty((2, p, n_sets)), []
@@ -185,15 +185,3 @@ def _place(block: Margins, whole: Margins) -> tuple[slice, Ints]:
     """Where a run of consecutive columns lies in the whole: its numeric span and its indicators."""
     start = whole.numeric.index(block.numeric[0]) if block.numeric else 0
     return slice(start, start + len(block.numeric)), np.array([whole.position[k] for k in block.indicators])
-
-
-def _side_by_side(blocks: Sequence[Margins]) -> Margins:
-    return Margins(
-        tuple(name for block in blocks for name in block.numeric),
-        np.concatenate([block.centre for block in blocks]),
-        np.concatenate([block.powers for block in blocks], axis=1),
-        tuple(name for block in blocks for name in block.categorical),
-        (blocks[0].indicators[0], *(key for block in blocks for key in block.indicators[1:])),
-        np.concatenate([blocks[0].counts[:1], *(block.counts[1:] for block in blocks)]),
-        frozenset(name for block in blocks for name in block.overflowed),
-    )

@@ -36,7 +36,11 @@ def meaning(level: str) -> object:
 
 def spelled_like(statistics: Statistics, known: Margins) -> Statistics:
     """A whole table with its names, and its levels that are times, spelled as in `known`."""
-    own = statistics.margins
+    margins = margins_like(statistics.margins, known)
+    return replace(statistics, left=margins, right=margins)
+
+
+def margins_like(own: Margins, known: Margins) -> Margins:
     names = first_spellings([known.numeric + known.categorical, own.numeric + own.categorical])
     indicators = [(names.get(name, name) if name else name, level) for name, level in own.indicators]
     present = set(indicators)
@@ -46,14 +50,13 @@ def spelled_like(statistics: Statistics, known: Margins) -> Statistics:
     for at, (name, level) in enumerate(indicators if times else ()):
         if (name, level) not in known.position and (time := _instant(level)):
             indicators[at] = times.pop((name, time), (name, level))
-    margins = replace(
+    return replace(
         own,
         numeric=tuple(names.get(name, name) for name in own.numeric),
         categorical=tuple(names.get(name, name) for name in own.categorical),
         indicators=tuple(indicators),
         overflowed=frozenset(names.get(name, name) for name in own.overflowed),
     )
-    return replace(statistics, left=margins, right=margins)
 
 
 def _instant(level: str | None) -> datetime | None:

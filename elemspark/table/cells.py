@@ -37,7 +37,7 @@ def codes_by_variable(entries: Sequence[str], layout: Layout, required: bool = T
 
 def words_among(entries: Sequence[str]) -> tuple[str, ...]:
     """The codes for all columns that are not numbers. A reader of text needs them to tell a column's kind."""
-    return tuple(entry for entry in entries if "=" not in entry and not _numbers(frozenset([entry])))
+    return tuple(entry for entry in entries if "=" not in entry and not code_numbers(frozenset([entry])))
 
 
 def without_codes(batch: Batch, codes: Codes) -> Batch:
@@ -69,7 +69,7 @@ def to_log_ratios(batch: Batch) -> Batch:
     return replace(batch, parts=[logs - total / np.maximum(np.isfinite(logs).sum(axis=1, keepdims=True), 1)])
 
 
-def _numbers(codes: frozenset[str]) -> list[float]:
+def code_numbers(codes: frozenset[str]) -> list[float]:
     """Each also as float32 holds it, since readers differ in when they widen a column."""
     numbers = []
     for code in codes:
@@ -81,7 +81,7 @@ def _numbers(codes: frozenset[str]) -> list[float]:
 def _blanked(part: Any, codes: Sequence[frozenset[str]]) -> Any:
     """`codes` has each column's."""
     for own in set(codes):
-        if not (numbers := _numbers(own)):
+        if not (numbers := code_numbers(own)):
             continue
         applies = np.array([theirs == own for theirs in codes])
         if sparse.issparse(part) and 0 not in numbers:

@@ -161,6 +161,11 @@ def plan(schema: pa.Schema, choice: Choice, width_of: Callable[[str], int | None
     )
 
 
+def numeric_layout(names: Sequence[str]) -> Layout:
+    """For variables that are not columns of the table."""
+    return Layout((Column("", "numeric", variable_names=tuple(names)),), {})
+
+
 def columns_for(variables: Sequence[str], names: Sequence[str]) -> set[str]:
     """Those of a table's `names` that may hold a fitted model's variables."""
     owners = {element[1] for name in variables if (element := _ELEMENT.fullmatch(name))}

@@ -17,6 +17,7 @@ from elemspark.errors import InputError
 from elemspark.statistics.batch import Batch, Labels
 from elemspark.statistics.quantiles import Knots, to_normal_scores
 from elemspark.table.cells import Codes, to_log_ratios, without_codes
+from elemspark.table.clock import Clock
 from elemspark.table.columns import Column, Layout
 from elemspark.table.text import parse_numbers
 from elemspark.table.types import is_text, is_vector, seconds
@@ -29,7 +30,8 @@ class Decoder:
     """Turns Arrow into a batch: by `layout`, less the `codes`, and under the `missing` policy.
 
     Numbers then become `log_ratios`, or are mapped through `knots`.
-    The levels of the columns `by` become the rows' keys. With `placed`, a batch has what a sample needs.
+    The levels of the columns `by` become the rows' keys. With `placed`, a batch has what a sample needs,
+    and with a `clock` the keys of a series.
     """
 
     layout: Layout
@@ -39,6 +41,7 @@ class Decoder:
     placed: bool = False
     codes: Codes = field(default_factory=dict)
     log_ratios: bool = False
+    clock: Clock | None = None
 
     @property
     def names(self) -> list[str]:
@@ -46,13 +49,17 @@ class Decoder:
         columns = self.layout.columns
         row_keys = [column.row_key for column in columns if column.row_key]
         identifiers = self.layout.identifiers if self.placed else ()
-        return list(dict.fromkeys([*(column.name for column in columns), *row_keys, *self.by, *identifiers]))
+        keys = [*row_keys, *self.by, *(self.clock.names if self.clock else ())]
+        return list(dict.fromkeys([*(column.name for column in columns), *keys, *identifiers]))
 
     def __call__(self, rows: pa.RecordBatch) -> Batch:
         batch = replace(_decode(rows, self.layout), keys=[_labels(rows[name], name) for name in self.by])
         if self.placed:
             identifiers = {name: _whole_numbers(rows[name]) for name in self.layout.identifiers}
             batch = replace(batch, places=rows[PLACE].to_numpy(), identifiers=identifiers)
+        if self.clock:
+            entities, times = self.clock.keys(rows, batch.places)
+            batch = replace(batch, entities=entities, times=times)
         batch = without_codes(batch, self.codes).under_policy(self.missing)
         return to_log_ratios(batch) if self.log_ratios else to_normal_scores(batch, self.knots)
 

@@ -40,3 +40,8 @@ def long_layout(long: Sequence[str], variables: Sequence[str]) -> Layout:
     return Layout(
         (Column(long[1], "numeric", width, tuple(range(width)), tuple(variables), row_key=long[0]),), {}
     )
+
+
+def lines_layout(variable: str, value: str) -> Layout:
+    """For the lines as they are, which a series turns into steps as it goes."""
+    return Layout((Column(value, "numeric"), Column(variable, "categorical")), {})
