@@ -18,10 +18,15 @@ TABLES = {
         | dict.fromkeys(("weight", "theta", "q_value", "weight_before", "weight_after"), _REAL)
         | {"std_error": _REAL, "signed": pa.bool_()}
     ),
+    "leads": pa.schema(
+        {"source": _TEXT, "target": _TEXT, "lag": _COUNT}
+        | dict.fromkeys(("weight", "theta", "std_error", "q_value", "weight_before", "weight_after"), _REAL)
+    ),
     "nodes": pa.schema(
         {"name": _TEXT, "kind": _TEXT, "status": _TEXT, "n_observed": _COUNT}
         | {"mean": _REAL, "std": _REAL, "theta": _REAL, "degree": _COUNT}
         | {"positive_level": _TEXT, "pooled_level": _TEXT, "residual_std": _REAL, "strength": _REAL}
+        | {"innovation_std": _REAL, "change": _REAL}
     ),
     "levels": pa.schema(
         {"name": _TEXT, "level": _TEXT, "count": _COUNT, "pooled": pa.bool_(), "theta": _REAL}
@@ -30,10 +35,13 @@ TABLES = {
         dict.fromkeys(("source", "source_level", "target", "target_level"), _TEXT) | {"theta": _REAL}
     ),
     "regressions": pa.schema(
-        dict.fromkeys(("name", "level", "neighbour", "neighbour_level"), _TEXT) | {"coefficient": _REAL}
+        dict.fromkeys(("name", "level", "neighbour", "neighbour_level"), _TEXT)
+        | {"coefficient": _REAL, "lag": _COUNT}
     ),
+    "baselines": pa.schema({"name": _TEXT, "level": _TEXT, "term": _COUNT, "coefficient": _REAL}),
     "quantiles": pa.schema({"name": _TEXT, "value": _REAL, "score": _REAL}),
 }
+OF_TIME = ("leads", "baselines")  # the tables that only a run under --time has rows in. Format 1 lacks them
 
 RUNS = pa.schema(
     {"run_id": _TEXT, "kind": _TEXT, "as_of": _TIME, "finished_at": _TIME, "format_version": pa.int32()}
@@ -43,14 +51,16 @@ RUNS = pa.schema(
     | dict.fromkeys(("nu", "ridge", "lam"), _REAL)
     | {"settings": _TEXT, "notices": pa.list_(_TEXT), "seconds": pa.map_(_TEXT, _REAL)}
     | {"engine": _TEXT, "n_effective": _REAL}
+    | {"step": _TEXT, "first_time": _REAL, "last_time": _REAL, "n_leads": _COUNT}
 )
 
 SLICES = pa.schema(
     {"slice_id": _TEXT, "as_of": _TIME, "finished_at": _TIME, "format_version": pa.int32()}
     | {"inputs": pa.list_(_TEXT), "reader": _TEXT, "n_rows": _COUNT}
     | {"settings": _TEXT, "columns": _TEXT, "notices": pa.list_(_TEXT), "engine": _TEXT}
-    | {"sample_rows": _COUNT}
+    | {"sample_rows": _COUNT, "step": _TEXT}
 )
+SERIES = pa.schema({"part": _TEXT, "shape": pa.list_(_COUNT), "cells": pa.binary()})
 
 
 def table(name: str, columns: Mapping[str, Any] | None = None) -> pa.Table:
@@ -68,4 +78,5 @@ def table(name: str, columns: Mapping[str, Any] | None = None) -> pa.Table:
 
 def strongest_first(edges: pa.Table) -> pa.Table:
     keys = [("size", "descending"), ("source", "ascending"), ("target", "ascending")]
+    keys += [("lag", "ascending")] * ("lag" in edges.column_names)
     return edges.append_column("size", pc.abs(edges["weight"])).sort_by(keys).drop_columns("size")
