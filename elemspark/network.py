@@ -38,6 +38,12 @@ class Network(Run):
         return self.tables["edges"].drop_columns(unused).to_pandas()
 
     @property
+    def leads(self) -> pandas.DataFrame:
+        """Under `time`: `source` at `lag` steps back predicts `target`. Strongest first."""
+        unused = [] if self.run["kind"] == "diff" else ["weight_before", "weight_after"]
+        return self.tables["leads"].drop_columns(unused).to_pandas()
+
+    @property
     def nodes(self) -> pandas.DataFrame:
         """One row an input column, used or not."""
         return self.tables["nodes"].to_pandas()
@@ -108,9 +114,9 @@ class Network(Run):
             return str(attempt.commit(self.tables, dict(self.run))["run_id"])
 
     def __repr__(self) -> str:
-        return "<Network: {n_variables:,} variables, {n_edges:,} edges, from {n_rows:,} rows>".format(
-            **self.run
-        )
+        leads = " {n_leads:,} leads in steps of {step}," if self.run["step"] else ""
+        text = f"<Network: {{n_variables:,}} variables, {{n_edges:,}} edges,{leads} from {{n_rows:,}} rows>"
+        return text.format(**self.run)
 
     def _repr_html_(self) -> str:
         notices = "".join(f"<li>{html.escape(notice)}</li>" for notice in self.notices)

@@ -7,7 +7,7 @@ import json
 import numbers
 import sys
 from collections.abc import Mapping, Sequence
-from datetime import date, datetime, time, timezone
+from datetime import date, datetime, timedelta, timezone
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -16,11 +16,14 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from elemspark.errors import InputError, nearest
 from elemspark.redaction import HIDDEN
+from elemspark.table.step import Step
 
 if sys.version_info >= (3, 11):
     import tomllib
 else:
     import tomli as tomllib
+
+MAX_LAGS = 200
 
 
 def split_names(value: Any) -> Any:
@@ -57,7 +60,7 @@ def parse_time(value: Any) -> Any:
     if isinstance(value, datetime):
         return value.astimezone(timezone.utc) if value.tzinfo else value.replace(tzinfo=timezone.utc)
     if isinstance(value, date):
-        return datetime.combine(value, time(), timezone.utc)
+        return datetime(value.year, value.month, value.day, tzinfo=timezone.utc)
     if value is not None:
         raise InputError(f"{value!r} is not a date; write 2026-01-31 or 2026-01-31T18:00")
     return value
@@ -69,6 +72,12 @@ def _long_form(names: tuple[str, ...]) -> tuple[str, ...]:
     return names
 
 
+def _duration(value: Any) -> Any:
+    """In one spelling. From Python it may also be a timedelta or a number."""
+    return str(Step.parse(f"{value.total_seconds()}s" if isinstance(value, timedelta) else str(value)))
+
+
+Duration = Annotated[str | None, BeforeValidator(_duration)]
 Names = Annotated[tuple[str, ...], BeforeValidator(split_names)]
 Codes = Annotated[tuple[str, ...], BeforeValidator(_codes)]
 Pairs = Annotated[dict[str, str], BeforeValidator(_text_values)]
@@ -94,6 +103,12 @@ class Settings(BaseModel):
     long: Annotated[Names, AfterValidator(_long_form)] = _option(
         (), "ROW,VARIABLE,VALUE: the input has one cell a line, and absent cells are zero"
     )
+    time: str | None = _option(None, "the rows are a series in the order of this column: a date or a number")
+    entity: str | None = _option(None, "the rows belong to these hosts or customers, each with its own mean")
+    lags: int | None = _option(
+        None, "how many steps back to look (default: 1 with --time)", ge=0, le=MAX_LAGS
+    )
+    every: Duration = _option(None, "average the rows into steps such as 5min or 1d first")
     missing: Literal["pairwise", "drop", "error"] = _option("pairwise", "how to treat missing cells")
     missing_codes: Codes = _option(
         (), "values that mean missing, as in -999,N/A; COLUMN=CODE for some columns"
@@ -151,6 +166,34 @@ class Settings(BaseModel):
         return settings
 
     @property
+    def is_series(self) -> bool:
+        return bool(self.time or self.entity)
+
+    @property
+    def n_lags(self) -> int:
+        return int(bool(self.time)) if self.lags is None else self.lags
+
+    def require_compatible(self) -> None:
+        """Saved statistics bring their own --time, so this waits until rows are to be read."""
+        problems = {
+            "--lags and --every need --time. Add it, or remove them.": not self.time
+            and (self.lags or self.every),
+            "--time and --entity must name two columns. Change one.": self.time and self.time == self.entity,
+            "--long with --entity needs --time. Add it, or remove --entity.": self.long
+            and self.entity
+            and not self.time,
+            "--long with --time needs a VALUE column. Give --long TIME,VARIABLE,VALUE.": self.time
+            and len(self.long) == 2,
+            "The variables of a --long table are numeric. Remove --categorical.": self.long
+            and self.categorical,
+            "Under --transform clr each share's past would lead all the others. Use amounts, or remove --time.": (
+                self.time and self.transform == "clr"
+            ),
+        }
+        if found := [problem for problem, applies in problems.items() if applies]:
+            raise InputError(" ".join(found))
+
+    @property
     def memory_bytes(self) -> float:
         return self.memory * 2**30 if self.memory else float(psutil.virtual_memory().total) / 2
 
@@ -164,13 +207,15 @@ class Settings(BaseModel):
 
 ENGINE_SETTINGS = ("engine", "master", "conf")
 _READ = ("where", "input_format", "options", "long", "reader")
-SCORE_SETTINGS = (*_READ, "missing_codes", *ENGINE_SETTINGS)
+SERIES_SETTINGS = ("time", "entity", "lags", "every")
+SCORE_SETTINGS = (*_READ, "time", "entity", "missing_codes", *ENGINE_SETTINGS)
 _SCAN = (
     "columns",
     "exclude",
     "categorical",
     "numeric",
     *_READ,
+    *SERIES_SETTINGS,
     "missing",
     "missing_codes",
     "transform",
@@ -233,6 +278,8 @@ def _conflicts(given: Mapping[str, Any]) -> list[str]:
         problems.append("--keep-sample has nothing to keep with --sample 0. Remove one of them.")
     if given.get("engine") == "local" and (given.get("master") or given.get("reader") == "general"):
         problems.append("--master and --reader general need Spark. Remove them, or --engine local.")
+    if given.get("solver") == "tiles" and (given.get("time") or given.get("entity")):
+        problems.append("--time and --entity need the dense solver. Remove them, or --solver tiles.")
     return problems
 
 

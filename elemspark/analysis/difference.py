@@ -57,13 +57,23 @@ def difference(
         for one in (before, after)
         for layout in [one.margins.laid_out(joint)]
     ]
-    variables, on_sides = _shared(variables, [one.margins for one in wholes])
+    variables, on_sides = shared(variables, [one.margins for one in wholes])
     features = [Features(own, one.margins.n_rows) for own, one in zip(on_sides, wholes, strict=True)]
-    if (p := len(features[0])) < 2:
+    require_two(len(features[0]))
+    sides = [Side.of(one, own, transform, standard.fdr) for one, own in zip(wholes, features, strict=True)]
+    return compared(sides, variables, standard)
+
+
+def require_two(n_usable: int) -> None:
+    if n_usable < 2:
         raise InputError(
             "Fewer than two columns vary on both sides. Check that both are statistics of one table."
         )
-    sides = [Side.of(one, own, transform, standard.fdr) for one, own in zip(wholes, features, strict=True)]
+
+
+def compared(sides: Sequence[Side], variables: Sequence[Variable], standard: Standard) -> Estimate:
+    """The changed edges between two sides that have the same variables."""
+    features, p = [side.features for side in sides], len(sides[0].features)
     pairs, neighbours = _graph_of_either_side(sides, standard)
     lists = [_members(pair, neighbours, sides) for pair in pairs]
     first, second = np.array(pairs, np.int64).reshape(-1, 2).T
@@ -86,14 +96,14 @@ def difference(
         remarks.append(f"Not compared, as they do not vary on both sides: {listing(lopsided)}.")
     tables = {
         "edges": schemas.strongest_first(table),
-        "nodes": nodes_table(variables, table, {}, {}),
+        "nodes": nodes_table(variables, table),
         "levels": levels_table(variables),
     }
     n_effective = None
     if all(side.witness for side in sides):
         factors = [np.median(worth.factor) if pairs else 1 for worth in worths]
         n_effective = float(
-            sum(one.margins.n_rows / factor for one, factor in zip(wholes, factors, strict=True))
+            sum(one.shapes.n_rows / factor for one, factor in zip(features, factors, strict=True))
         )
     return Estimate(
         {name: schemas.table(name) for name in schemas.TABLES} | tables, remarks, {"n_effective": n_effective}
@@ -170,7 +180,7 @@ def _change(before: _Measure, after: _Measure) -> tuple[float, ...]:
     return old, new, float(np.hypot(before.error, after.error)), abs(sign), min(1.0, float(p_value))
 
 
-def _shared(
+def shared(
     variables: Sequence[Variable], sides: Sequence[Margins]
 ) -> tuple[list[Variable], list[list[Variable]]]:
     """The variables with only the levels that both sides have, and each side's own means and counts for

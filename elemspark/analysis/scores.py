@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from scipy import sparse
 
 from elemspark.analysis.constants import Constants
@@ -41,6 +42,7 @@ class Scorer:
     unseen: Floats
     knots: Mapping[str, Knots]
     constants: Constants
+    cells: Mapping[tuple[str, str | None], int]  # by variable, and by modelled level
 
     @classmethod
     def of(cls, tables: Mapping[str, pa.Table], variables: list[str]) -> Scorer:
@@ -62,13 +64,6 @@ class Scorer:
             cell_of[name] = {level: cells[name, group] for level, group, _ in levels[name]}
             widths.append(len(cells) - before)
 
-        regressions = tables["regressions"].to_pydict()
-        rows, columns = (
-            np.array(
-                [cells[key] for key in zip(regressions[name], regressions[level], strict=True)], np.int64
-            )
-            for name, level in (("name", "level"), ("neighbour", "neighbour_level"))
-        )
         std = np.array([nodes[name]["std"] for name in numeric])
         quantiles = (
             tables["quantiles"]
@@ -85,12 +80,13 @@ class Scorer:
             np.array(mean),
             std,
             np.maximum([nodes[name]["residual_std"] for name in numeric], _LEAST_RESIDUAL * std),
-            sparse.csr_array((regressions["coefficient"], (rows, columns)), shape=(len(cells), len(cells))),
+            slopes_at(0, tables["regressions"], cells),
             cell_of,
             len(numeric) + starts(np.array(widths, np.int64)),
             np.log([nodes[name]["n_observed"] + 1.0 for name in categorical]),
             knots,
             Constants.of(tables, knots, len(variables)),
+            cells,
         )
 
     @property
@@ -109,7 +105,7 @@ class Scorer:
             if self.constants.surprise:
                 moved, theirs = self.constants.moved(batch.take(rows))
                 surprise, names = np.vstack([surprise, theirs]), names + moved
-            parts.append(_summed(surprise.T, pa.array(names, pa.string())))
+            parts.append(summed(surprise.T, pa.array(names, pa.string())))
         return [pa.concat_arrays(column) for column in zip(*parts, strict=True)]
 
     @cached_property
@@ -151,13 +147,28 @@ class Scorer:
 
         categorical = np.where(cells == _UNSEEN, self.unseen[:, None], np.nan)
         if len(cells):
-            chance = np.maximum(self.mean[k:, None] + expected[k:], _LEAST_PROBABILITY * self.mean[k:, None])
-            totals = np.add.reduceat(chance, self.level_starts[:-1] - k)
-            categorical[variable, row] = np.log(totals[variable, row] / chance[cells[variable, row] - k, row])
+            categorical[variable, row] = self.level_surprises(expected[k:])[cells[variable, row] - k, row]
         return np.vstack([numeric, categorical])
 
+    def level_surprises(self, departures: Floats) -> Floats:
+        """(levels, rows) −log of each level's chance, from its expected departure from its share."""
+        k, shares = len(self.numeric), self.mean[len(self.numeric) :, None]
+        chance = np.maximum(shares + departures, _LEAST_PROBABILITY * shares)
+        totals = np.add.reduceat(chance, self.level_starts[:-1] - k)
+        return np.asarray(np.log(np.repeat(totals, np.diff(self.level_starts), axis=0) / chance))
 
-def _summed(surprise: Floats, names: pa.Array) -> list[pa.Array]:
+
+def slopes_at(lag: int, regressions: pa.Table, cells: Mapping[tuple[str, str | None], int]) -> Sparse:
+    """(cells, cells) The coefficients on the neighbours' cells so many steps back."""
+    own = regressions.filter(pc.equal(regressions["lag"].fill_null(0), lag)).to_pydict()
+    rows, columns = (
+        np.array([cells[key] for key in zip(own[name], own[level], strict=True)], np.int64)
+        for name, level in (("name", "level"), ("neighbour", "neighbour_level"))
+    )
+    return sparse.csr_array((own["coefficient"], (rows, columns)), shape=(len(cells), len(cells)))
+
+
+def summed(surprise: Floats, names: pa.Array) -> list[pa.Array]:
     """The columns of SCORES, from surprises (rows, variables). A row with none has no score."""
     score, ranked = np.nansum(surprise, axis=1), np.where(np.isnan(surprise), -1, surprise)
     top = np.argpartition(-ranked, min(_TOP, len(names)) - 1, axis=1)[:, :_TOP]

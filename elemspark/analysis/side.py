@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from elemspark.covariance.dense import DenseCovariances
 from elemspark.covariance.evidence import Evidence, Whole
@@ -24,14 +24,17 @@ class Side:
 
     @classmethod
     def of(cls, evidence: Evidence, features: Features, transform: str, fdr: float) -> Side:
-        source, witness = evidence.covariances(features), None
-        if transform == "clr" and features.n_numeric > 1 and isinstance(source, DenseCovariances):
-            source = of_amounts(source, features, fdr)
+        witness: Witness | None = None
         if evidence.sample:
-            return cls(features, source, RowWitness(SampledRows(evidence.sample, features)))
-        if isinstance(evidence, Whole) and evidence.slices:
-            witness = SliceWitness(evidence.slices, evidence.margins, features)
-        return cls(features, source, witness)
+            witness = RowWitness(SampledRows(evidence.sample, features))
+        elif isinstance(evidence, Whole) and evidence.slices:
+            witness = SliceWitness.of(evidence.slices, evidence.margins, features)
+        return cls(features, evidence.covariances(features), witness).under(transform, fdr)
+
+    def under(self, transform: str, fdr: float) -> Side:
+        if transform == "clr" and self.features.n_numeric > 1 and isinstance(self.source, DenseCovariances):
+            return replace(self, source=of_amounts(self.source, self.features, fdr))
+        return self
 
     def confirmed(self, standard: Standard) -> Confirmed:
         return confirmed(self.source, self.features.name_rank, standard, self.witness)

@@ -13,6 +13,7 @@ from elemspark.settings import (
     ENGINE_SETTINGS,
     FIT_SETTINGS,
     SCORE_SETTINGS,
+    SERIES_SETTINGS,
     SUMMARIZE_SETTINGS,
     Settings,
     flag,
@@ -28,7 +29,7 @@ _SETTINGS = {
     "summarize": SUMMARIZE_SETTINGS,
     "diff": DIFF_SETTINGS,
     "score": SCORE_SETTINGS,
-    "simulate": ENGINE_SETTINGS,
+    "simulate": (*SERIES_SETTINGS, *ENGINE_SETTINGS),
 }
 _INPUT = "a path, glob or URI, or table:NAME"
 _REQUIRED = {
@@ -142,7 +143,10 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
         "--keep", action="extend", type=split_names, default=[], help="input columns to copy to the output"
     )
     add["sql"](
-        "query", nargs="?", metavar="QUERY", help="DuckDB SQL over edges, nodes, levels, potentials and runs"
+        "query",
+        nargs="?",
+        metavar="QUERY",
+        help="DuckDB SQL over edges, leads, nodes, levels, potentials and runs",
     )
     add["sql"]("--format", choices=("table", "csv", "json"), default="table")
     add["sql"](
@@ -158,6 +162,9 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
     add["simulate"]("--kind", choices=KINDS, default="gaussian")
     add["simulate"]("--row-kind", choices=ROW_KINDS, default="independent")
     add["simulate"]("--row-parameter", type=float, metavar="X", help="how strongly the rows are of that kind")
+    add["simulate"](
+        "--entities", type=int, metavar="N", help="how many share the rows (default: 100 with --entity)"
+    )
     for name, default in {"rows": 10_000, "variables": 100, "levels": 2, "seed": 0}.items():
         add["simulate"](f"--{name}", type=int, default=default, metavar="N", help=f"default: {default}")
     for name in ("sql", "report", "export", "score"):

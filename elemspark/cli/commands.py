@@ -39,6 +39,7 @@ def summarize(arguments: Namespace, settings: Settings) -> None:
         record["notices"] + [f"This replaces the slice {key}." for key in [record["replaces"]] if key]
     )
     day = f" for {record['as_of']:%Y-%m-%d}" if record["as_of"] else ""
+    day += f", in steps of {record['step']}," if record["step"] else ""
     print(
         f"Saved the statistics of {record['n_rows']:,} rows{day} as slice {record['slice_id']} in "
         f"{_shown(arguments.out)}"
@@ -54,9 +55,7 @@ def sql(arguments: Namespace, settings: Settings) -> None:
     lake = Lake(*_locate(arguments.lake, settings))
     run = lake.choose(arguments.run, arguments.run_as_of)
     if arguments.views:
-        print(
-            "".join(f"{statement};\n" for statement in views.statements(lake.root, arguments.views)), end=""
-        )
+        print("".join(f"{statement};\n" for statement in views.statements(lake, arguments.views)), end="")
     else:
         printing.result(views.query(lake, run, arguments.query), arguments.format)
 
@@ -83,10 +82,13 @@ def score(arguments: Namespace, settings: Settings) -> None:
 def simulate(arguments: Namespace, settings: Settings) -> None:
     model = plant(arguments.graph, arguments.kind, arguments.variables, arguments.seed, arguments.levels)
     process = Process(model, arguments.rows, arguments.seed, arguments.row_kind, arguments.row_parameter)
-    job = partial(sampling.simulate, process=process, out=arguments.out)
+    keyed = sampling.Keyed.of(process, settings, arguments.entities)
+    job = partial(sampling.simulate, process=process, out=arguments.out, keyed=keyed)
     root = on_engine(job, settings, arguments.out)
     print(f"Wrote {arguments.rows:,} rows of {arguments.variables:,} variables to {root}/data")
     print(f"Wrote their {len(model.edges):,} planted edges to {root}/truth.csv")
+    if keyed and keyed.time:
+        print(f"Wrote their {len(keyed.series.leads):,} planted leads to {root}/leads.csv")
 
 
 def prune(arguments: Namespace, settings: Settings) -> None:

@@ -32,10 +32,13 @@ def summary(network: Run, lake: str) -> None:
         *([f"{run['engine']} engine", f"{run['reader']} reader"] if run["reader"] else []),
         *["tiles"] * (run["solver"] == "tiles"),
     ]
+    leads = f", {run['n_leads']:,} {edges.replace('edges', 'leads')}" if run["step"] else ""
     print(
-        f"{run['n_rows']:,} rows, {run['n_variables']:,} variables, {run['n_edges']:,} {edges} "
+        f"{run['n_rows']:,} rows, {run['n_variables']:,} variables, {run['n_edges']:,} {edges}{leads} "
         f"({', '.join(how)}; {sum(run['seconds'].values()):.1f} s)"
     )
+    if run["step"]:
+        print(f"The step is {run['step']}. Edges join what the past does not explain.")
     if run["n_effective"] and run["n_effective"] * FAR_FEWER <= run["n_rows"]:
         print(
             f"The rows are worth about {float(format(run['n_effective'], '.2g')):,.0f} independent ones, as "
@@ -49,10 +52,13 @@ def summary(network: Run, lake: str) -> None:
                 if run[key] is not None
             )
         )
-    if run["n_edges"]:
-        shown = ["weight_before", "weight_after"] if run["kind"] == "diff" else ["weight"]
-        strongest = network.tables["edges"].slice(0, 10).select(["source", "target", *shown])
-        print(f"\n{_aligned(strongest, '.3f')}\n")
+    shown = ["weight_before", "weight_after"] if run["kind"] == "diff" else ["weight"]
+    tables = [
+        network.tables["edges"].select(["source", "target", *shown]),
+        network.telling_leads.select(["source", "target", "lag", *shown]),
+    ]
+    if texts := [_aligned(table.slice(0, 10), ".3f") for table in tables if len(table)]:
+        print("", *(f"{text}\n" for text in texts), sep="\n")
     print(f"Wrote run {run['run_id']} to {lake}")
 
 

@@ -22,14 +22,17 @@ class Correlation:
     `overlap[i, j]` is the share of rows that have both features over the product of their own shares.
     It is 0 for a pair that is `apart`, or of which one is constant wherever the other is seen.
     It is None where no cell is missing; otherwise `matrix` need not be positive semidefinite.
+    Features that are already residuals bring the `excess` of equation 5 with them.
     """
 
     matrix: Floats
     overlap: Floats | None = None
+    excess: Floats | None = None
 
     def among(self, features: Ints) -> Correlation:
         grid = features[:, None] * len(self.matrix) + features
-        return Correlation(self.matrix.take(grid), None if self.overlap is None else self.overlap.take(grid))
+        gaps = (None if part is None else part.take(grid) for part in (self.overlap, self.excess))
+        return Correlation(self.matrix.take(grid), *gaps)
 
 
 def correlation(statistics: Statistics, features: Features) -> Correlation:

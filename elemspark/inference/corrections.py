@@ -33,8 +33,8 @@ def gap_excess(problem: Problem, shapes: Shapes) -> Floats | None:
     b² (1/π − 1). A rare level rests on a few rows, so a gap costs it more: by Cauchy and Schwarz, up to the
     root of its kurtosis, which is κ² = √(γ² + 1) for a skewness γ.
     """
-    if problem.local.overlap is None:
-        return None
+    if problem.local.overlap is None or problem.local.excess is not None:
+        return problem.local.excess
     kurtosis = [np.mean(shapes.cells_of(member)[1] ** 2) + 1 for member in problem.members.tolist()]
     kappa = np.repeat(kurtosis, shapes.widths[problem.members]) ** 0.25
     return np.asarray(problem.local.matrix * (problem.local.overlap - 1) * np.outer(kappa, kappa))

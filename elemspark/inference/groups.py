@@ -46,7 +46,7 @@ def groupings(rows: SampledRows) -> Iterator[Grouping]:
         if name not in held
     ]
     for key, variable in keys:
-        if key is not None and (grouping := _grouping(key, variable, rows)):
+        if key is not None and (grouping := grouping_by(key, rows, variable)):
             yield grouping
 
 
@@ -80,7 +80,7 @@ def _n_distinct(values: Ints) -> int:
     return int(np.count_nonzero(np.diff(np.sort(values)))) + 1
 
 
-def _grouping(key: Ints, variable: int, rows: SampledRows) -> Grouping | None:
+def grouping_by(key: Ints, rows: SampledRows, variable: int = -1) -> Grouping | None:
     order = np.argsort(key, kind="stable")
     key, lots = key[order], rows.sample.lots[order]
     begins = np.concatenate([[True], key[1:] != key[:-1]]) | (key == MISSING)

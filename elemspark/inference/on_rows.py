@@ -121,7 +121,7 @@ class RowWitness:
         wild, sampled, largest = np.zeros_like(own), np.zeros_like(own), np.zeros(len(pairs))
         inside, scale = sample.wild_in_rows, 1.0
         if len(sample.wild):
-            rows = SampledRows(sample, self.rows.features, sample.wild)
+            rows = self.rows.wildest()
             terms = _Terms(rows, pairs)
             for span in spans(len(pairs), _CACHED_CELLS // len(rows)):
                 some = terms.of(span)[0].astype(np.float64)
@@ -161,7 +161,7 @@ class _Terms:
 
     def __init__(self, rows: SampledRows, pairs: Pairs) -> None:
         shapes, ends = rows.shapes, np.union1d(pairs.first, pairs.second)
-        own = shapes.features_of(ends)
+        own = np.union1d(pairs.u.indices, pairs.v.indices)
         recipes = sparse.csr_array(pairs.residuals[own])
         needed = np.unique(np.repeat(np.arange(len(shapes.widths)), shapes.widths)[recipes.indices])
         recipes = sparse.csr_array(recipes[:, shapes.features_of(needed)], dtype=np.float32)

@@ -21,19 +21,22 @@ _LEAST_BLOCKS = 8
 
 @dataclass(frozen=True)
 class SliceWitness:
-    """Implements `worth.Witness`. `slices` reads them again, in order, and `margins` are their sum's."""
+    """Implements `worth.Witness`. `slices` reads them again: each one's rows, and its features' products."""
 
-    slices: Callable[[], Iterable[Statistics]]
-    margins: Margins
-    features: Features
+    slices: Callable[[], Iterable[tuple[float, Floats]]]
+
+    @classmethod
+    def of(
+        cls, slices: Callable[[], Iterable[Statistics]], whole: Margins, features: Features
+    ) -> SliceWitness:
+        return cls(lambda: ((one.margins.n_rows, centred_products(one, whole, features)) for one in slices()))
 
     def worth(self, pairs: Pairs) -> Worth:
         """Equation 18 of docs/inference.md. Heavy tails and dependence both show in how the slices differ."""
         u, v = (sparse.csr_array(side @ pairs.residuals) for side in (pairs.u, pairs.v))
         sizes, sums = [], []
-        for one in self.slices():
-            products = centred_products(one, self.margins, self.features)
-            sizes.append(float(one.margins.n_rows))
+        for n_rows, products in self.slices():
+            sizes.append(float(n_rows))
             sums.append([_forms(left, products, right) for left, right in ((u, u), (v, v), (u, v))])
         n, (uu, vv, uv) = np.array(sizes), np.moveaxis(np.array(sums), 0, -1)
         model = np.maximum(uu.sum(axis=1) * vv.sum(axis=1) + uv.sum(axis=1) ** 2, 1e-300) / n.sum()

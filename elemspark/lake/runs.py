@@ -32,6 +32,12 @@ class Run:
         """The columns in the model, in the order of the rows of its matrices."""
         return list(self._modelled()["name"].to_pylist())
 
+    @property
+    def telling_leads(self) -> pa.Table:
+        """Those between columns, as nearly every column follows its own past; in a diff, all."""
+        leads = self.tables["leads"]
+        return leads if self.run["kind"] == "diff" else leads.filter(pc.field("source") != pc.field("target"))
+
     def _modelled(self) -> pa.Table:
         nodes = self.tables["nodes"]
         return nodes.filter(pc.is_in(nodes["status"], pa.array(schemas.MODELLED)))
@@ -71,10 +77,14 @@ class Lake(Store):
             )
         return earlier[-1]
 
+    def table(self, name: str, run: Record) -> pa.Table:
+        lacks_it = name in schemas.OF_TIME and run["step"] is None
+        return schemas.table(name) if lacks_it else self.read(name, run["run_id"])
+
     def load(self, run_id: str | None = None, as_of: datetime | None = None) -> Run:
         """The run that `choose` picks."""
         record = self.choose(run_id, as_of)
-        tables = {name: self.read(name, record["run_id"]) for name in schemas.TABLES}
+        tables = {name: self.table(name, record) for name in schemas.TABLES}
         tables["edges"] = schemas.strongest_first(tables["edges"])
         return Run(tables, {**record, "seconds": dict(record["seconds"])})
 

@@ -3,18 +3,30 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta, timezone
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from elemspark import schemas
 from elemspark.errors import InputError, listing
 from elemspark.lake.store import Record, Store
 from elemspark.statistics import saved_sample, stored
+from elemspark.statistics.margins import Margins
 from elemspark.statistics.pairs import Statistics
 from elemspark.statistics.sample import Sample, sample_size
 from elemspark.statistics.spelling import spelled_like
+
+# The settings that shape a scan, each with what of it must agree among slices.
+_ALIKE: dict[str, Callable[[Any], object]] = {
+    "missing": lambda policy: policy == "drop",
+    "transform": lambda transform: transform == "clr",
+    "long": bool,
+    "time": bool,
+    "entity": bool,
+    "lags": str,
+    "every": str,
+}
 
 
 class Slices(Store):
@@ -26,6 +38,7 @@ class Slices(Store):
         "tiles": stored.TILES,
         "quantiles": schemas.TABLES["quantiles"],
         "sample": saved_sample.SAMPLE,
+        "series": schemas.SERIES,
     }
     # Sums neither repeat nor compress, and the minimum of a binary cell says nothing.
     write_options: ClassVar = {"use_dictionary": False, "write_statistics": False, "write_batch_size": 1}
@@ -42,33 +55,51 @@ class Slices(Store):
         return [record["slice_id"] for record in self.records() if record["slice_id"] not in kept]
 
 
+Sources = list[tuple[Slices, Record]]
+
+
+@dataclass(frozen=True)
+class Chosen:
+    """Slices that can be merged. `shaped_by` has the settings of their scans that a run must record."""
+
+    sources: Sources
+    shaped_by: Mapping[str, Any]
+    notices: list[str]
+
+    @property
+    def is_long(self) -> bool:
+        return bool(self.shaped_by["long"])
+
+
 @dataclass(frozen=True)
 class Merged:
-    """Statistics from slices. `shaped_by` has the settings of their scans that a run must record."""
-
     statistics: Statistics
-    sources: list[tuple[Slices, Record]]
-    shaped_by: Mapping[str, object]
-    notices: list[str]
+    chosen: Chosen
 
     def parts(self) -> Iterator[Statistics]:
         """Each slice again, spelled like their sum."""
-        for folder, record in self.sources:
+        for folder, record in self.chosen.sources:
             part = stored.from_table(folder.read("tiles", record["slice_id"]))
-            yield comparable(self.statistics, part, bool(self.shaped_by["long"]))[1]
+            yield comparable(self.statistics, part, self.chosen.is_long)[1]
 
-    def sample(self, asked: int) -> Sample | None:
-        """An equal share of every slice's rows, if they all kept some."""
-        records, margins = [record for _, record in self.sources], self.statistics.margins
-        if not all(record["sample_rows"] for record in records):
-            return None
-        size = sample_size(asked, len(margins.numeric), len(margins.categorical))
-        share = min(size / margins.n_rows, *(record["sample_rows"] / record["n_rows"] for record in records))
-        samples = (
-            saved_sample.from_table(folder.read("sample", record["slice_id"]), record["n_rows"])
-            for folder, record in self.sources
-        )
-        return saved_sample.joined(samples, margins, share, bool(self.shaped_by["long"]))
+
+def joined_sample(
+    sources: Sources, margins: Margins, asked: int, long: bool, sizes: Sequence[int] = ()
+) -> Sample | None:
+    """An equal share of every slice's rows, if they all kept some. `margins` are those of their sums.
+
+    `sizes` has the rows that each sample was drawn from, where those are not the record's.
+    """
+    if not all(record["sample_rows"] for _, record in sources):
+        return None
+    size = sample_size(asked, len(margins.numeric), len(margins.categorical))
+    sized = list(zip(sources, sizes or [record["n_rows"] for _, record in sources], strict=True))
+    share = min(size / margins.n_rows, *(record["sample_rows"] / n_rows for (_, record), n_rows in sized))
+    samples = (
+        saved_sample.from_table(folder.read("sample", record["slice_id"]), n_rows)
+        for (folder, record), n_rows in sized
+    )
+    return saved_sample.joined(samples, margins, share, long)
 
 
 def day_of(record: Record) -> date | None:
@@ -88,9 +119,9 @@ def comparable(first: Statistics, second: Statistics, long: bool) -> tuple[Stati
     return first, spelled_like(second, first.margins)
 
 
-def merge_slices(
+def chosen_slices(
     folders: Sequence[Slices], as_of: datetime | None = None, window: int | None = None
-) -> Merged:
+) -> Chosen:
     """The slices up to the day of `as_of`, and only those of the last `window` days if that is given."""
     sources, notices = _chosen(folders, as_of, window)
     scans = [json.loads(record["settings"]) for _, record in sources]
@@ -99,26 +130,31 @@ def merge_slices(
             "Statistics made with --transform rank cannot be merged, because each slice was ranked on its "
             "own. Fit one slice, or fit the rows themselves."
         )
-    shaped_by = {
-        "missing": scans[0]["missing"],
-        "transform": scans[0]["transform"],
-        "long": tuple(scans[0]["long"]),
-    }
-    for name in shaped_by:
-        if len({bool(scan[name]) if name == "long" else scan[name] in ("drop", "clr") for scan in scans}) > 1:
+    for scan in scans:
+        scan["long"] = tuple(scan["long"])
+        scan["lags"] = (1 if scan["lags"] is None else scan["lags"]) if scan.get("time") else None
+    for name, kind in _ALIKE.items():
+        if len({kind(scan.get(name)) for scan in scans}) > 1:
             raise InputError(f"The slices were made with different --{name} settings. Summarise them alike.")
+    if len(steps := {str(record["step"]).split()[0] for _, record in sources}) > 1:
+        raise InputError(
+            f"The slices have different steps: {listing(sorted(steps))}. Summarise them with one --every."
+        )
+    return Chosen(sources, {name: scans[-1].get(name) for name in _ALIKE}, notices)
 
+
+def merged(chosen: Chosen) -> Merged:
     total = None
-    for folder, record in sources:  # one at a time, so memory does not grow with the window
+    for folder, record in chosen.sources:  # one at a time, so memory does not grow with the window
         part = stored.from_table(folder.read("tiles", record["slice_id"]))
-        total = Statistics.merge(*comparable(total, part, bool(shaped_by["long"]))) if total else part
+        total = Statistics.merge(*comparable(total, part, chosen.is_long)) if total else part
     assert total is not None
-    return Merged(total, sources, shaped_by, notices)
+    return Merged(total, chosen)
 
 
 def _chosen(
     folders: Sequence[Slices], as_of: datetime | None, n_days: int | None
-) -> tuple[list[tuple[Slices, Record]], list[str]]:
+) -> tuple[Sources, list[str]]:
     end = (as_of or datetime.now(timezone.utc)).date()
     window = [end - timedelta(days=back) for back in range(min(n_days or 0, 36_500))]
     chosen, notices = {}, []

@@ -23,9 +23,11 @@ _SPARK_TYPES = {
 }
 # DuckDB takes its columns from the files, and a lake may have only those of format 1.
 _SINCE_FORMAT_1 = {
-    "runs": "NULL::VARCHAR AS engine, NULL::DOUBLE AS n_effective",
+    "runs": "NULL::VARCHAR AS engine, NULL::DOUBLE AS n_effective, NULL::VARCHAR AS step, "
+    "NULL::DOUBLE AS first_time, NULL::DOUBLE AS last_time, NULL::BIGINT AS n_leads",
     "edges": "NULL::DOUBLE AS std_error, NULL::BOOLEAN AS signed",
-    "nodes": "NULL::DOUBLE AS strength",
+    "nodes": "NULL::DOUBLE AS strength, NULL::DOUBLE AS innovation_std, NULL::DOUBLE AS change",
+    "regressions": "NULL::BIGINT AS lag",
 }
 _CURRENT = "ORDER BY CASE WHEN kind = 'fit' THEN 0 ELSE 1 END, as_of DESC, run_id DESC LIMIT 1"
 
@@ -52,11 +54,19 @@ def query(lake: Lake, run: Record, sql: str) -> pa.Table:
             ) from error
 
 
-def statements(root: str, engine: str) -> list[str]:
+def statements(lake: Lake, engine: str) -> list[str]:
     """Statements that make the same names in DuckDB or in a Spark catalog. They show committed runs only."""
-    made = _duckdb(root) if engine == "duckdb" else _spark(root)
+    absent = [name for name in schemas.OF_TIME if not lake.files.list(f"{lake.root}/{name}")]
+    stored = [name for name in schemas.TABLES if name not in absent]
+    made = _duckdb(lake.root, stored) if engine == "duckdb" else _spark(lake.root, stored)
     made.append(f"CREATE OR REPLACE VIEW runs AS SELECT * FROM all_runs {_CURRENT}")
-    for name in schemas.TABLES:
+    for name in absent:  # from a lake of format 1 alone, and neither engine opens a table with no files
+        fields = [*schemas.TABLES[name], pa.field("run_id", pa.string())]
+        nulls = ", ".join(f"CAST(NULL AS {_SPARK_TYPES[field.type]}) AS {field.name}" for field in fields)
+        made += [
+            f"CREATE OR REPLACE VIEW {view} AS SELECT {nulls} WHERE false" for view in (f"all_{name}", name)
+        ]
+    for name in stored:
         made += [
             f"CREATE OR REPLACE VIEW {view} AS SELECT * FROM stored_{name} WHERE run_id IN (SELECT run_id "
             f"FROM {runs})"
@@ -68,17 +78,15 @@ def statements(root: str, engine: str) -> list[str]:
 def _table(lake: Lake, name: str, runs: list[Record]) -> pa.Table:
     if name == "runs":
         return pa.Table.from_pylist(runs, schemas.RUNS)
-    tables = [(lake.read(name, run["run_id"]), run["run_id"]) for run in runs]
+    tables = [(lake.table(name, run), run["run_id"]) for run in runs]
     return pa.concat_tables(
         table.append_column("run_id", pa.repeat(key, len(table))) for table, key in tables
     )
 
 
-def _duckdb(root: str) -> list[str]:
+def _duckdb(root: str, names: list[str]) -> list[str]:
     folder = re.sub(r"[*?\[]", r"[\g<0>]", root.replace("s3a://", "s3://", 1)).replace("'", "''")
-    files = {"all_runs": ("runs", "*", "false")} | {
-        f"stored_{name}": (name, "*/*", "true") for name in schemas.TABLES
-    }
+    files = {"all_runs": ("runs", "*", "false")} | {f"stored_{name}": (name, "*/*", "true") for name in names}
     return [
         f"CREATE OR REPLACE VIEW {view} AS SELECT * FROM read_parquet('{folder}/{table}/{glob}.parquet', "
         f"hive_partitioning = {by_run}, union_by_name = true)"
@@ -91,16 +99,16 @@ def _duckdb(root: str) -> list[str]:
     ]
 
 
-def _spark(root: str) -> list[str]:
+def _spark(root: str, names: list[str]) -> list[str]:
     folder = root.replace("\\", "\\\\").replace("'", "\\'")
     made = [
         f"CREATE TABLE IF NOT EXISTS all_runs ({_spark_columns(schemas.RUNS)}) USING parquet "
         f"LOCATION '{folder}/runs'",
         "REFRESH TABLE all_runs",
     ]
-    for name, schema in schemas.TABLES.items():
+    for name in names:
         made += [
-            f"CREATE TABLE IF NOT EXISTS stored_{name} ({_spark_columns(schema)}, run_id STRING) "
+            f"CREATE TABLE IF NOT EXISTS stored_{name} ({_spark_columns(schemas.TABLES[name])}, run_id STRING) "
             f"USING parquet PARTITIONED BY (run_id) LOCATION '{folder}/{name}'",
             f"MSCK REPAIR TABLE stored_{name} SYNC PARTITIONS",
         ]

@@ -7,7 +7,8 @@ and one feature fewer: its level indicators, whitened.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -121,6 +122,31 @@ class Features:
             return np.asarray(1 / self.std[None, variable : variable + 1])
         return self._codings[variable - self.n_numeric]
 
+    def loading_of(self, variable: int) -> Floats:
+        """One variable's block of `loading`."""
+        if variable < self.n_numeric:
+            return np.asarray(self.std[None, variable : variable + 1])
+        cells, own = (
+            slice(*bounds[variable : variable + 2]) for bounds in (self.cell_starts, self.shapes.starts)
+        )
+        return np.asarray(self.loading[cells, own].toarray())
+
+    def of_residuals(
+        self, roots: Sequence[Floats], inverse_roots: Sequence[Floats], shapes: Shapes
+    ) -> Features:
+        """For what is left of each variable, whose covariance V in these features has the given V^½ and V^-½."""
+        k, left = self.n_numeric, copy(self)
+        left.std = self.std * np.array([root[0, 0] for root in roots[:k]])
+        left._codings = [coding @ root for coding, root in zip(self._codings, inverse_roots[k:], strict=True)]
+        left.coding = _block_diagonal(1 / left.std, left._codings)
+        left.loading = self.loading @ _block_diagonal(left.std / self.std, roots[k:])
+        left.shapes = replace(
+            shapes,
+            levels={at: (_unit(cells @ roots[at]), skews) for at, (cells, skews) in shapes.levels.items()},
+            trends={at: _unit(trend @ roots[at]) for at, trend in shapes.trends.items()},
+        )
+        return left
+
     def pooling(self, margins: Margins) -> Sparse:
         """Cells x the indicators of `margins`: which levels count as each cell. Numeric cells have none."""
         entries = [
@@ -134,8 +160,8 @@ class Features:
         return sparse.csr_array((np.ones(len(entries), np.int64), where), shape=shape)
 
 
-def _unit(vector: Floats) -> Floats:
-    return np.asarray(vector / np.linalg.norm(vector))
+def _unit(vectors: Floats) -> Floats:
+    return np.asarray(vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-300))
 
 
 def _rare_skew(variable: Variable) -> float:

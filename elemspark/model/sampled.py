@@ -25,6 +25,9 @@ class SampledRows:
     def __len__(self) -> int:
         return len(self.kept)
 
+    def wildest(self) -> SampledRows:
+        return SampledRows(self.sample, self.features, self.sample.wild)
+
     def n_levels(self, variable: int) -> int:
         return int(self.shapes.widths[variable]) + 1
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -23,7 +24,7 @@ Tables = dict[str, pa.Table]
 class Estimate:
     tables: Tables
     notices: list[str]
-    chosen: dict[str, float | None]  # nu, ridge, lam and n_effective
+    chosen: dict[str, Any]  # columns of `runs`, such as nu and n_effective
 
 
 @dataclass(frozen=True)
@@ -79,12 +80,8 @@ def residual_shares(features: Features, regressions: Iterable[Neighbourhood]) ->
     return shares
 
 
-def nodes_table(
-    variables: Sequence[Variable],
-    edges: pa.Table,
-    theta: Mapping[str, float],
-    residual_std: Mapping[str, float],
-) -> pa.Table:
+def nodes_table(variables: Sequence[Variable], edges: pa.Table, **by_name: Mapping[str, float]) -> pa.Table:
+    """`by_name` has the columns that only some variables have a value in."""
     names = pa.array([variable.name for variable in variables], pa.string())
     ends = np.concatenate([pc.index_in(edges[end], names).to_numpy() for end in ("source", "target")])
     sizes = np.tile(np.abs(edges["weight"].to_numpy()), 2)
@@ -92,9 +89,8 @@ def nodes_table(
     return schemas.table(
         "nodes",
         {column: [getattr(variable, column) for variable in variables] for column in plain}
+        | {column: [values.get(v.name) for v in variables] for column, values in by_name.items()}
         | {
-            "theta": [theta.get(v.name) for v in variables],
-            "residual_std": [residual_std.get(v.name) for v in variables],
             "degree": np.bincount(ends, minlength=len(names)),
             "strength": np.bincount(ends, sizes, len(names)),
             "positive_level": [v.group_names[1] if len(v.group_names) == 2 else None for v in variables],

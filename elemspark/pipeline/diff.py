@@ -3,25 +3,41 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from elemspark.analysis.causes import in_sums
 from elemspark.analysis.difference import difference
+from elemspark.analysis.time.changes import series_difference
 from elemspark.covariance.evidence import Whole
 from elemspark.engines.base import Engine
 from elemspark.errors import InputError
 from elemspark.lake.runs import Run
 from elemspark.lake.slices import Slices, comparable
+from elemspark.model.tables import Estimate
+from elemspark.model.variables import Variable
 from elemspark.pipeline.launch import on_engine
 from elemspark.pipeline.record import Provenance, published, publishing
 from elemspark.pipeline.rows import whole_of
 from elemspark.pipeline.saved import read_saved
+from elemspark.pipeline.series import series_of
 from elemspark.refit.confirmation import Standard
-from elemspark.settings import Settings
+from elemspark.series.lagged import Series
+from elemspark.settings import Settings, flag
 from elemspark.statistics import saved_sample
+from elemspark.statistics.margins import Margins
 from elemspark.statistics.pairs import Statistics
+from elemspark.statistics.spelling import margins_like
+
+_ALIKE: dict[str, Callable[[Settings], object]] = {
+    "transform": lambda settings: settings.transform,
+    "long": lambda settings: bool(settings.long),
+    "time": lambda settings: bool(settings.time),
+    "entity": lambda settings: bool(settings.entity),
+    "lags": lambda settings: settings.n_lags,
+}
 
 
 def diff(before: Any, after: Any, settings: Settings, out: str | None = None) -> Run:
@@ -34,25 +50,50 @@ def diff(before: Any, after: Any, settings: Settings, out: str | None = None) ->
             (first, shaped), (second, other) = (
                 _side(engine, side, undated, about) for side in (before, after)
             )
-            if shaped.transform != other.transform or bool(shaped.long) != bool(other.long):
-                raise InputError("The two sides differ in --transform or --long. Summarise them alike.")
+            if differing := [flag(name) for name, kind in _ALIKE.items() if kind(shaped) != kind(other)]:
+                raise InputError(f"The two sides differ in {' and '.join(differing)}. Summarise them alike.")
             with about.stage("estimate"):
-                sums = comparable(first.statistics, second.statistics, bool(shaped.long))
-                first, second = map(partial(_with_sums, bool(shaped.long)), (first, second), sums)
-                joint = first.margins.merge(second.margins)
-                variables = about.variables(joint, settings.max_levels)
-                read = {variable.name for variable in variables}
-                variables += [variable for variable in about.unread if variable.name not in read]
-                standard = Standard(settings.fdr, settings.min_weight)
-                changes = difference(first, second, variables, standard, shaped.transform)
-                about.notices += in_sums.unconfirmed(first) + in_sums.unconfirmed(second)
+                if isinstance(first, Series) and isinstance(second, Series):
+                    changes = _of_series(first, second, shaped, about)
+                else:
+                    assert isinstance(first, Whole) and isinstance(second, Whole)
+                    changes = _of_tables(first, second, shaped, about)
+            n_rows = first.margins.n_rows + second.margins.n_rows
             dated = shaped.model_copy(update={"as_of": settings.as_of})
-            return published(about.run(changes, joint.n_rows, dated, "diff"), attempt)
+            return published(about.run(changes, n_rows, dated, "diff"), attempt)
 
     return on_engine(job, settings, None, [*_paths(before), *_paths(after), out])
 
 
-def _side(engine: Engine, side: Any, settings: Settings, about: Provenance) -> tuple[Whole, Settings]:
+def _of_tables(first: Whole, second: Whole, settings: Settings, about: Provenance) -> Estimate:
+    sums = comparable(first.statistics, second.statistics, bool(settings.long))
+    first, second = map(partial(_with_sums, bool(settings.long)), (first, second), sums)
+    variables = _variables(first.margins.merge(second.margins), settings, about)
+    about.notices += in_sums.unconfirmed(first) + in_sums.unconfirmed(second)
+    return difference(
+        first, second, variables, Standard(settings.fdr, settings.min_weight), settings.transform
+    )
+
+
+def _of_series(first: Series, second: Series, settings: Settings, about: Provenance) -> Estimate:
+    if first.step and second.step and first.step.length != second.step.length:
+        raise InputError(f"The sides have the steps {first.step} and {second.step}. Give both one --every.")
+    if not settings.long:
+        second = replace(second, margins=margins_like(second.margins, first.margins))
+    variables = _variables(first.margins.merge(second.margins), settings, about)
+    standard = Standard(settings.fdr, settings.min_weight)
+    return series_difference(first, second, variables, standard, settings.transform)
+
+
+def _variables(joint: Margins, settings: Settings, about: Provenance) -> list[Variable]:
+    variables = about.variables(joint, settings.max_levels)
+    read = {variable.name for variable in variables}
+    return variables + [variable for variable in about.unread if variable.name not in read]
+
+
+def _side(
+    engine: Engine, side: Any, settings: Settings, about: Provenance
+) -> tuple[Whole | Series, Settings]:
     """The statistics, and the settings that shaped them. A table is scanned on the engine that suits it."""
     folders = (
         [] if settings.input_format == "jdbc" else [Slices(*engine.locate(path)) for path in _paths(side)]
@@ -61,7 +102,8 @@ def _side(engine: Engine, side: Any, settings: Settings, about: Provenance) -> t
         saved = read_saved(folders, settings, about)
         about.notices += saved.unapplied
         return saved.evidence, saved.settings
-    return on_engine(lambda own: whole_of(own, side, settings, about), settings, side), settings
+    scan = series_of if settings.is_series else whole_of
+    return on_engine(lambda own: scan(own, side, settings, about), settings, side), settings
 
 
 def _with_sums(long: bool, side: Whole, sums: Statistics) -> Whole:

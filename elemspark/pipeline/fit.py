@@ -21,6 +21,8 @@ from elemspark.pipeline.launch import on_engine
 from elemspark.pipeline.record import Provenance, published, publishing
 from elemspark.pipeline.rows import scanned
 from elemspark.pipeline.saved import read_saved
+from elemspark.pipeline.series import series_of
+from elemspark.series.lagged import Series
 from elemspark.settings import Settings
 
 
@@ -28,6 +30,10 @@ def fit_rows(data: Any, settings: Settings, out: str | None = None) -> Run:
     def job(engine: Engine) -> Run:
         about = Provenance()
         with publishing(engine, out) as attempt:
+            if settings.is_series:
+                return published(
+                    estimated(series_of(engine, data, settings, about), settings, about), attempt
+                )
             with scanned(engine, data, settings, about, attempt) as evidence:
                 run = estimated(evidence, settings, about, partial(engine.shrink, attempt))
             return published(run, attempt)
@@ -47,7 +53,9 @@ def fit_saved(folders: Sequence[str], settings: Settings, out: str | None = None
     return on_engine(job, settings, None, [*folders, out])
 
 
-def estimated(evidence: Evidence, settings: Settings, about: Provenance, stage: Stage = run_here) -> Run:
+def estimated(
+    evidence: Evidence | Series, settings: Settings, about: Provenance, stage: Stage = run_here
+) -> Run:
     # spark-submit limits the driver's BLAS to spark.driver.cores; the inverse should have them all.
     threads = threadpool_limits(cores(), "blas") if is_submitted() else nullcontext()
     with about.stage("estimate"), threads:

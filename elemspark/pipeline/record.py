@@ -77,6 +77,7 @@ class Provenance:
                 status in MODELLED for status in estimate.tables["nodes"]["status"].to_pylist()
             ),
             "n_edges": len(estimate.tables["edges"]),
+            "n_leads": len(estimate.tables["leads"]) if settings.time else None,
             "settings": settings.recorded(),
             "notices": list(dict.fromkeys(self.notices + estimate.notices)),
             "seconds": self.seconds,

@@ -47,13 +47,21 @@ def opened(
 ) -> Rows:
     """Of the table's names, `as_text` picks those that stay as written, and `used` those to decode."""
     where, long = (settings.where or "").lower(), [name.lower() for name in settings.long]
+    time, entity = ((name.lower(),) if name else () for name in (settings.time, settings.entity))
 
     def text_columns(names: Sequence[str]) -> set[str]:
-        return {name for name in names if name.lower() in long[:2]} if long else as_text(names)
+        asked = {name for name in names if name.lower() in long[:2]} if long else as_text(names)
+        return {
+            name for name in names if (name in asked or name.lower() in entity) and name.lower() not in time
+        }
 
     def unused(names: Sequence[str]) -> set[str]:
         decoded = {name for name in names if name.lower() in long} if long else used(names)
-        return {name for name in names if name not in decoded and name.lower() not in where}
+        return {
+            name
+            for name in names
+            if name not in decoded and name.lower() not in where and name.lower() not in time + entity
+        }
 
     reading = Reading(
         settings.input_format,
@@ -68,13 +76,12 @@ def opened(
 
 
 def planned(engine: Engine, data: Any, settings: Settings) -> tuple[Rows, Layout]:
+    settings.require_compatible()
     choice = Choice(settings.columns, settings.exclude, settings.categorical, settings.numeric)
     as_text = partial(matches, choice.categorical, option="--categorical", required=False)
     rows = opened(engine, data, settings, as_text, choice.touched)
     if not settings.long:
         return rows, plan(rows.schema, choice, rows.width_of)
-    if settings.categorical:
-        raise InputError("The variables of a --long table are numeric. Remove --categorical.")
     long = long_columns(settings.long, rows.schema.names)
     gathered = rows.gathered(long)
     return gathered.rows, long_layout(long, chosen_variables(gathered.variables(MAX_VARIABLES + 1), choice))
@@ -114,18 +121,32 @@ def _sized(
 ) -> tuple[Rows, Layout, str | None]:
     with about.stage("read"), engine.progress("Opening"):
         rows, layout = planned(engine, data, settings)
+    require_parts(layout, settings)
+    note_opened(about, engine, data, rows, layout)
+    return rows, layout, dense_obstacle(layout, settings.memory_bytes, rows.local_tasks, engine.result_limit)
+
+
+def note_opened(about: Provenance, engine: Engine, data: Any, rows: Rows, layout: Layout) -> None:
     about.engine, about.reader = engine.name, rows.reader
     about.inputs += [data] if isinstance(data, str) else []
     about.asked += layout.asked
     about.left_out |= layout.left_out
     about.orders |= rows.orders
+    about.notices += rows.notices
+
+
+def require_parts(layout: Layout, settings: Settings) -> None:
     if settings.transform == "clr" and len(layout.numeric) < LEAST_PARTS:
         raise InputError(
             f"--transform clr needs at least {LEAST_PARTS} numeric columns that are parts of one whole. With "
             "fewer, remove it and --exclude one of the parts."
         )
-    about.notices += rows.notices
-    return rows, layout, dense_obstacle(layout, settings.memory_bytes, rows.local_tasks, engine.result_limit)
+
+
+def no_rows(settings: Settings) -> InputError:
+    return InputError(
+        f"The input has no rows. Check {'--where, or ' * bool(settings.where)}the job that writes it."
+    )
 
 
 def _moments(engine: Engine, rows: Rows, layout: Layout, settings: Settings, about: Provenance) -> Whole:
@@ -168,9 +189,7 @@ def _scan(
             "The input has no row without a missing cell. Use --missing pairwise, or --exclude the gaps."
         )
     if summary is None:
-        raise InputError(
-            f"The input has no rows. Check {'--where, or ' * bool(settings.where)}the job that writes it."
-        )
+        raise no_rows(settings)
     summary.margins.require_finite()
     if sample:
         with about.stage("estimate"), one_blas_thread():

@@ -15,9 +15,10 @@ from elemspark.lake.runs import Run
 from elemspark.lake.store import new_id
 from elemspark.pipeline.launch import on_engine
 from elemspark.pipeline.rows import opened
-from elemspark.settings import Settings
+from elemspark.pipeline.score_series import ROW, series_scores
+from elemspark.settings import Settings, flag
 from elemspark.table.cells import codes_by_variable
-from elemspark.table.columns import columns_for, matches, plan_for
+from elemspark.table.columns import columns_for, matches, numeric_layout, plan_for
 from elemspark.table.decode import Decoder
 from elemspark.table.long import long_columns, long_layout
 
@@ -27,14 +28,20 @@ if TYPE_CHECKING:
 
 def scored(model: Run, data: Any, keep: Sequence[str] | None, settings: Settings) -> Any:
     """A DataFrame for Spark's, and otherwise pandas. `keep` has names or globs, or is None for all."""
+    settings = _as_fitted(model, settings)
 
     def job(engine: Engine) -> Any:
-        output = _scores(engine, model, data, keep, settings)
+        output = _scores(engine, model, data, keep, settings, numbered=not is_spark_frame(data))
         if is_spark_frame(data):
             return cast("SparkOutput", output).frame
         with engine.progress("Scoring"):
-            frame = output.collect().to_pandas()
-        if not hasattr(data, "iloc") or settings.where or _long(model, settings):
+            table = output.collect()
+        if ROW in table.column_names:
+            table = table.sort_by(ROW).drop_columns(ROW)
+        elif settings.time:  # whole steps, whose keys come first
+            table = table.sort_by([(name, "ascending") for name in table.column_names[: -len(SCORES)]])
+        frame = table.to_pandas()
+        if not hasattr(data, "iloc") or settings.where or settings.long or settings.every:
             return frame
         # The rows are pandas's own, one for one, so they keep their index and their columns' types.
         own = {str(name): name for name in data.columns}
@@ -57,7 +64,7 @@ def write_scores(model: Run, data: str, keep: Sequence[str], settings: Settings,
         write_output(files, f"{staging}/_started", b"")
         try:
             with engine.progress("Scoring"):
-                _scores(engine, model, data, keep, settings).write(f"{staging}/scores")
+                _scores(engine, model, data, keep, _as_fitted(model, settings)).write(f"{staging}/scores")
             parts = [entry for entry in files.list(f"{staging}/scores") if not entry.name.startswith(".")]
             for entry in sorted(parts, key=lambda entry: entry.is_hidden):  # _SUCCESS last
                 files.move(entry.path, f"{root}/{entry.name}")
@@ -70,42 +77,57 @@ def write_scores(model: Run, data: str, keep: Sequence[str], settings: Settings,
     return on_engine(job, settings, data, [out])
 
 
-def _scores(engine: Engine, model: Run, data: Any, keep: Sequence[str] | None, settings: Settings) -> Output:
-    if model.run["kind"] != "fit":
-        raise InputError("That run is a diff, which has no model to score with. Choose a fit.")
-    scorer, long = Scorer.of(model.tables, model.variables), _long(model, settings)
-    if long and (scorer.categorical or set(keep or ()) - {long[0]}):
+def _scores(
+    engine: Engine,
+    model: Run,
+    data: Any,
+    keep: Sequence[str] | None,
+    settings: Settings,
+    numbered: bool = False,
+) -> Output:
+    """Where scoring puts the rows in another order, `numbered` ones have their first place as ROW."""
+    scorer, long = Scorer.of(model.tables, model.variables), settings.long
+    if long and (scorer.categorical or (set(keep or ()) - {long[0]} and not settings.time)):
         raise InputError(
             "Scores of a --long table keep its ROW column alone, and need a numeric model. Remove --keep."
         )
-    fitted, constants = json.loads(model.run["settings"]), scorer.constants
-    codes = (*fitted.get("missing_codes", ()), *settings.missing_codes)  # format 1 has none
+    constants = scorer.constants
     as_text = partial(columns_for, [*scorer.categorical, *constants.levels])
     used = partial(columns_for, [*scorer.kinds, *constants.kinds])
-    rows = opened(
-        engine, data, settings.model_copy(update={"long": long, "missing_codes": codes}), as_text, used
-    )
-    names = rows.schema.names
-    if long:
+    rows = opened(engine, data, settings, as_text, used)
+    names, by_step = rows.schema.names, settings.time and (long or settings.every)
+    picked = matches(keep or (), names, "--keep") if keep is not None or by_step else set(names)
+    kept = [name for name in names if name in picked]
+    if not long:
+        layout = plan_for(rows.schema, scorer.kinds, rows.width_of, constants.kinds)
+    elif settings.time:
+        layout = numeric_layout((*scorer.numeric, *constants.numbers))
+    else:
         columns = long_columns(long, names)
         layout = long_layout(columns, (*scorer.numeric, *constants.numbers))
         rows, kept = rows.gathered(columns).rows, columns[:1]
-    else:
-        picked = set(names) if keep is None else matches(keep, names, "--keep")
-        layout = plan_for(rows.schema, scorer.kinds, rows.width_of, constants.kinds)
-        kept = [name for name in names if name in picked]
     if clash := [name for name in kept if name.lower() in SCORES.names]:
         raise InputError(
             f"The output has its own column {listing(clash)}. Rename the input's, or do not keep it."
         )
-    decoder = Decoder(
-        layout,
-        codes=codes_by_variable(codes, layout, required=False),
-        log_ratios=fitted["transform"] == "clr",
+    if settings.is_series:
+        return series_scores(engine, model, scorer, rows, layout, kept + [ROW] * numbered, settings)
+    codes = codes_by_variable(settings.missing_codes, layout, required=False)
+    return rows.map(
+        scorer.score, SCORES, Decoder(layout, codes=codes, log_ratios=settings.transform == "clr"), kept
     )
-    return rows.map(scorer.score, SCORES, decoder, kept)
 
 
-def _long(model: Run, settings: Settings) -> tuple[str, ...]:
-    """A model of a long table reads a long table."""
-    return settings.long or tuple(json.loads(model.run["settings"])["long"])
+def _as_fitted(model: Run, settings: Settings) -> Settings:
+    """A table is read as the model's was, though its keys may have other names. Format 1 lacks some of these."""
+    if model.run["kind"] != "fit":
+        raise InputError("That run is a diff, which has no model to score with. Choose a fit.")
+    fitted = json.loads(model.run["settings"])
+    if stray := [flag(key) for key in ("time", "entity") if getattr(settings, key) and not fitted.get(key)]:
+        raise InputError(f"That run was fitted without {' and '.join(stray)}. Remove it, or fit with it.")
+    shaped = {key: getattr(settings, key) or fitted.get(key) for key in ("time", "entity", "every")}
+    shaped |= {"long": settings.long or tuple(fitted["long"]), "transform": fitted["transform"]}
+    codes = (*fitted.get("missing_codes", ()), *settings.missing_codes)
+    settings = settings.model_copy(update=shaped | {"missing_codes": codes})
+    settings.require_compatible()
+    return settings

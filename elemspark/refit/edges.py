@@ -39,6 +39,11 @@ class Edges:
     p_value: Floats
     q_value: Floats
 
+    @classmethod
+    def none(cls) -> Edges:
+        ends, values = np.zeros(0, np.int64), np.zeros(0)
+        return cls(ends, ends, values, np.zeros(0, bool), *[values] * 6)
+
     def __len__(self) -> int:
         return len(self.first)
 

@@ -39,7 +39,7 @@ def search(
         alive = np.ones(p, bool)
         alive[list(state.redundant)] = False
         lists = [_list(strength, target, alive, shapes, state) for target in pending.tolist()]
-        solved = list(source.solve(partial(_select_all, shapes, admission), lists))
+        solved = list(source.solve(partial(select_all, shapes, admission), lists))
         changed = [new for new in solved if _differs(new, state.neighbourhoods.get(new.target))]
         state.neighbourhoods.update((new.target, new) for new in solved)
 
@@ -74,7 +74,7 @@ def refitted(
         own = own[np.argsort(~np.isin(own, before.members), kind="stable")]  # if not all fit, the selected do
         lists.append(np.append(target, np.sort(own[np.cumsum(shapes.widths[own]) <= MAX_FEATURES])))
     admission = Admission.among(len(shapes.widths), shapes.n_rows, min_weight)
-    solved = source.solve(partial(_select_all, shapes, admission), lists)
+    solved = source.solve(partial(select_all, shapes, admission), lists)
     return replace(searched, neighbourhoods=searched.neighbourhoods | {one.target: one for one in solved})
 
 
@@ -84,7 +84,7 @@ def _is_full(one: Neighbourhood, shapes: Shapes) -> bool:
     return size + shapes.widths[one.members].max() > MAX_FEATURES or not has_room(size, shapes.n_rows)
 
 
-def _select_all(shapes: Shapes, admission: Admission, problems: Sequence[Problem]) -> Iterator[Neighbourhood]:
+def select_all(shapes: Shapes, admission: Admission, problems: Sequence[Problem]) -> Iterator[Neighbourhood]:
     """Problems of one-feature variables are solved in stacks that fit the cache, and the others singly."""
     scalar = []
     for whole in problems:

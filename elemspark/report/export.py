@@ -39,8 +39,13 @@ def spreadsheet_csv(table: pa.Table, line_end: str = "\r\n") -> str:
 
 
 def _edge_csv(network: Network) -> bytes:
+    table = network.tables["edges"].select(list(network.edges.columns))
+    if network.run["step"]:
+        table = table.add_column(2, "lag", pa.repeat(0, len(table)))
+        leads = network.tables["leads"].select(list(network.leads.columns))
+        table = pa.concat_tables([table, leads], promote_options="default")
     # Excel takes a file for UTF-8 only where it starts with a byte-order mark, which ASCII does not need.
-    text = spreadsheet_csv(network.tables["edges"].select(list(network.edges.columns)))
+    text = spreadsheet_csv(table)
     return text.encode("utf-8" if text.isascii() else "utf-8-sig")
 
 
@@ -48,6 +53,13 @@ def _graphml(network: Network) -> bytes:
     import networkx
 
     graph, out = network.to_networkx(), io.BytesIO()
+    if network.run["step"]:  # few readers take arrows and lines in one file, so an edge is an arrow of lag 0
+        lines, graph = graph, networkx.MultiDiGraph()
+        graph.add_nodes_from(lines.nodes(data=True))
+        rows = [row | {"lag": 0} for row in network.tables["edges"].to_pylist()]
+        for key, row in enumerate(rows + network.tables["leads"].to_pylist()):
+            values = {name: value for name, value in row.items() if value is not None}
+            graph.add_edge(values.pop("source"), values.pop("target"), key, **values)
     for name, values in graph.nodes(data=True):
         if _NOT_XML.search(name + values.get("positive_level", "")):
             raise InputError(

@@ -19,7 +19,7 @@ from elemspark.schemas import MODELLED
 
 MAX_NODES = 600
 MAX_EDGES = 2500
-_LISTED = 15
+_LISTED, _LISTED_LEADS = 15, 50
 _MAX_LEFT_OUT = 200
 
 
@@ -43,6 +43,13 @@ def page(network: Run) -> str:
         settings=json.loads(network.run["settings"]),
         drawing=_drawing(graph),
         strongest=edges.slice(0, _LISTED).to_pylist(),
+        leads=network.telling_leads.slice(0, _LISTED_LEADS).to_pylist(),
+        n_leads=len(network.telling_leads),
+        changed=[
+            row
+            for row in nodes.sort_by([("change", "descending")]).slice(0, _LISTED).to_pylist()
+            if row["change"]
+        ],
         hubs=[row for row in hubs if row["degree"]],
         left_out=left_out[:_MAX_LEFT_OUT],
         n_left_out=len(left_out),

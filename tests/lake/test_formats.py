@@ -32,7 +32,7 @@ def test_format_1_always_opens(cli, tmp_path):
     ]
     networks = [elemspark.load(lake.root, run=run["run_id"]) for run in runs]
     assert [len(network.edges) for network in networks] == [run["n_edges"] for run in runs]
-    assert all(len(table) for table in networks[1].tables.values())
+    assert {name for name, table in networks[1].tables.items() if not len(table)} == {"leads", "baselines"}
     cli("fit", "--stats", FIXTURES / "stats", "--out", tmp_path, "--max-levels", 3)
     assert_same_network(
         elemspark.load(tmp_path),

@@ -19,7 +19,7 @@ def never_together(statistics: Statistics, features: Features) -> list[str]:
     if len(names) < 2:
         return []
     observed = statistics.margins.observed(names)
-    return _notice(names, apart((observed @ statistics.pair_counts @ observed.T).toarray()))
+    return notice(names, apart((observed @ statistics.pair_counts @ observed.T).toarray()))
 
 
 def never_together_in(rows: SampledRows) -> list[str]:
@@ -31,10 +31,10 @@ def never_together_in(rows: SampledRows) -> list[str]:
     shared: Floats = seen @ seen.T
     expected = np.outer(np.diagonal(shared), np.diagonal(shared)) / len(rows)
     is_sure = rows.sample.is_whole | (expected >= _SURPRISING)
-    return _notice([rows.features.variables[at].name for at in variables], apart(shared) & is_sure)
+    return notice([rows.features.variables[at].name for at in variables], apart(shared) & is_sure)
 
 
-def _notice(names: list[str], are_apart: Bools) -> list[str]:
+def notice(names: list[str], are_apart: Bools) -> list[str]:
     first, second = np.nonzero(np.triu(are_apart, 1))
     if not len(first):
         return []

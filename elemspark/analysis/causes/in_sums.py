@@ -8,6 +8,12 @@ from elemspark.inference.on_slices import LEAST_SLICES
 from elemspark.model.features import Features
 from elemspark.model.sampled import SampledRows
 
+UNCONFIRMED = (
+    "The edges are unconfirmed, as no rows were kept. They hold only if the rows are independent "
+    "and light-tailed, and no categories interact. To confirm them, leave --sample above 0, and "
+    f"summarise every slice with --keep-sample or merge at least {LEAST_SLICES}."
+)
+
 
 def notices(evidence: Evidence, features: Features) -> list[str]:
     found = levels.spellings(features.variables)
@@ -23,11 +29,7 @@ def unconfirmed(evidence: Evidence, has_categories: bool = False) -> list[str]:
     if evidence.sample:
         return []
     if not (isinstance(evidence, Whole) and evidence.slices):
-        return [
-            "The edges are unconfirmed, as no rows were kept. They hold only if the rows are independent "
-            "and light-tailed, and no categories interact. To confirm them, leave --sample above 0, and "
-            f"summarise every slice with --keep-sample or merge at least {LEAST_SLICES}."
-        ]
+        return [UNCONFIRMED]
     return [
         "The edges between categories are unconfirmed where three columns interact, as slices cannot show "
         "that. To confirm them, summarise every slice with --keep-sample."

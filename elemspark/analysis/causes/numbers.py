@@ -47,12 +47,12 @@ class Glance:
         return listing(self.names[at] for at in np.arange(len(self.names))[which])
 
 
-def trends(glance: Glance) -> list[str]:
+def trends(glance: Glance, may_be_sorted: bool = True) -> list[str]:
     """Two or more columns that move slowly, other than by following one that the table is sorted by."""
     cells, n = glance.cells, glance.cells.shape[1]
     if n < _LEAST_SERIES or _slow(cells).sum() < 2:
         return []
-    if len(keys := _sorted_by(glance)):
+    if may_be_sorted and len(keys := _sorted_by(glance)):
         basis = np.linalg.qr(glance.rows.cells(keys, glance.picked, np.float64).T)[0]
         rest = cells - cells @ basis @ basis.T
         cells = rest * (rest.var(axis=1, keepdims=True) > 1e-6)
@@ -60,8 +60,8 @@ def trends(glance: Glance) -> list[str]:
         return []
     return [
         f"The columns {glance.named(slow)} trend, wander or shift slowly along the rows. Such columns move "
-        "together by chance, so their edges are few and may still be false. If the rows are a series, it "
-        "needs --time, which is yet to come; until then, fit each column's change from the row before."
+        "together by chance, so their edges are few and may still be false. If the rows are a series, "
+        "name its time in --time; if they belong to hosts or customers, name those in --entity."
     ]
 
 

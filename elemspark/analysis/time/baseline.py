@@ -1,0 +1,168 @@
+"""The trend and the cycles that the columns share, chosen from the sums against the clock.
+
+Each is tested on what the columns' own pasts leave, pooled over the columns. That sees a shared cycle long
+before it could make an edge, and taking out one too many costs only its degrees of freedom.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from elemspark.analysis.time.regressions import own_pasts, regressed, residual_recipes, sandwiched
+from elemspark.analysis.time.totals import Totals
+from elemspark.arrays import Bools, Floats
+from elemspark.model.features import EXACT, Shapes
+from elemspark.series.calendar import DEGREE, Baseline, Calendar
+
+_LEVEL = 1e-6  # of each pooled test
+_ROUNDS = 6
+_DEGREES = (1, 2, 3, DEGREE)
+_REPEATS = 3  # a period that fits fewer times into the series must have `_STRIKING` times the power of noise
+_STRIKING = 4
+_LEAKAGE = 0.05  # of the strongest power. Anything weaker waits for the next round, as it may be its echo
+_MOST_SHARE = 1 / 3  # of the rows, in directions
+_SLOW, _SLOW_NULL = (
+    150,
+    5,
+)  # a column whose steps vary by less than 150/n of it fits any trend 5 times too well
+_DRIFTING = 0.97  # a line's share of two columns. One random walk in a thousand has as much
+_SPANNED = 1e-4  # the singular value below which the slots that were seen do not tell harmonics apart
+
+
+@dataclass(frozen=True, eq=False)
+class Explained:
+    """`loadings` (K, stacked) are the features' covariances with K orthonormal functions of the clock."""
+
+    loadings: Floats
+    baseline: Baseline | None = None
+    degree: int = 0
+
+
+def explained_by_clock(totals: Totals, covariance: Floats, shapes: Shapes, lags: int) -> Explained:
+    """`covariance` and `shapes` are those of the stacked features."""
+    if totals.calendar is None:
+        return Explained(np.zeros((0, len(covariance))))
+    clock = _Clock(totals, totals.calendar, covariance, shapes, lags)
+    chosen, degree = np.zeros(clock.n_slots // 2 + 1, bool), 0
+    cycle = clock.cycle(chosen)
+    for _ in range(_ROUNDS):
+        trend = clock.trend(cycle)
+        degree = max(degree, clock.degree(cycle, trend))
+        basis = np.hstack([cycle, trend[:, :degree]])
+        if not (more := clock.frequencies(basis, chosen)).any():
+            break
+        cycle = clock.cycle(chosen := chosen | more)
+    else:
+        basis = np.hstack([cycle, clock.trend(cycle)[:, :degree]])
+    loadings = basis.T @ clock.against
+    if not basis.any():
+        return Explained(loadings[:0])
+    slopes = basis @ loadings
+    slopes[DEGREE:] -= totals.calendar.totals @ slopes / totals.n_rows  # so that the baseline averages 0
+    slopes[DEGREE:][~clock.seen] = slopes[DEGREE:][clock.seen].mean(axis=0)
+    return Explained(loadings, Baseline(totals.calendar.dial, totals.calendar.end, slopes), degree)
+
+
+class _Clock:
+    """Functions of the clock are columns of weights on its terms."""
+
+    def __init__(
+        self, totals: Totals, calendar: Calendar, covariance: Floats, shapes: Shapes, lags: int
+    ) -> None:
+        self.calendar, self.covariance, self.shapes = calendar, covariance, shapes
+        self.n_rows, self.n_slots = max(totals.n_free, 1), calendar.dial.n_slots
+        self.own = own_pasts(len(shapes.widths) // (lags + 1), lags)
+        self.seen = calendar.totals[DEGREE:] > 0
+        self.mean = calendar.totals / totals.n_rows * (totals.spans is None)
+        self.rows = np.maximum(np.diagonal(totals.freedom), 1)[totals.owner]
+        self.against = (calendar.products - calendar.seen[:, totals.owner] * totals.mean) / self.rows
+
+    def between(self, functions: Floats) -> Floats:
+        """(terms, K) The covariance of each term with each function."""
+        return np.asarray(
+            self.calendar.gram @ functions / self.n_rows - np.outer(self.mean, self.mean @ functions)
+        )
+
+    def cycle(self, chosen: Bools) -> Floats:
+        """An orthonormal basis of the chosen harmonics of the dial."""
+        angles = 2 * np.pi / self.n_slots * np.outer(np.flatnonzero(self.seen), np.flatnonzero(chosen))
+        waves, sizes, _ = np.linalg.svd(np.hstack([np.cos(angles), np.sin(angles)]), full_matrices=False)
+        waves = waves[:, sizes > _SPANNED * sizes.max(initial=0)]
+        functions = np.zeros((DEGREE + self.n_slots, waves.shape[1]))
+        functions[DEGREE:][self.seen] = waves
+        values, vectors = np.linalg.eigh(functions.T @ self.between(functions))
+        varies = values > EXACT / self.seen.sum()
+        return np.asarray(functions @ (vectors[:, varies] / np.sqrt(values[varies])))
+
+    def trend(self, cycle: Floats) -> Floats:
+        """(terms, DEGREE) The powers, each made orthonormal to the cycle and to the lower ones, or else 0."""
+        powers = np.eye(DEGREE + self.n_slots, DEGREE)
+        sizes = np.diagonal(self.between(powers)).copy()
+        powers -= cycle @ (cycle.T @ self.between(powers))
+        for k in range(DEGREE):
+            powers[:, [k]] -= powers[:, :k] @ (powers[:, :k].T @ self.between(powers[:, [k]]))
+            variance = (powers[:, k] @ self.between(powers[:, [k]]))[0]
+            powers[:, k] *= variance**-0.5 if variance > EXACT * sizes[k] > 0 else 0
+        return powers
+
+    def degree(self, cycle: Floats, trend: Floats) -> int:
+        """The highest whose powers still lower the variance that the own pasts leave."""
+        loadings = np.hstack([cycle, trend]).T @ self.against
+        variances, rest = [], self.covariance
+        for first, last in zip((-cycle.shape[1], 0, *_DEGREES), (0, *_DEGREES), strict=False):
+            some = loadings[cycle.shape[1] + first : cycle.shape[1] + last]
+            rest = rest - some.T @ some
+            fits = regressed(rest, self.shapes, self.own)
+            variances.append(np.concatenate([np.diagonal(one.residual) for one in fits]))
+        n_features = len(variances[0])
+        logs = np.log(np.maximum(variances, EXACT * np.diagonal(self.covariance)[:n_features] + 1e-300))
+        is_slow = variances[-1] * self.n_rows < _SLOW * np.diagonal(rest)[:n_features]
+        gains = -np.diff(logs, axis=0) * self.rows[:n_features] / np.where(is_slow, _SLOW_NULL, 1)
+        df = np.diff([0, *_DEGREES]) * self._whitened(rest)[1]
+        passing = special.chdtrc(df, gains.mean(axis=1) / np.diff([0, *_DEGREES]) * df) < _LEVEL
+        # A walk with a drift, such as a counter, leaves the same with the line as without.
+        drifts = loadings[cycle.shape[1], :n_features] ** 2 / np.maximum(
+            np.diagonal(self.covariance)[:n_features], 1e-300
+        )
+        passing[0] |= np.sort(drifts)[-2:].min() > _DRIFTING or drifts.max() > 1 - EXACT**0.5
+        return int(
+            np.array(_DEGREES)[passing & (np.array(_DEGREES) < _MOST_SHARE * self.n_rows)].max(initial=0)
+        )
+
+    def frequencies(self, basis: Floats, chosen: Bools) -> Bools:
+        """The harmonics that stand out once the basis is taken off: singly, or with their whole octave."""
+        loadings, k = basis.T @ self.against, np.arange(len(chosen))
+        recipes, n_independent = self._whitened(self.covariance - loadings.T @ loadings)
+        left = self.against[DEGREE:] @ recipes.T - self.between(basis)[DEGREE:] @ (loadings @ recipes.T)
+        power = (np.abs(np.fft.rfft(left, axis=0)) ** 2 * self.rows[: left.shape[1]]).mean(axis=1)
+        span = (self.calendar.end - self.calendar.start) / self.calendar.dial.slot_length
+        repeats = span * np.gcd(k, self.n_slots) / self.n_slots
+        free = np.flatnonzero(~chosen & (k > 0))
+        octaves = 2 * np.log2(free).astype(int) + (free % 7 == 0)  # a day's harmonics are apart from a week's
+        strength = np.zeros(len(k))
+        for bands in (np.arange(len(free)), np.unique(octaves, return_inverse=True)[1]):
+            sizes = np.bincount(bands)
+            mean, least = np.bincount(bands, power[free]) / sizes, np.full(len(sizes), np.inf)
+            np.minimum.at(least, bands, repeats[free])
+            df = n_independent * np.maximum(2 * sizes * self.seen.mean(), 1)
+            passing = (special.chdtrc(df, mean * df) < _LEVEL) & ((least >= _REPEATS) | (mean > _STRIKING))
+            strength[free] = np.maximum(strength[free], (mean * passing)[bands])
+        # Of equals, as where few slots were seen, a day's harmonics and the slow ones come first.
+        order = np.lexsort([k, k % 7 > 0, -strength.round(3)])
+        room = int(_MOST_SHARE * self.n_rows - DEGREE) // 2 - chosen.sum()
+        return np.isin(k, order[: max(room, 0)]) & (strength > _LEAKAGE * strength.max())
+
+    def _whitened(self, covariance: Floats) -> tuple[Floats, float]:
+        """Recipes for the own pasts' residuals at unit variance, and how many independent ones those make."""
+        recipes = residual_recipes(regressed(covariance, self.shapes, self.own), len(covariance))
+        matrix = sandwiched(recipes, covariance)
+        varies = np.diagonal(matrix) > EXACT * np.diagonal(self.covariance)[: len(matrix)]
+        scale = np.where(varies, np.diagonal(matrix), np.inf) ** -0.5
+        squares = np.minimum((matrix * np.outer(scale, scale)) ** 2, 1).sum()
+        by_chance = varies.sum() * (varies.sum() - 1) / self.rows.mean()
+        return recipes.multiply(scale[:, None]).tocsr(), max(
+            varies.sum() ** 2 / max(squares - by_chance, varies.sum(), 1), 1
+        )

@@ -1,0 +1,146 @@
+"""What differs between two periods of a series: its leads, its same-time edges, and each variable as a whole."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+from scipy import special
+
+from elemspark.analysis.causes import in_series
+from elemspark.analysis.difference import compared, require_two, shared
+from elemspark.analysis.time.innovations import innovations
+from elemspark.analysis.time.leads import Past, blocks_of
+from elemspark.analysis.time.regressions import Regression, pseudo_inverse
+from elemspark.analysis.time.stack import usable_stacks
+from elemspark.analysis.time.tables import as_theta, leads_table, period_of, slopes_in_units
+from elemspark.arrays import Floats
+from elemspark.errors import listing
+from elemspark.inference.significance import q_values
+from elemspark.model.features import EXACT
+from elemspark.model.tables import Estimate
+from elemspark.model.variables import Variable
+from elemspark.refit.confirmation import Standard
+from elemspark.refit.edges import Edges
+from elemspark.series.lagged import Series
+
+_NOTABLE, _CHANCE = 0.05, 12  # a change is named from so many nats a step, and so many for each parameter
+_MOST_NAMED = 5
+
+
+@dataclass(frozen=True)
+class _Slopes:
+    """One lead on one side, in the features that both sides share. All but `df` are (target, source)."""
+
+    values: Floats
+    errors: Floats
+    unit: Floats  # the slope at which the source would explain as much as is left unexplained
+    df: float
+
+
+def series_difference(
+    before: Series, after: Series, variables: Sequence[Variable], standard: Standard, transform: str
+) -> Estimate:
+    """Each side's regressions take in the leads of either, so that both leave the same innovations."""
+    joint = before.margins.merge(after.margins)
+    variables, _ = shared(variables, [side.margins.laid_out(joint) for side in (before, after)])
+    variables, stacks = usable_stacks([before, after], variables)
+    require_two(len(stacks[0].features) if stacks else 0)
+    pasts, own = [Past.of(stack, standard) for stack in stacks], before.lags + 1
+    lists = [
+        np.append(old[:own], np.union1d(old[own:], new[own:]))
+        for old, new in zip(pasts[0].lists, pasts[1].lists, strict=True)
+    ]
+    pasts = [replace(past, lists=lists) for past in pasts]
+    sides = [innovations(past).under(transform, standard.fdr) for past in pasts]
+    edges = compared(sides, variables, standard)
+    notices = edges.notices + in_series.unconfirmed(pasts[0]) + in_series.unconfirmed(pasts[1])
+    if before.step is None:
+        return replace(edges, notices=notices)
+
+    change, chance = _changes(*pasts)
+    names, nodes = stacks[0].features.names.to_pylist(), edges.tables["nodes"]
+    by_name = dict(zip(names, change.tolist(), strict=True))
+    column = pa.array(map(by_name.get, nodes["name"].to_pylist()), pa.float64())
+    tables = {"nodes": nodes.set_column(nodes.schema.get_field_index("change"), "change", column)}
+    tables |= {"leads": _changed_leads(pasts, standard)} if before.lags else {}
+    if notable := [names[at] for at in np.argsort(-change, kind="stable") if change[at] > chance[at]]:
+        notices.append(
+            f"The columns whose behaviour changed most are {listing(notable, _MOST_NAMED)}. Look for a cause "
+            "there first; `nodes.change` has the sizes."
+        )
+    return Estimate(edges.tables | tables, notices, edges.chosen | period_of(stacks))
+
+
+def _changed_leads(pasts: Sequence[Past], standard: Standard) -> pa.Table:
+    """Slopes are compared, and not weights: those of a slow series also move with how far it has wandered."""
+    tests = [past.tests()[0] for past in pasts]
+    found = {pair for past in pasts for pair in past.leads.pairs}.intersection(*(one.pairs for one in tests))
+    old, new = (one[np.array([pair in found for pair in one.pairs], bool)] for one in tests)
+    (before, old_error), (after, new_error) = _slopes(pasts[0], old), _slopes(pasts[1], new)
+    p_values, sizes = np.ones(len(old)), np.zeros(len(old))
+    for at, (one, other) in enumerate(zip(before, after, strict=True)):
+        gap = np.abs(other.values - one.values)
+        ratios = gap / np.hypot(one.errors, other.errors)
+        p_values[at] = min(2 * special.stdtr(min(one.df, other.df), -ratios.max()) * ratios.size, 1)
+        sizes[at] = (gap / np.minimum(one.unit, other.unit)).max()
+    p, lags = len(pasts[0].lists), pasts[0].stack.series.lags
+    q = q_values(np.where(sizes >= standard.min_weight, p_values, 1), p * p * lags)
+    kept = q <= standard.fdr
+    old, new = old[kept], new[kept]
+    moves = map(np.subtract, slopes_in_units(pasts[1], new), slopes_in_units(pasts[0], old))
+    return leads_table(
+        old,
+        pasts[0].stack.features,
+        weight=np.clip(new.weight - old.weight, -1, 1),
+        theta=as_theta(list(moves)),
+        std_error=np.hypot(old_error, new_error)[kept],
+        q_value=q[kept],
+        weight_before=old.weight,
+        weight_after=new.weight,
+    )
+
+
+def _slopes(past: Past, leads: Edges) -> tuple[list[_Slopes], Floats]:
+    """Each lead's, with the errors √(U_ii Ω_jj/n) of equation 28; and the errors of the weights."""
+    worth, scale, slopes = past.worth(leads), past.stack.scale, []
+    for at, (fit, own) in enumerate(blocks_of(past.regressions, leads, past.stack.shapes)):
+        ratio = scale[leads.first[at]] / scale[leads.second[at] % len(scale)]
+        unit = np.sqrt(np.abs(np.outer(np.diagonal(fit.residual), np.diagonal(fit.precision)[own]))) * ratio
+        unit[unit < EXACT] = np.inf  # a level that this side lacks
+        errors = unit * np.sqrt(worth.factor[at] / max(leads.n_rows[at], _least_rows(past, fit)))
+        slopes.append(_Slopes(fit.slopes[:, own] * ratio, errors, unit, worth.df[at]))
+    return slopes, worth.error(leads.error)
+
+
+def _least_rows(past: Past, fit: Regression) -> float:
+    """Those that have all a regression's variables, if gaps fall at random."""
+    stack = past.stack
+    shares = np.diagonal(stack.totals.pairs)[np.unique(fit.members % len(stack.scale))] / stack.totals.n_rows
+    return float(max(stack.shapes.n_rows * shares.prod(), 1))
+
+
+def _changes(before: Past, after: Past) -> tuple[Floats, Floats]:
+    """(variables,) How much worse the earlier regression predicts the later steps than their own: equation 29.
+
+    Beside it is the most that chance would give. A level counts only where no trend or entity has its own.
+    """
+    stacks, scales = (
+        (before.stack, after.stack),
+        [one.stack.scale[one.stack.totals.owner] for one in (before, after)],
+    )
+    is_level = not stacks[0].series.by_entity and not stacks[0].explained.degree
+    shift, change, chance = (stacks[1].level() - stacks[0].level()) * is_level, [], []
+    for old, new in zip(before.regressions, after.regressions, strict=True):
+        a, (first, second) = len(old.slopes), (scale[old.features] for scale in scales)
+        recipe = np.hstack([np.eye(a), -old.slopes]) * first[:a, None] / first
+        local = after.source.correlation.among(old.features).matrix * np.outer(second, second)
+        errors = recipe @ (local + np.outer(shift[old.features], shift[old.features])) @ recipe.T
+        weighing = pseudo_inverse(old.residual * first[0] ** 2)
+        ratios = np.linalg.eigvals(weighing @ new.residual * second[0] ** 2).real
+        ratios = np.maximum(ratios[np.abs(ratios) > EXACT**2], EXACT)
+        change.append(max(np.trace(weighing @ errors) - len(ratios) - np.log(ratios).sum(), 0) / 2)
+        chance.append(a * (len(old.features) + 1) * sum(1 / _least_rows(one, old) for one in (before, after)))
+    return np.array(change), _NOTABLE + _CHANCE / 2 * np.array(chance)

@@ -1,0 +1,154 @@
+"""The leads: each past in a variable's regression, tested given the others and confirmed on the rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+from scipy import sparse
+
+from elemspark.analysis.time.centring_bias import unbiased
+from elemspark.analysis.time.regressions import Regression, own_pasts, pseudo_inverse, regressed
+from elemspark.analysis.time.rows import DerivedRows, SeriesWitness
+from elemspark.analysis.time.search import searched_pasts
+from elemspark.analysis.time.stack import Stack
+from elemspark.arrays import Floats, Ints, starts
+from elemspark.covariance.dense import DenseCovariances
+from elemspark.inference.on_slices import LEAST_SLICES, SliceWitness
+from elemspark.inference.significance import q_values
+from elemspark.inference.worth import Pairs, Witness, Worth, tail
+from elemspark.model.features import Shapes
+from elemspark.model.neighbourhood import Neighbourhood, Search
+from elemspark.refit import gaps
+from elemspark.refit.confirmation import Standard
+from elemspark.refit.edges import Edges, among, large_enough
+from elemspark.refit.search import select_all
+from elemspark.refit.stepwise import Admission
+
+_MAX_ROUNDS = 4
+_SEARCHES = 3  # within entities, each on the covariance as the last one's regressions correct it
+# Chance leads come in bunches, as targets share their innovations and lags their source. So they get a third of
+# --fdr, and then few runs exceed it.
+_BUNCHING = 3
+_WANDERING, _WANDERS, _LEVEL_SHARE = 1.5, 40, 3  # equation 24
+_EVERYONE = Admission(level=1, min_weight=0)
+
+
+@dataclass(frozen=True, eq=False)
+class Past:
+    """What the past explains. A lead's `first` is its target, and its `second` a stacked variable."""
+
+    stack: Stack
+    source: DenseCovariances
+    rows: DerivedRows | None
+    lists: list[Ints]
+    leads: Edges
+
+    @classmethod
+    def of(cls, stack: Stack, standard: Standard) -> Past:
+        shapes, lags, correlation = stack.shapes, stack.series.lags, stack.correlation
+        lists = searched_pasts(correlation, shapes, lags, standard.min_weight)
+        for last in range(_SEARCHES)[::-1] if (distances := stack.distances) is not None else ():
+            assert distances is not None
+            matrix = unbiased(stack.correlation.matrix, shapes, lists, distances)
+            correlation = replace(correlation, matrix=matrix)
+            lists = searched_pasts(correlation, shapes, lags, standard.min_weight) if last else lists
+        source = DenseCovariances(correlation, shapes)
+        past = cls(stack, source, stack.rows(), lists, Edges.none())
+        return past._confirmed(standard) if lags else past
+
+    @property
+    def witness(self) -> Witness | None:
+        if self.rows:
+            return SeriesWitness(self.rows, self.stack.totals.n_free / self.stack.totals.n_rows)
+        return SliceWitness(self.stack.slices) if self.stack.series.n_parts >= LEAST_SLICES else None
+
+    @cached_property
+    def regressions(self) -> list[Regression]:
+        return regressed(self.source.correlation.matrix, self.stack.shapes, self.lists)
+
+    def tests(self) -> tuple[Edges, Search]:
+        """Of every past in the regressions, given the others."""
+        shapes, none = self.stack.shapes, np.zeros(0, np.int64)
+        solved = self.source.solve(partial(select_all, shapes, _EVERYONE), self.lists)
+        fits = {one.target: one for one in solved}
+        for source in np.unique(np.concatenate([members[1:] for members in self.lists])).tolist():
+            width = shapes.widths[source]
+            fits[source] = Neighbourhood.untested(source, none, np.zeros((width, 0)), np.eye(width))
+        searched = Search(fits, {})
+        pairs = [(int(members[0]), source) for members in self.lists for source in members[1:].tolist()]
+        return among(searched, shapes, pairs), searched
+
+    def worth(self, leads: Edges) -> Worth:
+        if not len(leads):
+            return Worth.full(0)
+        witness, shapes = self.witness, self.stack.shapes
+        worth = witness.worth(_pairs(self.regressions, leads, shapes)) if witness else Worth.full(len(leads))
+        return replace(worth, dependence=worth.dependence * self._wandering(leads))
+
+    def _wandering(self, leads: Edges) -> Floats:
+        """(leads,) Equation 24. A random walk seems to be pulled back to any other's level, more than t allows."""
+        matrix, shapes, p = self.source.correlation.matrix, self.stack.shapes, len(self.lists)
+        alone = regressed(matrix, shapes, own_pasts(p, self.stack.series.lags))
+        shares = np.array([np.abs(np.trace(one.residual)) / len(one.residual) for one in alone])
+        blocks, sources = blocks_of(self.regressions, leads, shapes), leads.second % p
+        precisions = np.array([np.diagonal(fit.precision)[own].mean() for fit, own in blocks])
+        is_level = (_LEVEL_SHARE * shares[sources] * precisions < 1) & (sources != leads.first)
+        slowness = 1 / (1 + (shares * shapes.n_rows / _WANDERS) ** 2)
+        return np.asarray(1 + _WANDERING * is_level * np.sqrt(slowness[leads.first] * slowness[sources]))
+
+    def _confirmed(self, standard: Standard) -> Past:
+        """Leads between columns are judged among themselves, or the own lags would lower their bar."""
+        past, p, lags = self, len(self.lists), self.stack.series.lags
+        for rounds_left in reversed(range(_MAX_ROUNDS)):
+            tested, searched = past.tests()
+            is_own = tested.second % p == tested.first
+            crossing = past._judged(tested[~is_own], searched, standard)
+            kept = crossing.at_rate(crossing.p_value, _BUNCHING * p * (p - 1) * lags, standard.fdr)
+            if len(kept) == len(crossing) or not rounds_left:
+                break
+            lists = [np.append(old[: lags + 1], kept.second[kept.first == old[0]]) for old in past.lists]
+            past = replace(past, lists=lists)
+        own = past._judged(tested[is_own], searched, standard)
+        q = q_values(np.append(own.p_value, kept.p_value), _BUNCHING * p * p * lags)[: len(own)]
+        return replace(past, leads=kept + replace(own, q_value=q)[q <= standard.fdr])
+
+    def _judged(self, leads: Edges, searched: Search, standard: Standard) -> Edges:
+        """With their p-values and errors at the rows' real worth. One that is too small has the p-value 1."""
+        if not len(leads):
+            return leads
+        worth, leads = self.worth(leads), gaps.retested(leads, searched, self.source, self.rows)
+        statistic = worth.statistic(leads.statistic, leads.weight, leads.n_rows)
+        large = large_enough(leads, searched, self.stack.shapes, standard.min_weight)
+        p_value = np.where(large, tail(statistic, leads.df, worth.df), 1)
+        return replace(leads, p_value=p_value, error=worth.error(leads.error))
+
+
+def blocks_of(fits: Sequence[Regression], leads: Edges, shapes: Shapes) -> Iterator[tuple[Regression, slice]]:
+    """For each lead, its target's regression and where its source lies among the features given there."""
+    for target, source in zip(leads.first.tolist(), leads.second.tolist(), strict=True):
+        fit = fits[target]
+        first = int(np.flatnonzero(fit.given == shapes.starts[source])[0])
+        yield fit, slice(first, first + int(shapes.widths[source]))
+
+
+def _pairs(fits: Sequence[Regression], leads: Edges, shapes: Shapes) -> Pairs:
+    """v is the source given the regression's other members, and u the target given the same."""
+    sides: list[list[Floats]] = [[], []]
+    for fit, own in blocks_of(fits, leads, shapes):
+        slopes, rows = fit.slopes[:, own], fit.precision[own]
+        source = (
+            pseudo_inverse(rows[:, own]) @ rows if slopes.size > 1 else rows / max(rows[0, own.start], 1e-300)
+        )
+        left, _, right = np.linalg.svd(slopes) if slopes.size > 1 else np.ones((3, 1, 1))
+        sides[0].append(np.append(left[:, 0], left[:, 0] @ (slopes @ source - fit.slopes)))
+        sides[1].append(np.append(np.zeros(len(slopes)), right[0] @ source))
+    columns = [fits[target].features for target in leads.first.tolist()]
+    places, size = (
+        (np.concatenate(columns), starts(np.array(list(map(len, columns))))),
+        int(shapes.starts[-1]),
+    )
+    u, v = (sparse.csr_array((np.concatenate(side), *places), shape=(len(leads), size)) for side in sides)
+    return Pairs(leads.first, leads.second, sparse.csr_array(sparse.identity(size)), u, v)

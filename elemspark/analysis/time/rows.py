@@ -1,0 +1,158 @@
+"""A sample of stacked rows as features, less the baseline, and what it can tell of a pair's worth."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from elemspark.analysis.time.totals import Coding
+from elemspark.arrays import Bools, Floats, Ints, Sparse, spans
+from elemspark.inference.groups import Grouping, grouping_by
+from elemspark.inference.on_rows import RowWitness
+from elemspark.inference.worth import Pairs, Worth
+from elemspark.machine import cores
+from elemspark.model.features import Features, Shapes
+from elemspark.model.sampled import SampledRows
+from elemspark.series.calendar import Baseline
+from elemspark.series.centring import centred
+from elemspark.series.lagged import Series
+from elemspark.series.stacking import ENTITY, TICK, cells_in
+from elemspark.series.steps import changes
+from elemspark.series.survey import LONG_SPELL
+from elemspark.statistics.kept import TAG_PRIME, Kept
+from elemspark.statistics.sample import Sample
+
+_CHUNK_ROWS = 2**12
+_LEAST_ENTITIES = 30  # with fewer, how they differ could not be told from chance, and no edge would stand
+
+Filled = tuple[Floats, Bools]  # (features, rows) with 0 where missing, and (variables, rows) where not
+
+
+class DerivedRows(SampledRows):
+    """Rows whose features are worked out by `fill`. They have no levels."""
+
+    def __init__(
+        self, sample: Sample, shapes: Shapes, fill: Callable[[Kept], Filled], kept: Kept | None = None
+    ) -> None:
+        self.sample, self.shapes, self.fill = sample, shapes, fill
+        self.kept = sample.rows if kept is None else kept
+
+    @cached_property
+    def filled(self) -> Filled:
+        return self.fill(self.kept)
+
+    def wildest(self) -> DerivedRows:
+        return DerivedRows(self.sample, self.shapes, self.fill, self.sample.wild)
+
+    def seen(self, variable: int, rows: slice = slice(None)) -> Bools:
+        return np.asarray(self.filled[1][variable % len(self.filled[1]), rows])
+
+    def cells(self, variables: Ints, rows: slice | Ints = slice(None), kind: type = np.float32) -> Floats:
+        features, matrix = self.shapes.features_of(variables), self.filled[0]
+        return np.asarray(
+            matrix[:, rows][features] if isinstance(rows, slice) else matrix[features][:, rows], kind
+        )
+
+    def through(self, recipes: Sparse, shapes: Shapes) -> DerivedRows:
+        """The same rows, with features that are sums of these."""
+
+        def fill(kept: Kept) -> Filled:
+            matrix, seen = self.filled if kept is self.kept else self.fill(kept)
+            return (recipes.astype(np.float32) @ matrix) * np.repeat(seen, shapes.widths, axis=0), seen
+
+        return DerivedRows(self.sample, shapes, fill)
+
+
+@dataclass(frozen=True, eq=False)
+class Filling:
+    """Makes the stacked features: less their `mean` and the `baseline`, and then over their `scale`."""
+
+    series: Series
+    features: Features
+    mean: Floats
+    baseline: Baseline | None
+    scale: Floats
+
+    def __call__(self, kept: Kept) -> Filled:
+        cells, n_lags, widths = cells_in(kept.numeric), self.series.lags + 1, self.features.shapes.widths
+        coding, lines = Coding.of(list(cells), self.series, self.features), np.array(list(cells.values())).T
+        stacked, centre = sparse.block_diag([coding.matrix] * n_lags, "csr"), np.tile(coding.centre, n_lags)
+        used = np.flatnonzero(coding.owners >= 0)
+        owning = sparse.csr_array(
+            (np.ones(len(used)), (coding.owners[used], used)), (len(widths), len(cells))
+        )
+        matrix, seen = (
+            np.empty((len(self.mean), len(kept)), np.float32),
+            np.ones((len(widths), len(kept)), bool),
+        )
+        times = self.times(kept) if self.baseline else None
+
+        def fill(rows: slice) -> None:
+            values = kept.numbers[:, rows][lines.ravel()] - centre[:, None]
+            if (gaps := np.isnan(values)).any():  # a level that a slice never had is missing there too
+                seen[:, rows], values[gaps] = owning @ ~gaps[: len(cells)] > 0, 0
+            values = stacked @ values - self.mean[:, None]
+            if self.baseline and times is not None:
+                values -= self.baseline.at(times[rows])
+            np.divide(values, self.scale[:, None], out=matrix[:, rows], casting="same_kind")
+
+        with ThreadPoolExecutor(cores()) as pool:
+            list(pool.map(fill, spans(len(kept), _CHUNK_ROWS)))
+        missing = None if seen.all() else np.tile(np.repeat(~seen, widths, axis=0), (n_lags, 1))
+        if (
+            self.series.by_entity
+            and times is not None
+            and self.series.sample
+            and kept is self.series.sample.rows
+        ):
+            whole = matrix if missing is None else np.where(missing, np.nan, matrix)
+            matrix = np.nan_to_num(centred(whole, self.piece_sizes(kept)), copy=False).astype(np.float32)
+        if missing is not None:
+            matrix[missing] = 0
+        return matrix, seen
+
+    def times(self, kept: Kept) -> Floats:
+        assert self.baseline
+        dial = self.baseline.dial
+        first = round(dial.origin / dial.step.length)
+        return np.asarray(
+            (first + (_tags(kept, TICK).astype(np.int64) - 1 - first) % TAG_PRIME) * dial.step.length
+        )
+
+    def piece_sizes(self, kept: Kept) -> Ints:
+        assert self.series.step
+        begins = changes(_tags(kept, ENTITY), np.floor(self.series.step.ticks(self.times(kept)) / LONG_SPELL))
+        return np.diff(np.flatnonzero(begins), append=len(kept))
+
+
+class SeriesWitness(RowWitness):
+    """Rows may belong together by entity, or by a moment that entities share. `free` is D/n."""
+
+    def __init__(self, rows: DerivedRows, free: float) -> None:
+        super().__init__(rows)
+        self.free = free
+
+    @cached_property
+    def groupings(self) -> list[Grouping]:
+        kept = self.rows.kept
+        if ENTITY not in kept.tagged:
+            return []
+        by_name = {name: grouping_by(_tags(kept, name), self.rows) for name in kept.tagged}
+        return [
+            one for name, one in by_name.items() if one and (name == TICK or one.n_groups >= _LEAST_ENTITIES)
+        ]
+
+    def worth(self, pairs: Pairs) -> Worth:
+        """Centred rows mirror each other, which the model's own count of them has already paid for."""
+        worth = super().worth(pairs)
+        return replace(worth, dependence=np.maximum(worth.dependence * self.free, 1))
+
+
+def _tags(kept: Kept, name: str) -> Any:
+    return kept.tags[kept.tagged.index(name)]

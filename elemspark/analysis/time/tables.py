@@ -1,0 +1,95 @@
+"""What the past and the clock explain, as the lake's tables."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+from elemspark import schemas
+from elemspark.analysis.time.leads import Past, blocks_of
+from elemspark.analysis.time.regressions import slope_matrix
+from elemspark.analysis.time.stack import Stack
+from elemspark.arrays import Floats
+from elemspark.model.features import Features
+from elemspark.model.tables import Naming
+from elemspark.refit.edges import Edges
+from elemspark.series.calendar import Baseline
+
+
+def leads_table(leads: Edges, features: Features, **values: Floats) -> pa.Table:
+    lag, source = np.divmod(leads.second, len(features))
+    ends = {"source": features.names.take(source), "target": features.names.take(leads.first), "lag": lag}
+    return schemas.strongest_first(schemas.table("leads", ends | values))
+
+
+def slopes_in_units(past: Past, leads: Edges) -> list[Floats]:
+    """For each lead (target cells, source cells): how the target's expected value moves with the source."""
+    features, blocks = past.stack.features, blocks_of(past.regressions, leads, past.stack.shapes)
+    return [
+        features.loading_of(target) @ fit.slopes[:, own] @ features.coding_of(source % len(features)).T
+        for target, source, (fit, own) in zip(
+            leads.first.tolist(), leads.second.tolist(), blocks, strict=True
+        )
+    ]
+
+
+def as_theta(blocks: list[Floats]) -> Floats:
+    return np.array([block[0, 0] if block.size == 1 else np.linalg.norm(block) for block in blocks])
+
+
+def lagged_regressions(past: Past) -> pa.Table:
+    features, lags = past.stack.features, past.stack.series.lags
+    slopes = features.loading @ slope_matrix(past.regressions, len(past.source.correlation.matrix))
+    slopes = sparse.coo_array(slopes @ sparse.block_diag([features.coding.T] * (lags + 1)))
+    naming, (lag, cells) = Naming.of(features), np.divmod(slopes.col, len(features.cell_owner))
+    columns = naming.cells("name", "level", slopes.row) | naming.cells("neighbour", "neighbour_level", cells)
+    return schemas.table("regressions", columns | {"coefficient": slopes.data, "lag": lag})
+
+
+def cell_baseline(stack: Stack) -> Baseline | None:
+    """Of the present cells, as departures from their means in `nodes`, with whatever the scan took off."""
+    columns, found, removed = stack.columns, stack.explained.baseline, stack.series.removed
+    if (some := found or removed) is None:
+        return None
+    n, slopes = columns.loading.shape[1], np.zeros((some.dial.n_terms, len(columns.cell_owner)))
+    if found:
+        slopes += found.slopes[:, :n] @ columns.loading.T
+    constant = slopes[-some.dial.n_slots :]
+    constant += columns.loading @ stack.totals.mean[:n]
+    if removed:
+        where = {name: at for at, name in enumerate(stack.series.margins.numeric)}
+        numeric = columns.variables[: columns.n_numeric]
+        slopes[:, : len(numeric)] += removed.slopes[:, [where[variable.name] for variable in numeric]]
+        constant[:, : len(numeric)] -= [variable.mean for variable in numeric]
+    return Baseline(some.dial, some.end, slopes)
+
+
+def baselines_table(stack: Stack) -> pa.Table:
+    if (baseline := cell_baseline(stack)) is None:
+        return schemas.table("baselines")
+    slopes, n_powers = baseline.slopes, baseline.dial.n_terms - baseline.dial.n_slots
+    # The slots are stored up to where they repeat, which for no cycle is after the first.
+    size = np.abs(slopes[n_powers:]).max(axis=0)
+    period = next(
+        count
+        for count in range(1, baseline.dial.n_slots + 1)
+        if baseline.dial.n_slots % count == 0
+        and (np.abs(slopes[n_powers + count :] - slopes[n_powers:-count]) <= 1e-9 * size).all()
+    )
+    terms, cells = np.nonzero(np.vstack([slopes[:n_powers] != 0, np.ones((period, slopes.shape[1]), bool)]))
+    columns = Naming.of(stack.columns).cells("name", "level", cells)
+    term = np.where(terms < n_powers, -1 - terms, terms - n_powers)
+    return schemas.table("baselines", columns | {"term": term, "coefficient": slopes[terms, cells]})
+
+
+def period_of(stacks: Sequence[Stack]) -> dict[str, Any]:
+    """The columns of `runs` that tell a series' step, and the times of its first and last row with a past."""
+    calendars = [calendar for stack in stacks if (calendar := stack.totals.calendar)]
+    if not calendars:
+        return {}
+    first, last = min(one.start for one in calendars), max(one.end for one in calendars)
+    return {"step": str(stacks[0].series.step), "first_time": float(first), "last_time": float(last)}

@@ -1,0 +1,92 @@
+"""Score a table against a run that was made under --time or --entity."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import pyarrow as pa
+
+from elemspark.analysis.scores import SCORES, Scorer
+from elemspark.analysis.time.scores import StepScorer
+from elemspark.analysis.time.scoring import Scoring
+from elemspark.engines.base import Engine, Output, Rows
+from elemspark.errors import InputError, listing
+from elemspark.lake.runs import Run
+from elemspark.pipeline.ordering import key_columns, surveyed
+from elemspark.series.centring import Averaging
+from elemspark.series.steps import Stepping, repeated
+from elemspark.settings import Settings
+from elemspark.table.cells import codes_by_variable
+from elemspark.table.clock import KEYS, Clock
+from elemspark.table.columns import Layout
+from elemspark.table.decode import Decoder
+from elemspark.table.long import lines_layout, long_columns
+from elemspark.table.step import Step
+
+ROW = "\x00row"  # each scored row's place in the input
+
+
+def series_scores(
+    engine: Engine,
+    model: Run,
+    scorer: Scorer,
+    rows: Rows,
+    layout: Layout,
+    keep: Sequence[str],
+    settings: Settings,
+) -> Output:
+    """`layout` has the model's variables that the table holds. `keep` may end with ROW."""
+    time, entity = key_columns(settings.time, settings.entity, rows.schema)
+    step = Step.parse(model.run["step"]) if time else None
+    kinds = dict.fromkeys(layout.numeric, "numeric") | dict.fromkeys(layout.categorical, "categorical")
+    steps = StepScorer.of(
+        model, scorer, {name: kinds[name] for name in scorer.constants.kinds if name in kinds}
+    )
+    codes = codes_by_variable(settings.missing_codes, layout, required=False)
+    stepping = Stepping(steps.cells, step, bool(settings.every), bool(settings.long), knots=scorer.knots)
+    stepping = replace(stepping, log_ratios=settings.transform == "clr")
+    decoder = Decoder(
+        layout,
+        codes=codes,
+        clock=Clock(time, entity, replace(step, closed=()) if step and settings.every else None),
+    )
+    if settings.long:
+        _, variable, value = long_columns(settings.long, rows.schema.names)
+        decoder, stepping = (
+            replace(decoder, layout=lines_layout(variable, value), codes={}),
+            replace(stepping, codes=codes),
+        )
+
+    found = surveyed(engine, rows, replace(decoder, layout=Layout((), {})), in_full=not time)
+    survey, decoder = found.survey, replace(decoder, clock=found.clock, placed=True)
+    if step and survey.n_rows and step.dated != found.dated:
+        raise InputError(
+            f"The model's step is {step}, but {time!r} holds {'dates' if found.dated else 'plain numbers'}. "
+            "Give the times as they were in the fit."
+        )
+    if survey.repeat < float("inf") and not (stepping.averaged or stepping.long):
+        raise repeated(survey.repeat, found.dated)
+    scoring = Scoring(
+        steps, stepping, bool(entity), *((survey.start, survey.end) if survey.n_rows else (0, 0))
+    )
+    if not time and len(known := found.known_entities):
+        scoring = replace(scoring, means=rows.aggregate(Averaging(stepping, known), decoder)[()])
+
+    schema = SCORES
+    if stepping.averaged or stepping.long:
+        if others := set(keep) - {time, entity, ROW}:
+            raise InputError(
+                f"Under --every or --long a score is that of a whole step, which has its time and entity but no "
+                f"one value of {listing(sorted(others))}. Remove --keep."
+            )
+        keep = [name for name in (entity, None if stepping.averaged else time) if name]
+    if stepping.averaged:
+        scoring = replace(scoring, start_type=pa.timestamp("us", "UTC") if found.dated else pa.float64())
+        schema = SCORES.insert(0, pa.field(time, scoring.start_type))
+    carried = [name for name in dict.fromkeys([*replace(decoder, clock=None).names, *keep]) if name != ROW]
+    blocked = rows.stream(scoring.blocked, KEYS.append(pa.field(ROW, pa.int64())), decoder, carried)
+    in_order = engine.sorted(blocked, KEYS.names, survey.n_rows * (decoder.layout.width + len(keep)), whole=1)
+    return in_order.stream(
+        scoring.scored, schema, replace(decoder, clock=Clock(None, stored=True), placed=False), keep
+    )

@@ -1,0 +1,189 @@
+"""Open and aggregate under --time or --entity: survey the keys, sort if need be, and scan the steps."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from elemspark.analysis.causes import in_series
+from elemspark.analysis.time.provisional import provisional_baseline
+from elemspark.engines.base import Engine, Rows
+from elemspark.errors import InputError
+from elemspark.machine import one_blas_thread
+from elemspark.model.variables import Variable, describe
+from elemspark.pipeline.ordering import Surveyed, key_columns, ordered, surveyed
+from elemspark.pipeline.record import Provenance
+from elemspark.pipeline.rows import no_rows, note_opened, opened, require_parts
+from elemspark.pipeline.sizing import dense_obstacle
+from elemspark.series.calendar import Dial
+from elemspark.series.centring import Averaging
+from elemspark.series.lagged import Lagged, Series, Summary
+from elemspark.series.ranking import StepQuantiles
+from elemspark.series.stacking import Stacking, stacked_names
+from elemspark.series.steps import Cells, Stepping
+from elemspark.series.stream import Cutting, InOrder
+from elemspark.settings import Settings
+from elemspark.statistics.aggregation import Statistic
+from elemspark.statistics.margins import MAX_DISTINCT
+from elemspark.statistics.moments import Moments
+from elemspark.statistics.sample import Sampling, bands_for, sample_size
+from elemspark.table.cells import codes_by_variable
+from elemspark.table.clock import Clock
+from elemspark.table.columns import Choice, matches, numeric_layout, plan
+from elemspark.table.decode import Decoder
+from elemspark.table.long import chosen_variables, lines_layout, long_columns
+from elemspark.table.step import Step
+
+
+def series_of(engine: Engine, data: Any, settings: Settings, about: Provenance, whole: bool = True) -> Series:
+    """A slice is not the `whole` series, so its baseline must be left for the fit to take out."""
+    settings.require_compatible()
+    with about.stage("read"), engine.progress("Opening"):
+        rows, decoder = _planned(engine, data, settings, about)
+    if not settings.long:
+        _require_room(engine, rows, decoder.layout.width, settings)
+    with about.stage("order"), engine.progress("Ordering"):
+        found = surveyed(engine, rows, decoder)
+        if not found.survey.n_rows:
+            raise (
+                no_rows(settings)
+                if not found.survey.n_unkeyed
+                else in_series.no_keys(settings.time, settings.entity)
+            )
+        stepping = _stepping(found, settings, about)
+        _require_room(engine, rows, len(stepping.cells), settings)
+        rows, decoder, cutting = ordered(
+            engine, found, Cutting(stepping, settings.n_lags, bool(settings.entity))
+        )
+    about.notices += in_series.of_keys(found.survey, stepping, settings.time, settings.entity)
+    if settings.transform == "rank" and stepping.cells.numeric:
+        with about.stage("rank"), engine.progress("Ranking"):
+            ranking = InOrder(cutting, quantiles := StepQuantiles(stepping))
+            knots = quantiles.knots(ranking.result(rows.aggregate(ranking, decoder)[()]))
+        about.keep_knots(knots)
+        cutting = replace(cutting, stepping=replace(stepping, knots=knots))
+
+    step, survey = stepping.step, found.survey
+    stacking = Stacking(
+        cutting, _moments(cutting, found, settings), step and Dial(step, survey.start), survey.end
+    )
+    with about.stage("scan"), engine.progress("Scanning"):
+        if len(cutting.known):
+            means = rows.aggregate(Averaging(cutting.stepping, cutting.known), decoder)[()]
+            stacking = replace(stacking, means=means)
+        series = _scan(rows, decoder, stacking, found, settings)
+    with about.stage("estimate"), one_blas_thread():
+        variables = describe(
+            series.margins, settings.max_levels, set(about.asked) - series.margins.overflowed
+        )
+        about.notices += in_series.of_sample(series, variables, cutting.stepping.knots)
+        baseline = provisional_baseline(series, variables) if whole else None
+    if baseline:
+        with about.stage("scan"), engine.progress("Scanning again"):
+            series = _scan(rows, decoder, replace(stacking, baseline=baseline), found, settings)
+    return series
+
+
+def _planned(engine: Engine, data: Any, settings: Settings, about: Provenance) -> tuple[Rows, Decoder]:
+    choice = Choice(settings.columns, settings.exclude, settings.categorical, settings.numeric)
+    rows = opened(
+        engine,
+        data,
+        settings,
+        lambda names: matches(choice.categorical, names, "--categorical", required=False),
+        choice.touched,
+    )
+    time, entity = key_columns(settings.time, settings.entity, rows.schema)
+    clock, keys = (
+        Clock(time, entity, Step.parse(settings.every) if settings.every else None),
+        {time: "time", entity: "entity"},
+    )
+    if settings.long:
+        _, variable, value = long_columns(settings.long, rows.schema.names)
+        decoder = Decoder(lines_layout(variable, value), clock=clock)
+    else:
+        layout = plan(
+            rows.schema, replace(choice, exclude=(*choice.exclude, *filter(None, keys))), rows.width_of
+        )
+        layout = replace(layout, identifiers=())
+        decoder = Decoder(layout, codes=codes_by_variable(settings.missing_codes, layout), clock=clock)
+        require_parts(layout, settings)
+    note_opened(about, engine, data, rows, decoder.layout)
+    about.left_out |= {name: status for name, status in keys.items() if name}
+    return rows, decoder
+
+
+def _stepping(found: Surveyed, settings: Settings, about: Provenance) -> Stepping:
+    levels, layout = found.survey.levels, found.decoder.layout
+    stepping = Stepping(
+        Cells(layout.numeric),
+        found.require_step() if settings.time else None,
+        averaged=bool(settings.every),
+        long=bool(settings.long),
+        missing=settings.missing,
+        log_ratios=settings.transform == "clr",
+    )
+    if not settings.long:
+        variables = describe(levels, settings.max_levels, about.asked, about.orders)
+        return replace(stepping, cells=_cells(layout.numeric, [one for one in variables if one.levels]))
+    if levels.overflowed:
+        raise InputError(
+            f"--long finds over {MAX_DISTINCT:,} variables, the limit with --time. Check that its order is "
+            "ROW,VARIABLE,VALUE."
+        )
+    choice = Choice(settings.columns, settings.exclude)
+    names = tuple(chosen_variables([level for _, level in levels.indicators if level is not None], choice))
+    codes = codes_by_variable(settings.missing_codes, numeric_layout(names))
+    return replace(stepping, cells=Cells(names), codes=codes)
+
+
+def _cells(numeric: tuple[str, ...], categorical: list[Variable]) -> Cells:
+    groups = {
+        one.name: {level: at for at, level in enumerate(one.group_names) if level != one.pooled_level}
+        for one in categorical
+    }
+    return Cells(numeric, groups, {one.name: len(one.group_names) for one in categorical})
+
+
+def _require_room(engine: Engine, rows: Rows, n_cells: int, settings: Settings) -> None:
+    stacked = numeric_layout(stacked_names([("", None)] * n_cells, settings.n_lags))
+    # The tests also hold the matrix before and after the baseline, and what gaps add to it.
+    if obstacle := dense_obstacle(stacked, settings.memory_bytes / 2, rows.local_tasks, engine.result_limit):
+        raise InputError(
+            f"With --time or --entity, each level at each lag is a variable, and the tile solver cannot help: "
+            f"{obstacle} to each of two copies. Lower --lags or --max-levels, --exclude columns, or raise --memory."
+        )
+
+
+def _moments(cutting: Cutting, found: Surveyed, settings: Settings) -> Statistic[Any, Any]:
+    if not settings.sample:
+        return Moments()
+    stepping, widths = cutting.stepping, (len(cutting.stepping.cells) * (cutting.lags + 1), 2)
+    size = sample_size(settings.sample, *widths)
+    bands = bands_for(min(size, found.survey.n_rows), *widths)
+    return Sampling(
+        Moments(), size, 0 if stepping.averaged or stepping.long else found.least_steps(cutting), bands
+    )
+
+
+def _scan(rows: Rows, decoder: Decoder, stacking: Stacking, found: Surveyed, settings: Settings) -> Series:
+    cutting, in_order = stacking.cutting, InOrder(stacking.cutting, stacking)
+    stacked = in_order.result(rows.aggregate(in_order, decoder)[()])
+    if stacked is None or stacked.beside is None or stacked.moments is None:
+        raise in_series.too_short(cutting.stepping, cutting.lags, cutting.by_entity)
+    sums, sample = (
+        (stacked.moments.sums, stacked.moments.sample()) if settings.sample else (stacked.moments, None)
+    )
+    levels = found.survey.levels.select(()) if settings.long else found.survey.levels
+    part = Lagged(Summary(cutting.stepping.cells.named, cutting.lags, levels, stacked.beside), sums)
+    step = cutting.stepping.step
+    return Series(
+        part.summary.margins,
+        lambda: [part],
+        1,
+        step,
+        cutting.lags,
+        cutting.by_entity,
+        sample,
+        stacking.baseline,
+    )
