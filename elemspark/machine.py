@@ -3,7 +3,7 @@
 import os
 import shutil
 import sys
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import cast
 
@@ -30,6 +30,11 @@ def has_java() -> bool:
 def one_blas_thread() -> AbstractContextManager[object]:
     """For many small products. NumPy and SciPy each have a BLAS, and the threads of one stall the other's."""
     return cast(AbstractContextManager[object], _libraries().limit(limits=1, user_api="blas"))
+
+
+def small_products(width: int) -> AbstractContextManager[object]:
+    """`one_blas_thread`, unless matrices this wide are worth every core."""
+    return one_blas_thread() if width <= 2000 else nullcontext()
 
 
 @cache

@@ -35,6 +35,7 @@ from elemspark.elementary import gaussian
 from elemspark.elementary.discrete import Discrete
 from elemspark.elementary.shrinkage import Stage, run_here
 from elemspark.errors import InputError, listing
+from elemspark.machine import small_products
 from elemspark.model.features import Features
 from elemspark.model.neighbourhood import Neighbourhood
 from elemspark.model.tables import (
@@ -76,7 +77,8 @@ def estimate(
     if settings.method == "refit":
         variables = [variable.without_singletons() for variable in variables]
     if isinstance(evidence, Series):
-        return _of_series(evidence, settings, variables, left_out)
+        with small_products(len(variables) * (evidence.lags + 1)):
+            return _of_series(evidence, settings, variables, left_out)
     features = Features(variables, evidence.margins.n_rows)
     _require_usable(len(features), [*variables, *left_out])
     if len(features) == 1:

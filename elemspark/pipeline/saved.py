@@ -95,7 +95,7 @@ def _of_table(engine: Engine, data: Any, settings: Settings, about: Provenance) 
 
 def _of_series(engine: Engine, data: Any, settings: Settings, about: Provenance) -> _Scanned:
     series = series_of(engine, data, settings, about, whole=False)
-    [part], step = series.parts(), series.step and str(series.step)
+    [part], step = series.parts(), str(series.step) if series.step else None
     about.notices += in_series.of_slice(part, series)
     return _Scanned(
         part.statistics, series.sample, series.margins.n_rows, lagged.to_table(part.summary), step

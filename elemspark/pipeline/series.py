@@ -15,7 +15,7 @@ from elemspark.pipeline.ordering import Surveyed, key_columns, ordered, surveyed
 from elemspark.pipeline.record import Provenance
 from elemspark.pipeline.rows import no_rows, note_opened, opened, require_parts
 from elemspark.pipeline.sizing import dense_obstacle
-from elemspark.series.calendar import Dial
+from elemspark.series.calendar import MOST_SLOTS, MOST_STEPS, Dial
 from elemspark.series.centring import Averaging
 from elemspark.series.lagged import Lagged, Series, Summary
 from elemspark.series.ranking import StepQuantiles
@@ -64,8 +64,9 @@ def series_of(engine: Engine, data: Any, settings: Settings, about: Provenance, 
         cutting = replace(cutting, stepping=replace(stepping, knots=knots))
 
     step, survey = stepping.step, found.survey
+    dial = Dial(step, survey.start, MOST_SLOTS if settings.entity else MOST_STEPS) if step else None
     stacking = Stacking(
-        cutting, _moments(cutting, found, settings), step and Dial(step, survey.start), survey.end
+        cutting, _moments(cutting, found, settings), dial, survey.end
     )
     with about.stage("scan"), engine.progress("Scanning"):
         if len(cutting.known):

@@ -17,21 +17,23 @@ from elemspark.table.step import WEEK, Step
 
 DEGREE = 5
 MOST_SLOTS = 2016  # five minutes each. It is also a multiple of 7, 12, 24, 48, 96, 144, 168, 288 and 336
+MOST_STEPS = 5 * MOST_SLOTS  # the minutes of a week. Entities' pieces pair their slots, so they get fewer
 _DENSE_PIECES = 128  # rows in the mean piece, from which BLAS pairs their slots faster than a sparse product
 
 
 @dataclass(frozen=True)
 class Dial:
-    """Gives times their terms. Where they are no dates, or a week apart, the slots are steps."""
+    """Gives times their terms. Where they are no dates, or a week apart, the slots are `n_steps` steps."""
 
     step: Step
     origin: float
+    n_steps: int = MOST_STEPS
 
     @property
     def n_slots(self) -> int:
         in_a_week = WEEK / self.step.length
         is_whole = self.step.dated and 1 < in_a_week < MOST_SLOTS and in_a_week.is_integer()
-        return int(in_a_week) if is_whole else MOST_SLOTS
+        return int(in_a_week) if is_whole else MOST_SLOTS if self.is_weekly else self.n_steps
 
     @property
     def n_terms(self) -> int:
@@ -80,33 +82,35 @@ class Calendar:
     ) -> Calendar:
         """`blocks` has each lag's cells (cells, rows). `seen` is (variables, rows), or None with no gap."""
         powers, slots, n_slots = dial.powers(times), dial.slots(times), dial.n_slots
-
-        def against(values: Floats) -> Floats:
-            return np.vstack([powers @ values.T, _by_slot(values, slots, n_slots).T])
-
         by_slot = np.bincount(slots, minlength=n_slots).astype(float)
-        totals, across = np.append(powers.sum(axis=1), by_slot), against(powers)
-        gram = sparse.bmat(
-            [[across[:DEGREE], across[DEGREE:].T], [across[DEGREE:], sparse.diags(by_slot)]], format="csr"
-        )
+        used, among_used = np.flatnonzero(by_slot), (np.cumsum(by_slot > 0) - 1)[slots]
+
+        def against(*parts: Floats) -> Floats:
+            sums = np.zeros((dial.n_terms, sum(map(len, parts))))  # whose unused slots are never touched
+            sums[:DEGREE] = np.hstack([powers @ part.T for part in parts])
+            sums[DEGREE + used] = np.vstack([_by_slot(part, among_used, len(used)) for part in parts]).T
+            return sums
+
+        totals, across = np.append(powers.sum(axis=1), by_slot), sparse.csr_array(against(powers))
+        gram = sparse.hstack([across, sparse.vstack([across[DEGREE:].T, sparse.diags(by_slot)], "csr")], "csr")
         if piece_sizes is not None:
             gram = gram - _between_pieces(powers, slots, n_slots, piece_sizes)
-        return cls(
-            dial,
-            times.min(),
-            times.max(),
-            np.hstack([against(block if seen is None else np.nan_to_num(block)) for block in blocks]),
-            totals[:, None] if seen is None else against(seen.astype(float)),
-            totals,
-            sparse.csr_array(gram),
-        )
+        products = against(*(blocks if seen is None else map(np.nan_to_num, blocks)))
+        by_variable = totals[:, None].copy() if seen is None else against(seen.astype(float))
+        return cls(dial, times.min(), times.max(), products, by_variable, totals, sparse.csr_array(gram))
+
+    @property
+    def terms(self) -> Ints:
+        """Those that any row has."""
+        return np.append(np.arange(DEGREE), DEGREE + np.flatnonzero(self.totals[DEGREE:]))
 
     def merge(self, other: Calendar) -> Calendar:
-        """Both have the same columns. `seen` has one for all the variables while there is no gap."""
-        other = other.about(self.dial.origin)
-        names = ("products", "seen", "totals", "gram")
-        sums = (getattr(self, name) + getattr(other, name) for name in names)
-        return Calendar(self.dial, min(self.start, other.start), max(self.end, other.end), *sums)
+        """This one's `products` are used up. `seen` has one column for all variables while there is no gap."""
+        origin = min(self.dial.origin, other.dial.origin)
+        first, second = self.about(origin), other.about(origin)
+        first.products[second.terms] += second.products[second.terms]
+        sums = (getattr(first, name) + getattr(second, name) for name in ("seen", "totals", "gram"))
+        return Calendar(first.dial, min(self.start, other.start), max(self.end, other.end), first.products, *sums)
 
     def about(self, origin: float) -> Calendar:
         """(t + d)ᵏ = Σ C(k, j) dᵏ⁻ʲ tʲ, in which t⁰ is the sum of the slots' indicators."""

@@ -85,7 +85,7 @@ def lost_rows(seen: Bools, sizes: Ints) -> Floats:
     counts = np.add.reduceat(seen, starts(sizes)[:-1], axis=1, dtype=float)
     shares = seen / np.repeat(np.maximum(counts, 1), sizes, axis=1)
     partner = first + (np.arange(len(first)) - first + size // 2) % size
-    paired, once = shares * seen.take(partner, 1) * np.sqrt(size - 1), shares @ seen.T
+    paired, once = shares * seen[:, partner.astype(np.int64)] * np.sqrt(size - 1), shares @ seen.T
     lost = once + once.T - shares @ shares.T - paired @ paired.T
     np.fill_diagonal(lost, np.count_nonzero(counts, axis=1))
     return np.asarray(lost)

@@ -76,7 +76,7 @@ def to_table(summary: Summary) -> pa.Table:
         "gaps": numbers.indicators,
         "levels": levels.indicators,
     }
-    arrays = {
+    arrays: dict[str, Any] = {
         "moments": np.vstack([numbers.centre, numbers.powers]),
         "lost": beside.lost,
         "spans": beside.spans,
@@ -85,10 +85,10 @@ def to_table(summary: Summary) -> pa.Table:
     if calendar:
         about |= {
             "step": str(calendar.dial.step),
+            "n_steps": calendar.dial.n_steps,
             "times": [calendar.dial.origin, calendar.start, calendar.end],
         }
-        gram, terms = calendar.gram.tocoo(), np.flatnonzero(calendar.totals != 0)
-        terms = np.union1d(terms, gram.row)
+        gram, terms = calendar.gram.tocoo(), calendar.terms
         arrays |= {"terms": terms, "gram": np.stack([gram.row, gram.col, gram.data])}
         arrays |= {name: getattr(calendar, name)[terms] for name in ("products", "seen", "totals")}
     rows = [{"part": "about", "cells": json.dumps(about).encode()}] + [
@@ -123,7 +123,7 @@ def _calendar(about: dict[str, Any], arrays: dict[str, Any]) -> Calendar | None:
     if "step" not in about:
         return None
     origin, start, end = about["times"]
-    dial = Dial(Step.parse(about["step"]), origin)
+    dial = Dial(Step.parse(about["step"]), origin, about["n_steps"])
     sums = []
     for name in ("products", "seen", "totals"):
         sums.append(np.zeros((dial.n_terms, *arrays[name].shape[1:])))

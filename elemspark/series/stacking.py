@@ -156,7 +156,8 @@ class Stacking(OfSteps[Stacked]):
 
     def _batch(self, rows: _Rows, task: int) -> Batch:
         """Under --time a row's place follows from its keys, so the sample is the same in any order."""
-        identifiers, places = {ENTITY: rows.entities} if self.cutting.by_entity else {}, rows.times
+        identifiers = {ENTITY: rows.entities} if self.cutting.by_entity else {}
+        places = rows.times.astype(np.int64)
         if self.dial:
             length, origin = self.dial.step.length, self.dial.origin
             identifiers[TICK] = np.round(rows.times / length).astype(np.int64)
@@ -168,7 +169,7 @@ class Stacking(OfSteps[Stacked]):
             len(places),
             self.names,
             columns,
-            places=places.astype(np.int64),
+            places=places,
             identifiers=identifiers,
             task=task,
         )

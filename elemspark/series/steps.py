@@ -183,7 +183,7 @@ class Stepping:
         sums, counts = (np.bincount(places, own, p * len(first)) for own in (values[seen], None))
         return self._means(lines[first], sums.reshape(p, -1), counts.reshape(p, -1))
 
-    def _means(self, steps: Steps, sums: Floats, counts: Floats | Ints) -> Steps:
+    def _means(self, steps: Steps, sums: Floats | Ints, counts: Floats | Ints) -> Steps:
         if not self.averaged and (counts > 1).any():
             variable, at = np.argwhere(counts > 1)[0]
             raise repeated(steps.times[at], bool(self.step and self.step.dated), self.cells.numeric[variable])

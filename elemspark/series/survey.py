@@ -133,9 +133,9 @@ class Surveying(Statistic[Survey, Survey]):
         return state
 
     def _add_spells(self, survey: Survey, known: list[np.ndarray], entities: Ints, times: Floats) -> None:
-        before = known[-1][-1] if known else None
-        lengths = np.diff(times, prepend=before["last"] if known and before is not None else np.inf)
-        follows = (lengths >= 0) & (entities == np.append(before["entity"] if known else 0, entities[:-1]))
+        before = known[-1][-1] if known else np.array([(0, np.inf, np.inf, 0)], SPELL)[0]
+        lengths = np.diff(times, prepend=before["last"])
+        follows = (lengths >= 0) & (entities == np.append(before["entity"], entities[:-1]))
         if not self.just_sorted:
             follows[_jumps(np.where(follows, lengths, 0))] = False
         survey.intervals.add(lengths[follows])

@@ -9,16 +9,16 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
+from scipy import fft, special
 
 from elemspark.analysis.time.regressions import own_pasts, regressed, residual_recipes, sandwiched
 from elemspark.analysis.time.totals import Totals
 from elemspark.arrays import Bools, Floats
 from elemspark.model.features import EXACT, Shapes
-from elemspark.series.calendar import DEGREE, Baseline, Calendar
+from elemspark.series.calendar import DEGREE, MOST_SLOTS, Baseline, Calendar
 
 _LEVEL = 1e-6  # of each pooled test
-_ROUNDS = 6
+_ROUNDS = 8
 _DEGREES = (1, 2, 3, DEGREE)
 _REPEATS = 3  # a period that fits fewer times into the series must have `_STRIKING` times the power of noise
 _STRIKING = 4
@@ -50,7 +50,7 @@ def explained_by_clock(totals: Totals, covariance: Floats, shapes: Shapes, lags:
     cycle = clock.cycle(chosen)
     for _ in range(_ROUNDS):
         trend = clock.trend(cycle)
-        degree = max(degree, clock.degree(cycle, trend))
+        degree = clock.degree(cycle, trend)
         basis = np.hstack([cycle, trend[:, :degree]])
         if not (more := clock.frequencies(basis, chosen)).any():
             break
@@ -60,14 +60,15 @@ def explained_by_clock(totals: Totals, covariance: Floats, shapes: Shapes, lags:
     loadings = basis.T @ clock.against
     if not basis.any():
         return Explained(loadings[:0])
-    slopes = basis @ loadings
-    slopes[DEGREE:] -= totals.calendar.totals @ slopes / totals.n_rows  # so that the baseline averages 0
-    slopes[DEGREE:][~clock.seen] = slopes[DEGREE:][clock.seen].mean(axis=0)
+    own, terms = basis @ loadings, totals.calendar.terms
+    own[DEGREE:] -= totals.calendar.totals[terms] @ own / totals.n_rows  # so that the baseline averages 0
+    slopes = np.tile(own[DEGREE:].mean(axis=0), (totals.calendar.dial.n_terms, 1))  # for slots never seen
+    slopes[terms] = own
     return Explained(loadings, Baseline(totals.calendar.dial, totals.calendar.end, slopes), degree)
 
 
 class _Clock:
-    """Functions of the clock are columns of weights on its terms."""
+    """Functions of the clock are columns of weights on the terms that any row has."""
 
     def __init__(
         self, totals: Totals, calendar: Calendar, covariance: Floats, shapes: Shapes, lags: int
@@ -76,30 +77,30 @@ class _Clock:
         self.n_rows, self.n_slots = max(totals.n_free, 1), calendar.dial.n_slots
         self.own = own_pasts(len(shapes.widths) // (lags + 1), lags)
         self.seen = calendar.totals[DEGREE:] > 0
-        self.mean = calendar.totals / totals.n_rows * (totals.spans is None)
+        terms = calendar.terms
+        self.gram = calendar.gram[terms][:, terms]
+        self.mean = calendar.totals[terms] / totals.n_rows * (totals.spans is None)
         self.rows = np.maximum(np.diagonal(totals.freedom), 1)[totals.owner]
-        self.against = (calendar.products - calendar.seen[:, totals.owner] * totals.mean) / self.rows
+        sums = calendar.seen[terms][:, totals.owner] if totals.has_gaps else calendar.totals[terms, None]
+        self.against = (calendar.products[terms] - sums * totals.mean) / self.rows
 
     def between(self, functions: Floats) -> Floats:
         """(terms, K) The covariance of each term with each function."""
-        return np.asarray(
-            self.calendar.gram @ functions / self.n_rows - np.outer(self.mean, self.mean @ functions)
-        )
+        return np.asarray(self.gram @ functions / self.n_rows - np.outer(self.mean, self.mean @ functions))
 
     def cycle(self, chosen: Bools) -> Floats:
         """An orthonormal basis of the chosen harmonics of the dial."""
         angles = 2 * np.pi / self.n_slots * np.outer(np.flatnonzero(self.seen), np.flatnonzero(chosen))
         waves, sizes, _ = np.linalg.svd(np.hstack([np.cos(angles), np.sin(angles)]), full_matrices=False)
         waves = waves[:, sizes > _SPANNED * sizes.max(initial=0)]
-        functions = np.zeros((DEGREE + self.n_slots, waves.shape[1]))
-        functions[DEGREE:][self.seen] = waves
+        functions = np.pad(waves, ((DEGREE, 0), (0, 0)))
         values, vectors = np.linalg.eigh(functions.T @ self.between(functions))
         varies = values > EXACT / self.seen.sum()
         return np.asarray(functions @ (vectors[:, varies] / np.sqrt(values[varies])))
 
     def trend(self, cycle: Floats) -> Floats:
         """(terms, DEGREE) The powers, each made orthonormal to the cycle and to the lower ones, or else 0."""
-        powers = np.eye(DEGREE + self.n_slots, DEGREE)
+        powers = np.eye(len(self.mean), DEGREE)
         sizes = np.diagonal(self.between(powers)).copy()
         powers -= cycle @ (cycle.T @ self.between(powers))
         for k in range(DEGREE):
@@ -136,8 +137,9 @@ class _Clock:
         """The harmonics that stand out once the basis is taken off: singly, or with their whole octave."""
         loadings, k = basis.T @ self.against, np.arange(len(chosen))
         recipes, n_independent = self._whitened(self.covariance - loadings.T @ loadings)
-        left = self.against[DEGREE:] @ recipes.T - self.between(basis)[DEGREE:] @ (loadings @ recipes.T)
-        power = (np.abs(np.fft.rfft(left, axis=0)) ** 2 * self.rows[: left.shape[1]]).mean(axis=1)
+        left = np.zeros((recipes.shape[0], self.n_slots), np.float32)
+        left[:, self.seen] = recipes @ self.against[DEGREE:].T - recipes @ loadings.T @ self.between(basis)[DEGREE:].T
+        power = self.rows[: len(left)] @ np.abs(fft.rfft(left)) ** 2 / len(left)
         span = (self.calendar.end - self.calendar.start) / self.calendar.dial.slot_length
         repeats = span * np.gcd(k, self.n_slots) / self.n_slots
         free = np.flatnonzero(~chosen & (k > 0))
@@ -150,10 +152,13 @@ class _Clock:
             df = n_independent * np.maximum(2 * sizes * self.seen.mean(), 1)
             passing = (special.chdtrc(df, mean * df) < _LEVEL) & ((least >= _REPEATS) | (mean > _STRIKING))
             strength[free] = np.maximum(strength[free], (mean * passing)[bands])
+        is_leading = strength > _LEAKAGE * strength.max()
+        if (is_leading & (repeats >= _REPEATS)).any():  # a period that was seen repeating goes first
+            is_leading &= repeats >= _REPEATS
         # Of equals, as where few slots were seen, a day's harmonics and the slow ones come first.
         order = np.lexsort([k, k % 7 > 0, -strength.round(3)])
-        room = int(_MOST_SHARE * self.n_rows - DEGREE) // 2 - chosen.sum()
-        return np.isin(k, order[: max(room, 0)]) & (strength > _LEAKAGE * strength.max())
+        room = int(min(_MOST_SHARE * self.n_rows - DEGREE, MOST_SLOTS)) // 2 - chosen.sum()
+        return np.isin(k, order[is_leading[order]][: max(room, 0)])
 
     def _whitened(self, covariance: Floats) -> tuple[Floats, float]:
         """Recipes for the own pasts' residuals at unit variance, and how many independent ones those make."""

@@ -17,7 +17,7 @@ from elemspark.model.features import Shapes
 
 _MOST_TURNS, _SETTLED = 40, 1e-4
 _FADED = 1e-3  # the share of an innovation's effect at which it is no longer followed
-_GROWTH = 1.002  # the most that an effect may gain in a step. Beyond a random walk there is no fixed point
+_GROWTH = 1.002  # the most that an effect may gain in a step, once it has had time to spread
 
 
 def pairs_at_distance(spans: Floats, n_free: float) -> Floats:
@@ -31,18 +31,25 @@ def unbiased(matrix: Floats, shapes: Shapes, lists: Sequence[Ints], weights: Flo
 
     `lists` has the regression of every variable, and `weights` are from `pairs_at_distance`.
     """
-    corrected, slopes = matrix, None
+    corrected, slopes, moved = matrix, None, np.inf
     for _ in range(_MOST_TURNS):
-        before, slopes = slopes, slope_matrix(regressed(corrected, shapes, lists), len(matrix))
-        if before is not None and abs(slopes - before).max() < _SETTLED:
+        before, slopes = slopes, _not_explosive(slope_matrix(regressed(corrected, shapes, lists), len(matrix)))
+        if before is not None and not _SETTLED < (moved_now := abs(slopes - before).max()) < 2 * moved:
             break
-        n = slopes.shape[0]
+        n, moved = slopes.shape[0], moved if before is None else min(moved, moved_now)
         lean = _lean(slopes, sandwiched(sparse.eye(n, len(matrix)) - slopes, matrix), weights)
         corrected, through = matrix.copy(), slopes[:, n:] @ lean.T
         corrected[:n, n:] -= lean
         corrected[n:, :n] -= lean.T
         corrected[:n, :n] -= through + through.T
     return corrected
+
+
+def _not_explosive(slopes: Sparse) -> Sparse:
+    """With each feature's own lags adding up to 1 at most. Beyond that there may be no fixed point."""
+    n = slopes.shape[0]
+    own = sum(slopes.diagonal(first) for first in range(n, slopes.shape[1], n))
+    return sparse.csr_array(sparse.diags(1 / np.maximum(own, 1)) @ slopes)
 
 
 def _lean(slopes: Sparse, innovations: Floats, weights: Floats) -> Floats:

@@ -27,7 +27,7 @@ from elemspark.refit.edges import Edges, among, large_enough
 from elemspark.refit.search import select_all
 from elemspark.refit.stepwise import Admission
 
-_MAX_ROUNDS = 4
+_MAX_ROUNDS = 6
 _SEARCHES = 3  # within entities, each on the covariance as the last one's regressions correct it
 # Chance leads come in bunches, as targets share their innovations and lags their source. So they get a third of
 # --fdr, and then few runs exceed it.
@@ -62,7 +62,7 @@ class Past:
     @property
     def witness(self) -> Witness | None:
         if self.rows:
-            return SeriesWitness(self.rows, self.stack.totals.n_free / self.stack.totals.n_rows)
+            return SeriesWitness(self.rows, self.stack.totals.n_free / self.stack.totals.n_rows, leads=True)
         return SliceWitness(self.stack.slices) if self.stack.series.n_parts >= LEAST_SLICES else None
 
     @cached_property
@@ -102,16 +102,20 @@ class Past:
     def _confirmed(self, standard: Standard) -> Past:
         """Leads between columns are judged among themselves, or the own lags would lower their bar."""
         past, p, lags = self, len(self.lists), self.stack.series.lags
+        n_tests = _BUNCHING * p * (p - 1) * lags
         for rounds_left in reversed(range(_MAX_ROUNDS)):
             tested, searched = past.tests()
             is_own = tested.second % p == tested.first
-            crossing = past._judged(tested[~is_own], searched, standard)
-            kept = crossing.at_rate(crossing.p_value, _BUNCHING * p * (p - 1) * lags, standard.fdr)
+            crossing = tested[~is_own]
+            # The rows can only lower a lead's standing, so they are not asked while the sums drop some.
+            if not rounds_left or len(crossing.at_rate(crossing.p_value, n_tests, standard.fdr)) == len(crossing):
+                crossing = past._judged(crossing, searched, standard)
+            kept = crossing.at_rate(crossing.p_value, n_tests, standard.fdr)
             if len(kept) == len(crossing) or not rounds_left:
                 break
             lists = [np.append(old[: lags + 1], kept.second[kept.first == old[0]]) for old in past.lists]
             past = replace(past, lists=lists)
-        own = past._judged(tested[is_own], searched, standard)
+        own = past._judged(tested[is_own & (tested.p_value <= standard.fdr)], searched, standard)
         q = q_values(np.append(own.p_value, kept.p_value), _BUNCHING * p * p * lags)[: len(own)]
         return replace(past, leads=kept + replace(own, q_value=q)[q <= standard.fdr])
 

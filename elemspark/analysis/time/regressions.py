@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -35,14 +36,15 @@ class Regression:
 
 def stacked_shapes(shapes: Shapes, lags: int) -> Shapes:
     """None counts as numeric or discrete, as a past is never set aside as a copy, nor put in strata."""
-    p, repeated = len(shapes.widths), ("widths", "skewness", "has_gaps", "rarity")
+    p, names = len(shapes.widths), ("widths", "skewness", "has_gaps", "rarity")
+    repeated: dict[str, Any] = {name: np.tile(getattr(shapes, name), lags + 1) for name in names}
     return replace(
         shapes,
         n_numeric=0,
         discrete=np.zeros(p * (lags + 1), bool),
         levels={k * p + at: one for k in range(lags + 1) for at, one in shapes.levels.items()},
         trends={k * p + at: one for k in range(lags + 1) for at, one in shapes.trends.items()},
-        **{name: np.tile(getattr(shapes, name), lags + 1) for name in repeated},
+        **repeated,
     )
 
 
@@ -69,6 +71,8 @@ def regressed(matrix: Floats, shapes: Shapes, lists: Sequence[Ints]) -> list[Reg
 
 def pseudo_inverse(matrices: Floats) -> Floats:
     """(…, g, g) Without the directions that do not vary beside the largest variance of a feature."""
+    if matrices.shape[-1] == 1:
+        return np.asarray(1 / np.where(matrices > 0, matrices, np.inf))
     values, vectors = np.linalg.eigh(matrices)
     floor = EXACT * np.einsum("...ii->...i", matrices).max(axis=-1, keepdims=True, initial=0)
     return np.asarray(

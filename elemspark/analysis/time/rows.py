@@ -29,7 +29,7 @@ from elemspark.statistics.kept import TAG_PRIME, Kept
 from elemspark.statistics.sample import Sample
 
 _CHUNK_ROWS = 2**12
-_LEAST_ENTITIES = 30  # with fewer, how they differ could not be told from chance, and no edge would stand
+_LEAST_GROUPS = 30  # with fewer, how entities differ could not be told from chance, and no edge would stand
 
 Filled = tuple[Floats, Bools]  # (features, rows) with 0 where missing, and (variables, rows) where not
 
@@ -132,11 +132,14 @@ class Filling:
 
 
 class SeriesWitness(RowWitness):
-    """Rows may belong together by entity, or by a moment that entities share. `free` is D/n."""
+    """Rows may belong together by entity, or by a moment that entities share. `free` is D/n.
 
-    def __init__(self, rows: DerivedRows, free: float) -> None:
+    A centred past leans differently at each of a few moments, so those group nothing for `leads`.
+    """
+
+    def __init__(self, rows: DerivedRows, free: float, leads: bool = False) -> None:
         super().__init__(rows)
-        self.free = free
+        self.free, self.least = free, {ENTITY: _LEAST_GROUPS, TICK: _LEAST_GROUPS * leads}
 
     @cached_property
     def groupings(self) -> list[Grouping]:
@@ -145,7 +148,7 @@ class SeriesWitness(RowWitness):
             return []
         by_name = {name: grouping_by(_tags(kept, name), self.rows) for name in kept.tagged}
         return [
-            one for name, one in by_name.items() if one and (name == TICK or one.n_groups >= _LEAST_ENTITIES)
+            one for name, one in by_name.items() if one and one.n_groups >= self.least[name]
         ]
 
     def worth(self, pairs: Pairs) -> Worth:

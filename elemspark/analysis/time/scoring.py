@@ -87,7 +87,7 @@ class Scoring:
             return np.zeros(len(times), np.int64)
         first, last = step.ticks(np.array([self.start, self.end]))
         length = max((last - first + 1) / math.ceil((last - first + 1) / LONG_SPELL), LONG_SPELL / 2)
-        return np.floor((step.ticks(times) - first + ahead) / length).astype(np.int64)
+        return np.asarray((step.ticks(times) - first + ahead) // length, np.int64)
 
     def _of(self, steps: Steps, means: Means | None = None) -> list[pa.Array]:
         """Of whole blocks."""

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 from scipy import special
@@ -24,19 +25,22 @@ _PROMISING = 0.5  # of the statistic that admits a lead
 def searched_pasts(correlation: Correlation, shapes: Shapes, lags: int, min_weight: float) -> list[Ints]:
     """For each variable: itself, its own lags, and then the stacked variables that were selected."""
     p = len(shapes.widths) // (lags + 1)
-    forced, candidates = own_pasts(p, lags), [np.zeros(0, np.int64)] * p
+    forced, candidates = own_pasts(p, lags), [set[int]() for _ in range(p)]
     admission = Admission.among(max(p * lags, 1), shapes.n_rows, min_weight)
     lists, pending = list(forced), list(range(p)) * (lags > 0 and p > 1)
+    widths, back = np.unique(shapes.widths[p:], return_inverse=True)
+    critical_for = cache(lambda width: special.chdtri(width * widths, admission.level)[back])
     for _ in range(_MAX_ROUNDS):
         grown = []
         for fit in regressed(correlation.matrix, shapes, [lists[target] for target in pending]):
             target = int(fit.members[0])
-            singles, pair = _promising(fit, correlation.matrix, shapes, p, admission)
-            singles = np.setdiff1d(singles, candidates[target])
-            if len(singles) or len(pair):
+            singles, pair = _promising(fit, correlation.matrix, shapes, p, critical_for)
+            if len(pair):
                 lists[target] = np.append(lists[target], np.setdiff1d(pair, lists[target]))
                 forced[target] = np.append(forced[target], np.setdiff1d(pair, forced[target]))
-                candidates[target] = np.setdiff1d(np.union1d(candidates[target], singles), pair)
+            wider = (candidates[target] | set(singles.tolist())) - set(forced[target].tolist())
+            if len(pair) or wider != candidates[target]:
+                candidates[target] = wider
                 grown.append(target)
         pending = grown
         wanted = [np.append(target, _that_fit(candidates[target], lists[target], shapes)) for target in grown]
@@ -48,7 +52,7 @@ def searched_pasts(correlation: Correlation, shapes: Shapes, lags: int, min_weig
 
 
 def _promising(
-    fit: Regression, matrix: Floats, shapes: Shapes, p: int, admission: Admission
+    fit: Regression, matrix: Floats, shapes: Shapes, p: int, critical_for: Callable[[int], Floats]
 ) -> tuple[Ints, Ints]:
     """The pasts that go most with a regression's residual; and two lags whose difference beats them all.
 
@@ -63,29 +67,30 @@ def _promising(
     variance = np.diagonal(matrix)[first:] - (with_given * through).sum(axis=0)
     between = np.diagonal(matrix, first)[first:] - (with_given[:, :-first] * through[:, first:]).sum(axis=0)
     weighing = pseudo_inverse(fit.residual) * shapes.n_rows
+    chance, critical = a * shapes.widths[p:] - 1, critical_for(a)
 
     def scores(covariance: Floats, variance: Floats) -> Floats:
         """Each stacked variable's χ², over what it takes to be admitted."""
         squares = (covariance * (weighing @ covariance)).sum(axis=0) / np.where(
             variance > EXACT, variance, np.inf
         )
-        widths = shapes.widths[p:][shapes.starts[p:-1] - first < len(squares)]
-        df, back = np.unique(a * widths, return_inverse=True)
-        sums = np.add.reduceat(squares, np.cumsum(widths) - widths) if len(widths) else squares
-        return np.asarray((sums - (df - 1)[back]) / (special.chdtri(df, admission.level) - df + 1)[back])
+        n = len(chance) - p * (len(squares) < len(matrix) - first)
+        sums = np.add.reduceat(squares, shapes.starts[p : p + n] - first) if n and shapes.levels else squares
+        return np.asarray((sums - chance[:n]) / (critical[:n] - chance[:n]))
 
     single = scores(covariance, variance)
     changes = scores(
         covariance[:, :-first] - covariance[:, first:], variance[:-first] + variance[first:] - 2 * between
     )
-    best = np.argsort(-single, kind="stable")[:SCREENED]
+    best = np.argsort(-single, kind="stable")[: SCREENED * (single.max() > _PROMISING)]
     is_better = len(changes) and changes.max() > max(1.5 * single.max(), 1)
     pair = p + changes.argmax() + np.array([0, p]) if is_better else best[:0]
-    return np.setdiff1d(p + best[single[best] > _PROMISING], fit.members), pair
+    return p + best[single[best] > _PROMISING], pair
 
 
-def _that_fit(candidates: Ints, selected: Ints, shapes: Shapes) -> Ints:
-    ranked = candidates[np.argsort(~np.isin(candidates, selected), kind="stable")]
+def _that_fit(candidates: set[int], selected: Ints, shapes: Shapes) -> Ints:
+    first = candidates.intersection(selected.tolist())
+    ranked = np.array([*sorted(first), *sorted(candidates - first)], np.int64)
     return np.sort(ranked[np.cumsum(shapes.widths[ranked]) <= MAX_FEATURES])
 
 

@@ -113,7 +113,8 @@ class Stack:
         return Filling(self.series, self.columns, self.totals.mean, self.explained.baseline, scale)
 
     def rows(self) -> DerivedRows | None:
-        return self.series.sample and DerivedRows(self.series.sample, self.shapes, self.filling())
+        sample = self.series.sample
+        return DerivedRows(sample, self.shapes, self.filling()) if sample else None
 
     def slices(self) -> Iterator[tuple[float, Floats]]:
         """Each slice's free rows, and its sums of products of what the mean and the baseline leave."""

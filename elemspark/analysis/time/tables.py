@@ -87,9 +87,9 @@ def baselines_table(stack: Stack) -> pa.Table:
 
 
 def period_of(stacks: Sequence[Stack]) -> dict[str, Any]:
-    """The columns of `runs` that tell a series' step, and the times of its first and last row with a past."""
+    """The columns of `runs` that tell a series' step, and its first and last time."""
     calendars = [calendar for stack in stacks if (calendar := stack.totals.calendar)]
     if not calendars:
         return {}
-    first, last = min(one.start for one in calendars), max(one.end for one in calendars)
+    first, last = min(one.dial.origin for one in calendars), max(one.end for one in calendars)
     return {"step": str(stacks[0].series.step), "first_time": float(first), "last_time": float(last)}

@@ -44,9 +44,7 @@ class Totals:
 
     @classmethod
     def of(cls, series: Series, features: Features) -> Totals:
-        total = reduce(Totals._merged, cls.each(series, features))
-        calendar = total.calendar
-        return replace(total, calendar=calendar and calendar.about(calendar.start))
+        return reduce(Totals._merged, cls.each(series, features))
 
     @classmethod
     def each(cls, series: Series, features: Features) -> Iterator[Totals]:
@@ -150,8 +148,11 @@ def _of_part(part: Lagged, series: Series, features: Features) -> Totals:
     if calendar := beside.calendar:
         seen = np.broadcast_to(calendar.seen, (len(calendar.seen), len(first)))
         by_cell = np.tile(np.repeat(np.arange(len(first)), np.diff(first, append=len(cells))), n_lags)
-        products = (calendar.products - seen[:, by_cell] * centre) @ stacked.T
-        calendar = replace(calendar, products=products, seen=seen @ picking.T)
+        terms = calendar.terms
+        products, by_variable = (np.zeros((len(seen), n)) for n in (stacked.shape[0], len(features)))
+        products[terms] = (calendar.products[terms] - seen[terms][:, by_cell] * centre) @ stacked.T
+        by_variable[terms] = seen[terms] @ picking.T
+        calendar = replace(calendar, products=products, seen=by_variable)
     return Totals(
         margins.n_rows,
         stacked @ (stacked @ statistics.products).T,
