@@ -140,7 +140,9 @@ def scale(_):
     for engine in ("local", "spark"):
         if engine == "spark":
             start(conf={"spark.driver.memory": "1g"})
-        fits = [partial(elemspark.fit, folders[0], engine=engine, **{key: "t"}) for key in ("exclude", "time")]
+        fits = [
+            partial(elemspark.fit, folders[0], engine=engine, **{key: "t"}) for key in ("exclude", "time")
+        ]
         plain, whole = np.array([[timed(fit)[0] for fit in fits] for _ in range(4)])[1:].T
         row(engine, *(f"{statistics.median(own):.2f}" for own in (plain, whole, whole / plain)))
 

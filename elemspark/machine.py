@@ -3,9 +3,11 @@
 import os
 import shutil
 import sys
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
-from typing import cast
+from typing import Any, cast
 
 from threadpoolctl import ThreadpoolController
 
@@ -15,6 +17,14 @@ NO_JAVA = "Java was not found: install Java 17 or 21 (Debian: openjdk-17-jre-hea
 def cores() -> int:
     """The cores that this process may use."""
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+def on_threads(function: Callable[[Any], Any], pieces: Iterable[Any]) -> list[Any]:
+    """`function` of each piece, on all the cores if there are several pieces."""
+    if len(pieces := list(pieces)) == 1:
+        return [function(pieces[0])]
+    with ThreadPoolExecutor(cores()) as pool:
+        return list(pool.map(function, pieces))
 
 
 def is_submitted() -> bool:

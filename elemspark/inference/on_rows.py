@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
@@ -22,7 +21,7 @@ from elemspark.inference.worth import (
     tail_factor,
     with_slopes_paid,
 )
-from elemspark.machine import cores, one_blas_thread
+from elemspark.machine import on_threads, one_blas_thread
 from elemspark.model.sampled import SampledRows
 from elemspark.statistics.runs import N_RUNS
 
@@ -71,8 +70,8 @@ class RowWitness:
             return Worth.full(0)
         terms, some = _Terms(self.rows, pairs), spans(len(pairs), _CACHED_CELLS // len(self.rows))
         groups = self.groupings
-        with one_blas_thread(), ThreadPoolExecutor(cores()) as pool:
-            parts = list(pool.map(lambda span: self._sums(*terms.of(span), groups), some))
+        with one_blas_thread():
+            parts = on_threads(lambda span: self._sums(*terms.of(span), groups), some)
         sums = _Sums(*(np.concatenate([getattr(part, f.name) for part in parts]) for f in fields(_Sums)))
         discrete = self.rows.shapes.discrete
         ratio = self._tail_ratio(pairs, sums)
@@ -170,8 +169,7 @@ class _Terms:
         def fill(span: slice) -> None:
             self.residuals[:, span] = recipes @ rows.cells(needed, span)
 
-        with ThreadPoolExecutor(cores()) as pool:
-            list(pool.map(fill, spans(len(rows), _CACHED_ROWS)))
+        on_threads(fill, spans(len(rows), _CACHED_ROWS))
         self.u, self.v = (sparse.csr_array(side[:, own], dtype=np.float32) for side in (pairs.u, pairs.v))
         self.seen = {end: rows.seen(end) for end in ends[shapes.has_gaps[ends]].tolist()}
 

@@ -65,9 +65,7 @@ def series_of(engine: Engine, data: Any, settings: Settings, about: Provenance, 
 
     step, survey = stepping.step, found.survey
     dial = Dial(step, survey.start, MOST_SLOTS if settings.entity else MOST_STEPS) if step else None
-    stacking = Stacking(
-        cutting, _moments(cutting, found, settings), dial, survey.end
-    )
+    stacking = Stacking(cutting, _moments(cutting, found, settings), dial, survey.end)
     with about.stage("scan"), engine.progress("Scanning"):
         if len(cutting.known):
             means = rows.aggregate(Averaging(cutting.stepping, cutting.known), decoder)[()]

@@ -84,15 +84,19 @@ class Calendar:
         powers, slots, n_slots = dial.powers(times), dial.slots(times), dial.n_slots
         by_slot = np.bincount(slots, minlength=n_slots).astype(float)
         used, among_used = np.flatnonzero(by_slot), (np.cumsum(by_slot > 0) - 1)[slots]
+        places = slice(DEGREE, None) if len(used) == n_slots else DEGREE + used
 
         def against(*parts: Floats) -> Floats:
             sums = np.zeros((dial.n_terms, sum(map(len, parts))))  # whose unused slots are never touched
-            sums[:DEGREE] = np.hstack([powers @ part.T for part in parts])
-            sums[DEGREE + used] = np.vstack([_by_slot(part, among_used, len(used)) for part in parts]).T
+            sums[:DEGREE] = np.hstack([(part @ powers.T).T for part in parts])
+            for part, first in zip(parts, starts(np.array(list(map(len, parts)))), strict=False):
+                sums[places, first : first + len(part)] = _by_slot(part, among_used, len(used)).T
             return sums
 
         totals, across = np.append(powers.sum(axis=1), by_slot), sparse.csr_array(against(powers))
-        gram = sparse.hstack([across, sparse.vstack([across[DEGREE:].T, sparse.diags(by_slot)], "csr")], "csr")
+        gram = sparse.hstack(
+            [across, sparse.vstack([across[DEGREE:].T, sparse.diags(by_slot)], "csr")], "csr"
+        )
         if piece_sizes is not None:
             gram = gram - _between_pieces(powers, slots, n_slots, piece_sizes)
         products = against(*(blocks if seen is None else map(np.nan_to_num, blocks)))
@@ -108,9 +112,12 @@ class Calendar:
         """This one's `products` are used up. `seen` has one column for all variables while there is no gap."""
         origin = min(self.dial.origin, other.dial.origin)
         first, second = self.about(origin), other.about(origin)
-        first.products[second.terms] += second.products[second.terms]
+        terms = slice(None) if second.totals[DEGREE:].all() else second.terms
+        first.products[terms] += second.products[terms]
         sums = (getattr(first, name) + getattr(second, name) for name in ("seen", "totals", "gram"))
-        return Calendar(first.dial, min(self.start, other.start), max(self.end, other.end), first.products, *sums)
+        return Calendar(
+            first.dial, min(self.start, other.start), max(self.end, other.end), first.products, *sums
+        )
 
     def about(self, origin: float) -> Calendar:
         """(t + d)ᵏ = Σ C(k, j) dᵏ⁻ʲ tʲ, in which t⁰ is the sum of the slots' indicators."""

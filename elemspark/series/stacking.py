@@ -22,7 +22,7 @@ from elemspark.series.stream import Cutting, OfSteps, Settled
 from elemspark.statistics.aggregation import Label, Statistic
 from elemspark.statistics.batch import Batch
 from elemspark.statistics.kernel import numeric_margins
-from elemspark.statistics.margins import Margins
+from elemspark.statistics.margins import EVERY_ROW, Margins, shifted_powers
 
 TICK, ENTITY = "\x00tick", "\x00entity"  # the identifiers that a sample of stacked rows has
 _BESIDE = (-3,)  # the label of all but the moments
@@ -89,23 +89,28 @@ class Stacking(OfSteps[Stacked]):
     def add(self, state: Stacked | None, settled: Settled) -> Stacked:
         state, steps, own, stepping = state or Stacked(), settled.steps, settled.own, self.cutting.stepping
         values, numeric = stepping.finished(steps), stepping.cells.numeric
-        numbers = numeric_margins(Batch(len(own), numeric, list(columns_of(values[: len(numeric)], own))))
+        with np.errstate(all="ignore"):  # or numbers that the margins will refuse by name
+            has_gaps = not (np.abs(values.sum(axis=1)) < 1e140).all()
+        stacked = own[steps.depths(stepping.step)[own] >= self.cutting.lags] if stepping.step else own
+        # Where the stacked rows hold the numbers as they came, the moments give their margins for nothing.
+        as_they_came = not (has_gaps or self.baseline or self.cutting.by_entity)
+        rest = np.setdiff1d(own, stacked, assume_unique=True) if as_they_came else own
+        numbers = numeric_margins(Batch(len(rest), numeric, list(columns_of(values[: len(numeric)], rest))))
         numbers.require_finite()
-        has_gaps = numbers.has_gaps(numeric) or len(values) > len(numeric) or _others_lack(values, own)
         if self.baseline:
             values = np.vstack(
                 [values[: len(numeric)] - self.baseline.at(steps.times), values[len(numeric) :]]
             )
-        if stepping.step:
-            own = own[steps.depths(stepping.step)[own] >= self.cutting.lags]
-        blocks = [columns_of(values, own - lag) for lag in range(self.cutting.lags + 1)]
-        rows = _Rows(steps.entities[own], steps.times[own], blocks).masked(stepping.cells.starts, has_gaps)
-        beside, sizes = Beside(numbers), None
+        blocks = [columns_of(values, stacked - lag) for lag in range(self.cutting.lags + 1)]
+        rows = _Rows(steps.entities[stacked], steps.times[stacked], blocks)
+        rows, beside, sizes = rows.masked(stepping.cells.starts, has_gaps), Beside(numbers), None
         if len(rows.times) and self.cutting.by_entity:
             rows, sizes, beside = self._centred(rows, beside)
         moments = state.moments
         if len(rows.times):
             moments = self.of.add(moments, self._batch(rows, settled.task))
+            if as_they_came:
+                beside = Beside(numbers.merge(_added(state.moments, moments, numeric)))
             if self.dial:
                 beside = replace(
                     beside, calendar=Calendar.of(self.dial, rows.times, rows.blocks, rows.seen, sizes)
@@ -198,11 +203,15 @@ class _Rows:
         return _Rows(self.entities[rows], self.times[rows], blocks, seen)
 
 
-def _others_lack(values: Floats, own: Ints) -> bool:
-    """Whether a cell is missing in the steps that are there only as a past."""
-    others = np.ones(values.shape[1], bool)
-    others[own] = False
-    return bool(np.isnan(values[:, others]).any())
+def _added(before: Any, after: Any, names: tuple[str, ...]) -> Margins:
+    """The margins of the first columns, under these names, in the complete rows that the moments gained."""
+    new, k = getattr(after, "sums", after).margins, len(names)
+    powers, n_rows = new.powers[:, :k], new.n_rows
+    if before is not None:
+        old = getattr(before, "sums", before).margins
+        powers = powers - shifted_powers(old.n_observed, old.powers, old.centre - new.centre)[:, :k]
+        n_rows -= old.n_rows
+    return Margins(names, new.centre[:k], powers, (), (EVERY_ROW,), np.array([n_rows]))
 
 
 def _either(first: Any, second: Any, merge: Any) -> Any:

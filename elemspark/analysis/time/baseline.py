@@ -22,6 +22,8 @@ _ROUNDS = 8
 _DEGREES = (1, 2, 3, DEGREE)
 _REPEATS = 3  # a period that fits fewer times into the series must have `_STRIKING` times the power of noise
 _STRIKING = 4
+_COLOURED = 1.3  # times the power of noise
+_MATERIAL = 0.5  # standard errors of the correlation that a band would give two columns
 _LEAKAGE = 0.05  # of the strongest power. Anything weaker waits for the next round, as it may be its echo
 _MOST_SHARE = 1 / 3  # of the rows, in directions
 _SLOW, _SLOW_NULL = (
@@ -138,7 +140,9 @@ class _Clock:
         loadings, k = basis.T @ self.against, np.arange(len(chosen))
         recipes, n_independent = self._whitened(self.covariance - loadings.T @ loadings)
         left = np.zeros((recipes.shape[0], self.n_slots), np.float32)
-        left[:, self.seen] = recipes @ self.against[DEGREE:].T - recipes @ loadings.T @ self.between(basis)[DEGREE:].T
+        left[:, self.seen] = (
+            recipes @ self.against[DEGREE:].T - recipes @ loadings.T @ self.between(basis)[DEGREE:].T
+        )
         power = self.rows[: len(left)] @ np.abs(fft.rfft(left)) ** 2 / len(left)
         span = (self.calendar.end - self.calendar.start) / self.calendar.dial.slot_length
         repeats = span * np.gcd(k, self.n_slots) / self.n_slots
@@ -151,6 +155,9 @@ class _Clock:
             np.minimum.at(least, bands, repeats[free])
             df = n_independent * np.maximum(2 * sizes * self.seen.mean(), 1)
             passing = (special.chdtrc(df, mean * df) < _LEVEL) & ((least >= _REPEATS) | (mean > _STRIKING))
+            # Others' pasts colour the residuals a little, which a long series would show in any octave.
+            passing &= (mean - 1) * df / n_independent > _MATERIAL * np.sqrt(self.n_rows) * (mean < _STRIKING)
+            passing &= mean > _COLOURED
             strength[free] = np.maximum(strength[free], (mean * passing)[bands])
         is_leading = strength > _LEAKAGE * strength.max()
         if (is_leading & (repeats >= _REPEATS)).any():  # a period that was seen repeating goes first

@@ -33,7 +33,10 @@ def unbiased(matrix: Floats, shapes: Shapes, lists: Sequence[Ints], weights: Flo
     """
     corrected, slopes, moved = matrix, None, np.inf
     for _ in range(_MOST_TURNS):
-        before, slopes = slopes, _not_explosive(slope_matrix(regressed(corrected, shapes, lists), len(matrix)))
+        before, slopes = (
+            slopes,
+            _not_explosive(slope_matrix(regressed(corrected, shapes, lists), len(matrix))),
+        )
         if before is not None and not _SETTLED < (moved_now := abs(slopes - before).max()) < 2 * moved:
             break
         n, moved = slopes.shape[0], moved if before is None else min(moved, moved_now)

@@ -108,7 +108,9 @@ class Past:
             is_own = tested.second % p == tested.first
             crossing = tested[~is_own]
             # The rows can only lower a lead's standing, so they are not asked while the sums drop some.
-            if not rounds_left or len(crossing.at_rate(crossing.p_value, n_tests, standard.fdr)) == len(crossing):
+            if not rounds_left or len(crossing.at_rate(crossing.p_value, n_tests, standard.fdr)) == len(
+                crossing
+            ):
                 crossing = past._judged(crossing, searched, standard)
             kept = crossing.at_rate(crossing.p_value, n_tests, standard.fdr)
             if len(kept) == len(crossing) or not rounds_left:

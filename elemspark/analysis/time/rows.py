@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -16,7 +15,7 @@ from elemspark.arrays import Bools, Floats, Ints, Sparse, spans
 from elemspark.inference.groups import Grouping, grouping_by
 from elemspark.inference.on_rows import RowWitness
 from elemspark.inference.worth import Pairs, Worth
-from elemspark.machine import cores
+from elemspark.machine import on_threads
 from elemspark.model.features import Features, Shapes
 from elemspark.model.sampled import SampledRows
 from elemspark.series.calendar import Baseline
@@ -28,7 +27,7 @@ from elemspark.series.survey import LONG_SPELL
 from elemspark.statistics.kept import TAG_PRIME, Kept
 from elemspark.statistics.sample import Sample
 
-_CHUNK_ROWS = 2**12
+_CHUNK_ROWS = 2**11
 _LEAST_GROUPS = 30  # with fewer, how entities differ could not be told from chance, and no edge would stand
 
 Filled = tuple[Floats, Bools]  # (features, rows) with 0 where missing, and (variables, rows) where not
@@ -55,16 +54,17 @@ class DerivedRows(SampledRows):
 
     def cells(self, variables: Ints, rows: slice | Ints = slice(None), kind: type = np.float32) -> Floats:
         features, matrix = self.shapes.features_of(variables), self.filled[0]
-        return np.asarray(
-            matrix[:, rows][features] if isinstance(rows, slice) else matrix[features][:, rows], kind
-        )
+        if not isinstance(rows, slice):
+            return np.asarray(matrix[np.ix_(features, rows)], kind)
+        return np.asarray(matrix[:, rows] if len(features) == len(matrix) else matrix[features, rows], kind)
 
     def through(self, recipes: Sparse, shapes: Shapes) -> DerivedRows:
         """The same rows, with features that are sums of these."""
 
         def fill(kept: Kept) -> Filled:
             matrix, seen = self.filled if kept is self.kept else self.fill(kept)
-            return (recipes.astype(np.float32) @ matrix) * np.repeat(seen, shapes.widths, axis=0), seen
+            matrix = recipes.astype(np.float32) @ matrix
+            return matrix if seen.all() else matrix * np.repeat(seen, shapes.widths, axis=0), seen
 
         return DerivedRows(self.sample, shapes, fill)
 
@@ -102,8 +102,7 @@ class Filling:
                 values -= self.baseline.at(times[rows])
             np.divide(values, self.scale[:, None], out=matrix[:, rows], casting="same_kind")
 
-        with ThreadPoolExecutor(cores()) as pool:
-            list(pool.map(fill, spans(len(kept), _CHUNK_ROWS)))
+        on_threads(fill, spans(len(kept), _CHUNK_ROWS))
         missing = None if seen.all() else np.tile(np.repeat(~seen, widths, axis=0), (n_lags, 1))
         if (
             self.series.by_entity
@@ -147,9 +146,7 @@ class SeriesWitness(RowWitness):
         if ENTITY not in kept.tagged:
             return []
         by_name = {name: grouping_by(_tags(kept, name), self.rows) for name in kept.tagged}
-        return [
-            one for name, one in by_name.items() if one and one.n_groups >= self.least[name]
-        ]
+        return [one for name, one in by_name.items() if one and one.n_groups >= self.least[name]]
 
     def worth(self, pairs: Pairs) -> Worth:
         """Centred rows mirror each other, which the model's own count of them has already paid for."""
