@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from elemspark.analysis.causes import in_series
-from elemspark.analysis.time.provisional import provisional_baseline
+from elemspark.analysis.time.provisional import MOST_SCANS, provisional_baseline
 from elemspark.engines.base import Engine, Rows
 from elemspark.errors import InputError
 from elemspark.machine import one_blas_thread
@@ -76,8 +76,10 @@ def series_of(engine: Engine, data: Any, settings: Settings, about: Provenance, 
             series.margins, settings.max_levels, set(about.asked) - series.margins.overflowed
         )
         about.notices += in_series.of_sample(series, variables, cutting.stepping.knots)
-        baseline = provisional_baseline(series, variables) if whole else None
-    if baseline:
+    for _ in range(MOST_SCANS - 1 if whole else 0):
+        with about.stage("estimate"), one_blas_thread():
+            if (baseline := provisional_baseline(series, variables)) is None:
+                break
         with about.stage("scan"), engine.progress("Scanning again"):
             series = _scan(rows, decoder, replace(stacking, baseline=baseline), found, settings)
     return series

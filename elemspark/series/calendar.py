@@ -148,7 +148,7 @@ class Calendar:
 class Baseline:
     """What the clock alone explains: `slopes` (terms, cells) on the terms.
 
-    Outside the times from the dial's origin to `end`, the trend goes on at its mean slope.
+    Outside the times from the dial's origin to `end`, the trend goes on at its last quarter's slope.
     """
 
     dial: Dial
@@ -158,7 +158,8 @@ class Baseline:
     def at(self, times: Floats) -> Floats:
         """(cells, times)"""
         inside, trend = np.clip(times, self.dial.origin, self.end), self.slopes[:DEGREE].T
-        rise = trend @ self.dial.powers(np.array([self.end])) / max(self.end - self.dial.origin, 1e-300)
+        lately = max(self.end - self.dial.origin, self.dial.step.length) / 4
+        rise = trend @ np.diff(self.dial.powers(np.array([self.end - lately, self.end]))) / lately
         cycle = self.slopes[DEGREE:].T.take(self.dial.slots(times), 1)
         return np.asarray(trend @ self.dial.powers(inside) + rise * (times - inside) + cycle)
 

@@ -17,10 +17,10 @@ from elemspark.table.step import weekdays
 LONG_SPELL = 1024  # rows or steps. An entity's mean is taken over no more of them at once
 MOST_SPELLS = 2**21  # whose order is checked. A table with more is sorted
 _MOST_LISTED = 2**15  # entities of a table that is not in order
-_JUMP, _MOST_JUMPS = 4, 16  # other files may belong in a gap of so many usual steps, so many times a batch
+_JUMP, _MOST_JUMPS = 1.5, 64  # other files may belong in a gap of so many usual steps, so many times a batch
 _BINS_AN_OCTAVE = 16
 
-SPELL = np.dtype([("entity", "i8"), ("first", "f8"), ("last", "f8"), ("n_rows", "i8")])
+SPELL = np.dtype([("entity", "i8"), ("first", "f8"), ("last", "f8"), ("n_rows", "i8"), ("after", "f8")])
 
 
 @dataclass
@@ -48,6 +48,7 @@ class Intervals:
 @dataclass
 class Survey:
     """A spell is a stretch of one entity's rows, one after another in the table and in time.
+    One that was cut off at a gap comes `after` the time of the row before it.
 
     spells      arrays of SPELL; None once the table is known not to be in order
     entities    all of them, while they are few; else None
@@ -128,14 +129,15 @@ class Surveying(Statistic[Survey, Survey]):
     def finish(self, state: Survey) -> Survey:
         if state.spells is not None:
             spells, between = _in_order(np.concatenate([np.zeros(0, SPELL), *state.spells]))
-            state.spells = None if (between < 0).any() else [spells]
+            state.spells = None if (between < 0).any() else [_rejoined(spells)]
             state.intervals.add(between)
         return state
 
     def _add_spells(self, survey: Survey, known: list[np.ndarray], entities: Ints, times: Floats) -> None:
-        before = known[-1][-1] if known else np.array([(0, np.inf, np.inf, 0)], SPELL)[0]
+        before = known[-1][-1] if known else np.array([(0, np.inf, np.inf, 0, np.nan)], SPELL)[0]
         lengths = np.diff(times, prepend=before["last"])
         follows = (lengths >= 0) & (entities == np.append(before["entity"], entities[:-1]))
+        after = np.where(follows, np.append(before["last"], times[:-1]), np.nan)
         if not self.just_sorted:
             follows[_jumps(np.where(follows, lengths, 0))] = False
         survey.intervals.add(lengths[follows])
@@ -144,7 +146,9 @@ class Surveying(Statistic[Survey, Survey]):
         spells, sizes = np.empty(len(first), SPELL), np.diff(first, append=len(times))
         spells["entity"], spells["first"] = entities[first], times[first]
         spells["last"], spells["n_rows"] = times[first + sizes - 1], sizes
+        spells["after"] = after[first]
         if follows[0]:
+            spells["after"][0] = before["after"]
             spells["first"][0], spells["n_rows"][0] = before["first"], before["n_rows"] + sizes[0]
             known[-1] = known[-1][:-1]
         if self.just_sorted:
@@ -169,6 +173,17 @@ def _in_order(spells: np.ndarray) -> tuple[np.ndarray, Floats]:
     spells = spells[np.lexsort([spells[key] for key in ("last", "first", "entity")])]
     same = spells["entity"][1:] == spells["entity"][:-1]
     return spells, (spells["first"][1:] - spells["last"][:-1])[same]
+
+
+def _rejoined(spells: np.ndarray) -> np.ndarray:
+    """Of sorted spells. Those that were cut at a gap in which nothing turned up are one again."""
+    begins = np.ones(len(spells), bool)
+    begins[1:] = (spells["entity"][1:] != spells["entity"][:-1]) | (spells["after"][1:] != spells["last"][:-1])
+    whole, first = spells[begins], np.flatnonzero(begins)
+    if len(whole) < len(spells):
+        whole["last"] = np.maximum.reduceat(spells["last"], first)
+        whole["n_rows"] = np.add.reduceat(spells["n_rows"], first)
+    return np.asarray(whole)
 
 
 def _listed(first: Ints | None, second: Ints | None) -> Ints | None:

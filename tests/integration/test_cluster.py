@@ -11,7 +11,8 @@ from pyarrow import fs
 
 import elemspark
 from tests.integration.services import BIN, TOOLS, Compose, kill_tree, run, wait_for
-from tests.samples import ROOT, assert_same_network, planted
+from tests.samples import ROOT, assert_same_network, planted, write
+from tests.series.tables import leads, planted_series
 
 
 @pytest.fixture(scope="module")
@@ -142,6 +143,18 @@ def test_airflow_runs_a_day_and_then_backfills_the_day_before(cluster, cli, tmp_
     )
     with closing(sqlite3.connect(cluster.folder / "airflow/airflow.db")) as database:
         assert database.execute("SELECT count(*) FROM asset_event").fetchall() == [(2,)]
+
+
+def test_airflow_takes_a_series_from_its_settings_file(cluster, tmp_path):
+    frame, series = planted_series(n=1440, freq="min")
+    write(frame, tmp_path / "day=2026-01-05/rows.parquet", coerce_timestamps="us")
+    (tmp_path / "series.toml").write_text('time = "t"\nlags = 1\nkeep_sample = true\n')
+    places = {"INPUT": "day={day}", "STATS": "stats", "LAKE": "lake", "CONFIG": "series.toml"}
+    env = cluster.environment("airflow") | cluster.shipping() | {"ELEMSPARK_PY_FILES": str(ROOT / "dist/elemspark.zip")}
+    env |= {f"ELEMSPARK_{key}": str(tmp_path / place) for key, place in places.items()}
+    for command in (["db", "migrate"], ["dags", "test", "elemspark_daily", "2026-01-05"]):
+        run([TOOLS / "airflow/bin/airflow", *command], env=env, cwd=cluster.folder)
+    assert set(leads(elemspark.load(tmp_path / "lake"))) == set(series.leads)
 
 
 def test_losing_a_worker_during_the_scan_changes_nothing(cluster, tmp_path):

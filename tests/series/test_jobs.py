@@ -28,9 +28,8 @@ def test_daily_slices_give_the_fit_of_their_rows_and_lose_the_cycle_that_none_ca
     for day, rows in frame.groupby(frame.t.dt.date):
         elemspark.summarize(rows, tmp_path, time="t", as_of=day, keep_sample=keep_sample)
     network = elemspark.fit(stats=tmp_path)
-    apart = frame.assign(t=frame.t + pd.to_timedelta(frame.t.dt.day % 2, "us"))  # the same, but in one scan
     assert (network.run["n_rows"], network.run["step"], network.notices) == (len(frame), "30min", [])
-    whole = elemspark.fit(apart, time="t")
+    whole = elemspark.fit(frame, time="t")
     assert crossing(leads(network)) == crossing(leads(whole)) and len(network.edges) >= 6
     assert weights(network) == pytest.approx(weights(whole), abs=0.03)
     assert network.score(frame).score.median() == pytest.approx(whole.score(frame).score.median(), rel=0.05)
@@ -78,6 +77,12 @@ def test_scores_follow_the_clock_into_the_future_and_see_a_jump_within_the_usual
     assert scores.score[2200] > scores.score[:190].max()
 
 
+def test_a_daily_cycle_goes_on_into_weekdays_that_the_fit_never_saw():
+    frame = cycling(planted_series(n=288 * 5, freq="5min")[0], size=8)
+    scores = elemspark.fit(frame[: 288 * 3], time="t").score(frame[288 * 3 :]).score
+    assert scores.mean() == pytest.approx(3, rel=0.2)
+
+
 @pytest.mark.parametrize(("time", "hosts"), [("t", 100), (None, 100), (None, 3)])
 def test_an_entitys_own_level_is_no_surprise(time, hosts):
     panel, _ = planted_series(n=3000, lags=bool(time), n_entities=hosts)
@@ -115,9 +120,12 @@ def test_a_diff_names_the_changed_lead_and_its_column():
 def test_the_commands_take_a_series(cli, tmp_path):
     keys, lake = ["--time", "ts", "--entity", "host", "--lags", 2, "--engine", "local"], tmp_path / "lake"
     cli("simulate", "--out", tmp_path, "--graph", "chain", "--variables", 6, "--rows", 5000, "--every", "5min", *keys)
-    assert "The step is 5min" in cli("fit", tmp_path / "data", "--out", lake, *keys).out
+    assert "The step is 5min" in cli("fit", tmp_path / "data", "--out", lake, "--fdr", 0.001, *keys).out
     truth = sorted((tmp_path / "leads.csv").read_text().splitlines())
     assert sorted(cli("sql", lake, "SELECT source, target, lag FROM leads", "--format", "csv").out.splitlines()) == truth
+    cookbook = (ROOT / "docs/cookbook.md").read_text().split("```sql")[-1].split("```")[0]
+    [_, leader] = cli("sql", lake, cookbook, "--format", "csv").out.splitlines()
+    assert "{},x1,{}".format(*leader.split(",")) in truth
     for name in ("all.csv", "all.graphml"):
         cli("export", lake, "--out", tmp_path / name)
     lags = sorted(int(row["lag"]) for row in csv.DictReader((tmp_path / "all.csv").read_text().splitlines()))

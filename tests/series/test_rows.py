@@ -20,7 +20,7 @@ PANEL, _ = planted_series(n=3600, lags=2, n_entities=3)
 
 
 def fit(data, **settings):
-    return elemspark.fit(data, **{"time": "t", "lags": 2} | settings)
+    return elemspark.fit(data, **{"time": "t", "lags": 2, "engine": "local"} | settings)
 
 
 class Windows(OfSteps):
@@ -86,11 +86,12 @@ def test_the_engine_the_files_and_the_order_change_nothing(way, layout, tmp_path
 def test_a_long_shuffled_panel_is_the_wide_one_with_gaps(engine, tmp_path):
     long = PANEL.melt(["t", "host"]).sample(frac=0.97, random_state=0)
     wide = long.pivot(index=["host", "t"], columns="variable", values="value").reset_index()
-    long.to_csv(tmp_path / "long.csv", index=False)
+    long.to_csv(tmp_path / "long.csv", index=False, date_format="%d/%m/%Y %H:%M")
     network = fit(tmp_path / "long.csv", long="t,variable,value", entity="host", engine=engine)
     assert_same_series(network, expected := fit(wide, entity="host"))
     scores = network.score(tmp_path / "long.csv", engine=engine)
     assert list(scores)[:2] == ["host", "t"]
+    scores = scores.assign(t=pd.to_datetime(scores.t, dayfirst=True)).sort_values(["host", "t"])
     np.testing.assert_allclose(scores.score, expected.score(wide).score, rtol=1e-6)
 
 

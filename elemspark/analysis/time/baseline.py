@@ -20,10 +20,11 @@ from elemspark.series.calendar import DEGREE, MOST_SLOTS, Baseline, Calendar
 _LEVEL = 1e-6  # of each pooled test
 _ROUNDS = 8
 _DEGREES = (1, 2, 3, DEGREE)
-_REPEATS = 3  # a period that fits fewer times into the series must have `_STRIKING` times the power of noise
-_STRIKING = 4
-_COLOURED = 1.3  # times the power of noise
-_MATERIAL = 0.5  # standard errors of the correlation that a band would give two columns
+_REPEATS, _STRIKING = 3, 4  # seen fewer times, a period must have this many times noise's power in most columns
+_UNEXPECTED = 5  # repeats of a period that is no day or week, for each that counts
+_SEEN_WHOLE = 0.95  # of a day or a week, for a forecast to repeat it
+_COLOURED = 1.3  # times the power of noise, for the first band that is taken
+_MATERIAL = 0.25  # standard errors of the correlation that a band would give two columns
 _LEAKAGE = 0.05  # of the strongest power. Anything weaker waits for the next round, as it may be its echo
 _MOST_SHARE = 1 / 3  # of the rows, in directions
 _SLOW, _SLOW_NULL = (
@@ -32,14 +33,20 @@ _SLOW, _SLOW_NULL = (
 )  # a column whose steps vary by less than 150/n of it fits any trend 5 times too well
 _DRIFTING = 0.97  # a line's share of two columns. One random walk in a thousand has as much
 _SPANNED = 1e-4  # the singular value below which the slots that were seen do not tell harmonics apart
+_FORETOLD = 0.2  # and the one below which they are not carried on to other slots
 
 
 @dataclass(frozen=True, eq=False)
 class Explained:
-    """`loadings` (K, stacked) are the features' covariances with K orthonormal functions of the clock."""
+    """`loadings` (K, stacked) are the features' covariances with K orthonormal functions of the clock.
+
+    Their `baseline` may hold waves longer than the series, which fit its rows but say nothing of later ones.
+    The `forecast` does without them, and has a trend of this `degree`.
+    """
 
     loadings: Floats
     baseline: Baseline | None = None
+    forecast: Baseline | None = None
     degree: int = 0
 
 
@@ -48,25 +55,19 @@ def explained_by_clock(totals: Totals, covariance: Floats, shapes: Shapes, lags:
     if totals.calendar is None:
         return Explained(np.zeros((0, len(covariance))))
     clock = _Clock(totals, totals.calendar, covariance, shapes, lags)
-    chosen, degree = np.zeros(clock.n_slots // 2 + 1, bool), 0
-    cycle = clock.cycle(chosen)
+    chosen = np.zeros(len(clock.repeats), bool)
     for _ in range(_ROUNDS):
-        trend = clock.trend(cycle)
-        degree = clock.degree(cycle, trend)
-        basis = np.hstack([cycle, trend[:, :degree]])
+        basis, degree = clock.basis(chosen)
         if not (more := clock.frequencies(basis, chosen)).any():
             break
-        cycle = clock.cycle(chosen := chosen | more)
+        chosen |= more
     else:
-        basis = np.hstack([cycle, clock.trend(cycle)[:, :degree]])
-    loadings = basis.T @ clock.against
-    if not basis.any():
-        return Explained(loadings[:0])
-    own, terms = basis @ loadings, totals.calendar.terms
-    own[DEGREE:] -= totals.calendar.totals[terms] @ own / totals.n_rows  # so that the baseline averages 0
-    slopes = np.tile(own[DEGREE:].mean(axis=0), (totals.calendar.dial.n_terms, 1))  # for slots never seen
-    slopes[terms] = own
-    return Explained(loadings, Baseline(totals.calendar.dial, totals.calendar.end, slopes), degree)
+        basis, degree = clock.basis(chosen)
+    baseline = forecast = clock.baseline(basis, chosen)
+    if not np.array_equal(repeated := chosen & (clock.repeats >= _SEEN_WHOLE), chosen):
+        forecast = clock.baseline((simpler := clock.basis(repeated))[0], repeated)
+        degree = simpler[1]
+    return Explained(basis.T @ clock.against, baseline, forecast, degree)
 
 
 class _Clock:
@@ -85,6 +86,35 @@ class _Clock:
         self.rows = np.maximum(np.diagonal(totals.freedom), 1)[totals.owner]
         sums = calendar.seen[terms][:, totals.owner] if totals.has_gaps else calendar.totals[terms, None]
         self.against = (calendar.products[terms] - sums * totals.mean) / self.rows
+        span = (calendar.end - calendar.start) / calendar.dial.slot_length
+        k = np.arange(self.n_slots // 2 + 1)
+        # How often each harmonic was seen, in days or weeks. Any other period might be a swell that will fade.
+        self.repeats = span * np.gcd(k, self.n_slots) / self.n_slots / _UNEXPECTED
+        if calendar.dial.is_weekly:
+            self.repeats = np.maximum(self.repeats, span / self.n_slots * np.where(k % 7, 1, 7))
+        self.shares = calendar.totals[terms] / totals.n_rows
+
+    def basis(self, chosen: Bools) -> tuple[Floats, int]:
+        """Orthonormal, for the chosen harmonics and the trend that they leave; and that trend's degree."""
+        trend = self.trend(cycle := self.cycle(chosen))
+        return np.hstack([cycle, trend[:, : (degree := self.degree(cycle, trend))]]), degree
+
+    def baseline(self, basis: Floats, chosen: Bools) -> Baseline | None:
+        """It averages 0, and goes on along the harmonics through the slots that were never seen."""
+        if not basis.any():
+            return None
+        own, dial = basis @ (basis.T @ self.against), self.calendar.dial
+        slopes = np.zeros((dial.n_terms, own.shape[1]))
+        if chosen.any() and not self.seen.all():
+            amplitudes = np.linalg.lstsq(self.waves(self.seen, chosen), own[DEGREE:], rcond=_FORETOLD)[0]
+            slopes[DEGREE:][~self.seen] = self.waves(~self.seen, chosen) @ amplitudes
+        slopes[self.calendar.terms] = own
+        slopes[DEGREE:] -= self.shares @ own
+        return Baseline(dial, self.calendar.end, slopes)
+
+    def waves(self, slots: Bools, chosen: Bools) -> Floats:
+        angles = 2 * np.pi / self.n_slots * np.outer(np.flatnonzero(slots), np.flatnonzero(chosen))
+        return np.hstack([np.cos(angles), np.sin(angles)])
 
     def between(self, functions: Floats) -> Floats:
         """(terms, K) The covariance of each term with each function."""
@@ -92,8 +122,7 @@ class _Clock:
 
     def cycle(self, chosen: Bools) -> Floats:
         """An orthonormal basis of the chosen harmonics of the dial."""
-        angles = 2 * np.pi / self.n_slots * np.outer(np.flatnonzero(self.seen), np.flatnonzero(chosen))
-        waves, sizes, _ = np.linalg.svd(np.hstack([np.cos(angles), np.sin(angles)]), full_matrices=False)
+        waves, sizes, _ = np.linalg.svd(self.waves(self.seen, chosen), full_matrices=False)
         waves = waves[:, sizes > _SPANNED * sizes.max(initial=0)]
         functions = np.pad(waves, ((DEGREE, 0), (0, 0)))
         values, vectors = np.linalg.eigh(functions.T @ self.between(functions))
@@ -143,9 +172,9 @@ class _Clock:
         left[:, self.seen] = (
             recipes @ self.against[DEGREE:].T - recipes @ loadings.T @ self.between(basis)[DEGREE:].T
         )
-        power = self.rows[: len(left)] @ np.abs(fft.rfft(left)) ** 2 / len(left)
-        span = (self.calendar.end - self.calendar.start) / self.calendar.dial.slot_length
-        repeats = span * np.gcd(k, self.n_slots) / self.n_slots
+        powers = np.abs(fft.rfft(left)) ** 2 * self.rows[: len(left), None].astype(np.float32)
+        power, is_striking = powers.mean(axis=0), (powers > _STRIKING).mean(axis=0) > 0.5
+        repeats = self.repeats
         free = np.flatnonzero(~chosen & (k > 0))
         octaves = 2 * np.log2(free).astype(int) + (free % 7 == 0)  # a day's harmonics are apart from a week's
         strength = np.zeros(len(k))
@@ -154,10 +183,10 @@ class _Clock:
             mean, least = np.bincount(bands, power[free]) / sizes, np.full(len(sizes), np.inf)
             np.minimum.at(least, bands, repeats[free])
             df = n_independent * np.maximum(2 * sizes * self.seen.mean(), 1)
-            passing = (special.chdtrc(df, mean * df) < _LEVEL) & ((least >= _REPEATS) | (mean > _STRIKING))
+            passing = (special.chdtrc(df, mean * df) < _LEVEL) & ((least >= _REPEATS) | (np.bincount(bands, is_striking[free]) > sizes / 2))
             # Others' pasts colour the residuals a little, which a long series would show in any octave.
             passing &= (mean - 1) * df / n_independent > _MATERIAL * np.sqrt(self.n_rows) * (mean < _STRIKING)
-            passing &= mean > _COLOURED
+            passing &= (mean > _COLOURED) | chosen.any()
             strength[free] = np.maximum(strength[free], (mean * passing)[bands])
         is_leading = strength > _LEAKAGE * strength.max()
         if (is_leading & (repeats >= _REPEATS)).any():  # a period that was seen repeating goes first

@@ -1,6 +1,8 @@
-"""When the baseline must be taken off the rows in a second scan, and not just off their sums."""
+"""When the baseline must be taken off the rows in another scan, and not just off their sums."""
 
 from __future__ import annotations
+
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,56 +15,60 @@ from elemspark.series.calendar import DEGREE, Baseline
 from elemspark.series.centring import centred
 from elemspark.series.lagged import Series
 
-_MATERIAL = 0.02  # of a column's variance. With gaps, each pair's rows see a different part of the baseline
-_DROWNED = 1e-7  # a step's share of a column's variance, as in a counter, below which the sums lose it
-_MOST_ROWS = 50_000
+MOST_SCANS = 3
+_MATERIAL = 0.1  # of what is left. With gaps, each pair's rows see a different part of the baseline
+_DROWNED = 1e-5  # a step's share of a column's variance, as in a counter, from which the sums may lose it
 
 
 def provisional_baseline(series: Series, variables: list[Variable]) -> Baseline | None:
-    """For the numeric columns of `series.margins`, or None where one scan is enough."""
-    [part], columns, k = (
-        series.parts(),
-        Features(variables, series.margins.n_rows),
-        len(series.margins.numeric),
-    )
-    products, n_cells = part.statistics.products, len(part.summary.cells)
-    has_gaps, is_drowned = len(part.statistics.margins.indicators) > 1, False
-    if series.lags:
-        squares = np.diagonal(products)
-        both = squares[:k] * squares[n_cells : n_cells + k]
-        is_drowned = bool((np.diagonal(products, n_cells)[:k] ** 2 > (1 - 100 * _DROWNED) * both).any())
-    if not (series.step and columns.n_numeric and (has_gaps or is_drowned)):
+    """All that should come off the numeric columns of `series.margins`, or None where this scan will do."""
+    columns, numeric = Features(variables, series.margins.n_rows), series.margins.numeric
+    if not (series.step and (n := columns.n_numeric) and _is_blurred(series)):
         return None
-    stack, n = Stack.of(series, columns), columns.n_numeric
-    explained = (stack.explained.loadings[:, :n] ** 2).sum(axis=0)
-    if (baseline := cell_baseline(stack)) is None or (explained < _MATERIAL * stack.scale[:n] ** 2).all():
+    stack = Stack.of(series, columns)
+    explained, left = stack.explained, stack.scale[:n] ** 2
+    if explained.forecast is None or ((explained.loadings[:, :n] ** 2).sum(axis=0) < _MATERIAL * left).all():
         return None
+    dial, end, slopes = explained.forecast.dial, explained.forecast.end, explained.forecast.slopes
+    by_trend = (explained.loadings[len(explained.loadings) - explained.degree :, :n] ** 2).sum(axis=0)
+    if series.sample and not series.removed and (by_trend > left).any():
+        slopes = np.zeros(slopes.shape)  # gaps in a strong trend look like cycles, so those wait for it
+    stack = replace(stack, explained=replace(explained, forecast=Baseline(dial, end, slopes)))
+    baseline = cell_baseline(stack)
+    assert baseline
     own = baseline.slopes[:, :n] + _trend_left(stack)
     own[DEGREE:] += [variable.mean for variable in columns.variables[:n]]
-    slopes = np.zeros((len(own), k))
-    slopes[:, [series.margins.numeric.index(variable.name) for variable in columns.variables[:n]]] = own
-    return Baseline(baseline.dial, baseline.end, slopes)
+    slopes = np.zeros((len(own), len(numeric)))
+    slopes[:, [numeric.index(variable.name) for variable in columns.variables[:n]]] = own
+    return Baseline(dial, end, slopes)
+
+
+def _is_blurred(series: Series) -> bool:
+    [part], k = series.parts(), len(series.margins.numeric)
+    products, n_cells = part.statistics.products, len(part.summary.cells)
+    if (has_gaps := len(part.statistics.margins.indicators) > 1) or not series.lags:
+        return has_gaps
+    squares = np.diagonal(products)
+    both = squares[:k] * squares[n_cells : n_cells + k]
+    return bool((np.diagonal(products, n_cells)[:k] ** 2 > (1 - _DROWNED) * both).any())
 
 
 def _trend_left(stack: Stack) -> Floats:
     """(terms, numeric) What each column's own sampled rows add, as the sums misjudge one that starts late."""
-    baseline, rows, degree = stack.explained.baseline, stack.rows(), stack.explained.degree
-    assert baseline
-    left = np.zeros((baseline.dial.n_terms, stack.columns.n_numeric))
-    if rows is None or not degree:
+    forecast, sample, degree = stack.explained.forecast, stack.series.sample, stack.explained.degree
+    assert forecast
+    dial, left = forecast.dial, np.zeros((forecast.dial.n_terms, stack.columns.n_numeric))
+    if sample is None or not degree:
         return left
-    filling, (matrix, seen) = stack.filling(), rows.filled
-    span = (baseline.end - baseline.dial.origin) / baseline.dial.step.length
-    units = span ** np.arange(1, degree + 1)
-    powers = baseline.dial.powers(filling.times(rows.kept))[:degree] / units[:, None]
-    sizes = filling.piece_sizes(rows.kept) if stack.series.by_entity else np.array([len(rows)])
-    for at in np.flatnonzero(stack.shapes.has_gaps[: left.shape[1]] & seen[: left.shape[1]].any(axis=1)):
+    filling = replace(stack.filling(), baseline=forecast, scale=np.ones(len(stack.totals.owner)))
+    matrix, seen = filling(sample.rows)
+    units = ((forecast.end - dial.origin) / dial.step.length) ** np.arange(1, degree + 1)
+    powers = dial.powers(filling.times(sample.rows))[:degree] / units[:, None]
+    sizes = filling.piece_sizes(sample.rows) if stack.series.by_entity else np.array([len(sample.rows)])
+    for at in np.flatnonzero(seen[: left.shape[1]].any(axis=1)):
         design = np.nan_to_num(centred(np.where(seen[at], powers, np.nan), sizes))
-        slopes = (
-            np.linalg.lstsq(design @ design.T, design @ matrix[at], rcond=1e-10)[0] * stack.features.std[at]
-        )
+        values = matrix[at].astype(np.float64) * stack.columns.std[at]
+        slopes = np.linalg.lstsq(design @ design.T, design @ values, rcond=1e-10)[0]
         left[:degree, at] = slopes / units
-        left[DEGREE:, at] = matrix[at, seen[at]].mean() * stack.features.std[at] - slopes @ powers[
-            :, seen[at]
-        ].mean(axis=1)
+        left[DEGREE:, at] = (values - slopes @ powers)[seen[at]].mean()
     return left

@@ -52,7 +52,7 @@ def lagged_regressions(past: Past) -> pa.Table:
 
 def cell_baseline(stack: Stack) -> Baseline | None:
     """Of the present cells, as departures from their means in `nodes`, with whatever the scan took off."""
-    columns, found, removed = stack.columns, stack.explained.baseline, stack.series.removed
+    columns, found, removed = stack.columns, stack.explained.forecast, stack.series.removed
     if (some := found or removed) is None:
         return None
     n, slopes = columns.loading.shape[1], np.zeros((some.dial.n_terms, len(columns.cell_owner)))

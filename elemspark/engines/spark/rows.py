@@ -16,7 +16,7 @@ from elemspark.engines.base import Rows
 from elemspark.engines.spark.compat import collect, is_local_mode, slots
 from elemspark.engines.spark.jobs import PARCELS, map_batches, parcel, spool_folder, unpacked
 from elemspark.engines.spark.session import configured
-from elemspark.engines.spark.task import Batches
+from elemspark.engines.spark.task import Batches, plain_errors
 from elemspark.statistics.aggregation import Label, Result, State, Statistic, fold
 from elemspark.statistics.batch import Batch, Key
 from elemspark.table.columns import Layout
@@ -56,7 +56,7 @@ class SparkRows(Rows):
         self, statistic: Statistic[State, Result], decoder: Decoder, by: Sequence[str] = ()
     ) -> dict[Key, Result]:
         parts: dict[Key, dict[Label, Result]] = defaultdict(dict)
-        with spool_folder(self.spark) as spool, configured(self.spark, self.settings(decoder.layout)):
+        with plain_errors(), spool_folder(self.spark) as spool, configured(self.spark, self.settings(decoder.layout)):
             parcels = collect(self.finished_parts(statistic, replace(decoder, by=tuple(by)), spool))
             for (key, label), result in unpacked(parcels.to_batches()):
                 parts[tuple(key)][tuple(label)] = result
