@@ -22,6 +22,7 @@ from elemspark.series.ranking import StepQuantiles
 from elemspark.series.stacking import Stacking, stacked_names
 from elemspark.series.steps import Cells, Stepping
 from elemspark.series.stream import Cutting, InOrder
+from elemspark.series.weekends import Moves, moves_on
 from elemspark.settings import Settings
 from elemspark.statistics.aggregation import Statistic
 from elemspark.statistics.margins import MAX_DISTINCT
@@ -55,6 +56,8 @@ def series_of(engine: Engine, data: Any, settings: Settings, about: Provenance, 
         rows, decoder, cutting = ordered(
             engine, found, Cutting(stepping, settings.n_lags, bool(settings.entity))
         )
+        cutting = _with_weekends_settled(rows, decoder, cutting)
+    stepping = cutting.stepping
     about.notices += in_series.of_keys(found.survey, stepping, settings.time, settings.entity)
     if settings.transform == "rank" and stepping.cells.numeric:
         with about.stage("rank"), engine.progress("Ranking"):
@@ -136,6 +139,16 @@ def _stepping(found: Surveyed, settings: Settings, about: Provenance) -> Steppin
     names = tuple(chosen_variables([level for _, level in levels.indicators if level is not None], choice))
     codes = codes_by_variable(settings.missing_codes, numeric_layout(names))
     return replace(stepping, cells=Cells(names), codes=codes)
+
+
+def _with_weekends_settled(rows: Rows, decoder: Decoder, cutting: Cutting) -> Cutting:
+    step = cutting.stepping.step
+    if not (step and step.closed and cutting.lags):
+        return cutting
+    looking = InOrder(replace(cutting, lags=1), Moves(cutting.stepping))
+    if (sums := looking.result(rows.aggregate(looking, decoder)[()])) is None or not moves_on(sums):
+        return cutting
+    return replace(cutting, stepping=replace(cutting.stepping, step=replace(step, closed=())))
 
 
 def _cells(numeric: tuple[str, ...], categorical: list[Variable]) -> Cells:

@@ -178,7 +178,9 @@ def _in_order(spells: np.ndarray) -> tuple[np.ndarray, Floats]:
 def _rejoined(spells: np.ndarray) -> np.ndarray:
     """Of sorted spells. Those that were cut at a gap in which nothing turned up are one again."""
     begins = np.ones(len(spells), bool)
-    begins[1:] = (spells["entity"][1:] != spells["entity"][:-1]) | (spells["after"][1:] != spells["last"][:-1])
+    begins[1:] = (spells["entity"][1:] != spells["entity"][:-1]) | (
+        spells["after"][1:] != spells["last"][:-1]
+    )
     whole, first = spells[begins], np.flatnonzero(begins)
     if len(whole) < len(spells):
         whole["last"] = np.maximum.reduceat(spells["last"], first)

@@ -150,7 +150,11 @@ def test_airflow_takes_a_series_from_its_settings_file(cluster, tmp_path):
     write(frame, tmp_path / "day=2026-01-05/rows.parquet", coerce_timestamps="us")
     (tmp_path / "series.toml").write_text('time = "t"\nlags = 1\nkeep_sample = true\n')
     places = {"INPUT": "day={day}", "STATS": "stats", "LAKE": "lake", "CONFIG": "series.toml"}
-    env = cluster.environment("airflow") | cluster.shipping() | {"ELEMSPARK_PY_FILES": str(ROOT / "dist/elemspark.zip")}
+    env = (
+        cluster.environment("airflow")
+        | cluster.shipping()
+        | {"ELEMSPARK_PY_FILES": str(ROOT / "dist/elemspark.zip")}
+    )
     env |= {f"ELEMSPARK_{key}": str(tmp_path / place) for key, place in places.items()}
     for command in (["db", "migrate"], ["dags", "test", "elemspark_daily", "2026-01-05"]):
         run([TOOLS / "airflow/bin/airflow", *command], env=env, cwd=cluster.folder)

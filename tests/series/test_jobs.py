@@ -18,7 +18,9 @@ FRAME, SERIES = planted_series(n=2400, lags=2)
 
 def cycling(frame, size=4):
     hours = (frame.t - frame.t.min()) / pd.Timedelta(hours=1)
-    return frame.assign(**{x: frame[x] + size * np.sin(hours * np.pi / 12) + hours / 100 for x in SERIES.model.names})
+    return frame.assign(
+        **{x: frame[x] + size * np.sin(hours * np.pi / 12) + hours / 100 for x in SERIES.model.names}
+    )
 
 
 @pytest.mark.parametrize("keep_sample", [False, True])
@@ -96,7 +98,9 @@ def test_the_ml_stage_fits_and_scores_a_panel(spark, tmp_path):
     from elemspark.ml import NetworkEstimator, NetworkModel
 
     panel, _ = planted_series(n=2400, n_entities=2)
-    rows = spark.read.parquet(str(write(panel, tmp_path / "rows.parquet", coerce_timestamps="us"))).repartition(3)
+    rows = spark.read.parquet(
+        str(write(panel, tmp_path / "rows.parquet", coerce_timestamps="us"))
+    ).repartition(3)
     NetworkEstimator(time="t", entity="host").fit(rows).save(str(tmp_path / "model"))
     model, local = NetworkModel.load(str(tmp_path / "model")), elemspark.fit(panel, time="t", entity="host")
     assert_same_series(model.network, local)
@@ -119,10 +123,26 @@ def test_a_diff_names_the_changed_lead_and_its_column():
 
 def test_the_commands_take_a_series(cli, tmp_path):
     keys, lake = ["--time", "ts", "--entity", "host", "--lags", 2, "--engine", "local"], tmp_path / "lake"
-    cli("simulate", "--out", tmp_path, "--graph", "chain", "--variables", 6, "--rows", 5000, "--every", "5min", *keys)
+    cli(
+        "simulate",
+        "--out",
+        tmp_path,
+        "--graph",
+        "chain",
+        "--variables",
+        6,
+        "--rows",
+        5000,
+        "--every",
+        "5min",
+        *keys,
+    )
     assert "The step is 5min" in cli("fit", tmp_path / "data", "--out", lake, "--fdr", 0.001, *keys).out
     truth = sorted((tmp_path / "leads.csv").read_text().splitlines())
-    assert sorted(cli("sql", lake, "SELECT source, target, lag FROM leads", "--format", "csv").out.splitlines()) == truth
+    assert (
+        sorted(cli("sql", lake, "SELECT source, target, lag FROM leads", "--format", "csv").out.splitlines())
+        == truth
+    )
     cookbook = (ROOT / "docs/cookbook.md").read_text().split("```sql")[-1].split("```")[0]
     [_, leader] = cli("sql", lake, cookbook, "--format", "csv").out.splitlines()
     assert "{},x1,{}".format(*leader.split(",")) in truth
@@ -130,10 +150,23 @@ def test_the_commands_take_a_series(cli, tmp_path):
         cli("export", lake, "--out", tmp_path / name)
     lags = sorted(int(row["lag"]) for row in csv.DictReader((tmp_path / "all.csv").read_text().splitlines()))
     assert lags.count(0) == 5 and len(lags) == 17
-    assert sorted(lag for *_, lag in networkx.read_graphml(tmp_path / "all.graphml").edges(data="lag")) == lags
+    assert (
+        sorted(lag for *_, lag in networkx.read_graphml(tmp_path / "all.graphml").edges(data="lag")) == lags
+    )
     cli("report", lake, "--out", tmp_path / "page.html")
     assert "What moves first: 6" in (tmp_path / "page.html").read_text()
-    cli("score", tmp_path / "data", "--model", lake, "--out", tmp_path / "scores", "--keep", "ts", "--engine", "local")
+    cli(
+        "score",
+        tmp_path / "data",
+        "--model",
+        lake,
+        "--out",
+        tmp_path / "scores",
+        "--keep",
+        "ts",
+        "--engine",
+        "local",
+    )
     assert pd.read_parquet(tmp_path / "scores").score.count() == 5000
 
 

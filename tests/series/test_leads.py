@@ -30,14 +30,18 @@ def test_a_lead_is_a_least_squares_slope_and_a_partial_correlation():
     rows = np.column_stack([frame.x1, frame[source].shift(lag), frame.x1.shift(1), frame.x1.shift(2)])[2:]
     precision = np.linalg.inv(np.cov(rows.T))
     assert leads(network, "theta")[source, target, lag] == pytest.approx(-precision[0, 1] / precision[0, 0])
-    assert leads(network)[source, target, lag] == pytest.approx(-precision[0, 1] / np.sqrt(precision[0, 0] * precision[1, 1]))
+    assert leads(network)[source, target, lag] == pytest.approx(
+        -precision[0, 1] / np.sqrt(precision[0, 0] * precision[1, 1])
+    )
     assert network.nodes.set_index("name")["mean"]["x1"] == pytest.approx(frame.x1.mean(), rel=1e-12)
 
 
 def test_centring_few_steps_does_not_shrink_the_slopes():
     frame, series = planted_series(6, 48_000, 1, 8000)
     found, at = leads(elemspark.fit(frame, time="t", entity="host"), "theta"), series.model.names.index
-    assert found == pytest.approx({(a, b, 1): series.slopes[at(b), at(a)] for a, b, _ in series.leads}, abs=0.03)
+    assert found == pytest.approx(
+        {(a, b, 1): series.slopes[at(b), at(a)] for a, b, _ in series.leads}, abs=0.03
+    )
 
 
 HOURS = np.arange(1500)[:, None]
@@ -74,7 +78,9 @@ def test_a_column_may_answer_to_a_walks_change():
     steps = np.random.default_rng(0).standard_normal((2000, 5))
     values = np.column_stack([steps[:, :4].cumsum(axis=0), steps[:, 4] + 0.3 * np.roll(steps[:, 0], 1)])
     found = leads(elemspark.fit(timed(values), time="t", lags=2), "theta")
-    assert {lead: found[lead] for lead in crossing(found)} == pytest.approx({("m0", "m4", 1): 0.3, ("m0", "m4", 2): -0.3}, abs=0.06)
+    assert {lead: found[lead] for lead in crossing(found)} == pytest.approx(
+        {("m0", "m4", 1): 0.3, ("m0", "m4", 2): -0.3}, abs=0.06
+    )
 
 
 @pytest.mark.parametrize("hosts", [1, 200])
@@ -102,7 +108,9 @@ def test_entities_alone_give_the_network_within_them(n_entities, gaps):
     cells = cells.mask(np.random.default_rng(0).random(cells.shape) < gaps)
     frame = cells.assign(host=frame.host, age=frame.host.str.len() + frame.host.str[-1].astype(int))
     network = elemspark.fit(frame.sort_values("x0"), entity="host")
-    within = elemspark.fit(frame.drop(columns=["host", "age"]) - cells.groupby(frame.host).transform("mean"), sample=0)
+    within = elemspark.fit(
+        frame.drop(columns=["host", "age"]) - cells.groupby(frame.host).transform("mean"), sample=0
+    )
     assert precision_and_f1(network, set(series.model.edges))[1] >= 0.95
     assert told(network, "'age'", "fixed by their entity") and network.leads.empty
     strong = {pair: weights(network)[pair] for pair in series.model.edges}
@@ -117,6 +125,9 @@ def test_the_other_methods_and_transforms_take_a_series():
     cells = frame.drop(columns="t")
     ranked = elemspark.fit(np.exp(2 * cells).assign(t=frame.t), time="t", transform="rank")
     assert crossing(leads(ranked)) == crossing(series.leads)
-    assert precision_and_f1(elemspark.fit(frame, time="t", method="elementary"), set(series.model.edges))[1] > 0.9
+    assert (
+        precision_and_f1(elemspark.fit(frame, time="t", method="elementary"), set(series.model.edges))[1]
+        > 0.9
+    )
     assert elemspark.fit(frame, time="t", lags=0, sample=0).leads.empty
     assert set(leads(elemspark.fit(frame[["x0", "t"]], time="t"))) == {("x0", "x0", 1)}

@@ -56,7 +56,9 @@ def test_any_cutting_among_tasks_settles_each_step_once_with_its_whole_past(lags
     for at in rng.permutation(len(files)):  # as Spark packs files into tasks
         task = rng.integers(2)
         for first in range(files[at].start, files[at].stop, size := rng.integers(1, 12)):
-            states[task] = in_order.add(states[task], batch.take(slice(first, min(first + size, files[at].stop))))
+            states[task] = in_order.add(
+                states[task], batch.take(slice(first, min(first + size, files[at].stop)))
+            )
     states = [in_order.finish(state) for state in states if state]
     settled = in_order.result(in_order.merge(*states) if len(states) > 1 else states[0])
 
@@ -71,7 +73,9 @@ def test_any_cutting_among_tasks_settles_each_step_once_with_its_whole_past(lags
 @pytest.mark.parametrize("layout", ["in order", "shuffled"])
 def test_the_engine_the_files_and_the_order_change_nothing(way, layout, tmp_path, monkeypatch):
     monkeypatch.setattr("elemspark.sources.source._SMALL_CELLS", 0)
-    frame, keys = (PANEL.sample(frac=1, random_state=0), {"entity": "host"}) if layout == "shuffled" else (FRAME, {})
+    frame, keys = (
+        (PANEL.sample(frac=1, random_state=0), {"entity": "host"}) if layout == "shuffled" else (FRAME, {})
+    )
     expected = fit(PANEL if keys else FRAME, **keys, sample=900)
     if not keys:
         for engine in ("elemspark.engines.local.LocalEngine", "elemspark.engines.spark.engine.SparkEngine"):
@@ -122,6 +126,13 @@ def test_the_step_is_found(freq, step):
     network = fit(FRAME.assign(t=pd.date_range("1950-01-02", periods=len(FRAME), freq=freq)))
     assert_same_series(network, fit(FRAME))
     assert (network.run["step"], network.notices) == (step, [])
+
+
+def test_a_weekend_in_which_the_series_moved_on_is_a_gap():
+    daily = FRAME.assign(t=pd.date_range("2020-01-06", periods=len(FRAME)))
+    weekdays = daily[daily.t.dt.dayofweek < 5]
+    assert (network := fit(weekdays)).run["step"] == "1d"
+    assert_same_series(network, fit(weekdays.assign(t=weekdays.index)))
 
 
 def test_a_gap_starts_a_new_series_and_a_null_time_is_left_out():

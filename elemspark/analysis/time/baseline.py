@@ -20,7 +20,10 @@ from elemspark.series.calendar import DEGREE, MOST_SLOTS, Baseline, Calendar
 _LEVEL = 1e-6  # of each pooled test
 _ROUNDS = 8
 _DEGREES = (1, 2, 3, DEGREE)
-_REPEATS, _STRIKING = 3, 4  # seen fewer times, a period must have this many times noise's power in most columns
+_REPEATS, _STRIKING = (
+    3,
+    4,
+)  # seen fewer times, a period must have this many times noise's power in most columns
 _UNEXPECTED = 5  # repeats of a period that is no day or week, for each that counts
 _SEEN_WHOLE = 0.95  # of a day or a week, for a forecast to repeat it
 _COLOURED = 1.3  # times the power of noise, for the first band that is taken
@@ -183,7 +186,9 @@ class _Clock:
             mean, least = np.bincount(bands, power[free]) / sizes, np.full(len(sizes), np.inf)
             np.minimum.at(least, bands, repeats[free])
             df = n_independent * np.maximum(2 * sizes * self.seen.mean(), 1)
-            passing = (special.chdtrc(df, mean * df) < _LEVEL) & ((least >= _REPEATS) | (np.bincount(bands, is_striking[free]) > sizes / 2))
+            passing = (special.chdtrc(df, mean * df) < _LEVEL) & (
+                (least >= _REPEATS) | (np.bincount(bands, is_striking[free]) > sizes / 2)
+            )
             # Others' pasts colour the residuals a little, which a long series would show in any octave.
             passing &= (mean - 1) * df / n_independent > _MATERIAL * np.sqrt(self.n_rows) * (mean < _STRIKING)
             passing &= (mean > _COLOURED) | chosen.any()

@@ -56,7 +56,11 @@ class SparkRows(Rows):
         self, statistic: Statistic[State, Result], decoder: Decoder, by: Sequence[str] = ()
     ) -> dict[Key, Result]:
         parts: dict[Key, dict[Label, Result]] = defaultdict(dict)
-        with plain_errors(), spool_folder(self.spark) as spool, configured(self.spark, self.settings(decoder.layout)):
+        with (
+            plain_errors(),
+            spool_folder(self.spark) as spool,
+            configured(self.spark, self.settings(decoder.layout)),
+        ):
             parcels = collect(self.finished_parts(statistic, replace(decoder, by=tuple(by)), spool))
             for (key, label), result in unpacked(parcels.to_batches()):
                 parts[tuple(key)][tuple(label)] = result
