@@ -20,7 +20,8 @@ from elemspark.pipeline import diff as comparing
 from elemspark.pipeline import saved
 from elemspark.pipeline.fit import fit_rows, fit_saved
 from elemspark.pipeline.launch import as_input
-from elemspark.settings import DIFF_SETTINGS, FIT_SETTINGS, SUMMARIZE_SETTINGS, Settings, parse_time
+from elemspark.settings import DIFF_SETTINGS, FIT_SETTINGS, SUMMARIZE_SETTINGS, Settings
+from elemspark.values import parse_time
 
 Place = str | os.PathLike[str]
 

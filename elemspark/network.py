@@ -17,7 +17,8 @@ from elemspark.lake.files import locate
 from elemspark.lake.runs import Lake, Run
 from elemspark.pipeline.launch import as_input
 from elemspark.pipeline.score import scored
-from elemspark.settings import SCORE_SETTINGS, Settings, split_names
+from elemspark.settings import SCORE_SETTINGS, Settings
+from elemspark.values import split_names
 
 if TYPE_CHECKING:
     import networkx

@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import csv
 import json
-import numbers
 import sys
 from collections.abc import Mapping, Sequence
-from datetime import date, datetime, timedelta, timezone
+from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 import psutil
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from elemspark.errors import InputError, nearest
 from elemspark.redaction import HIDDEN
-from elemspark.table.step import Step
+from elemspark.values import Codes, Duration, Long, Names, Pairs, Time
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -24,64 +22,6 @@ else:
     import tomli as tomllib
 
 MAX_LAGS = 200
-
-
-def split_names(value: Any) -> Any:
-    """Comma-separated names, where one that holds a comma stands in double quotes."""
-    return next(csv.reader([value], skipinitialspace=True)) if isinstance(value, str) else value
-
-
-def _codes(value: Any) -> Any:
-    """From Python, a code may also be a number, and those of some columns a dict."""
-    if isinstance(value, Mapping):
-        return [
-            f"{name}={code}"
-            for name, own in value.items()
-            for code in (own if isinstance(own, list | tuple | set) else [own])
-        ]
-    if isinstance(value, numbers.Real):
-        return [str(value)]
-    return [str(code) for code in value] if isinstance(value, list | tuple | set) else split_names(value)
-
-
-def _text_values(value: Any) -> Any:
-    if not isinstance(value, Mapping):
-        return value
-    return {key: str(item).lower() if isinstance(item, bool) else str(item) for key, item in value.items()}
-
-
-def parse_time(value: Any) -> Any:
-    """An ISO date or time, in UTC unless it names a zone. A date alone means its midnight."""
-    if isinstance(value, str):
-        try:
-            value = datetime.fromisoformat(value.replace("Z", "+00:00"))
-        except ValueError:
-            raise InputError(f"{value!r} is not a date; write 2026-01-31 or 2026-01-31T18:00") from None
-    if isinstance(value, datetime):
-        return value.astimezone(timezone.utc) if value.tzinfo else value.replace(tzinfo=timezone.utc)
-    if isinstance(value, date):
-        return datetime(value.year, value.month, value.day, tzinfo=timezone.utc)
-    if value is not None:
-        raise InputError(f"{value!r} is not a date; write 2026-01-31 or 2026-01-31T18:00")
-    return value
-
-
-def _long_form(names: tuple[str, ...]) -> tuple[str, ...]:
-    if len(names) not in (0, 2, 3) or len(set(names)) < len(names):
-        raise ValueError("give three different columns, ROW,VARIABLE,VALUE, or two for presence alone")
-    return names
-
-
-def _duration(value: Any) -> Any:
-    """In one spelling. From Python it may also be a timedelta or a number."""
-    return str(Step.parse(f"{value.total_seconds()}s" if isinstance(value, timedelta) else str(value)))
-
-
-Duration = Annotated[str | None, BeforeValidator(_duration)]
-Names = Annotated[tuple[str, ...], BeforeValidator(split_names)]
-Codes = Annotated[tuple[str, ...], BeforeValidator(_codes)]
-Pairs = Annotated[dict[str, str], BeforeValidator(_text_values)]
-Time = Annotated[datetime | None, BeforeValidator(parse_time)]
 
 
 def _option(default: Any, description: str, **bounds: Any) -> Any:
@@ -100,9 +40,7 @@ class Settings(BaseModel):
     where: str | None = _option(None, "keep the rows that meet this Spark SQL condition")
     input_format: str | None = _option(None, "the input's format, where its extension does not tell")
     options: Pairs = _option({}, "an option for the reader; may be repeated")
-    long: Annotated[Names, AfterValidator(_long_form)] = _option(
-        (), "ROW,VARIABLE,VALUE: the input has one cell a line, and absent cells are zero"
-    )
+    long: Long = _option((), "ROW,VARIABLE,VALUE: the input has one cell a line, and absent cells are zero")
     time: str | None = _option(None, "the rows are a series in the order of this column: a date or a number")
     entity: str | None = _option(None, "the rows belong to these hosts or customers, each with its own mean")
     lags: int | None = _option(
@@ -175,22 +113,24 @@ class Settings(BaseModel):
 
     def require_compatible(self) -> None:
         """Saved statistics bring their own --time, so this waits until rows are to be read."""
-        problems = {
-            "--lags and --every need --time. Add it, or remove them.": not self.time
-            and (self.lags or self.every),
-            "--time and --entity must name two columns. Change one.": self.time and self.time == self.entity,
-            "--long with --entity needs --time. Add it, or remove --entity.": self.long
-            and self.entity
-            and not self.time,
-            "--long with --time needs a VALUE column. Give --long TIME,VARIABLE,VALUE.": self.time
-            and len(self.long) == 2,
-            "The variables of a --long table are numeric. Remove --categorical.": self.long
-            and self.categorical,
-            "Under --transform clr each share's past would lead all the others. Use amounts, or remove --time.": (
-                self.time and self.transform == "clr"
+        problems = [
+            (not self.time and (self.lags or self.every), "--lags and --every need --time. Add it."),
+            (
+                self.time and self.time == self.entity,
+                "--time and --entity name one column. Change one.",
             ),
-        }
-        if found := [problem for problem, applies in problems.items() if applies]:
+            (self.long and self.entity and not self.time, "--long with --entity needs --time. Add it."),
+            (self.time and len(self.long) == 2, "--long with --time needs values. Give TIME,VARIABLE,VALUE."),
+            (
+                self.long and self.categorical,
+                "A --long table is numeric. Remove --categorical.",
+            ),
+            (
+                self.time and self.transform == "clr",
+                "Under clr each share would lead all. Use amounts.",
+            ),
+        ]
+        if found := [problem for applies, problem in problems if applies]:
             raise InputError(" ".join(found))
 
     @property

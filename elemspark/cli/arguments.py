@@ -17,12 +17,11 @@ from elemspark.settings import (
     SUMMARIZE_SETTINGS,
     Settings,
     flag,
-    parse_time,
     read_config,
-    split_names,
 )
 from elemspark.simulation.planted import GRAPHS, KINDS
 from elemspark.simulation.rows import ROW_KINDS
+from elemspark.values import parse_time, split_names
 
 _SETTINGS = {
     "fit": FIT_SETTINGS,

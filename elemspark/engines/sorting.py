@@ -1,4 +1,4 @@
-"""Rows put in order on the local engine. DuckDB sorts them on disk, and they are read back from Arrow files."""
+"""Sorting on the local engine: DuckDB does it on disk, and the rows are read back from Arrow files."""
 
 from __future__ import annotations
 

@@ -108,8 +108,8 @@ def _spark(root: str, names: list[str]) -> list[str]:
     ]
     for name in names:
         made += [
-            f"CREATE TABLE IF NOT EXISTS stored_{name} ({_spark_columns(schemas.TABLES[name])}, run_id STRING) "
-            f"USING parquet PARTITIONED BY (run_id) LOCATION '{folder}/{name}'",
+            f"CREATE TABLE IF NOT EXISTS stored_{name} ({_spark_columns(schemas.TABLES[name])}, "
+            f"run_id STRING) USING parquet PARTITIONED BY (run_id) LOCATION '{folder}/{name}'",
             f"MSCK REPAIR TABLE stored_{name} SYNC PARTITIONS",
         ]
     return made

@@ -134,7 +134,7 @@ class Features:
     def of_residuals(
         self, roots: Sequence[Floats], inverse_roots: Sequence[Floats], shapes: Shapes
     ) -> Features:
-        """For what is left of each variable, whose covariance V in these features has the given V^½ and V^-½."""
+        """For what is left of each variable, given V^½ and V^-½ of its covariance V in these features."""
         k, left = self.n_numeric, copy(self)
         left.std = self.std * np.array([root[0, 0] for root in roots[:k]])
         left._codings = [coding @ root for coding, root in zip(self._codings, inverse_roots[k:], strict=True)]

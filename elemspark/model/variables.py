@@ -23,7 +23,7 @@ _REASONS = {
     "empty": "have no values",
     "constant": "are constant",
     "explained": "are fixed by their entity, by the clock or by their own past",
-    "sporadic": "are never seen in enough steps in a row (lower --lags, or make the steps longer with --every)",
+    "sporadic": "are never seen in enough steps in a row (lower --lags, or give a longer --every)",
     "rare": "vary only by levels seen once",
     "identifier": "look like identifiers or free text (name them in --categorical or --numeric to use them)",
     "too_many_levels": f"have more than {MAX_DISTINCT:,} distinct values",

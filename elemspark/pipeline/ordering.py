@@ -122,8 +122,8 @@ def surveyed(engine: Engine, rows: Rows, decoder: Decoder, in_full: bool = True)
         units = [unit for unit in _UNITS if _EPOCH[0] < survey.start * unit / SECOND < _EPOCH[1]]
         if clock.every and clock.every.dated and not units:
             raise InputError(
-                f"--every {clock.every} is a duration, but {clock.time!r} holds plain numbers. Give --every a "
-                "bare number in the same units."
+                f"--every {clock.every} is a duration, but {clock.time!r} holds plain numbers. Give --every "
+                "a bare number in the same units."
             )
         dated = bool(units) and not (clock.every and not clock.every.dated)
         if dated or clock.every:

@@ -119,7 +119,7 @@ def _scores(
 
 
 def _as_fitted(model: Run, settings: Settings) -> Settings:
-    """A table is read as the model's was, though its keys may have other names. Format 1 lacks some of these."""
+    """A table is read as the model's was, but its keys may have other names. Format 1 lacks some settings."""
     if model.run["kind"] != "fit":
         raise InputError("That run is a diff, which has no model to score with. Choose a fit.")
     fitted = json.loads(model.run["settings"])

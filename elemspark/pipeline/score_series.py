@@ -77,8 +77,8 @@ def series_scores(
     if stepping.averaged or stepping.long:
         if others := set(keep) - {time, entity, ROW}:
             raise InputError(
-                f"Under --every or --long a score is that of a whole step, which has its time and entity but no "
-                f"one value of {listing(sorted(others))}. Remove --keep."
+                f"Under --every or --long a score is that of a whole step, which has a time and an entity "
+                f"but no one value of {listing(sorted(others))}. Remove --keep."
             )
         keep = [name for name in (entity, None if stepping.averaged else time) if name]
     if stepping.averaged:

@@ -164,8 +164,8 @@ def _require_room(engine: Engine, rows: Rows, n_cells: int, settings: Settings) 
     # The tests also hold the matrix before and after the baseline, and what gaps add to it.
     if obstacle := dense_obstacle(stacked, settings.memory_bytes / 2, rows.local_tasks, engine.result_limit):
         raise InputError(
-            f"With --time or --entity, each level at each lag is a variable, and the tile solver cannot help: "
-            f"{obstacle} to each of two copies. Lower --lags or --max-levels, --exclude columns, or raise --memory."
+            "With --time or --entity each level at each lag is a variable, and their matrices are held "
+            f"twice: {obstacle} to each. Lower --lags or --max-levels, --exclude columns, or raise --memory."
         )
 
 

@@ -109,7 +109,7 @@ class Calendar:
         return np.append(np.arange(DEGREE), DEGREE + np.flatnonzero(self.totals[DEGREE:]))
 
     def merge(self, other: Calendar) -> Calendar:
-        """This one's `products` are used up. `seen` has one column for all variables while there is no gap."""
+        """This one's `products` are used up. `seen` has one column for all while there is no gap."""
         origin = min(self.dial.origin, other.dial.origin)
         first, second = self.about(origin), other.about(origin)
         terms = slice(None) if second.totals[DEGREE:].all() else second.terms

@@ -50,8 +50,8 @@ class Lagged:
 class Series:
     """The evidence of one scan or of many slices, which `parts` reads again each time.
 
-    `margins` are those of the steps as they came, and the `sample` is of stacked rows. `removed` is a baseline
-    that was taken off the numeric columns of `margins` before they were summed.
+    `margins` are those of the steps as they came, and the `sample` is of stacked rows. `removed` is a
+    baseline that was taken off the numeric columns of `margins` before they were summed.
     """
 
     margins: Margins

@@ -190,7 +190,7 @@ class _Rows:
     seen: Bools | None = None
 
     def masked(self, first_cells: Ints, may_have_gaps: bool) -> _Rows:
-        """With each variable missing wherever one of its lags is, and without the rows that then have none."""
+        """With each variable missing wherever one of its lags is, less the rows that then have none."""
         if not may_have_gaps:
             return self
         seen = ~np.logical_or.reduce([np.isnan(block)[first_cells[:-1]] for block in self.blocks])

@@ -1,8 +1,8 @@
 """A statistic of steps, each with its past, taken over rows that are in order but cut among tasks.
 
-A task settles the steps whose past and whose whole piece it has seen. It sets aside those near the ends of its
-share, and near the joints where a series goes on elsewhere. Those few are put in order and settled at the end,
-so the rows are not shuffled, and the result does not depend on where they were cut.
+A task settles the steps whose past and whose whole piece it has seen. It sets aside those near the ends of
+its share, and near the joints where a series goes on elsewhere. Those few are put in order and settled at the
+end, so the rows are not shuffled, and the result does not depend on where they were cut.
 """
 
 from __future__ import annotations

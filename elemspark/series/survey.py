@@ -1,4 +1,4 @@
-"""A first look at the keys and the levels alone: whether the rows are in order, and how far apart they lie."""
+"""A first look at the keys and levels alone: whether the rows are in order, and how far apart they lie."""
 
 from __future__ import annotations
 

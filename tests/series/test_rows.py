@@ -1,5 +1,7 @@
 """Rows as they come: in any order, any files and any spelling of their times."""
 
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -48,7 +50,7 @@ def test_any_cutting_among_tasks_settles_each_step_once_with_its_whole_past(lags
     times, values = 990 + np.cumsum(rng.choice([0.0, 1, 1, 1, 3], 80)), rng.standard_normal(80)
     batch = Batch(80, ("x",), [values], entities=entities, times=times)
     cuts = np.unique([0, *rng.integers(0, 80, 6), 80])
-    files = [slice(*ends) for ends in zip(cuts, cuts[1:], strict=False)]
+    files = [slice(*ends) for ends in pairwise(cuts)]
     ends = np.append(cuts[:-1], cuts[1:] - 1)
     stepping = Stepping(Cells(("x",)), Step(1, False), averaged=True)
     cutting = Cutting(stepping, lags, by_entity, fingerprints(entities[ends], times[ends]))
@@ -131,7 +133,8 @@ def test_the_step_is_found(freq, step):
 def test_a_weekend_in_which_the_series_moved_on_is_a_gap():
     daily = FRAME.assign(t=pd.date_range("2020-01-06", periods=len(FRAME)))
     weekdays = daily[daily.t.dt.dayofweek < 5]
-    assert (network := fit(weekdays)).run["step"] == "1d"
+    network = fit(weekdays)
+    assert network.run["step"] == "1d"
     assert_same_series(network, fit(weekdays.assign(t=weekdays.index)))
 
 

@@ -26,8 +26,8 @@ _MOST_ROWS = 4096
 
 def of_keys(survey: Survey, stepping: Stepping, time: str | None, entity: str | None) -> list[str]:
     found = [
-        f"{survey.n_unkeyed:,} rows were left out, as they have no value in {_keys(time, entity)}. Fill those "
-        "cells, or leave the rows out with --where."
+        f"{survey.n_unkeyed:,} rows were left out, as they have no value in {_keys(time, entity)}. Fill "
+        "those cells, or leave the rows out with --where."
     ] * bool(survey.n_unkeyed)
     return found + (pace.notices(survey, stepping.step, time) if stepping.step and time else [])
 
@@ -71,8 +71,8 @@ def unconfirmed(past: Past) -> list[str]:
         names = stack.columns.names[:k].filter(blurred).to_pylist()
         found.append(
             f"The columns {listing(names)} have both gaps and a strong "
-            "trend or cycle, which saved sums can take out only roughly. Their edges are fewer, and false ones "
-            "may stay where they lack the same long period. Fit the rows themselves."
+            "trend or cycle, which saved sums can take out only roughly. Their edges are fewer, and false "
+            "ones may stay where they lack the same long period. Fit the rows themselves."
         )
     return found
 
@@ -100,7 +100,7 @@ def too_short(stepping: Stepping, lags: int, by_entity: bool) -> InputError:
         )
     return InputError(
         f"No column is seen in {lags + 1 + by_entity} steps of {stepping.step} in a row{whole}, which --lags "
-        f"{lags} needs. Lower --lags, give a longer period, or choose a step that fills the gaps with --every."
+        f"{lags} needs. Lower --lags, give a longer period, or fill the gaps by a longer --every."
     )
 
 

@@ -91,7 +91,7 @@ class _Clock:
         self.against = (calendar.products[terms] - sums * totals.mean) / self.rows
         span = (calendar.end - calendar.start) / calendar.dial.slot_length
         k = np.arange(self.n_slots // 2 + 1)
-        # How often each harmonic was seen, in days or weeks. Any other period might be a swell that will fade.
+        # How often each harmonic was seen, in days or weeks. Any other period may be a passing swell.
         self.repeats = span * np.gcd(k, self.n_slots) / self.n_slots / _UNEXPECTED
         if calendar.dial.is_weekly:
             self.repeats = np.maximum(self.repeats, span / self.n_slots * np.where(k % 7, 1, 7))

@@ -1,7 +1,7 @@
 """Nickell's bias. An entity's mean holds its own future, so a centred past leans against the innovation.
 
-With few steps an entity that shrinks each variable's own lags, and makes leads that run backwards. The lean has
-a closed form in the slopes, as in Dhaene and Jochmans (2016), so the two are found in turns.
+With few steps an entity that shrinks each variable's own lags, and makes leads that run backwards. The lean
+has a closed form in the slopes, as in Dhaene and Jochmans (2016), so the two are found in turns.
 """
 
 from __future__ import annotations
@@ -56,7 +56,7 @@ def _not_explosive(slopes: Sparse) -> Sparse:
 
 
 def _lean(slopes: Sparse, innovations: Floats, weights: Floats) -> Floats:
-    """(features, past features) B_k = −Σ_j w_{j+k} (Φ_j Σ)ᵀ, where Φ_j is an innovation's effect after j steps."""
+    """(features, past features) B_k = −Σ_j w_{j+k} (Φ_j Σ)ᵀ, for an innovation's effect Φ_j after j steps."""
     n = len(innovations)
     lags, on_past = slopes.shape[1] // n - 1, sparse.csr_array(slopes[:, n:])
     weights, spread = np.pad(weights, (0, lags + 1)), np.sqrt(np.maximum(np.diagonal(innovations), 1e-300))

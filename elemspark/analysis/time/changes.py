@@ -1,4 +1,4 @@
-"""What differs between two periods of a series: its leads, its same-time edges, and each variable as a whole."""
+"""What differs between two periods of a series: its leads, its edges, and each variable as a whole."""
 
 from __future__ import annotations
 
@@ -123,9 +123,10 @@ def _least_rows(past: Past, fit: Regression) -> float:
 
 
 def _changes(before: Past, after: Past) -> tuple[Floats, Floats]:
-    """(variables,) How much worse the earlier regression predicts the later steps than their own: equation 29.
+    """(variables,) How much worse the earlier regression predicts the later steps than their own does.
 
-    Beside it is the most that chance would give. A level counts only where no trend or entity has its own.
+    That is equation 29, and beside it is the most that chance would give.
+    A level counts only where no trend or entity has its own.
     """
     stacks, scales = (
         (before.stack, after.stack),

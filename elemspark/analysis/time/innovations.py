@@ -50,7 +50,7 @@ def innovations(past: Past) -> Side:
 
 
 def _roots(variance: Floats) -> tuple[Floats, Floats]:
-    """V^½, and V^-½ on the directions that vary. Below zero, which gaps allow, a variance is its own error."""
+    """V^½, and V^-½ on the directions that vary. Gaps allow a negative variance; its size is its error."""
     values, vectors = np.linalg.eigh(variance)
     sizes = np.sqrt(np.maximum(np.abs(values), EXACT))
     return (vectors * sizes) @ vectors.T, (vectors / np.where(values > EXACT, sizes, np.inf)) @ vectors.T

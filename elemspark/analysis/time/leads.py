@@ -29,8 +29,8 @@ from elemspark.refit.stepwise import Admission
 
 _MAX_ROUNDS = 6
 _SEARCHES = 3  # within entities, each on the covariance as the last one's regressions correct it
-# Chance leads come in bunches, as targets share their innovations and lags their source. So they get a third of
-# --fdr, and then few runs exceed it.
+# Chance leads come in bunches, as targets share their innovations and lags their source. So they get a
+# third of --fdr, and then few runs exceed it.
 _BUNCHING = 3
 _WANDERING, _WANDERS, _LEVEL_SHARE = 1.5, 40, 3  # equation 24
 _EVERYONE = Admission(level=1, min_weight=0)
@@ -89,7 +89,7 @@ class Past:
         return replace(worth, dependence=worth.dependence * self._wandering(leads))
 
     def _wandering(self, leads: Edges) -> Floats:
-        """(leads,) Equation 24. A random walk seems to be pulled back to any other's level, more than t allows."""
+        """(leads,) Equation 24. By chance alone, a random walk seems drawn to any other's level."""
         matrix, shapes, p = self.source.correlation.matrix, self.stack.shapes, len(self.lists)
         alone = regressed(matrix, shapes, own_pasts(p, self.stack.series.lags))
         shares = np.array([np.abs(np.trace(one.residual)) / len(one.residual) for one in alone])

@@ -61,7 +61,7 @@ class StepScorer:
     ) -> list[pa.Array]:
         """The columns of SCORES for steps (cells, n), each with `depths` steps in a row before it.
 
-        `sizes` are those of the entities' pieces. Their `means` (cells, n) are given in their place, if known.
+        `sizes` are those of the entities' pieces. Their `means` (cells, n) take their place, if known.
         """
         scorer, k = self.scorer, len(self.scorer.numeric)
         first = self.cells.starts[len(self.cells.numeric) :][: len(scorer.categorical) + 1]
@@ -75,7 +75,7 @@ class StepScorer:
             departures -= self.baseline.at(times)
         innovations, doubt, unknown = self._innovations(departures, depths, sizes)
 
-        # A neighbour that is missing, or whose own past is, counts as its expected value with its variance added.
+        # A neighbour that is missing, or whose own past is, counts as expected, with its variance added.
         left = innovations - scorer.slopes @ np.where(unknown, 0, innovations)
         variance = scorer.residual_std[:, None] ** 2 + doubt[:k]
         if unknown.any():
