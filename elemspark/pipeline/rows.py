@@ -72,6 +72,11 @@ def opened(
         unused,
         words_among(settings.missing_codes),
     )
+    if hasattr(data, "iloc") and hasattr(data, "columns"):  # pandas keeps a series' keys in its index
+        keys = [key for key in (settings.time, settings.entity) if key and key not in data.columns]
+        data = (
+            data.reset_index(levels) if (levels := [key for key in keys if key in data.index.names]) else data
+        )
     return engine.open(data, reading)
 
 

@@ -45,7 +45,7 @@ def scored(model: Run, data: Any, keep: Sequence[str] | None, settings: Settings
             return frame
         # The rows are pandas's own, one for one, so they keep their index and their columns' types.
         own = {str(name): name for name in data.columns}
-        kept = data[[own[name] for name in frame.columns[: -len(SCORES)]]]
+        kept = data[[own[name] for name in frame.columns[: -len(SCORES)] if name in own]]
         return kept.assign(**{name: frame[name].to_numpy() for name in SCORES.names})
 
     return on_engine(job, settings, data)

@@ -138,6 +138,13 @@ def test_a_weekend_in_which_the_series_moved_on_is_a_gap():
     assert_same_series(network, fit(weekdays.assign(t=weekdays.index)))
 
 
+def test_the_keys_may_be_in_the_index_of_pandas():
+    indexed = PANEL.set_index(["host", "t"])
+    network = fit(indexed, entity="host")
+    assert_same_series(network, fit(PANEL, entity="host"))
+    assert network.score(indexed).index.equals(indexed.index)
+
+
 def test_a_gap_starts_a_new_series_and_a_null_time_is_left_out():
     gone = np.random.default_rng(0).random(len(FRAME)) < 0.1
     network = fit(FRAME.assign(t=FRAME.t.mask(gone)))
