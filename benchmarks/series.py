@@ -136,15 +136,16 @@ def scale(_):
         header("rows", "s", "peak GB")
         for times, folder in zip((1, 10), folders, strict=True):
             row(f"{times * SHAPES['tall'][0]:,}", *(f"{value:.2f}" for value in pool.apply(_peak, [folder])))
-    header("engine", "plain s", "`--time` s", "ratio")
+    # Without --time the series gives a thousand edges to confirm. The bare fit is spared them.
+    kinds = {"exclude": "t"}, {"exclude": "t", "min_weight": 0.9}, {"time": "t"}
+    header("engine", "plain s", "with no edges s", "`--time` s", "over plain", "over no edges")
     for engine in ("local", "spark"):
         if engine == "spark":
             start(conf={"spark.driver.memory": "1g"})
-        fits = [
-            partial(elemspark.fit, folders[0], engine=engine, **{key: "t"}) for key in ("exclude", "time")
-        ]
-        plain, whole = np.array([[timed(fit)[0] for fit in fits] for _ in range(4)])[1:].T
-        row(engine, *(f"{statistics.median(own):.2f}" for own in (plain, whole, whole / plain)))
+        fits = [partial(elemspark.fit, folders[0], engine=engine, **kind) for kind in kinds]
+        plain, bare, whole = np.array([[timed(fit)[0] for fit in fits] for _ in range(4)])[1:].T
+        figures = plain, bare, whole, whole / plain, whole / bare
+        row(engine, *(f"{statistics.median(own):.2f}" for own in figures))
 
 
 def main():
