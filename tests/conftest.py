@@ -12,6 +12,9 @@ settings.load_profile("seeded")
 
 # AWS clients would otherwise look for credentials at a metadata address.
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+# These JVMs see little data and end soon, so the optimising compiler would take half their time for nothing.
+for variable in ("SPARK_SUBMIT_OPTS", "SPARK_DAEMON_JAVA_OPTS"):
+    os.environ.setdefault(variable, "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")
 
 
 @pytest.fixture(scope="session")

@@ -111,6 +111,7 @@ class Compose:
             BIN / "spark-submit",
             "--master",
             self.master,
+            f"--conf=spark.executor.extraJavaOptions={os.environ['SPARK_SUBMIT_OPTS']}",
             "--py-files",
             ROOT / "dist/elemspark.zip",
             ROOT / f"jobs/{job}.py",
