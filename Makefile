@@ -19,12 +19,12 @@ demo: .venv/installed
 	@echo "That needed no Java. With Java 17 or 21, this is the same fit on Spark:"
 	@echo '  PATH="$$PWD/$(BIN):$$PATH" spark-submit jobs/fit.py $(DEMO)/data --out $(DEMO)/lake'
 
-# The two halves take about as long as each other, and each keeps about one core busy.
+# The Spark tests share one session, and so one process. The others take longer, and are spread over two.
 test: java .venv/installed
 	OPENBLAS_NUM_THREADS=1 $(MAKE) -j2 --output-sync test-local test-spark
 
 test-local:
-	$(BIN)/pytest -q -m "not spark"
+	$(BIN)/pytest -q -m "not spark" -n 2 --dist worksteal
 
 test-spark:
 	$(BIN)/pytest -q -m spark
