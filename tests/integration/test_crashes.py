@@ -47,17 +47,15 @@ def test_killing_the_driver_at_20_points_never_harms_the_earlier_run(cli, tmp_pa
             (cli("sql", lake, sql, "--format", "json").out, connection.sql(sql).fetchall()) for sql in queries
         ]
 
-    before = seen()
+    before, n_timed = seen(), 20 - len([*TABLES, "runs"])
     for point in range(20):
-        timed = point < 13
-        command = (
-            [BIN / "elemspark", *fit] if timed else [sys.executable, "-c", DIE_AT_MOVE, str(point - 13), *fit]
-        )
+        timed, dying = point < n_timed, [sys.executable, "-c", DIE_AT_MOVE, str(point - n_timed)]
+        command = [BIN / "elemspark", *fit] if timed else [*dying, *fit]
         driver = subprocess.Popen(
             command, start_new_session=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
         )
         if timed:
-            time.sleep(seconds * (point + 1) / 15)
+            time.sleep(seconds * (point + 1) / (n_timed + 2))
             kill_tree(driver)
             with suppress(ProcessLookupError):
                 os.killpg(driver.pid, signal.SIGKILL)
