@@ -1,3 +1,4 @@
+import json
 import os
 import re
 import sqlite3
@@ -114,50 +115,47 @@ def test_a_wrong_key_is_refused_and_not_shown(cluster, s3):
     assert "wrong-key-123" not in done.stdout + done.stderr and "\tat " not in done.stderr
 
 
-def test_airflow_runs_a_day_and_then_backfills_the_day_before(cluster, cli, tmp_path):
-    table = planted(kind="mixed", n=3000)[0]
-    days = {"2026-03-02": table.slice(0, 2000), "2026-03-01": table.slice(2000)}
-    places = {
-        "INPUT": tmp_path / "day={day}",
-        "STATS": tmp_path / "stats",
-        "LAKE": tmp_path / "lake",
-        "PY_FILES": ROOT / "dist/elemspark.zip",
-    }
-    env = (
-        cluster.environment("airflow")
-        | cluster.shipping()
-        | {f"ELEMSPARK_{key}": str(value) for key, value in places.items()}
-    )
-    airflow = TOOLS / "airflow/bin/airflow"
+@pytest.fixture(scope="module")
+def nightly(cluster):
+    """Runs the DAG for a day, on folders that the environment names or with other Params."""
+    places = {"INPUT": "day={day}", "STATS": "stats", "LAKE": "lake"}
+    env = cluster.environment("airflow") | cluster.shipping()
+    env |= {f"ELEMSPARK_{key}": str(cluster.folder / place) for key, place in places.items()}
+    env["ELEMSPARK_PY_FILES"], airflow = str(ROOT / "dist/elemspark.zip"), TOOLS / "airflow/bin/airflow"
     run([airflow, "db", "migrate"], env=env)
+
+    def for_day(day, rows, **params):
+        write(rows, cluster.folder / f"day={day}/rows.parquet", coerce_timestamps="us")
+        command = [airflow, "dags", "test", "elemspark_daily", day, "--conf", json.dumps(params, default=str)]
+        run(command, env=env, cwd=cluster.folder)
+
+    return for_day
+
+
+def n_announced(cluster):
+    with closing(sqlite3.connect(cluster.folder / "airflow/airflow.db")) as database:
+        return database.execute("SELECT count(*) FROM asset_event").fetchone()[0]
+
+
+def test_airflow_runs_a_day_and_then_backfills_the_day_before(cluster, nightly, cli):
+    table, before = planted(kind="mixed", n=3000)[0], n_announced(cluster)
+    days = {"2026-03-02": table.slice(0, 2000), "2026-03-01": table.slice(2000)}
     for day, rows in days.items():
-        (tmp_path / f"day={day}").mkdir()
-        pq.write_table(rows, tmp_path / f"day={day}/rows.parquet")
-        run([airflow, "dags", "test", "elemspark_daily", day], env=env, cwd=cluster.folder)
+        nightly(day, rows)
     connection = duckdb.connect()
-    connection.execute(cli("sql", tmp_path / "lake", "--views", "duckdb").out)
+    connection.execute(cli("sql", cluster.folder / "lake", "--views", "duckdb").out)
     assert connection.sql("SELECT n_rows FROM all_runs ORDER BY as_of").fetchall() == [(1000,), (2000,)]
     current = connection.sql("SELECT source, target FROM edges").fetchall()
     assert set(current) == set(
         elemspark.fit(days["2026-03-02"]).edges[["source", "target"]].itertuples(index=False, name=None)
     )
-    with closing(sqlite3.connect(cluster.folder / "airflow/airflow.db")) as database:
-        assert database.execute("SELECT count(*) FROM asset_event").fetchall() == [(2,)]
+    assert n_announced(cluster) == before + 2
 
 
-def test_airflow_takes_a_series_from_its_settings_file(cluster, tmp_path):
+def test_airflow_takes_a_series_from_its_settings_file(nightly, tmp_path):
     frame, series = planted_series(n=1440, freq="min")
-    write(frame, tmp_path / "day=2026-01-05/rows.parquet", coerce_timestamps="us")
-    (tmp_path / "series.toml").write_text('time = "t"\nlags = 1\nkeep_sample = true\n')
-    places = {"INPUT": "day={day}", "STATS": "stats", "LAKE": "lake", "CONFIG": "series.toml"}
-    env = (
-        cluster.environment("airflow")
-        | cluster.shipping()
-        | {"ELEMSPARK_PY_FILES": str(ROOT / "dist/elemspark.zip")}
-    )
-    env |= {f"ELEMSPARK_{key}": str(tmp_path / place) for key, place in places.items()}
-    for command in (["db", "migrate"], ["dags", "test", "elemspark_daily", "2026-01-05"]):
-        run([TOOLS / "airflow/bin/airflow", *command], env=env, cwd=cluster.folder)
+    (config := tmp_path / "series.toml").write_text('time = "t"\nlags = 1\nkeep_sample = true\n')
+    nightly("2026-01-05", frame, config=config, stats=tmp_path / "stats", lake=tmp_path / "lake")
     assert set(leads(elemspark.load(tmp_path / "lake"))) == set(series.leads)
 
 
