@@ -7,7 +7,8 @@ import pyarrow.parquet as pq
 
 import elemspark
 from tests.integration.services import BIN, kill_tree, run, wait_for
-from tests.samples import assert_same_network, planted
+from tests.samples import assert_same_network, planted, write
+from tests.series.tables import assert_same_series, planted_series
 
 CLIENT = """
 import sys, elemspark
@@ -25,12 +26,17 @@ for form in ("parquet", "csv", "json"):
         f"{out}/{form}", form, header=True
     )
     elemspark.fit(f"{out}/{form}", where="span = '7d'").save(f"{out}/{form}-lake")
+panel = spark.read.parquet(f"{out}/panel.parquet").repartition(3)
+elemspark.fit(panel, time="t", entity="host").save(f"{out}/series")
+assert main(["score", f"{out}/panel.parquet", "--model", f"{out}/series", "--out", f"{out}/steps"]) == 0
 """
 
 
 def test_a_spark_connect_session_runs_the_main_job(tmp_path):
     table = planted(n=2000)[0]
     pq.write_table(table, tmp_path / "t.parquet")
+    panel = planted_series(n_entities=4)[0]
+    write(panel, tmp_path / "panel.parquet", coerce_timestamps="us")
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
@@ -66,3 +72,5 @@ def test_a_spark_connect_session_runs_the_main_job(tmp_path):
     for form in ("parquet", "csv", "json"):
         assert_same_network(elemspark.load(tmp_path / f"{form}-lake"), elemspark.fit(table))
     assert len(pq.read_table(tmp_path / "scores")) == 2000
+    assert_same_series(elemspark.load(tmp_path / "series"), elemspark.fit(panel, time="t", entity="host"))
+    assert len(pq.read_table(tmp_path / "steps")) == len(panel)

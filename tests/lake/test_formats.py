@@ -16,6 +16,7 @@ from elemspark.lake.files import locate
 from elemspark.lake.runs import Lake
 from tests.lake.test_lake import duckdb_views, query
 from tests.samples import ROOT, assert_same_network
+from tests.series.tables import planted_series
 
 FIXTURES = ROOT / "tests/format1"
 
@@ -89,12 +90,20 @@ def test_the_views_of_the_first_release_read_a_lake_of_both_formats(mixed_lake):
     assert duckdb.sql(released).df().format_version.tolist() == [1, 1, 1, 1, 2]
 
 
-def test_spark_views_read_a_lake_of_both_formats(spark, cli, mixed_lake):
+def test_spark_views_follow_a_lake_from_format_1_to_both_formats(spark, cli, tmp_path):
+    lake, (frame, series) = shutil.copytree(FIXTURES / "lake", tmp_path / "lake"), planted_series()
+
+    def n_leads():
+        for statement in cli("sql", lake, "--views", "spark").out.splitlines():
+            spark.sql(statement)
+        return spark.table("leads").count()
+
     spark.sql("CREATE DATABASE formats")
     spark.sql("USE formats")
     try:
-        for statement in cli("sql", mixed_lake, "--views", "spark").out.splitlines():
-            spark.sql(statement)
+        assert n_leads() == 0
+        elemspark.fit(frame, time="t", engine="local", as_of="2030-01-01").save(lake)
+        assert n_leads() == len(series.leads)
         assert [tuple(row) for row in spark.sql(ENGINES).collect()] == [(1, None, 4), (2, "local", 1)]
         assert spark.table("all_edges").count() == sum(
             run.n_edges for run in spark.table("all_runs").collect()
