@@ -227,4 +227,7 @@ def columns_of(matrix: Floats, picked: Ints | slice) -> Floats:
     """Of columns that rise. Where they have no gap, that is a view."""
     if not isinstance(picked, slice) and len(picked) and (np.diff(picked) == 1).all():
         picked = slice(int(picked[0]), int(picked[-1]) + 1)
-    return matrix[:, picked] if isinstance(picked, slice) else matrix.take(picked, 1)
+    # `take` is the faster for many columns, but first copies the whole of a view.
+    if isinstance(picked, slice) or 8 * len(picked) < matrix.shape[1]:
+        return matrix[:, picked]
+    return matrix.take(picked, 1)

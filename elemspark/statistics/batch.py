@@ -56,7 +56,8 @@ class Batch:
         if self.parts and out.flags.f_contiguous and all(part.ndim == 1 for part in self.parts):
             # One call and not one a column, as threads pay each time that they hand over Python's lock.
             np.concatenate([part[rows] for part in self.parts], out=out.T.reshape(-1))
-            out -= centre
+            if centre.any():
+                out -= centre
             return
         at = 0
         for part in self.parts:
