@@ -181,4 +181,4 @@ def _whitening(share: Floats) -> Floats:
 def _block_diagonal(diagonal: Floats, blocks: Sequence[Floats]) -> Sparse:
     at = np.arange(len(diagonal))
     first = sparse.csr_array((diagonal, (at, at)), shape=(len(at), len(at)))
-    return sparse.csr_array(sparse.block_diag([first, *blocks]))
+    return sparse.csr_array(sparse.block_diag([first, *blocks])) if blocks else first
