@@ -22,6 +22,7 @@ from elemspark.model.variables import describe
 from elemspark.pipeline.record import Provenance
 from elemspark.pipeline.sizing import choose_solver, dense_obstacle, level_budget
 from elemspark.settings import Settings
+from elemspark.sources.memory import is_pandas_frame
 from elemspark.sources.source import Reading
 from elemspark.statistics.aggregation import Statistic
 from elemspark.statistics.margins import Margins
@@ -72,11 +73,10 @@ def opened(
         unused,
         words_among(settings.missing_codes),
     )
-    if hasattr(data, "iloc") and hasattr(data, "columns"):  # pandas keeps a series' keys in its index
-        keys = [key for key in (settings.time, settings.entity) if key and key not in data.columns]
-        data = (
-            data.reset_index(levels) if (levels := [key for key in keys if key in data.index.names]) else data
-        )
+    if is_pandas_frame(data):  # which may keep a series' keys in its index
+        absent = [key for key in (settings.time, settings.entity) if key and key not in data.columns]
+        if levels := [key for key in absent if key in data.index.names]:
+            data = data.reset_index(levels)
     return engine.open(data, reading)
 
 

@@ -17,6 +17,7 @@ from elemspark.pipeline.launch import on_engine
 from elemspark.pipeline.rows import opened
 from elemspark.pipeline.score_series import ROW, series_scores
 from elemspark.settings import Settings, flag
+from elemspark.sources.memory import is_pandas_frame
 from elemspark.table.cells import codes_by_variable
 from elemspark.table.columns import columns_for, matches, numeric_layout, plan_for
 from elemspark.table.decode import Decoder
@@ -41,7 +42,7 @@ def scored(model: Run, data: Any, keep: Sequence[str] | None, settings: Settings
         elif settings.time:  # whole steps, whose keys come first
             table = table.sort_by([(name, "ascending") for name in table.column_names[: -len(SCORES)]])
         frame = table.to_pandas()
-        if not hasattr(data, "iloc") or settings.where or settings.long or settings.every:
+        if not is_pandas_frame(data) or settings.where or settings.long or settings.every:
             return frame
         # The rows are pandas's own, one for one, so they keep their index and their columns' types.
         own = {str(name): name for name in data.columns}

@@ -50,6 +50,11 @@ class MemoryFile:
             yield rows
 
 
+def is_pandas_frame(data: Any) -> bool:
+    """Told without importing pandas."""
+    return hasattr(data, "iloc") and hasattr(data, "columns")
+
+
 def open_memory(data: Any, reading: Reading) -> Source:
     """A matrix becomes one array column `x`, so its variables are x[0], x[1] and so on."""
     if sparse.issparse(data):
@@ -66,7 +71,7 @@ def open_memory(data: Any, reading: Reading) -> Source:
             cells = _native(np.asarray(data)).ravel()
             return _of_table(pa.table({"x": pa.FixedSizeListArray.from_arrays(cells, data.shape[1])}))
         return _of_columns({f"x[{at}]": values for at, values in enumerate(data.T)}, reading)
-    if isinstance(data, dict) or (hasattr(data, "iloc") and hasattr(data, "columns")):
+    if isinstance(data, dict) or is_pandas_frame(data):
         require_distinct([str(name) for name in data])
         return _of_columns({str(name): values for name, values in data.items()}, reading)
     if hasattr(data, "__arrow_c_stream__"):
