@@ -32,7 +32,7 @@ class Batch:
 
     A sample also needs each row's place in the table's order, the whole numbers in columns of `identifiers`,
     and the number of the `task` that read them, where the tasks may be many.
-    Under --time or --entity, rows have the keys `entities` and `times`.
+    Under --time or --entity, rows have the keys `entities` and `times`. `weights` are above 0.
     """
 
     n_rows: int
@@ -46,6 +46,7 @@ class Batch:
     task: int = 0
     entities: Ints | None = None
     times: Floats | None = None
+    weights: Floats | None = None
 
     @property
     def is_sparse(self) -> bool:
@@ -83,7 +84,11 @@ class Batch:
         owners, columns = np.searchsorted(first, positions, "right") - 1, []
         for owner in np.unique(owners).tolist():
             part = self.parts[owner]
-            columns += [part] if part.ndim == 1 else list(part.T[positions[owners == owner] - first[owner]])
+            own = positions[owners == owner] - first[owner]
+            if part.ndim == 1:
+                columns.append(part)
+            else:
+                columns += [part[:, at] for at in own] if part.flags.f_contiguous else list(part.T[own])
         return columns
 
     def compressed(self) -> Sparse:
@@ -105,7 +110,17 @@ class Batch:
             identifiers={name: values[rows] for name, values in self.identifiers.items()},
             entities=None if self.entities is None else self.entities[rows],
             times=None if self.times is None else self.times[rows],
+            weights=None if self.weights is None else self.weights[rows],
         )
+
+    def in_order_of(self, rows: Ints) -> Batch:
+        """`take`, with dense numbers as one part, which is far cheaper to slice again and again."""
+        if self.is_sparse or len(self.parts) < 2:
+            return self.take(rows)
+        cells = np.empty((len(self.numeric), len(rows)))
+        for line, values in zip(cells, self.columns(np.arange(len(cells))), strict=True):
+            np.take(values.astype(np.float64, copy=False), rows, out=line, mode="clip")
+        return replace(replace(self, parts=[]).take(rows), parts=[cells.T])
 
     def groups(self) -> Iterator[tuple[Key, Batch]]:
         """The rows of each key that has any, in their order. With no `keys`, all rows have the key ()."""
@@ -124,7 +139,7 @@ class Batch:
 
     def under_policy(self, missing: str) -> Batch:
         """These rows under a `--missing` policy."""
-        if missing == "pairwise":
+        if missing in ("pairwise", "level"):
             return self
         gaps = [_gaps(part) for part in self.parts]
         gaps += [(column.codes == len(column.levels))[:, None] for column in self.labels]

@@ -25,6 +25,7 @@ class Kept:
     places    (m,)          each row's place in the table's order
     numbers   (numeric, m)  NaN where missing
     tags      (tagged, m)   the `tag` of each level of the categorical columns, and of each identifier
+    weights   (m,)          or None, where the rows have none
     """
 
     numeric: tuple[str, ...]
@@ -32,13 +33,14 @@ class Kept:
     places: Ints
     numbers: Floats
     tags: Ints
+    weights: Floats | None = None
 
     @classmethod
     def of(cls, batch: Batch, rows: Ints) -> Kept:
         """These `rows` of a batch, which rise."""
         run = len(rows) and rows[-1] - rows[0] == len(rows) - 1
         picked = batch.take(slice(int(rows[0]), int(rows[-1]) + 1) if run else rows)
-        tags = [*map(_level_tags, picked.labels), *map(_number_tags, picked.identifiers.values())]
+        tags = [*map(level_tags, picked.labels), *map(_number_tags, picked.identifiers.values())]
         assert picked.places is not None
         return cls(
             batch.numeric,
@@ -46,6 +48,7 @@ class Kept:
             picked.places.copy(),
             picked.dense().T,
             np.array(tags, np.uint32).reshape(len(tags), len(rows)),
+            None if picked.weights is None else picked.weights.copy(),
         )
 
     @classmethod
@@ -53,11 +56,13 @@ class Kept:
         """Parts with the same columns, one after another."""
         if len(parts) == 1:
             return parts[0]
+        weights = [part.weights for part in parts if part.weights is not None]
         return replace(
             parts[0],
             places=np.concatenate([part.places for part in parts]),
             numbers=np.concatenate([part.numbers for part in parts], axis=1),
             tags=np.concatenate([part.tags for part in parts], axis=1),
+            weights=np.concatenate(weights) if weights else None,
         )
 
     @classmethod
@@ -69,6 +74,7 @@ class Kept:
             parts[0].places,
             np.concatenate([part.numbers for part in parts]),
             np.concatenate([part.tags for part in parts]),
+            parts[0].weights,
         )
 
     def band(self, at: int, n_bands: int) -> Kept:
@@ -77,9 +83,8 @@ class Kept:
             slice(len(names) * at // n_bands, len(names) * (at + 1) // n_bands)
             for names in (self.numeric, self.tagged)
         )
-        return Kept(
-            self.numeric[numeric], self.tagged[tagged], self.places, self.numbers[numeric], self.tags[tagged]
-        )
+        cells = self.numbers[numeric], self.tags[tagged]
+        return Kept(self.numeric[numeric], self.tagged[tagged], self.places, *cells, self.weights)
 
     def __len__(self) -> int:
         return len(self.places)
@@ -87,7 +92,11 @@ class Kept:
     def take(self, rows: Ints | Bools) -> Kept:
         rows = np.flatnonzero(rows) if rows.dtype == bool else rows
         return replace(
-            self, places=self.places[rows], numbers=self.numbers.take(rows, 1), tags=self.tags.take(rows, 1)
+            self,
+            places=self.places[rows],
+            numbers=self.numbers.take(rows, 1),
+            tags=self.tags.take(rows, 1),
+            weights=None if self.weights is None else self.weights[rows],
         )
 
     def in_order(self) -> Kept:
@@ -121,7 +130,7 @@ class Kept:
             where = {name: at for at, name in enumerate(own)}
             present = [at for at, name in enumerate(names) if name in where]
             new[present] = old[[where[names[at]] for at in present]]
-        return Kept(tuple(numeric), tuple(tagged), self.places, numbers, tags)
+        return Kept(tuple(numeric), tuple(tagged), self.places, numbers, tags, self.weights)
 
 
 def tag(level: str) -> int:
@@ -129,7 +138,14 @@ def tag(level: str) -> int:
     return zlib.crc32(level.encode()) or 1
 
 
-def _level_tags(labels: Labels) -> Ints:
+def positions_of(tags: Ints, known: Ints) -> Ints:
+    """Where each tag stands among the `known` ones; -1 for any other."""
+    order = np.argsort(known)
+    nearest = order[np.minimum(np.searchsorted(known[order], tags), len(known) - 1)]
+    return np.where(known[nearest] == tags, nearest, -1)
+
+
+def level_tags(labels: Labels) -> Ints:
     tags = np.full(len(labels.levels) + 1, MISSING, np.uint32)
     used = np.flatnonzero(np.bincount(labels.codes)[: len(labels.levels)])
     tags[used] = [tag(labels.levels[code]) for code in used.tolist()]

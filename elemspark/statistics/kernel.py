@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -15,7 +16,7 @@ from elemspark.statistics.batch import Batch, Labels
 from elemspark.statistics.gram import add_gram
 from elemspark.statistics.margins import EVERY_ROW, MAX_DISTINCT, Margins, in_order
 from elemspark.statistics.pairs import Statistics
-from elemspark.statistics.row_sets import RowSets, chunk_rows, pair_counts
+from elemspark.statistics.row_sets import RowSets, chunk_rows, pair_counts, pair_weights
 
 
 def from_batch(batch: Batch, earlier: Margins | None = None, level_budget: float = np.inf) -> Statistics:
@@ -34,8 +35,8 @@ def from_batch(batch: Batch, earlier: Margins | None = None, level_budget: float
         else:
             sums = _dense_sums(batch, _centre(batch, earlier), sets)
 
-    keys = sums.sets.keys
-    counts = sums.pair_counts[[0]].toarray().ravel()
+    keys, pairs, tally = sums.sets.keys, *_pairs(sums.sets, batch)
+    counts = pairs[[0]].toarray().ravel()
     where = {key: at for at, key in enumerate(keys) if counts[at]}
     indicators = in_order(where, batch.numeric + batch.categorical)
     order = np.array([where[key] for key in indicators])
@@ -47,9 +48,18 @@ def from_batch(batch: Batch, earlier: Margins | None = None, level_budget: float
         indicators,
         counts[order],
         frozenset(overflowed),
+        None if tally is None else tally[:, order],
     )
     by_level = np.concatenate([sums.powers[:2, :, None], sums.by_level], axis=2)[:, :, order]
-    return Statistics.whole(margins, sums.products, by_level, sums.pair_counts[order][:, order])
+    return Statistics.whole(margins, sums.products, by_level, pairs[order][:, order])
+
+
+def _pairs(sets: RowSets, batch: Batch) -> tuple[Sparse, Floats | None]:
+    return (
+        (pair_counts(sets, batch.n_rows), None)
+        if batch.weights is None
+        else pair_weights(sets, batch.weights)
+    )
 
 
 @dataclass(frozen=True)
@@ -59,7 +69,6 @@ class _Sums:
     powers: Floats
     products: Floats
     by_level: Floats
-    pair_counts: Sparse
 
 
 def _dense_sums(batch: Batch, centre: Floats, sets: RowSets, gaps_known: bool = False) -> _Sums:
@@ -67,41 +76,49 @@ def _dense_sums(batch: Batch, centre: Floats, sets: RowSets, gaps_known: bool = 
     p, n_narrow = len(batch.numeric), len(sets.narrow_keys)
     products, powers = np.zeros((p, p), order="F"), np.zeros((3, p))
     by_level = np.zeros((2, p, len(sets.keys) - 1))
-    by_rows = any(part.ndim == 2 and part.shape[1] > p / 2 for part in batch.parts)  # spares a transpose
-    z, narrow = np.empty((0, p)), np.empty((n_narrow, 0))
+    by_rows = any(_lies_by_rows(part) and part.shape[1] > p / 2 for part in batch.parts)  # spares a transpose
+    z = rooted = narrow = np.empty((0, 0))
     for rows in spans(batch.n_rows if p else 0, chunk_rows(p + n_narrow)):
         if len(z) != rows.stop - rows.start:
             z = np.empty((rows.stop - rows.start, p), order="C" if by_rows else "F")
-            narrow = np.empty((n_narrow, len(z)))
+            narrow, rooted = np.empty((n_narrow, len(z))), z if batch.weights is None else np.empty_like(z)
         batch.fill(z, rows, centre)
         if gaps_known:
             np.copyto(z, 0, where=np.isnan(z))
         cells, trans = (z.T, 0) if by_rows else (z, 1)
-        totals = blas.dgemv(1.0, cells, np.ones(len(z)), trans=trans)
+        weights = np.ones(len(z)) if batch.weights is None else batch.weights[rows]
+        totals = blas.dgemv(1.0, cells, weights, trans=trans)
         if not gaps_known and np.isnan(totals).any():
             return _dense_sums(batch, centre, sets.with_gaps(_gaps(batch)), gaps_known=True)
         powers[0] += totals
-        add_gram(products, z)
-        powers[2] += _sums_of_cubes(z)
+        if rooted is not z:
+            np.multiply(z, np.sqrt(weights)[:, None], out=rooted)
+        add_gram(products, rooted)
+        powers[2] += _sums_of_cubes(z, rooted)
         if by_level.size:
             sets.fill_narrow(narrow, rows)
             broad = sets.broad_matrix(rows)
-            for power, values in enumerate((z, z * z)):
+            for power, values in enumerate((z if rooted is z else z * weights[:, None], rooted * rooted)):
                 by_level[power, :, :n_narrow] += (narrow @ values).T
                 if sets.broad:
                     by_level[power, :, n_narrow:] += (broad @ values).T
     powers[1] = np.diagonal(products)
-    return _Sums(sets, centre, powers, mirrored(products), by_level, pair_counts(sets, batch.n_rows))
+    return _Sums(sets, centre, powers, mirrored(products), by_level)
 
 
-def _sums_of_cubes(z: Floats) -> Floats:
+def _lies_by_rows(part: Any) -> bool:
+    return bool(part.ndim == 2 and (sparse.issparse(part) or part.strides[0] > part.strides[1]))
+
+
+def _sums_of_cubes(z: Floats, rooted: Floats) -> Floats:
+    """Σ w z³, where `rooted` is z √w."""
     if z.flags.c_contiguous:
-        return np.asarray(np.einsum("ij,ij,ij->j", z, z, z))
+        return np.asarray(np.einsum("ij,ij,ij->j", z, rooted, rooted))
     # Each is a dot product of a column with its squares, which BLAS makes twice as fast as einsum.
     sums, squares = np.empty((z.shape[1], 1, 1)), np.empty((max(2**18 // len(z), 1), len(z)))
     for span in spans(z.shape[1], len(squares)):
-        some = z[:, span].T
-        np.matmul(np.square(some, out=squares[: len(some)])[:, None, :], some[:, :, None], out=sums[span])
+        some = np.square(rooted[:, span].T, out=squares[: span.stop - span.start])
+        np.matmul(some[:, None, :], z[:, span].T[:, :, None], out=sums[span])
     return sums.ravel()
 
 
@@ -122,12 +139,13 @@ def centred_sparse(cells: Sparse) -> tuple[Sparse, Floats]:
 
 def _sparse_sums(batch: Batch, cells: Sparse, sets: RowSets) -> _Sums:
     z, centre = centred_sparse(cells)
-    powers = _sparse_powers(z)
+    powers = _sparse_powers(z, batch.weights)
     rows = slice(0, batch.n_rows)
     narrow = [sparse.csr_array(codes == wanted, dtype=float) for codes, wanted in sets.narrow]
     members = sparse.vstack([*narrow, sets.broad_matrix(rows)], format="csr")
-    by_level = np.stack([(members @ z.power(k)).toarray().T for k in (1, 2)])
-    return _Sums(sets, centre, powers, (z.T @ z).toarray(), by_level, pair_counts(sets, batch.n_rows))
+    weighted = z if batch.weights is None else sparse.csc_array(sparse.diags(batch.weights) @ z)
+    by_level = np.stack([(members @ values).toarray().T for values in (weighted, weighted * z)])
+    return _Sums(sets, centre, powers, (z.T @ weighted).toarray(), by_level)
 
 
 def _centre(batch: Batch, earlier: Margins | None) -> Floats:
@@ -176,23 +194,31 @@ def numeric_margins(batch: Batch, cells: Sparse | None = None) -> Margins:
     """The margins of the numeric columns alone, with no p x p product. `cells` is a sparse batch's CSC
     array.
     """
-    p = len(batch.numeric)
+    p, weights = len(batch.numeric), np.ones(batch.n_rows) if batch.weights is None else batch.weights
+    terms = np.stack([np.ones(batch.n_rows), weights**2, weights])
+    gaps = np.zeros((3, p))
     with np.errstate(over="ignore", invalid="ignore"):
         if cells is not None and not np.isnan(cells.data).any():
             z, centre = centred_sparse(cells)
-            powers, gaps = _sparse_powers(z), np.zeros(p, np.int64)
+            powers = _sparse_powers(z, batch.weights)
         else:
-            centre, powers, gaps = _centre(batch, None), np.zeros((3, p)), np.zeros(p, np.int64)
+            centre, powers = _centre(batch, None), np.zeros((3, p))
             for rows in spans(batch.n_rows if p else 0, min(2**22 // max(p, 1), chunk_rows(p))):
                 batch.fill(z := np.empty((rows.stop - rows.start, p), order="F"), rows, centre)
-                if np.isnan(totals := z.sum(axis=0)).any():
-                    gaps += (missing := np.isnan(z)).sum(axis=0)
+                if np.isnan(totals := weights[rows] @ z).any():
+                    gaps += terms[:, rows] @ (missing := np.isnan(z))
                     np.copyto(z, 0, where=missing)
-                    totals = z.sum(axis=0)
-                powers += [totals, (z.T[:, None, :] @ z.T[:, :, None]).ravel(), _sums_of_cubes(z)]
-    indicators = (EVERY_ROW, *((batch.numeric[at], None) for at in np.flatnonzero(gaps)))
-    return Margins(batch.numeric, centre, powers, (), indicators, np.append(batch.n_rows, gaps[gaps > 0]))
+                    totals = weights[rows] @ z
+                rooted = z if batch.weights is None else z * np.sqrt(weights[rows, None])
+                squares = (rooted.T[:, None, :] @ rooted.T[:, :, None]).ravel()
+                powers += [totals, squares, _sums_of_cubes(z, rooted)]
+    indicators = (EVERY_ROW, *((batch.numeric[at], None) for at in np.flatnonzero(gaps[0])))
+    sizes = np.column_stack([terms.sum(axis=1), gaps[:, gaps[0] > 0]])
+    if batch.weights is None:
+        return Margins(batch.numeric, centre, powers, (), indicators, sizes[0].astype(np.int64))
+    return Margins(batch.numeric, centre, powers, (), indicators, sizes[2], tally=sizes[:2])
 
 
-def _sparse_powers(z: Sparse) -> Floats:
-    return np.stack([np.ravel(z.power(k).sum(axis=0)) for k in (1, 2, 3)])
+def _sparse_powers(z: Sparse, weights: Floats | None) -> Floats:
+    weights = np.ones(z.shape[0]) if weights is None else weights
+    return np.stack([weights @ z.power(k) for k in (1, 2, 3)])

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -29,6 +30,9 @@ class Margins:
     `powers[k - 1]` is the sum of (x - centre)^k over observed cells, for k = 1, 2, 3. The centre is near
     the mean but need not equal it, so rounding it costs no accuracy. `indicators` begins with EVERY_ROW
     and lists only sets that hold a row; `counts` has their sizes.
+
+    Under weights, a row counts by its weight in every sum, so `counts` are floats. `tally` (2, indicators)
+    then has each set's rows, and the sum of their squared weights.
     """
 
     numeric: tuple[str, ...]
@@ -36,12 +40,27 @@ class Margins:
     powers: Floats
     categorical: tuple[str, ...]
     indicators: tuple[Indicator, ...]
-    counts: Ints
+    counts: Any
     overflowed: frozenset[str] = frozenset()
+    tally: Floats | None = None
+
+    @property
+    def row_counts(self) -> Ints:
+        return np.asarray(self.counts if self.tally is None else self.tally[0].astype(np.int64))
 
     @property
     def n_rows(self) -> int:
-        return int(self.counts[0])
+        return int(self.row_counts[0])
+
+    @property
+    def n_effective(self) -> int:
+        """Kish's (Σw)²/Σw²: as many rows of one weight would give a mean the same variance."""
+        return self.n_rows if self.tally is None else max(round(self.counts[0] ** 2 / self.tally[1, 0]), 1)
+
+    @property
+    def unit(self) -> float:
+        """The weight of one effective row."""
+        return 1 if self.tally is None else float(self.counts[0] / self.n_effective)
 
     @cached_property
     def position(self) -> dict[Indicator, int]:
@@ -52,23 +71,30 @@ class Margins:
         """Observed cells of each numeric column."""
         if len(self.indicators) == 1:
             return np.full(len(self.numeric), self.n_rows)
-        return np.asarray(self.observed(self.numeric) @ self.counts)
+        return np.asarray(self.observed(self.numeric) @ self.row_counts)
+
+    @cached_property
+    def mass(self) -> Any:
+        """The weight of those cells."""
+        if self.tally is None:
+            return self.n_observed
+        return np.where(self.n_observed > 0, self.observed(self.numeric) @ self.counts, 0)
 
     @property
     def offset(self) -> Floats:
         """Each numeric column's mean, less its centre."""
-        return np.asarray(self.powers[0] / np.maximum(self.n_observed, 1))
+        return np.asarray(self.powers[0] / np.where(self.mass, self.mass, 1))
 
     @property
     def variance(self) -> Floats:
         """With divisor n."""
-        return np.asarray(np.maximum(self.powers[1] / np.maximum(self.n_observed, 1) - self.offset**2, 0))
+        return np.asarray(np.maximum(self.powers[1] / np.where(self.mass, self.mass, 1) - self.offset**2, 0))
 
     @property
     def skewness(self) -> Floats:
         """Zero where it is undefined, or where cubes leave the range of float64."""
         with np.errstate(all="ignore"):
-            third = shifted_powers(self.n_observed, self.powers, -self.offset)[2] / self.n_observed
+            third = shifted_powers(self.mass, self.powers, -self.offset)[2] / self.mass
             return np.asarray(np.nan_to_num(third / self.variance**1.5, posinf=0, neginf=0))
 
     def has_gaps(self, names: Iterable[str]) -> bool:
@@ -109,8 +135,20 @@ class Margins:
             layout = _joint_layout(self, other)
             a, b = self.laid_out(layout), other.laid_out(layout)
         centre = np.where(a.n_observed >= b.n_observed, a.centre, b.centre)
-        powers = [shifted_powers(part.n_observed, part.powers, part.centre - centre) for part in (a, b)]
-        return replace(a, centre=centre, powers=powers[0] + powers[1], counts=a.counts + b.counts)
+        powers = [shifted_powers(part.mass, part.powers, part.centre - centre) for part in (a, b)]
+        tally = None if a.tally is None or b.tally is None else a.tally + b.tally
+        return replace(
+            a, centre=centre, powers=powers[0] + powers[1], counts=a.counts + b.counts, tally=tally
+        )
+
+    def in_rows(self) -> Margins:
+        """With weights whose mean is 1, so that they merge with those under other weights, or none."""
+        if self.tally is None:
+            return replace(self, tally=np.tile(self.counts.astype(float), (2, 1)))
+        scale = self.n_rows / self.counts[0]
+        return replace(
+            self, powers=self.powers * scale, counts=self.counts * scale, tally=self.tally * [[1], [scale**2]]
+        )
 
     def select(self, names: Collection[str]) -> Margins:
         """Only these columns."""
@@ -124,6 +162,7 @@ class Margins:
             tuple(self.indicators[at] for at in kept),
             self.counts[kept],
             frozenset(name for name in self.overflowed if name in names),
+            None if self.tally is None else self.tally[:, kept],
         )
 
     def require_finite(self) -> None:
@@ -143,19 +182,20 @@ class Margins:
 
     def laid_out(self, layout: Margins) -> Margins:
         """These sums, with the columns and indicators of `layout`."""
-        columns = self.numeric_sources(layout)
+        columns, sets = self.numeric_sources(layout), self.indicator_sources(layout)
         return replace(
             layout,
             centre=gather(self.centre, columns, 0),
             powers=gather(self.powers, columns, 1),
-            counts=gather(self.counts, self.indicator_sources(layout), 0),  # type: ignore[arg-type]
+            counts=gather(self.counts, sets, 0),
+            tally=None if self.tally is None else gather(self.tally, sets, 1),
         )
 
-    def _empty_columns(self) -> set[str]:
+    def empty_columns(self) -> set[str]:
         return {
             name
             for name in self.numeric + self.categorical
-            if self.n_rows == 0 or self.counts[self.position.get((name, None), 0)] == self.n_rows
+            if self.n_rows == 0 or self.row_counts[self.position.get((name, None), 0)] == self.n_rows
             if self.n_rows == 0 or (name, None) in self.position
         }
 
@@ -192,6 +232,7 @@ def in_order(indicators: Iterable[Indicator], columns: Sequence[str]) -> tuple[I
 
 def side_by_side(blocks: Sequence[Margins]) -> Margins:
     """Different columns of the same rows."""
+    tallies = [block.tally for block in blocks if block.tally is not None]
     return Margins(
         tuple(name for block in blocks for name in block.numeric),
         np.concatenate([block.centre for block in blocks]),
@@ -200,6 +241,14 @@ def side_by_side(blocks: Sequence[Margins]) -> Margins:
         (blocks[0].indicators[0], *(key for block in blocks for key in block.indicators[1:])),
         np.concatenate([blocks[0].counts[:1], *(block.counts[1:] for block in blocks)]),
         frozenset(name for block in blocks for name in block.overflowed),
+        np.hstack([tallies[0][:, :1], *(tally[:, 1:] for tally in tallies)]) if tallies else None,
+    )
+
+
+def mixed_kinds(name: str) -> str:
+    return (
+        f"Column {name!r} is numeric in some statistics and categorical in others. Summarise "
+        "those days again with --numeric or --categorical, or leave it out with --exclude."
     )
 
 
@@ -208,15 +257,12 @@ def _joint_layout(a: Margins, b: Margins) -> Margins:
     numeric, categorical = dict.fromkeys(a.numeric + b.numeric), dict.fromkeys(a.categorical + b.categorical)
     for name in numeric.keys() & categorical.keys():
         as_number, as_text = (a, b) if name in a.numeric else (b, a)
-        if name in as_number._empty_columns():
+        if name in as_number.empty_columns():
             del numeric[name]
-        elif name in as_text._empty_columns():
+        elif name in as_text.empty_columns():
             del categorical[name]
         else:
-            raise InputError(
-                f"Column {name!r} is numeric in some statistics and categorical in others. Summarise "
-                "those days again with --numeric or --categorical, or leave it out with --exclude."
-            )
+            raise InputError(mixed_kinds(name))
     columns = (*numeric, *categorical)
     indicators = {*a.indicators, *b.indicators}
     for part in (a, b):

@@ -24,7 +24,7 @@ class Statistics:
     products        sum of z_i z_j                          left numeric x right numeric
     left_by_level   sums of z_i and z_i^2 in each set       2 x left numeric x right indicators
     right_by_level  likewise                                2 x right numeric x left indicators
-    pair_counts     rows in both sets, sparse int64         left indicators x right indicators
+    pair_counts     rows in both sets, or their weight      left indicators x right indicators
 
     A missing cell is just another indicator, so a table that has none pays nothing for them.
     """

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -23,31 +24,41 @@ class Histogram:
 
     `shift` is the least that leaves no more than `capacity` bins. It depends only on the set of values,
     so unlike a sampling sketch this one gives the same answer for any order or partitioning of the rows.
+    Under weights, `counts` are the bins' weights.
     """
 
     keys: Ints
-    counts: Ints
+    counts: Any
     shift: int
     capacity: int
+    n_values: int
 
     @classmethod
-    def of(cls, values: Floats, capacity: int) -> Histogram:
-        bits = (np.sort(values[~np.isnan(values)]) + 0.0).view(np.int64)  # adding 0 turns -0 into 0
-        return cls._binned(_sortable(bits), np.ones(len(bits), np.int64), 0, capacity)
+    def of(cls, values: Floats, capacity: int, weights: Floats | None = None) -> Histogram:
+        n = len(values) - np.count_nonzero(np.isnan(values))  # which are sorted last
+        counts: Floats
+        if weights is None:
+            values, counts = np.sort(values)[:n], np.ones(n)
+        else:
+            order = np.argsort(values)[:n]
+            values, counts = values[order], weights[order]
+        bits = (values + 0.0).view(np.int64)  # adding 0 turns -0 into 0
+        return cls._binned(_sortable(bits), counts, 0, capacity, int(n))
 
     def merge(self, other: Histogram) -> Histogram:
         shift = max(self.shift, other.shift)
         keys = np.concatenate([part.keys >> (shift - part.shift) for part in (self, other)])
         order = np.argsort(keys, kind="stable")
         counts = np.concatenate([self.counts, other.counts])
-        return self._binned(keys[order], counts[order], shift, self.capacity)
+        return self._binned(keys[order], counts[order], shift, self.capacity, self.n_values + other.n_values)
 
     def normal_scores(self) -> Knots:
         """The normal score of each value's mid-rank, at knots that are evenly spaced in that score."""
         values = _sortable(self.keys << self.shift).view(np.float64)
-        reached = np.cumsum(self.counts)
-        n = reached[-1] if len(reached) else 0
-        scores = special.ndtri((reached - self.counts / 2 + 0.5) / (n + 1))
+        n = self.n_values
+        counts = self.counts * (n / self.counts.sum() if n else 1)
+        reached = np.cumsum(counts)
+        scores = special.ndtri((reached - counts / 2 + 0.5) / (n + 1))
         if len(values) > _MAX_KNOTS:
             ranks = special.ndtr(special.ndtri(0.5 / n) * np.linspace(1, -1, _MAX_KNOTS)) * n
             chosen = np.unique(np.searchsorted(reached, ranks))
@@ -55,12 +66,12 @@ class Histogram:
         return Knots(values, scores)
 
     @classmethod
-    def _binned(cls, keys: Ints, counts: Ints, shift: int, capacity: int) -> Histogram:
+    def _binned(cls, keys: Ints, counts: Floats, shift: int, capacity: int, n_values: int) -> Histogram:
         # Two neighbours stay apart for as long as the shift is below their highest differing bit.
         apart = (keys[1:] ^ keys[:-1]).view(np.uint64)
         extra = int(np.partition(apart, -capacity)[-capacity]).bit_length() if len(apart) >= capacity else 0
         first = np.flatnonzero(np.concatenate([[True], apart >> np.uint64(extra) > 0])[: len(keys)])
-        return cls(keys[first] >> extra, np.add.reduceat(counts, first), shift + extra, capacity)
+        return cls(keys[first] >> extra, np.add.reduceat(counts, first), shift + extra, capacity, n_values)
 
 
 @dataclass(frozen=True)
@@ -69,6 +80,14 @@ class Knots:
 
     values: Floats
     scores: Floats
+
+    def map(self, cells: Floats) -> None:
+        """In place, and NaN stays. np.interp is several times as fast on values that are roughly in order."""
+        with np.errstate(over="ignore"):
+            coarse = (cells - self.values[len(self.values) // 2]).astype(np.float32).view(np.uint32) >> 16
+        order = np.argsort(coarse.astype(np.uint16), kind="stable")
+        order = order[~np.isnan(cells[order])] if len(self.values) == 1 else order
+        cells[order] = np.interp(cells[order], self.values, self.scores)
 
 
 class Quantiles(Statistic[dict[str, Histogram], dict[str, Knots]]):
@@ -83,7 +102,7 @@ class Quantiles(Statistic[dict[str, Histogram], dict[str, Knots]]):
                     f"Column {name!r} holds infinite values. Filter those rows with --where, "
                     "or leave it out with --exclude."
                 )
-            part = Histogram.of(values, capacity)
+            part = Histogram.of(values, capacity, batch.weights)
             state[name] = state[name].merge(part) if name in state else part
         return state
 
@@ -112,8 +131,7 @@ def to_normal_scores(batch: Batch, knots: Mapping[str, Knots]) -> Batch:
     cells = batch.dense()
     for name, values in zip(batch.numeric, cells.T, strict=True):
         if name in knots and len(knots[name].values):
-            seen = ~np.isnan(values)
-            values[seen] = np.interp(values[seen], knots[name].values, knots[name].scores)
+            knots[name].map(values)
     return replace(batch, parts=[cells])
 
 

@@ -113,5 +113,28 @@ def pair_counts(sets: RowSets, n_rows: int) -> Sparse:
     return sparse.csr_array(counts, dtype=np.int64)
 
 
+def pair_weights(sets: RowSets, weights: Floats) -> tuple[Sparse, Floats]:
+    """`pair_counts` under weights, and `Margins.tally`. No set is a difference, so an empty one stays 0."""
+    n_dense, roots = 1 + len(sets.narrow_keys), np.sqrt(weights)
+    dense, mixed = np.zeros((n_dense, n_dense), order="F"), np.zeros((len(sets.broad_keys), n_dense))
+    tally = np.zeros((2, len(sets.keys)))
+    for rows in spans(len(weights), chunk_rows(n_dense)):
+        members = np.ones((n_dense, rows.stop - rows.start))
+        terms = np.stack([members[0], weights[rows] ** 2])
+        sets.fill_narrow(members[1:], rows)
+        tally[:, :n_dense] += terms @ members.T
+        members *= roots[rows]
+        add_gram(dense, members.T)
+        if sets.broad:
+            broad = sets.broad_matrix(rows)
+            tally[:, n_dense:] += (broad @ terms.T).T
+            mixed += broad @ (members * roots[rows]).T
+    counts = sparse.csr_array(mirrored(dense))
+    if sets.broad:
+        broad, across = sets.broad_matrix(slice(0, len(weights))), sparse.csr_array(mixed)
+        counts = sparse.bmat([[counts, across.T], [across, broad @ sparse.diags(weights) @ broad.T]])
+    return sparse.csr_array(counts), tally
+
+
 def chunk_rows(width: int) -> int:
     return int(np.clip(2**20 // max(width, 1), 2048, 8192))

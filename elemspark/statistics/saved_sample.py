@@ -19,7 +19,7 @@ from elemspark.statistics.spelling import first_spellings
 from elemspark.statistics.wild import most_wild_rows, wild_deviations
 
 SAMPLE = pa.schema({"role": pa.string(), "name": pa.string(), "rows": pa.binary(), "wild": pa.binary()})
-_TYPES = {"place": "<i8", "lot": "<f8", "number": "<f8", "tag": "<u4"}
+_TYPES = {"place": "<i8", "lot": "<f8", "number": "<f8", "tag": "<u4", "weight": "<f8"}
 
 
 def to_table(sample: Sample | None) -> pa.Table:
@@ -32,6 +32,7 @@ def to_table(sample: Sample | None) -> pa.Table:
     ]
     lines += [("number", *line) for line in zip(rows.numeric, rows.numbers, wild.numbers, strict=True)]
     lines += [("tag", *line) for line in zip(rows.tagged, rows.tags, wild.tags, strict=True)]
+    lines += [("weight", None, rows.weights, wild.weights)] * (rows.weights is not None)
     packed = [
         (role, name, *(np.asarray(own, _TYPES[role]).tobytes() for own in cells))
         for role, name, *cells in lines
@@ -48,10 +49,14 @@ def from_table(table: pa.Table, n_rows: int) -> Sample:
         return joined.reshape(len(lines[role]), len(lines["place"][0][part]) // 8)
 
     numeric, tagged = (tuple(line["name"] for line in lines[role]) for role in ("number", "tag"))
-    rows, wild = (
-        Kept(numeric, tagged, cells("place", part)[0], cells("number", part), cells("tag", part))
-        for part in ("rows", "wild")
-    )
+
+    def kept(part: str) -> Kept:
+        weights = cells("weight", part)[0] if lines["weight"] else None
+        return Kept(
+            numeric, tagged, cells("place", part)[0], cells("number", part), cells("tag", part), weights
+        )
+
+    rows, wild = kept("rows"), kept("wild")
     return Sample(n_rows, rows, cells("lot", "rows")[0], wild, np.full((2, len(numeric)), np.nan))
 
 

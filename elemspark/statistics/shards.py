@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import io
 import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -17,8 +17,9 @@ import pyarrow as pa
 from elemspark.arrays import spans
 from elemspark.statistics.aggregation import Statistic
 from elemspark.statistics.batch import Batch
-from elemspark.statistics.kernel import numeric_margins
-from elemspark.statistics.margins import Margins
+from elemspark.statistics.kept import level_tags
+from elemspark.statistics.kernel import from_batch, numeric_margins
+from elemspark.statistics.margins import Margins, side_by_side
 
 
 class Scratch(Protocol):
@@ -57,11 +58,17 @@ class Spill(Statistic[Shards, Shards]):
         if cells is not None:
             arrays = {"data": cells.data, "indices": cells.indices, "indptr": cells.indptr}
         else:
-            scale = np.sqrt(np.where(margins.powers[1] > 0, margins.powers[1], 1))
+            spread = margins.powers[1] * (batch.n_rows / margins.counts[0])
+            scale = np.sqrt(np.where(spread > 0, spread, 1))
             values = np.empty((len(scale), batch.n_rows), np.float32)
             for rows in spans(batch.n_rows, 2**22 // len(scale)):
                 values[:, rows] = ((batch.dense(rows) - margins.centre) / scale).T
             arrays = {"values": values, "centre": margins.centre, "scale": scale}
+        if batch.labels:  # of covariates
+            margins = side_by_side([margins, from_batch(replace(batch, numeric=(), parts=[])).margins])
+            arrays["tags"] = np.array([level_tags(labels) for labels in batch.labels])
+        if batch.weights is not None:
+            arrays["weights"] = batch.weights
         packed, path = io.BytesIO(), f"{self.folder}/{secrets.token_hex(8)}.npz"
         np.savez(packed, **arrays)
         self.scratch.write(path, packed.getbuffer())

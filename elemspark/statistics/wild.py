@@ -38,11 +38,12 @@ class Wild:
         return cls(Kept.of(batch, np.arange(0)), np.full((2, p), np.nan), np.zeros(p))
 
     def add(self, batch: Batch, margins: Margins) -> Wild:
-        """`margins` are those of the rows so far, with this batch."""
-        p, skewness, bars = len(batch.numeric), margins.skewness, self.bars.copy()
+        """`margins` are those of the rows so far, with this batch, and its columns come first in them."""
+        p, bars = len(batch.numeric), self.bars.copy()
+        skewness, n_observed = margins.skewness[:p], margins.n_observed[:p]
         if batch.is_sparse or not p:
             return self
-        moved = np.abs(skewness - self.skewness) * margins.n_observed > _ALARM * np.sqrt(6 * batch.n_rows)
+        moved = np.abs(skewness - self.skewness) * n_observed > _ALARM * np.sqrt(6 * batch.n_rows)
         moved &= np.arange(p) % -(-2 * p * p // _MOST_CELLS) == 0  # of a wide table, every so many columns
         bars[:, moved & np.isnan(bars[0])] = -np.inf
         watched, beyond = np.flatnonzero(~np.isnan(bars[0])), np.zeros(batch.n_rows, bool)
