@@ -116,7 +116,7 @@ def assert_same_statistics(actual, expected):
     assert set(actual.margins.numeric) == set(expected.margins.numeric)
     assert set(actual.margins.indicators) == set(expected.margins.indicators)
     margins = actual.margins.laid_out(expected.margins)
-    np.testing.assert_array_equal(margins.counts, expected.margins.counts)
+    np.testing.assert_allclose(margins.counts, expected.margins.counts, rtol=1e-12)
     close = {"rtol": 1e-9, "atol": 1e-8}
     np.testing.assert_allclose(
         margins.centre + margins.offset, expected.margins.centre + expected.margins.offset, **close
@@ -125,7 +125,7 @@ def assert_same_statistics(actual, expected):
     moved = actual.aligned(expected.margins, expected.margins)
     np.testing.assert_allclose(moved.products, expected.products, **close)
     np.testing.assert_allclose(moved.left_by_level, expected.left_by_level, **close)
-    np.testing.assert_array_equal(moved.pair_counts.toarray(), expected.pair_counts.toarray())
+    np.testing.assert_allclose(moved.pair_counts.toarray(), expected.pair_counts.toarray(), rtol=1e-12)
 
 
 def files_in(folder):

@@ -5,6 +5,7 @@ docs/lake.md describes the cells; changing them needs a new format version.
 """
 
 import json
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -14,26 +15,31 @@ from scipy import sparse
 
 from elemspark.statistics.margins import Margins
 from elemspark.statistics.pairs import Statistics
+from elemspark.statistics.segmented import Segments
 
 _SIDE = {"names": pa.string(), "moments": pa.binary(), "by_level": pa.binary()}
 TILES = pa.schema(
     {"tile_row": pa.int32(), "tile_column": pa.int32()}
     | {f"{side}_{name}": kind for side in ("left", "right") for name, kind in _SIDE.items()}
-    | {"products": pa.binary(), "pair_counts": pa.binary()}
+    | dict.fromkeys(("products", "pair_counts", "pair_weights", "left_tally", "right_tally"), pa.binary())
+    | {"segment": pa.string()}
 )
 
 Placed = tuple[int, int, Statistics]
 
 
-def to_row(row: int, column: int, tile: Statistics) -> pa.RecordBatch:
-    counts = tile.pair_counts.tocoo()
+def to_row(row: int, column: int, tile: Statistics, segment: str | None = None) -> pa.RecordBatch:
+    counts, is_weighted = tile.pair_counts.tocoo(), tile.left.tally is not None
+    weighted = counts.data, tile.left.tally, tile.right.tally
     cells = [
         pa.array([row], pa.int32()),
         pa.array([column], pa.int32()),
         *_side_cells(tile.left, tile.left_by_level),
         *_side_cells(tile.right, tile.right_by_level),
         _binary_cell(tile.products, "<f8"),
-        _binary_cell(np.stack([counts.row, counts.col, counts.data]), "<i8"),
+        _binary_cell(np.stack([counts.row, counts.col, np.where(is_weighted, 0, counts.data)]), "<i8"),
+        *(_binary_cell(values, "<f8") if is_weighted else pa.nulls(1, pa.binary()) for values in weighted),
+        pa.array([segment], pa.string()),
     ]
     return pa.RecordBatch.from_arrays(cells, schema=TILES)
 
@@ -44,6 +50,7 @@ def from_rows(batches: Iterable[pa.RecordBatch]) -> Iterator[Placed]:
         for at in range(batch.num_rows):
             cells = {name: batch[name][at] for name in TILES.names}
             rows, columns, counts = _cell_array(cells["pair_counts"], "<i8").reshape(3, -1)
+            counts = _cell_array(cells["pair_weights"]) if cells["pair_weights"].is_valid else counts
             sizes = [_sizes(counts, columns, rows), _sizes(counts, rows, columns)]
             left, right = _margins(cells, "left", sizes[0]), _margins(cells, "right", sizes[1])
             tile = Statistics(
@@ -57,12 +64,23 @@ def from_rows(batches: Iterable[pa.RecordBatch]) -> Iterator[Placed]:
             yield cells["tile_row"].as_py(), cells["tile_column"].as_py(), tile
 
 
-def to_table(statistics: Statistics) -> pa.Table:
-    return pa.Table.from_batches((to_row(*placed) for placed in statistics.tiles()), TILES)
+def to_table(statistics: Statistics, segment: str | None = None) -> pa.Table:
+    return pa.Table.from_batches((to_row(*placed, segment) for placed in statistics.tiles()), TILES)
 
 
 def from_table(table: pa.Table) -> Statistics:
     return Statistics.from_tiles(from_rows(table.to_batches()))
+
+
+def segments_to_table(segments: Segments) -> pa.Table:
+    return pa.concat_tables(to_table(part, level) for level, part in segments.parts.items())
+
+
+def segments_from(table: pa.Table, column: str) -> Segments:
+    tiles = defaultdict(list)
+    for level, placed in zip(table["segment"].to_pylist(), from_rows(table.to_batches()), strict=True):
+        tiles[level].append(placed)
+    return Segments(column, {level: Statistics.from_tiles(tiles[level]) for level in sorted(tiles)})
 
 
 def _binary_cell(values: Any, dtype: str) -> pa.Array:
@@ -102,4 +120,5 @@ def _margins(cells: dict[str, pa.Scalar], side: str, sizes: Any) -> Margins:
         tuple((name, level) for name, level in names["indicators"]),
         sizes,
         frozenset(names["overflowed"]),
+        _cell_array(cells[f"{side}_tally"]).reshape(2, -1) if cells[f"{side}_tally"].is_valid else None,
     )

@@ -1,5 +1,6 @@
 import pickle
 from collections import defaultdict
+from dataclasses import replace
 from functools import reduce
 
 import numpy as np
@@ -17,12 +18,14 @@ from elemspark.model.features import Features
 from elemspark.model.variables import describe
 from elemspark.statistics import stored
 from elemspark.statistics.aggregation import fold
-from elemspark.statistics.batch import Batch
+from elemspark.statistics.batch import Batch, Labels
 from elemspark.statistics.gram import add_gram
 from elemspark.statistics.moments import Moments
 from elemspark.statistics.pairs import Statistics
 from elemspark.statistics.quantiles import Histogram, Quantiles
+from elemspark.statistics.segmented import Segmented
 from elemspark.statistics.shards import Spill
+from elemspark.statistics.terms import CURVES, LOG, TermMoments
 from tests.samples import assert_same_statistics, statistics_of, with_gaps
 
 
@@ -144,6 +147,14 @@ def moments_of(statistics):
 # Each statistic, from a scratch folder; and the arrays by which two of its results are compared.
 STATISTICS = {
     "moments": (lambda folder: Moments(), lambda result: [*moments_of(result), correlations(result)]),
+    "terms": (
+        lambda folder: TermMoments(numbers=("x1",), terms=(LOG, *CURVES)),
+        lambda result: [*moments_of(result), correlations(result)],
+    ),
+    "segments": (
+        lambda folder: Segmented(Moments(), "side"),
+        lambda result: [one for level in "ab" for one in moments_of(result.parts[level])],
+    ),
     "quantiles": (
         lambda folder: Quantiles(),
         lambda result: [result[name].scores for name in sorted(result)],
@@ -163,7 +174,10 @@ def test_every_statistic_keeps_the_laws_that_the_engines_rely_on(tmp_path, name,
     cells = np.where(
         rng.random((90, len(names))) < 0.02 * (seed != 1), np.nan, rng.gamma(2, size=(90, len(names)))
     )
-    whole, *batches = (Batch(len(part), names, [part]) for part in [cells, *np.split(cells, [20, 50])])
+    whole = Batch(90, names, [cells], weights=rng.gamma(2, size=90) if seed == 2 else None)
+    if name == "segments":
+        whole = replace(whole, categorical=("side",), labels=[Labels(rng.integers(0, 2, 90), "ab")])
+    batches = [whole.take(rows) for rows in (slice(0, 20), slice(20, 50), slice(50, 90))]
     a, b, c = (pickle.loads(pickle.dumps(statistic.add(None, batch))) for batch in batches)
     by_label = defaultdict(list)
     for label, part in (part for state in (b, c, a) for part in statistic.split(state)):
@@ -176,7 +190,7 @@ def test_every_statistic_keeps_the_laws_that_the_engines_rely_on(tmp_path, name,
             {label: statistic.finish(reduce(statistic.merge, own)) for label, own in by_label.items()}
         ),
     ]
-    assert len(by_label) == statistic.n_parts(len(names))
+    assert len(by_label) == statistic.n_parts(len(names)) // (8 if name == "segments" else 1)
     expected = figures(statistic.finish(statistic.add(None, whole)))
     for result in results:
         for actual, wanted in zip(figures(result), expected, strict=True):
