@@ -19,8 +19,9 @@ from elemspark.engines.spark.compat import collect
 from elemspark.engines.spark.readers.general import FrameRows
 from elemspark.engines.spark.session import start
 from elemspark.statistics.moments import Moments
-from elemspark.table.columns import Choice, plan
+from elemspark.table.columns import Choice
 from elemspark.table.decode import Decoder
+from elemspark.table.planning import plan
 
 # Not `ru_maxrss`, which a child inherits from this process.
 PEAK = """

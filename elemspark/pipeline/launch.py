@@ -6,7 +6,7 @@ import glob
 import logging
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from typing import Any, TypeVar
 
@@ -17,6 +17,7 @@ from elemspark.lake.files import is_local, locate
 from elemspark.machine import NO_JAVA, has_java, is_submitted
 from elemspark.redaction import redact
 from elemspark.settings import Settings
+from elemspark.sources.memory import Named
 
 Outcome = TypeVar("Outcome")
 
@@ -24,8 +25,8 @@ Outcome = TypeVar("Outcome")
 _SPARK_CONFIGURATION = ("SPARK_HOME", "SPARK_CONF_DIR", "HADOOP_CONF_DIR", "YARN_CONF_DIR")
 
 
-def as_input(data: Any) -> Any:
-    return os.fspath(data) if isinstance(data, os.PathLike) else data
+def as_input(data: Any, names: Iterable[object] | None = None) -> Any:
+    return Named.of(os.fspath(data) if isinstance(data, os.PathLike) else data, names)
 
 
 def on_engine(

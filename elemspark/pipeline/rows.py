@@ -32,9 +32,10 @@ from elemspark.statistics.quantiles import Quantiles
 from elemspark.statistics.sample import Sample, Sampling, bands_for, sample_size
 from elemspark.statistics.shards import Shards, Spill
 from elemspark.table.cells import LEAST_PARTS, codes_by_variable, words_among
-from elemspark.table.columns import Choice, Layout, matches, plan
+from elemspark.table.columns import Choice, Layout, matches
 from elemspark.table.decode import Decoder
 from elemspark.table.long import MAX_VARIABLES, chosen_variables, long_columns, long_layout
+from elemspark.table.planning import plan
 
 Summary = TypeVar("Summary", Statistics, Shards)
 

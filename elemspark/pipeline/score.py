@@ -19,9 +19,10 @@ from elemspark.pipeline.score_series import ROW, series_scores
 from elemspark.settings import Settings, flag
 from elemspark.sources.memory import is_pandas_frame
 from elemspark.table.cells import codes_by_variable
-from elemspark.table.columns import columns_for, matches, numeric_layout, plan_for
+from elemspark.table.columns import matches, numeric_layout
 from elemspark.table.decode import Decoder
 from elemspark.table.long import long_columns, long_layout
+from elemspark.table.planning import columns_for, plan_for
 
 if TYPE_CHECKING:
     from elemspark.engines.spark.jobs import SparkOutput

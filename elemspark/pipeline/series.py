@@ -30,9 +30,10 @@ from elemspark.statistics.moments import Moments
 from elemspark.statistics.sample import Sampling, bands_for, sample_size
 from elemspark.table.cells import codes_by_variable
 from elemspark.table.clock import Clock
-from elemspark.table.columns import Choice, matches, numeric_layout, plan
+from elemspark.table.columns import Choice, matches, numeric_layout
 from elemspark.table.decode import Decoder
 from elemspark.table.long import chosen_variables, lines_layout, long_columns
+from elemspark.table.planning import plan
 from elemspark.table.step import Step
 
 

@@ -1,8 +1,8 @@
-"""Tables that are already in this process: pandas, Arrow, NumPy and SciPy."""
+"""Tables that are already in this process: pandas, Arrow, NumPy, SciPy and AnnData."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +17,7 @@ from elemspark.errors import InputError, listing
 from elemspark.sources.source import Reading, Request, Source
 from elemspark.table.columns import require_distinct
 from elemspark.table.drift import conformed
+from elemspark.table.parts import annotation, named_array
 from elemspark.table.text import are_numbers, numbers_notice, parse_numbers
 
 _CONVERSION_ERRORS = (pa.ArrowException, TypeError, ValueError, OverflowError)
@@ -55,21 +56,45 @@ def is_pandas_frame(data: Any) -> bool:
     return hasattr(data, "iloc") and hasattr(data, "columns")
 
 
+@dataclass(frozen=True)
+class Named:
+    """A matrix, and the names of its columns."""
+
+    matrix: Any
+    names: list[str]
+
+    @classmethod
+    def of(cls, data: Any, names: Iterable[object] | None) -> Any:
+        """`data` itself, where there are no `names`."""
+        if names is None:
+            return data
+        if not (sparse.issparse(data) or isinstance(data, np.ndarray)):
+            raise InputError("`names` is for a NumPy or SciPy matrix, as a table has its own. Remove it.")
+        texts = [names] if isinstance(names, str) else [str(name) for name in names]
+        if data.shape[1:] != (len(texts),):
+            raise InputError(
+                f"There are {len(texts):,} `names` for a matrix of the shape {data.shape}. Give one a column."
+            )
+        require_distinct(texts, "`names`")
+        return cls(data, texts)
+
+
 def open_memory(data: Any, reading: Reading) -> Source:
-    """A matrix becomes one array column `x`, so its variables are x[0], x[1] and so on."""
+    """A matrix with no names becomes one array column `x`, so its variables are x[0], x[1] and so on."""
+    if hasattr(data, "var_names") and hasattr(data, "obs"):
+        return _of_annotated(data)
+    if isinstance(data, Named):
+        if sparse.issparse(data.matrix):
+            return _of_table(_as_arrays(data.matrix, data.names))
+        columns = data.matrix.T if np.ma.isMaskedArray(data.matrix) else np.asarray(data.matrix).T
+        return _of_columns(dict(zip(data.names, columns, strict=True)), reading)
     if sparse.issparse(data):
-        rows = sparse.csr_array(data, dtype=np.float64)
-        lists = [pa.LargeListArray.from_arrays(rows.indptr, cells) for cells in (rows.indices, rows.data)]
-        fields = [np.zeros(rows.shape[0], np.int8), np.full(rows.shape[0], rows.shape[1], np.int64), *lists]
-        return _of_table(
-            pa.table({"x": pa.StructArray.from_arrays(fields, ["type", "size", "indices", "values"])})
-        )
+        return _of_table(_as_arrays(data))
     if isinstance(data, np.ndarray):
         if data.ndim != 2 or not data.size:
             raise InputError(f"An array must be rows x variables, but its shape is {data.shape}. Reshape it.")
         if data.dtype.kind in "fiu" and not np.ma.isMaskedArray(data):
-            cells = _native(np.asarray(data)).ravel()
-            return _of_table(pa.table({"x": pa.FixedSizeListArray.from_arrays(cells, data.shape[1])}))
+            return _of_table(_as_arrays(data))
         return _of_columns({f"x[{at}]": values for at, values in enumerate(data.T)}, reading)
     if isinstance(data, dict) or is_pandas_frame(data):
         require_distinct([str(name) for name in data])
@@ -80,6 +105,31 @@ def open_memory(data: Any, reading: Reading) -> Source:
     raise InputError(
         f"Cannot read a {type(data).__name__}. Give a Spark, pandas or Arrow table, or an array."
     )
+
+
+def _as_arrays(matrix: Any, names: Sequence[str] = ()) -> pa.Table:
+    """A table of one column, which holds each row as an array or as a sparse vector."""
+    if sparse.issparse(matrix):
+        rows = sparse.csr_array(matrix, dtype=np.float64)
+        lists = [pa.LargeListArray.from_arrays(rows.indptr, cells) for cells in (rows.indices, rows.data)]
+        fields = [np.zeros(rows.shape[0], np.int8), np.full(rows.shape[0], rows.shape[1], np.int64), *lists]
+        array = pa.StructArray.from_arrays(fields, ["type", "size", "indices", "values"])
+    else:
+        array = pa.FixedSizeListArray.from_arrays(_native(np.asarray(matrix)).ravel(), matrix.shape[1])
+    field = named_array(array.type, names) if names else pa.field("x", array.type)
+    return pa.table([array], schema=pa.schema([field]))
+
+
+def _of_annotated(data: Any) -> Source:
+    """AnnData: its matrix X, and beside it the columns of `obs`, which are read only where they are named."""
+    if data.X is None or 0 in data.X.shape:
+        raise InputError("The AnnData has no cells in X. Put the layer that you want there.")
+    table = _as_arrays(data.X if sparse.issparse(data.X) else data.X[:], list(map(str, data.var_names)))
+    for name, values in data.obs.items():
+        with suppress(*_CONVERSION_ERRORS):
+            array = _column(values, as_text=True)
+            table = table.append_column(annotation(str(name), array.type), array)
+    return _of_table(table)
 
 
 def _of_table(table: pa.Table) -> Source:

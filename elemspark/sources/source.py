@@ -127,7 +127,9 @@ class Source:
         schema = pa.schema([self.held.field(name) for name in dict.fromkeys(names)])
         if layout is None:
             return Request(schema, batch_rows(8 * len(schema)))
-        categories = frozenset(column.name for column in layout.columns if column.kind == "categorical")
+        categories = frozenset(
+            one.name for one in layout.columns if one.kind == "categorical" and not one.path
+        )
         return Request(schema, batch_rows(layout.width), categories, placed)
 
     def shares(self, n_tasks: int, width: int) -> list[Share]:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -54,9 +55,30 @@ def without_codes(batch: Batch, codes: Codes) -> Batch:
     return replace(batch, parts=parts, labels=labels)
 
 
-def to_log_ratios(batch: Batch) -> Batch:
+def with_weights(batch: Batch, column: Batch) -> Batch:
+    """`column` has the weights alone. A row of the weight 0 stands for nobody, and is left out."""
+    weights = column.dense()[:, 0]
+    for bad, cause in (
+        (np.isnan(weights), "missing"),
+        (weights < 0, "negative"),
+        (np.isinf(weights), "infinite"),
+    ):
+        if bad.any():
+            raise InputError(
+                f"--weights names {column.numeric[0]!r}, which has {cause} values. Give each row a weight of "
+                "0 or more, or leave those rows out with --where."
+            )
+    batch = replace(batch, weights=weights)
+    return batch if weights.all() else batch.take(np.flatnonzero(weights))
+
+
+def to_log_ratios(batch: Batch, covariates: Sequence[str] = ()) -> Batch:
     """log x less the row's mean of log x. A zero counts as half of the least positive cell in its row."""
     cells = batch.dense()
+    if (are_parts := ~np.isin(batch.numeric, covariates) if covariates else None) is not None:
+        parts = Batch(batch.n_rows, tuple(compress(batch.numeric, are_parts)), [cells[:, are_parts]])
+        cells[:, are_parts] = to_log_ratios(parts).parts[0]
+        return replace(batch, parts=[cells])
     if len(negative := np.flatnonzero((cells < 0).any(axis=0))):
         raise InputError(
             f"--transform clr takes shares or counts, but {listing(batch.numeric[at] for at in negative)} "

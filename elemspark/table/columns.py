@@ -1,24 +1,16 @@
-"""Decide from a schema and the user's choice which columns are read, and as what."""
+"""The columns that are read and their kinds, and the patterns by which users choose them."""
 
 from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-import pyarrow as pa
-from pyarrow import types
-
 from elemspark.errors import InputError, listing, nearest
-from elemspark.statistics.spelling import first_spellings
-from elemspark.table.types import is_array, is_number, is_text, is_vector, plain
 
-_IDENTIFIER = re.compile(r"(?i:(.*[_ .])?id)|.*[a-z](Id|ID)")
-_UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
-_ELEMENT = re.compile(r"(.*)\[\d+\]", re.DOTALL)
-_MOST_IDENTIFIERS = 4
+ELEMENT = re.compile(r"(.*)\[\d+\]", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -26,6 +18,7 @@ class Column:
     """A column to read. An array column has a `width`, and `elements` says which of them are taken.
 
     `may_be_sparse` marks vectors. A long table's lists of cells have the column of their rows in `row_key`.
+    A field of a struct has the `path` to it.
     """
 
     name: str
@@ -35,6 +28,7 @@ class Column:
     variable_names: tuple[str, ...] = ()
     may_be_sparse: bool = False
     row_key: str | None = None
+    path: tuple[str, ...] = ()
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -48,12 +42,16 @@ class Layout:
     """`left_out` maps each column that is not read to why, and `asked` has those chosen by name.
 
     `identifiers` are columns of whole numbers that were left out, and may tell which rows belong together.
+    The `covariates` and the `segment` are among the columns, and `weights` is not.
     """
 
     columns: tuple[Column, ...]
     left_out: Mapping[str, str]
     asked: tuple[str, ...] = ()
     identifiers: tuple[str, ...] = ()
+    covariates: tuple[str, ...] = ()
+    segment: str | None = None
+    weights: Column | None = None
 
     @cached_property
     def numeric(self) -> tuple[str, ...]:
@@ -70,22 +68,40 @@ class Layout:
 
 @dataclass(frozen=True)
 class Choice:
-    """The patterns of --columns, --exclude, --categorical and --numeric."""
+    """The patterns of --columns, --exclude, --categorical and --numeric, and of those that give roles."""
 
     columns: Sequence[str] = ()
     exclude: Sequence[str] = ()
     categorical: Sequence[str] = ()
     numeric: Sequence[str] = ()
+    adjust: Sequence[str] = ()
+    by: Sequence[str] = ()
+    weights: Sequence[str] = ()
+
+    @property
+    def roles(self) -> tuple[str, ...]:
+        """These are read whatever --columns and --exclude say."""
+        return (*self.adjust, *self.by, *self.weights)
 
     def wanted(self, names: Sequence[str], required: bool = True) -> set[str]:
         """With `required`, a pattern that matches nothing is an error."""
         chosen = matches(self.columns, names, "--columns", required) if self.columns else set(names)
         return chosen - matches(self.exclude, names, "--exclude", required)
 
+    def as_text(self, names: Sequence[str]) -> set[str]:
+        """The columns whose cells stay as they were written."""
+        return matches([*self.categorical, *self.by], names, "", required=False)
+
     def touched(self, names: Sequence[str]) -> set[str]:
-        """The columns that may be read, before their types are known: x is, if x[3] is asked for."""
-        arrays = {element[1] for pattern in self.columns if (element := _ELEMENT.fullmatch(pattern))}
-        return self.wanted(names, required=False) | arrays
+        """The columns that may be read, before their types are known: x is, if x[3] or x.y is asked for."""
+        in_roles = matches(self.roles, names, "", required=False)
+        return self.wanted(names, required=False) | in_roles | holders([*self.columns, *self.roles])
+
+
+def holders(variables: Sequence[str]) -> set[str]:
+    """The names that a column would have, if these were its elements or its fields."""
+    arrays = {element[1] for name in variables if (element := ELEMENT.fullmatch(name))}
+    return arrays | {name[: dot.start()] for name in variables for dot in re.finditer(r"\.", name)}
 
 
 def matches(patterns: Sequence[str], names: Sequence[str], option: str, required: bool = True) -> set[str]:
@@ -109,130 +125,6 @@ def require_distinct(names: Sequence[str], where: str = "The table") -> None:
         raise InputError(f"{where} has more than one column named {listing(repeated)}. Rename all but one.")
 
 
-def plan(schema: pa.Schema, choice: Choice, width_of: Callable[[str], int | None]) -> Layout:
-    """`width_of` gives an array column's length, or None where its first rows differ in that."""
-    require_distinct(schema.names)
-    widths = {field.name: width_of(field.name) for field in schema if is_array(field.type)}
-    owned = {
-        name: [f"{name}[{at}]" for at in range(widths.get(name) or 0)] or [name] for name in schema.names
-    }
-    names = [variable for variables in owned.values() for variable in variables]
-    require_distinct(names)
-    picked = {
-        option: matches(getattr(choice, option), names, f"--{option}")
-        for option in ("columns", "categorical", "numeric")
-    }
-    if both := sorted(picked["categorical"] & picked["numeric"]):
-        raise InputError(f"Both --categorical and --numeric name {listing(both)}. Keep one.")
-    asked = picked["categorical"] | picked["numeric"] | (picked["columns"] & set(choice.columns))
-    wanted = choice.wanted(names)
-
-    columns, left_out = [], {}
-    for field in schema:
-        variables = owned[field.name]
-        elements = [at for at, name in enumerate(variables) if name in wanted]
-        kind = _natural_kind(field, widths.get(field.name), variables[0] in asked) if elements else "excluded"
-        if kind not in ("numeric", "categorical"):
-            if elements and variables[0] in asked:
-                raise InputError(
-                    f"Column {field.name!r} has the type {field.type}, which is neither a number, a "
-                    "category nor an array of numbers of one length. Flatten or cast it first, or leave it "
-                    "out."
-                )
-            left_out[field.name] = kind
-            continue
-        for chosen in ("numeric", "categorical"):
-            own = tuple(at for at in elements if _kind(variables[at], kind, picked) == chosen)
-            if own:
-                columns.append(
-                    Column(field.name, chosen, widths.get(field.name), own, (), is_vector(field.type))
-                )
-    if not columns:
-        reasons = ", ".join(f"{name!r} ({why})" for name, why in list(left_out.items())[:8])
-        raise InputError(
-            f"No column is usable: {reasons or 'the table has none'}. A network needs numbers or categories; "
-            "name columns in --numeric or --categorical to use them."
-        )
-    identifiers = [
-        name for name in left_out if left_out[name] == "identifier" and _IDENTIFIER.fullmatch(name)
-    ]
-    return Layout(
-        tuple(columns), left_out, tuple(sorted(asked & wanted)), tuple(identifiers[:_MOST_IDENTIFIERS])
-    )
-
-
 def numeric_layout(names: Sequence[str]) -> Layout:
     """For variables that are not columns of the table."""
     return Layout((Column("", "numeric", variable_names=tuple(names)),), {})
-
-
-def columns_for(variables: Sequence[str], names: Sequence[str]) -> set[str]:
-    """Those of a table's `names` that may hold a fitted model's variables."""
-    owners = {element[1] for name in variables if (element := _ELEMENT.fullmatch(name))}
-    folded = {name.lower() for name in (*variables, *owners)}
-    return {name for name in names if name.lower() in folded}
-
-
-def plan_for(
-    schema: pa.Schema,
-    kinds: Mapping[str, str],
-    width_of: Callable[[str], int | None],
-    optional: Mapping[str, str],
-) -> Layout:
-    """The layout that reads these variables with these kinds, as a fitted model needs.
-
-    The `optional` ones are read where the table has them, of that kind. A name may differ in letter case.
-    """
-    require_distinct(schema.names)
-    kinds = {**kinds, **optional}
-    owners = {name: element[1] for name in kinds if (element := _ELEMENT.fullmatch(name))}
-    present, spelled = set(schema.names), first_spellings([schema.names, list({*kinds, *owners.values()})])
-    columns, elements, absent = [], dict[tuple[str, str], dict[int, str]](), []
-    for name, kind in kinds.items():
-        own, owner = spelled.get(name, name), owners.get(name, name)
-        if own in present:
-            if name not in optional or _can_be(kind, schema.field(own).type):
-                columns.append(Column(own, kind, variable_names=(name,)))
-        elif (array := spelled.get(owner, owner)) in present and is_array(schema.field(array).type):
-            elements.setdefault((array, kind), {})[int(name[len(owner) + 1 : -1])] = name
-        else:
-            absent.append(name)
-    for (array, kind), taken in elements.items():
-        width = width_of(array) or max(taken) + 1
-        absent += [name for at, name in taken.items() if at >= width]
-        if inside := tuple(at for at in sorted(taken) if at < width):
-            names = tuple(taken[at] for at in inside)
-            columns.append(Column(array, kind, width, inside, names, is_vector(schema.field(array).type)))
-    if absent := [name for name in absent if name not in optional]:
-        raise InputError(
-            f"The model needs the column {listing(absent)}, which the input lacks. Add it, if only as nulls."
-        )
-    return Layout(tuple(columns), {})
-
-
-def _can_be(kind: str, stored: pa.DataType) -> bool:
-    return not types.is_nested(stored) and not (kind == "numeric" and is_text(plain(stored)))
-
-
-def _kind(name: str, natural: str, picked: Mapping[str, set[str]]) -> str:
-    return next((kind for kind in ("categorical", "numeric") if name in picked[kind]), natural)
-
-
-def _natural_kind(field: pa.Field, width: int | None, asked: bool) -> str:
-    """A kind, or else why the column is left out."""
-    kind = plain(field.type)
-    if width:
-        return "numeric"
-    if types.is_nested(kind):
-        return "nested"
-    if not asked and (
-        _UNNAMED.fullmatch(field.name) or (types.is_integer(kind) and _IDENTIFIER.fullmatch(field.name))
-    ):
-        return "identifier"
-    if types.is_dictionary(field.type):  # as pandas marks a category, whatever its values are
-        return "categorical"
-    if is_number(kind) or types.is_null(kind) or types.is_duration(kind):
-        return "numeric"
-    if types.is_temporal(kind):
-        return "categorical" if asked else "date"
-    return "categorical" if is_text(kind) or types.is_boolean(kind) else "unsupported"

@@ -16,9 +16,10 @@ from elemspark.arrays import Ints, Sparse, starts
 from elemspark.errors import InputError
 from elemspark.statistics.batch import Batch, Labels
 from elemspark.statistics.quantiles import Knots, to_normal_scores
-from elemspark.table.cells import Codes, to_log_ratios, without_codes
+from elemspark.table.cells import Codes, to_log_ratios, with_weights, without_codes
 from elemspark.table.clock import Clock
 from elemspark.table.columns import Column, Layout
+from elemspark.table.parts import field_of
 from elemspark.table.text import parse_numbers
 from elemspark.table.types import is_text, is_vector, seconds
 
@@ -50,7 +51,8 @@ class Decoder:
         row_keys = [column.row_key for column in columns if column.row_key]
         identifiers = self.layout.identifiers if self.placed else ()
         keys = [*row_keys, *self.by, *(self.clock.names if self.clock else ())]
-        return list(dict.fromkeys([*(column.name for column in columns), *keys, *identifiers]))
+        weights = [self.layout.weights.name] if self.layout.weights else []
+        return list(dict.fromkeys([*(column.name for column in columns), *keys, *identifiers, *weights]))
 
     def __call__(self, rows: pa.RecordBatch) -> Batch:
         batch = replace(_decode(rows, self.layout), keys=[_labels(rows[name], name) for name in self.by])
@@ -60,15 +62,19 @@ class Decoder:
         if self.clock:
             entities, times = self.clock.keys(rows, batch.places)
             batch = replace(batch, entities=entities, times=times)
+        if column := self.layout.weights:
+            batch = with_weights(batch, _decode(rows, Layout((column,), {})))
         batch = without_codes(batch, self.codes).under_policy(self.missing)
-        return to_log_ratios(batch) if self.log_ratios else to_normal_scores(batch, self.knots)
+        if self.log_ratios:
+            return to_log_ratios(batch, self.layout.covariates)
+        return to_normal_scores(batch, self.knots)
 
 
 def _decode(rows: pa.RecordBatch, layout: Layout) -> Batch:
     arrays = dict(zip(rows.schema.names, rows.columns, strict=True))
     parts, labels = [], []
     for column in layout.columns:
-        array = arrays[column.name]
+        array = field_of(arrays[column.name], column.path)
         if column.row_key:
             parts.append(_long_matrix(array, arrays[column.row_key], column.variables))
         elif column.width is not None:
@@ -80,9 +86,9 @@ def _decode(rows: pa.RecordBatch, layout: Layout) -> Batch:
                 cells = cells if isinstance(cells, np.ndarray) else cells.toarray()
                 labels += [_labels(pa.array(values), column.name) for values in cells.T]
         elif column.kind == "numeric":
-            parts.append(numbers(array, column.name))
+            parts.append(numbers(array, column.variables[0]))
         else:
-            labels.append(_labels(array, column.name))
+            labels.append(_labels(array, column.variables[0]))
     return Batch(rows.num_rows, layout.numeric, parts, layout.categorical, labels)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from elemspark.errors import InputError, nearest
 from elemspark.statistics.spelling import first_spellings
-from elemspark.table.columns import Choice, Column, Layout
+from elemspark.table.columns import Choice, Column, Layout, matches
 
 MAX_VARIABLES = 2_000_000
 
@@ -31,7 +31,7 @@ def chosen_variables(names: Sequence[str], choice: Choice) -> list[str]:
         raise InputError(
             "The input has no rows, or all its variables were excluded. Check it, --where and --exclude."
         )
-    return sorted(wanted)
+    return sorted(wanted | matches(choice.adjust, names, "--adjust"))
 
 
 def long_layout(long: Sequence[str], variables: Sequence[str]) -> Layout:

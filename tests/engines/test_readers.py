@@ -13,8 +13,9 @@ import elemspark
 from elemspark import InputError
 from elemspark.engines.spark.readers.general import FrameRows
 from elemspark.statistics.moments import Moments
-from elemspark.table.columns import Choice, plan
+from elemspark.table.columns import Choice
 from elemspark.table.decode import Decoder
+from elemspark.table.planning import plan
 from tests.samples import (
     PUBLIC,
     assert_same_network,

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import reduce
+from operator import getitem
 
 import pyarrow as pa
 from pyspark import TaskContext
@@ -119,18 +121,31 @@ class FrameRows(SparkRows):
         Plain numbers cross as one array column, which Spark writes far faster than many columns.
         """
         layout, kinds = decoder.layout, dict(zip(self.schema.names, self.schema.types, strict=True))
+        fields: dict[str, SparkColumn] = {}
+
+        def flat(column: Column) -> Column:
+            """A struct's field is sent by itself."""
+            if not column.path:
+                return column
+            fields[name := f"\x00field {len(fields)}"] = reduce(
+                getitem, column.path, self._column(column.name)
+            )
+            return replace(column, name=name, path=())
+
         packed = {
             c.name: c.variables[0] for c in layout.columns if c.kind == "numeric" and is_number(kinds[c.name])
         }
-        columns = [column for column in layout.columns if column.name not in packed]
+        columns = [flat(column) for column in layout.columns if column.name not in packed]
         if packed:
             columns.insert(
                 0, Column(_PACKED, "numeric", len(packed), tuple(range(len(packed))), tuple(packed.values()))
             )
-        decoder = replace(decoder, layout=replace(layout, columns=tuple(columns)))
+        layout = replace(layout, columns=tuple(columns), weights=layout.weights and flat(layout.weights))
+        decoder = replace(decoder, layout=layout)
         names = decoder.names
         array = f"array({', '.join(f'double({self._alias[name]})' for name in packed)})"
-        selected = [f.expr(array) if name == _PACKED else self._column(name) for name in names]
+        fields[_PACKED] = f.expr(array)
+        selected = [fields[name] if name in fields else self._column(name) for name in names]
         placing, origins = (self._placing, self._origins()) if decoder.placed else (None, {})
         selected += [*origins.values(), *(f.col(self._alias[name]) for name in extra)]
         sent = [*names, *origins, *(f"\x00{at}" for at in range(len(extra)))]
@@ -171,7 +186,8 @@ def _arrow_type(kind: t.DataType) -> pa.DataType:
     if isinstance(kind, t.UserDefinedType):
         kind = kind.sqlType()
     if isinstance(kind, t.StructType):
-        return _VECTOR if kind.names == [field.name for field in _VECTOR] else pa.struct([])
+        fields = [(field.name, _arrow_type(field.dataType)) for field in kind]
+        return _VECTOR if kind.names == [field.name for field in _VECTOR] else pa.struct(fields)
     if isinstance(kind, t.ArrayType):
         return pa.list_(_arrow_type(kind.elementType))
     if isinstance(kind, t.TimestampType):
