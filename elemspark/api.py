@@ -1,14 +1,15 @@
 """The Python entry points.
 
 Their settings are the command line's options, as in `fdr=0.01` or `exclude=["id"]`; `--lambda` is `lam`.
-A table is a path, `table:NAME`, a Spark DataFrame, or pandas, Arrow, NumPy or SciPy sparse. Bad data or
-settings raise InputError, with the cause and its remedy.
+A table is a path, `table:NAME`, a Spark DataFrame, or pandas, Arrow, AnnData, NumPy or SciPy sparse.
+`names` are those of a matrix's columns. Bad data or settings raise InputError, with the cause and its remedy.
 """
 
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterable, Sequence
 from datetime import date, datetime
 from typing import Any
 
@@ -17,16 +18,19 @@ from elemspark.lake.files import locate
 from elemspark.lake.runs import Lake
 from elemspark.network import Network
 from elemspark.pipeline import diff as comparing
-from elemspark.pipeline import saved
+from elemspark.pipeline import summarize as saving
 from elemspark.pipeline.fit import fit_rows, fit_saved
 from elemspark.pipeline.launch import as_input
 from elemspark.settings import DIFF_SETTINGS, FIT_SETTINGS, SUMMARIZE_SETTINGS, Settings
 from elemspark.values import parse_time
 
 Place = str | os.PathLike[str]
+Names = Iterable[object] | None
 
 
-def fit(data: Any = None, *, stats: Place | Sequence[Place] | None = None, **settings: Any) -> Network:
+def fit(
+    data: Any = None, *, stats: Place | Sequence[Place] | None = None, names: Names = None, **settings: Any
+) -> Network:
     """Learn which columns depend directly on which, from a table or from one or more folders of `stats`."""
     checked = Settings.of(settings, only=FIT_SETTINGS)
     folders = [stats] if isinstance(stats, str | os.PathLike) else list(stats or ())
@@ -36,19 +40,19 @@ def fit(data: Any = None, *, stats: Place | Sequence[Place] | None = None, **set
         return Network.of(fit_saved([os.fspath(folder) for folder in folders], checked))
     if checked.window:
         raise InputError("`window` chooses among saved statistics. Give `stats`, or remove it.")
-    return Network.of(fit_rows(as_input(data), checked))
+    return Network.of(fit_rows(as_input(data, names), checked))
 
 
-def summarize(data: Any, out: Place, **settings: Any) -> str:
+def summarize(data: Any, out: Place, *, names: Names = None, **settings: Any) -> str:
     """Save a table's statistics as one slice of the folder `out`, and return the slice's id."""
     checked = Settings.of(settings, only=SUMMARIZE_SETTINGS)
-    return str(saved.summarize(as_input(data), checked, os.fspath(out))["slice_id"])
+    return str(saving.summarize(as_input(data, names), checked, os.fspath(out), warnings.warn)["slice_id"])
 
 
-def diff(before: Any, after: Any, **settings: Any) -> Network:
+def diff(before: Any, after: Any, *, names: Names = None, **settings: Any) -> Network:
     """The dependencies that changed. Each side is a table, or a folder of statistics."""
     checked = Settings.of(settings, only=DIFF_SETTINGS)
-    return Network.of(comparing.diff(as_input(before), as_input(after), checked))
+    return Network.of(comparing.diff(as_input(before, names), as_input(after, names), checked))
 
 
 def load(lake: Place, *, run: str | None = None, as_of: str | date | datetime | None = None) -> Network:

@@ -4,14 +4,11 @@ from __future__ import annotations
 
 import html
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-import pyarrow.compute as pc
-from scipy import sparse
-
-from elemspark.arrays import Sparse
+from elemspark.analysis import matrices
+from elemspark.arrays import Floats, Sparse
 from elemspark.errors import InputError, nearest
 from elemspark.lake.files import locate
 from elemspark.lake.runs import Lake, Run
@@ -35,14 +32,24 @@ class Network(Run):
     @property
     def edges(self) -> pandas.DataFrame:
         """One row an edge, strongest first."""
-        unused = [] if self.run["kind"] == "diff" else ["weight_before", "weight_after"]
-        return self.tables["edges"].drop_columns(unused).to_pandas()
+        unused = ["covariance", *["q_differs"] * (self.run["n_segments"] is None)]
+        return self.tables["edges"].drop_columns(unused + self._of_a_diff).to_pandas()
 
     @property
     def leads(self) -> pandas.DataFrame:
         """Under `time`: `source` at `lag` steps back predicts `target`. Strongest first."""
-        unused = [] if self.run["kind"] == "diff" else ["weight_before", "weight_after"]
-        return self.tables["leads"].drop_columns(unused).to_pandas()
+        return self.tables["leads"].drop_columns(self._of_a_diff).to_pandas()
+
+    @property
+    def segments(self) -> pandas.DataFrame:
+        """Under `by`: each segment's own edges."""
+        return self.tables["segments"].drop_columns(self._of_a_diff).to_pandas()
+
+    @property
+    def loadings(self) -> pandas.DataFrame:
+        """Under `factors`: how far one deviation of each factor moves each column, or a `level`'s share."""
+        table = self.tables["loadings"]
+        return table.drop_columns(["level"] * (table["level"].null_count == len(table))).to_pandas()
 
     @property
     def nodes(self) -> pandas.DataFrame:
@@ -67,14 +74,21 @@ class Network(Run):
         own.insert(0, "neighbour", own.target.where(own.source == name, own.source))
         return own
 
-    def score(self, data: Any, keep: str | Sequence[str] = (), **settings: Any) -> Any:
+    def score(
+        self,
+        data: Any,
+        keep: str | Sequence[str] = (),
+        *,
+        names: Iterable[object] | None = None,
+        **settings: Any,
+    ) -> Any:
         """How strange each row is: the `keep` columns, `score`, `top_variables` and `top_shares`.
 
         A Spark DataFrame gives a DataFrame, and anything else pandas. The settings are those of the command
         `score`, as in `where="day = '2026-03-02'"`.
         """
         checked = Settings.of(settings, only=SCORE_SETTINGS)
-        return scored(self, as_input(data), split_names(keep), checked)
+        return scored(self, as_input(data, names), split_names(keep), checked)
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write one self-contained HTML page."""
@@ -84,16 +98,18 @@ class Network(Run):
 
     def adjacency(self) -> Sparse:
         """The weights as a symmetric SciPy CSR array."""
-        return self._matrix("weight")
+        return matrices.of_edges(self, "weight")
 
     def precision(self) -> Sparse:
-        """The precision matrix in the data's units, as a SciPy CSR array. It may be indefinite."""
-        diagonal = self._modelled()["theta"]
-        if diagonal.null_count:
-            raise InputError(
-                "Only a fit of numeric columns has a precision matrix. Use adjacency() or potentials."
-            )
-        return sparse.csr_array(self._matrix("theta") + sparse.diags(diagonal.to_numpy()))
+        """The precision matrix of what any factors leave, in the data's units, as a SciPy CSR array.
+
+        Under the default method it is positive definite, and the most likely one on the found graph.
+        """
+        return matrices.precision(self)
+
+    def covariance(self) -> Floats:
+        """The model's covariance matrix, factors included, as a NumPy array."""
+        return matrices.covariance(self)
 
     def to_networkx(self) -> networkx.Graph:
         """The variables and edges, with their tables' values as attributes. Weights can be negative."""
@@ -103,7 +119,7 @@ class Network(Run):
             return {key: value for key, value in row.items() if value is not None}
 
         graph = networkx.Graph()
-        graph.add_nodes_from((row.pop("name"), values(row)) for row in self._modelled().to_pylist())
+        graph.add_nodes_from((row.pop("name"), values(row)) for row in self.modelled_nodes.to_pylist())
         graph.add_edges_from(
             (row.pop("source"), row.pop("target"), values(row)) for row in self.tables["edges"].to_pylist()
         )
@@ -127,8 +143,7 @@ class Network(Run):
         table = strongest.to_html(index=False, float_format="{:.3g}".format, na_rep="")
         return f"<p><b>{html.escape(repr(self)[1:-1])}</b>. The strongest:</p>{table}<ul>{notices}</ul>"
 
-    def _matrix(self, column: str) -> Sparse:
-        names, edges = self._modelled()["name"].combine_chunks(), self.tables["edges"]
-        i, j = (pc.index_in(edges[end], names).to_numpy() for end in ("source", "target"))
-        where = np.concatenate([i, j]), np.concatenate([j, i])
-        return sparse.csr_array((np.tile(edges[column].to_numpy(), 2), where), shape=(len(names), len(names)))
+    @property
+    def _of_a_diff(self) -> list[str]:
+        """The columns that other runs do not use."""
+        return [] if self.run["kind"] == "diff" else ["weight_before", "weight_after"]

@@ -9,15 +9,20 @@ import pyarrow.compute as pc
 FORMAT_VERSION = 2
 
 MODELLED = ("used", "duplicate", "collinear")  # the statuses of the columns that are in the model
+COVARIATES = ("adjusted", "segment")  # and of those that are only accounted for
 
 _TEXT, _REAL, _COUNT, _TIME = pa.string(), pa.float64(), pa.int64(), pa.timestamp("us", "UTC")
 
+_EDGES = (
+    {"source": _TEXT, "target": _TEXT}
+    | dict.fromkeys(("weight", "theta", "q_value", "weight_before", "weight_after"), _REAL)
+    | {"std_error": _REAL, "signed": pa.bool_(), "q_differs": _REAL}
+)
+
 TABLES = {
-    "edges": pa.schema(
-        {"source": _TEXT, "target": _TEXT}
-        | dict.fromkeys(("weight", "theta", "q_value", "weight_before", "weight_after"), _REAL)
-        | {"std_error": _REAL, "signed": pa.bool_()}
-    ),
+    "edges": pa.schema(_EDGES | {"covariance": _REAL}),
+    "segments": pa.schema({"segment": _TEXT, "n_rows": _COUNT} | _EDGES),
+    "loadings": pa.schema({"name": _TEXT, "factor": _COUNT, "loading": _REAL, "level": _TEXT}),
     "leads": pa.schema(
         {"source": _TEXT, "target": _TEXT, "lag": _COUNT}
         | dict.fromkeys(("weight", "theta", "std_error", "q_value", "weight_before", "weight_after"), _REAL)
@@ -41,7 +46,8 @@ TABLES = {
     "baselines": pa.schema({"name": _TEXT, "level": _TEXT, "term": _COUNT, "coefficient": _REAL}),
     "quantiles": pa.schema({"name": _TEXT, "value": _REAL, "score": _REAL}),
 }
-OF_TIME = ("leads", "baselines")  # the tables that only a run under --time has rows in. Format 1 lacks them
+# The tables that format 1 lacks, each with the column of `runs` that is null where a run has no rows in it.
+OPTIONAL = {"leads": "step", "baselines": "step", "loadings": "n_factors", "segments": "n_segments"}
 
 RUNS = pa.schema(
     {"run_id": _TEXT, "kind": _TEXT, "as_of": _TIME, "finished_at": _TIME, "format_version": pa.int32()}
@@ -52,6 +58,7 @@ RUNS = pa.schema(
     | {"settings": _TEXT, "notices": pa.list_(_TEXT), "seconds": pa.map_(_TEXT, _REAL)}
     | {"engine": _TEXT, "n_effective": _REAL}
     | {"step": _TEXT, "first_time": _REAL, "last_time": _REAL, "n_leads": _COUNT}
+    | {"n_factors": _COUNT, "n_segments": _COUNT}
 )
 
 SLICES = pa.schema(

@@ -12,9 +12,10 @@ from typing import Any, Literal
 import psutil
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from elemspark.clashes import clashes
 from elemspark.errors import InputError, nearest
 from elemspark.redaction import HIDDEN
-from elemspark.values import Codes, Duration, Long, Names, Pairs, Time
+from elemspark.values import Codes, Count, Duration, Long, Names, Pairs, Time
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -47,12 +48,16 @@ class Settings(BaseModel):
         None, "how many steps back to look (default: 1 with --time)", ge=0, le=MAX_LAGS
     )
     every: Duration = _option(None, "average the rows into steps such as 5min or 1d first")
-    missing: Literal["pairwise", "drop", "error"] = _option("pairwise", "how to treat missing cells")
+    adjust: Names = _option((), "account for these columns in every test, and give them no edges")
+    factors: Count = _option(0, "account for this many hidden common factors, or auto")
+    by: str | None = _option(None, "also fit a network for each value of this column, and compare them")
+    weights: str | None = _option(None, "the column that has each row's sampling weight")
+    missing: Literal["pairwise", "level", "drop", "error"] = _option("pairwise", "how to treat missing cells")
     missing_codes: Codes = _option(
         (), "values that mean missing, as in -999,N/A; COLUMN=CODE for some columns"
     )
-    transform: Literal["none", "rank", "clr"] = _option(
-        "none", "rank fits a Gaussian copula, in one more pass; clr is for shares of a whole"
+    transform: Literal["none", "rank", "curves", "clr"] = _option(
+        "none", "rank finds any monotone relation and curves any smooth one; clr is for shares of a whole"
     )
     sample: int = _option(200_000, "rows that the scan keeps to confirm the edges on; 0 for none", ge=0)
     keep_sample: bool = _option(False, "summarize: store the sample, which is raw rows, with the slice")
@@ -130,7 +135,7 @@ class Settings(BaseModel):
                 "Under clr each share would lead all. Use amounts.",
             ),
         ]
-        if found := [problem for applies, problem in problems if applies]:
+        if found := [problem for applies, problem in problems if applies] + clashes(self.model_dump()):
             raise InputError(" ".join(found))
 
     @property
@@ -156,6 +161,9 @@ _SCAN = (
     "numeric",
     *_READ,
     *SERIES_SETTINGS,
+    "adjust",
+    "by",
+    "weights",
     "missing",
     "missing_codes",
     "transform",
@@ -166,7 +174,7 @@ _SCAN = (
 )
 SUMMARIZE_SETTINGS = (*_SCAN, "keep_sample")
 FIT_SETTINGS = tuple(name for name in Settings.model_fields if name != "keep_sample")
-DIFF_SETTINGS = (*_SCAN, "fdr", "min_weight", "max_levels")
+DIFF_SETTINGS = (*_SCAN, "factors", "fdr", "min_weight", "max_levels")
 
 _PLAIN_OPTIONS = {"sep", "delimiter", "header", "decimal", "nullvalue", "encoding", "quote", "escape"}
 _PLAIN_OPTIONS |= {
@@ -210,7 +218,7 @@ def _conflicts(given: Mapping[str, Any]) -> list[str]:
     problems = []
     if given.get("method", "refit") == "refit":
         problems += [f"{flag(name)} is for --method elementary. Add that, or remove it." for name in changed]
-    if given.get("solver") == "tiles" and given.get("transform") in ("rank", "clr"):
+    if given.get("solver") == "tiles" and given.get("transform") in ("rank", "curves", "clr"):
         problems.append(
             f"--transform {given['transform']} needs the dense solver. Remove it, or --solver tiles."
         )

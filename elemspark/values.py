@@ -6,12 +6,14 @@ import csv
 import numbers
 from collections.abc import Mapping
 from datetime import date, datetime, timedelta, timezone
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator
 
 from elemspark.errors import InputError
 from elemspark.table.step import Step
+
+MAX_FACTORS = 50
 
 
 def split_names(value: Any) -> Any:
@@ -65,6 +67,14 @@ def _duration(value: Any) -> Any:
     return str(Step.parse(f"{value.total_seconds()}s" if isinstance(value, timedelta) else str(value)))
 
 
+def _count(value: Any) -> Any:
+    text = str(value).strip().lower()
+    if text != "auto" and not (text.isdecimal() and int(text) <= MAX_FACTORS):
+        raise ValueError(f"give a whole number from 0 to {MAX_FACTORS}, or auto")
+    return text if text == "auto" else int(text)
+
+
+Count = Annotated[int | Literal["auto"], BeforeValidator(_count)]
 Duration = Annotated[str | None, BeforeValidator(_duration)]
 Names = Annotated[tuple[str, ...], BeforeValidator(split_names)]
 Codes = Annotated[tuple[str, ...], BeforeValidator(_codes)]

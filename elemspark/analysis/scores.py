@@ -8,14 +8,15 @@ from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-from scipy import sparse
 
 from elemspark.analysis.constants import Constants
-from elemspark.arrays import Floats, Ints, Sparse, spans, starts
+from elemspark.analysis.score_terms import Cells, Factors, TermSlopes, slopes_at
+from elemspark.arrays import Bools, Floats, Ints, Sparse, spans, starts
+from elemspark.schemas import COVARIATES
 from elemspark.statistics.batch import Batch
 from elemspark.statistics.quantiles import Knots, to_normal_scores
 from elemspark.statistics.spelling import meaning
+from elemspark.statistics.terms import MISSING_LEVEL
 
 SCORES = pa.schema(
     {"score": pa.float64(), "top_variables": pa.list_(pa.string()), "top_shares": pa.list_(pa.float64())}
@@ -29,7 +30,10 @@ _MISSING, _UNSEEN = -1, -2
 
 @dataclass(frozen=True)
 class Scorer:
-    """A run's regressions as matrices over cells: the numeric variables, and then the modelled levels."""
+    """A run's regressions as matrices over cells: the numeric variables, and then the modelled levels.
+
+    Covariates are among them, and are `unscored`.
+    """
 
     numeric: tuple[str, ...]
     categorical: tuple[str, ...]
@@ -42,25 +46,30 @@ class Scorer:
     unseen: Floats
     knots: Mapping[str, Knots]
     constants: Constants
-    cells: Mapping[tuple[str, str | None], int]  # by variable, and by modelled level
+    cells: Cells
+    unscored: Bools
+    terms: TermSlopes | None
+    factors: Factors | None
 
     @classmethod
     def of(cls, tables: Mapping[str, pa.Table], variables: list[str]) -> Scorer:
         nodes = {row["name"]: row for row in tables["nodes"].to_pylist()}
+        n_modelled = len(variables)
+        variables = variables + [name for name, row in nodes.items() if row["status"] in COVARIATES]
         numeric = tuple(name for name in variables if nodes[name]["kind"] == "numeric")
         categorical = tuple(name for name in variables if nodes[name]["kind"] != "numeric")
-        levels: dict[str, list[tuple[str, str, int]]] = {name: [] for name in categorical}
+        levels: dict[str, list[tuple[str, str, float]]] = {name: [] for name in categorical}
         for row in tables["levels"].to_pylist():
             group = nodes[row["name"]]["pooled_level"] if row["pooled"] else row["level"]
-            levels.get(row["name"], []).append((row["level"], group, row["count"]))
+            levels.get(row["name"], []).append((row["level"], group, np.exp(row["theta"])))
         cells: dict[tuple[str, str | None], int] = {(name, None): at for at, name in enumerate(numeric)}
         mean, cell_of, widths = [nodes[name]["mean"] for name in numeric], {}, []
         for name in categorical:
             before = len(cells)
-            for _, group, count in levels[name]:
+            for _, group, share in levels[name]:
                 if cells.setdefault((name, group), len(cells)) == len(mean):
                     mean.append(0.0)
-                mean[cells[name, group]] += count / nodes[name]["n_observed"]
+                mean[cells[name, group]] += share
             cell_of[name] = {level: cells[name, group] for level, group, _ in levels[name]}
             widths.append(len(cells) - before)
 
@@ -74,19 +83,33 @@ class Scorer:
             row["name"]: Knots(np.sort(row["value_list"]), np.sort(row["score_list"]))
             for row in quantiles.to_pylist()
         }
+        # A number that varies only by being missing has no value to score.
+        unscored = [
+            nodes[name]["status"] in COVARIATES or nodes[name]["std"] == 0 for name in numeric + categorical
+        ]
+        residual_std = [nodes[name]["residual_std"] or nodes[name]["std"] or 1 for name in numeric]
+        residual_std, slopes = (
+            np.maximum(residual_std, _LEAST_RESIDUAL * std),
+            slopes_at(0, tables["regressions"], cells),
+        )
         return cls(
             numeric,
             categorical,
             np.array(mean),
             std,
-            np.maximum([nodes[name]["residual_std"] for name in numeric], _LEAST_RESIDUAL * std),
-            slopes_at(0, tables["regressions"], cells),
+            residual_std,
+            slopes,
             cell_of,
             len(numeric) + starts(np.array(widths, np.int64)),
             np.log([nodes[name]["n_observed"] + 1.0 for name in categorical]),
             knots,
-            Constants.of(tables, knots, len(variables)),
+            Constants.of(tables, knots, n_modelled),
             cells,
+            np.array(unscored),
+            TermSlopes.of(tables["regressions"], cells),
+            Factors.of(
+                tables["loadings"], cells, slopes, np.append(np.square(residual_std), mean[len(numeric) :])
+            ),
         )
 
     @property
@@ -122,7 +145,7 @@ class Scorer:
         for at, name in enumerate(self.categorical):
             exact, alike = self.cell_of[name], self._cell_by_meaning[name]
             known = [exact[x] if x in exact else alike.get(meaning(x), _UNSEEN) for x in labels[name].levels]
-            cells[at] = np.array([*known, _MISSING])[labels[name].codes]
+            cells[at] = np.array([*known, exact.get(MISSING_LEVEL, _MISSING)])[labels[name].codes]
         return cells
 
     def _surprise(self, values: Floats, cells: Ints) -> Floats:
@@ -142,13 +165,22 @@ class Scorer:
             variance = variance + self.slopes[:k].power(2) @ (
                 unknown * np.append(self.std**2, self.mean[k:])[:, None]
             )
+        if self.terms:
+            more, doubt = self.terms.expected(values)
+            expected, variance = expected + more, variance + doubt[:k]
+        if self.factors:
+            departure[k:] -= self.mean[k:, None]
+            expected += self.factors.expected(departure - expected, unknown)
+            variance = variance - self.factors.fitted[:k, None]
         with np.errstate(over="ignore"):
             numeric = (values - self.mean[:k, None] - expected[:k]) ** 2 / (2 * variance)
 
         categorical = np.where(cells == _UNSEEN, self.unseen[:, None], np.nan)
         if len(cells):
             categorical[variable, row] = self.level_surprises(expected[k:])[cells[variable, row] - k, row]
-        return np.vstack([numeric, categorical])
+        surprise = np.vstack([numeric, categorical])
+        surprise[self.unscored] = np.nan
+        return surprise
 
     def level_surprises(self, departures: Floats) -> Floats:
         """(levels, rows) −log of each level's chance, from its expected departure from its share."""
@@ -156,16 +188,6 @@ class Scorer:
         chance = np.maximum(shares + departures, _LEAST_PROBABILITY * shares)
         totals = np.add.reduceat(chance, self.level_starts[:-1] - k)
         return np.asarray(np.log(np.repeat(totals, np.diff(self.level_starts), axis=0) / chance))
-
-
-def slopes_at(lag: int, regressions: pa.Table, cells: Mapping[tuple[str, str | None], int]) -> Sparse:
-    """(cells, cells) The coefficients on the neighbours' cells so many steps back."""
-    own = regressions.filter(pc.equal(regressions["lag"].fill_null(0), lag)).to_pydict()
-    rows, columns = (
-        np.array([cells[key] for key in zip(own[name], own[level], strict=True)], np.int64)
-        for name, level in (("name", "level"), ("neighbour", "neighbour_level"))
-    )
-    return sparse.csr_array((own["coefficient"], (rows, columns)), shape=(len(cells), len(cells)))
 
 
 def summed(surprise: Floats, names: pa.Array) -> list[pa.Array]:

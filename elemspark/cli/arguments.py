@@ -145,7 +145,7 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
         "query",
         nargs="?",
         metavar="QUERY",
-        help="DuckDB SQL over edges, leads, nodes, levels, potentials and runs",
+        help="DuckDB SQL over edges, nodes, runs and the lake's other tables",
     )
     add["sql"]("--format", choices=("table", "csv", "json"), default="table")
     add["sql"](

@@ -13,8 +13,8 @@ from elemspark.lake.runs import Lake
 from elemspark.lake.slices import Slices
 from elemspark.network import Network
 from elemspark.pipeline import diff as comparing
-from elemspark.pipeline import saved
 from elemspark.pipeline import simulate as sampling
+from elemspark.pipeline import summarize as saving
 from elemspark.pipeline.fit import fit_rows, fit_saved
 from elemspark.pipeline.launch import on_engine
 from elemspark.pipeline.score import write_scores
@@ -34,7 +34,7 @@ def fit(arguments: Namespace, settings: Settings) -> None:
 
 
 def summarize(arguments: Namespace, settings: Settings) -> None:
-    record = saved.summarize(arguments.input, settings, arguments.out)
+    record = saving.summarize(arguments.input, settings, arguments.out, lambda line: printing.notices([line]))
     printing.notices(
         record["notices"] + [f"This replaces the slice {key}." for key in [record["replaces"]] if key]
     )

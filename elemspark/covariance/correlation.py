@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from elemspark.arrays import Bools, Floats, Ints, Sparse, stripes
 from elemspark.model.features import Features
+from elemspark.model.terms import Flat
 from elemspark.statistics.margins import Margins
 from elemspark.statistics.pairs import Statistics
 
 _LEAST_SHARED = 10
+_NO_ROWS = 1e-9  # under weights, what rounding leaves of every row less the missing ones
 
 
 @dataclass(frozen=True)
@@ -34,25 +38,111 @@ class Correlation:
         gaps = (None if part is None else part.take(grid) for part in (self.overlap, self.excess))
         return Correlation(self.matrix.take(grid), *gaps)
 
+    def gap_excess(self, kappa: Floats) -> Floats | None:
+        """E of equation 5, from each feature's κ; None where there is no gap."""
+        if self.overlap is None or self.excess is not None:
+            return self.excess
+        return np.asarray(self.matrix * (self.overlap - 1) * np.outer(kappa, kappa))
+
+    def less(self, loadings: Floats, slack: float, kappa: Floats, whitening: Sparse | Floats) -> Correlation:
+        """W (R − AAᵀ) Wᵀ for the `loadings` A (features, k): equation 30. A 1-d `whitening` is W's diagonal.
+
+        Gaps in what the loadings stand for add `slack` times AAᵀ to the excess.
+        """
+
+        def whitened(matrix: Floats) -> Floats:
+            if isinstance(whitening, np.ndarray):
+                return np.asarray(matrix * whitening * whitening[:, None])
+            return np.asarray(whitening @ (whitening @ matrix).T)
+
+        shared, excess, overlap = loadings @ loadings.T, self.gap_excess(kappa), self.overlap
+        if slack:
+            excess = slack * shared + (0 if excess is None else excess)
+            overlap = np.ones(shared.shape) if overlap is None else overlap
+        left = whitened(np.subtract(self.matrix, shared, out=shared))
+        return Correlation(left, overlap, None if excess is None else whitened(excess))
+
+
+@dataclass(frozen=True)
+class _Sums:
+    """What `normalised` takes, in units of one effective row."""
+
+    products: Floats
+    sums: Floats
+    squares: Floats
+    pairs: Floats
+
 
 def correlation(statistics: Statistics, features: Features) -> Correlation:
-    margins, names = statistics.margins, [variable.name for variable in features.variables]
-    products, by_level, coded = _products(statistics, features)
-    # Sums of each feature and of its square, over the rows where each variable is observed.
-    complete = not margins.has_gaps(names)
-    observed = margins.observed(names[:1] if complete else names)
-    observed_counts = (statistics.pair_counts @ observed.T).toarray()
-    sums = np.vstack([by_level[0] @ observed.T, coded @ observed_counts])
-    squares = np.vstack([by_level[1] @ observed.T, coded.power(2) @ observed_counts])
-    return normalised(
-        products, sums, squares, observed @ observed_counts, features.shapes.widths, margins.n_rows
+    flat, margins = Flat.of(features, statistics.margins), statistics.margins
+    own = _sums(statistics, flat.features, margins)
+    widths = flat.features.shapes.widths
+    return _of_blocks(
+        normalised(own.products, own.sums, own.squares, own.pairs, widths, _rows(margins)), flat
     )
+
+
+def within(parts: Iterable[Statistics], whole: Margins, features: Features) -> tuple[Correlation, Floats]:
+    """The features' covariance within the parts of a table, and their means (features, parts): equation 32.
+
+    Each pair is centred on its own rows of each part, so gaps may depend on the part.
+    """
+    flat, means = Flat.of(features, whole), []
+    widths = flat.features.shapes.widths
+    owner, totals = np.repeat(np.arange(len(widths)), widths), list[Any]([0, 0, 0])
+    for part in parts:
+        own = _sums(_about_means(part, whole), flat.features, whole)
+        column = owner if own.pairs.size > 1 else 0 * owner
+        pair_means = own.sums / np.where(own.pairs > _NO_ROWS, own.pairs, np.inf)[column]
+        totals[0] += own.products - own.sums[:, column] * pair_means[:, column].T
+        totals[1] += own.squares - own.sums * pair_means
+        totals[2] += own.pairs
+        means.append(pair_means[np.arange(len(owner)), column])
+    products, squares, pairs = totals
+    variances = np.diagonal(products) / np.diagonal(pairs)[column]
+    spread = np.sqrt(np.maximum(np.add.reduceat(variances, flat.features.shapes.starts[:-1]) / widths, 0))[
+        owner
+    ]
+    pooled = normalised(products, 0 * squares, squares, pairs, widths, _rows(whole))
+    pooled = replace(pooled, matrix=pooled.matrix * np.outer(spread, spread))
+    return _of_blocks(pooled, flat), flat.gathered(np.transpose(means))
 
 
 def centred_products(part: Statistics, whole: Margins, features: Features) -> Floats:
     """Features x features: the sums of products over a part of the rows, about the means of the whole."""
+    flat = Flat.of(features, whole)
+    products = _products(_about_means(part, whole), flat.features)[0] / whole.unit
+    return flat.gathered(flat.gathered(products).T)
+
+
+def _about_means(part: Statistics, whole: Margins) -> Statistics:
     about_means = replace(whole, centre=whole.centre + whole.offset)
-    return _products(part.aligned(about_means, about_means), features)[0]
+    return part.aligned(about_means, about_means)
+
+
+def _rows(margins: Margins) -> float:
+    return float(margins.counts[0] / margins.unit)
+
+
+def _sums(statistics: Statistics, features: Features, whole: Margins) -> _Sums:
+    names = [variable.name for variable in features.variables]
+    products, by_level, coded = _products(statistics, features)
+    # Sums of each feature and of its square, over the rows where each variable is observed.
+    observed = whole.observed(names if whole.has_gaps(names) else names[:1])
+    observed_counts = (statistics.pair_counts @ observed.T).toarray()
+    sums = np.vstack([by_level[0] @ observed.T, coded @ observed_counts])
+    squares = np.vstack([by_level[1] @ observed.T, coded.power(2) @ observed_counts])
+    if whole.unit != 1:
+        products /= whole.unit
+    return _Sums(products, sums / whole.unit, squares / whole.unit, observed @ observed_counts / whole.unit)
+
+
+def _of_blocks(columns: Correlation, flat: Flat) -> Correlation:
+    return (
+        columns
+        if flat.recipes is None
+        else replace(columns, matrix=flat.gathered(flat.gathered(columns.matrix).T))
+    )
 
 
 def _products(statistics: Statistics, features: Features) -> tuple[Floats, Floats, Sparse]:
@@ -67,10 +157,10 @@ def _products(statistics: Statistics, features: Features) -> tuple[Floats, Float
     by_level = statistics.left_by_level[:, numeric] * np.stack([scale, scale**2])
 
     size = int(features.shapes.widths.sum())
-    products = np.empty((size, size))
+    products, are_all = np.empty((size, size)), np.array_equal(numeric, np.arange(len(margins.numeric)))
     for rows in stripes(k, k):
         stripe = statistics.products[numeric[rows]]
-        stripe = stripe if k == len(margins.numeric) else stripe[:, numeric]
+        stripe = stripe if are_all else stripe[:, numeric]
         np.multiply(stripe, scale[rows] * scale.T, out=products[rows, :k])
     products[k:, :k] = coded @ by_level[0].T
     products[:k, k:] = products[k:, :k].T
@@ -79,7 +169,7 @@ def _products(statistics: Statistics, features: Features) -> tuple[Floats, Float
 
 
 def normalised(
-    products: Floats, sums: Floats, squares: Floats, pairs: Floats | Ints, widths: Ints, n_rows: int
+    products: Floats, sums: Floats, squares: Floats, pairs: Floats | Ints, widths: Ints, n_rows: float
 ) -> Correlation:
     """Turn sums of products into correlations, in place.
 
@@ -88,8 +178,8 @@ def normalised(
     """
     owner = np.repeat(np.arange(len(widths)), widths)
     first = np.cumsum(widths) - widths
-    complete = pairs.shape == (1, 1) and pairs[0, 0] == n_rows
-    counts = np.maximum(pairs if complete else pairs[owner], 1)
+    complete = pairs.shape == (1, 1) and pairs[0, 0] >= n_rows * (1 - 1e-12)
+    counts = np.maximum(pairs if complete else pairs[owner], _NO_ROWS)
     means = sums / counts
     # A block is scaled as one, by its mean variance, so that a level which is rare in the shared rows
     # is not blown up.
@@ -109,7 +199,7 @@ def normalised(
             products[rows] = covariance * scale[rows][:, owner] * scale[:, here].T
     if complete:
         return Correlation(products)
-    own = np.maximum(np.diagonal(pairs), 1).astype(float)
+    own = np.maximum(np.diagonal(pairs), _NO_ROWS)
     return Correlation(products, (varies * pairs / own * n_rows / own[:, None])[np.ix_(owner, owner)])
 
 

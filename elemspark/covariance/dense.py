@@ -13,8 +13,8 @@ from elemspark.covariance.correlation import Correlation
 from elemspark.covariance.inverse import SMALL, chosen_inverse, default_nu
 from elemspark.covariance.problems import CHUNK_CELLS, Lists, Problem, Solved, Solver, chunks
 from elemspark.covariance.screening import SCREENED, strongest
-from elemspark.model.features import EXACT, Shapes
 from elemspark.model.neighbourhood import Neighbourhood, as_matrix, coefficients
+from elemspark.model.shapes import EXACT, Shapes, Whitening
 
 
 class DenseCovariances:
@@ -67,6 +67,29 @@ class DenseCovariances:
         return (
             one for some in chunks(lists, self.shapes, CHUNK_CELLS) for one in solver(self.problems(some))
         )
+
+    def entries(self, first: Ints, second: Ints) -> Floats:
+        return np.asarray(self.correlation.matrix[first, second])
+
+    def times(self, matrix: Floats) -> Floats:
+        return self.correlation.matrix @ matrix
+
+    def less(self, kept: Ints, loadings: Floats, slack: float = 0) -> tuple[DenseCovariances, Whitening]:
+        shapes, is_all = self.shapes.only(kept), len(kept) == len(self.shapes.widths)
+        own = self.correlation if is_all else self.correlation.among(self.shapes.features_of(kept))
+        blocks = {
+            at: own.matrix[span, span] - loadings[span] @ loadings[span].T
+            for at in shapes.levels
+            for span in [slice(*shapes.starts[at : at + 2])]
+        }
+        whitening = Whitening.of(shapes, np.diagonal(own.matrix) - (loadings**2).sum(axis=1), blocks)
+        inverse = whitening.inverse if shapes.levels else whitening.inverse.diagonal()
+        left = own.less(loadings, slack, self.shapes.kappa(kept), inverse)
+        single = shapes.starts[:-1][shapes.widths == 1]
+        left.matrix[single, single] = 1
+        return DenseCovariances(
+            left, shapes.less(loadings.shape[1], slack > 0).whitened(whitening)
+        ), whitening
 
     def problems(self, lists: Lists) -> list[Problem]:
         return [

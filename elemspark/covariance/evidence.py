@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -12,14 +13,17 @@ from elemspark.arrays import Runner, Sparse
 from elemspark.covariance.correlation import correlation
 from elemspark.covariance.dense import DenseCovariances
 from elemspark.covariance.problems import Covariances
-from elemspark.covariance.scratch_rows import ScratchRows
+from elemspark.covariance.scratch_rows import Coded, ScratchRows
 from elemspark.covariance.tiled import TiledCovariances
 from elemspark.errors import InputError
 from elemspark.model.features import Features
+from elemspark.statistics.kept import tag
 from elemspark.statistics.margins import Margins
 from elemspark.statistics.pairs import Statistics
 from elemspark.statistics.sample import Sample
+from elemspark.statistics.segmented import Segments
 from elemspark.statistics.shards import Scratch, Shard
+from elemspark.statistics.terms import without_terms
 
 # Matrices of the size of the correlations that the dense solver holds at its peak.
 DENSE_COPIES = 3
@@ -39,18 +43,40 @@ class Evidence(Protocol):
 
 @dataclass(frozen=True)
 class Whole:
-    """Implements `Evidence`. With no sample, `slices` may read again the many that were merged."""
+    """Implements `Evidence`. With no sample, `slices` may read again the many that were merged.
+
+    Under --by, `statistics` is the sum of the `segments`.
+    """
 
     statistics: Statistics
     memory_bytes: float = np.inf
     sample: Sample | None = None
     slices: Callable[[], Iterable[Statistics]] | None = None
+    segments: Segments | None = None
+
+    @cached_property
+    def margins(self) -> Margins:
+        return without_terms(self.statistics.margins)
 
     @property
-    def margins(self) -> Margins:
-        return self.statistics.margins
+    def has_terms(self) -> bool:
+        return self.margins is not self.statistics.margins
+
+    def changed(self, change: Callable[[Statistics], Statistics]) -> Whole:
+        """With this change to its sums, and to those of each slice and segment."""
+        slices, segments = self.slices, self.segments
+        return replace(
+            self,
+            statistics=change(self.statistics),
+            slices=slices and (lambda: map(change, slices())),
+            segments=segments and segments.changed(change),
+        )
 
     def covariances(self, features: Features) -> DenseCovariances:
+        self.require_room(features)
+        return DenseCovariances(correlation(self.statistics, features), features.shapes)
+
+    def require_room(self, features: Features) -> None:
         size = int(features.shapes.starts[-1])
         if (needed := DENSE_COPIES * 8 * size**2) > self.memory_bytes:
             raise InputError(
@@ -58,11 +84,10 @@ class Whole:
                 f"{needed / 2**30:.3g} GiB. Lower --max-levels, leave columns out with --exclude, or raise "
                 "--memory."
             )
-        return DenseCovariances(correlation(self.statistics, features), features.shapes)
 
     def cell_counts(self, features: Features) -> Sparse:
-        pooling = features.pooling(self.margins)
-        return (pooling @ self.statistics.pair_counts @ pooling.T).tocsr()
+        pooling = features.pooling(self.statistics.margins)
+        return (pooling @ self.statistics.pair_counts @ pooling.T).tocsr() / self.margins.unit
 
 
 @dataclass(frozen=True)
@@ -77,11 +102,28 @@ class Spilled:
     sample: Sample | None = None
 
     def covariances(self, features: Features) -> TiledCovariances:
-        where = {name: at for at, name in enumerate(self.margins.numeric)}
+        margins, k = self.margins, features.n_numeric
+        where = {name: at for at, name in enumerate(margins.numeric)}
         names = [variable.name for variable in features.variables]
-        mean = np.array([variable.mean for variable in features.variables])
-        used = np.array([where[name] for name in names])
-        data = ScratchRows(self.files, self.shards, used, mean, features.std, self.margins.has_gaps(names))
+        coded = [
+            Coded(
+                margins.categorical.index(one.name),
+                np.array([tag(level) for level in one.levels], np.uint32),
+                features.coding_of(at)[list(one.groups)],
+            )
+            for at, one in enumerate(features.variables[k:], k)
+        ]
+        data = ScratchRows(
+            self.files,
+            self.shards,
+            np.array([where[name] for name in names[:k]]),
+            np.array([variable.mean for variable in features.variables[:k]]),
+            features.std,
+            coded,
+            np.repeat(margins.observed(names) @ margins.counts / margins.counts[0], features.shapes.widths),
+            margins.n_effective,
+            margins.unit,
+        )
         return TiledCovariances(data, features.shapes, self.run, self.slots)
 
     def cell_counts(self, features: Features) -> Sparse:

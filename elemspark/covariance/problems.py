@@ -11,8 +11,8 @@ import numpy as np
 from elemspark.arrays import Floats, Ints, Sparse
 from elemspark.covariance.backward import BackwardMap, Wanted
 from elemspark.covariance.correlation import Correlation
-from elemspark.model.features import Shapes
 from elemspark.model.neighbourhood import Neighbourhood
+from elemspark.model.shapes import Shapes, Whitening
 
 Lists = Sequence[Ints]  # each is a target and then its candidates
 
@@ -51,6 +51,18 @@ class Covariances(Protocol):
 
     def solve(self, solver: Solver[Solved], lists: Lists) -> Iterable[Solved]:
         """Hand `solver` the problem of each list, a few at a time and wherever the correlations are."""
+
+    def entries(self, first: Ints, second: Ints) -> Floats:
+        """The correlation of each of these pairs of plain numbers."""
+
+    def times(self, matrix: Floats) -> Floats:
+        """R times a matrix (features, k)."""
+
+    def less(self, kept: Ints, loadings: Floats, slack: float = 0) -> tuple[Covariances, Whitening]:
+        """`Correlation.less` for the variables `kept`, which rise and whose features the `loadings` are of.
+
+        Each direction that is taken out costs a row.
+        """
 
 
 def chunks(lists: Lists, shapes: Shapes, cells: int) -> Iterator[Lists]:

@@ -5,6 +5,7 @@ Equation numbers are those of docs/inference.md. Leading axes, written …, stac
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -15,7 +16,7 @@ from scipy import special
 from elemspark.arrays import Floats, Ints, starts
 from elemspark.covariance.problems import Problem
 from elemspark.inference.corrections import gap_excess, residual_skewness, shared_rows, skew_factor, tempered
-from elemspark.model.features import EXACT, Shapes
+from elemspark.model.shapes import EXACT, Shapes
 
 _LARGEST_R = 1 - 1e-6  # keeps Fisher's z finite
 
@@ -178,22 +179,40 @@ def pair_test(problem: Problem, shapes: Shapes) -> ConditionalTest:
 
     The stepwise searches reach the same residuals by updates, and are tested against this.
     """
-    matrix, excess = problem.local.matrix, gap_excess(problem, shapes)
-    _, split, end = starts(shapes.widths[problem.members[:2]])
-    given = _whitening(matrix[end:, end:])
-    recipes = np.vstack([np.eye(end), -given @ given.T @ matrix[end:, :end]])
-    covariance = matrix[:end] @ recipes
-    target, other = (
-        Residual(covariance[own, own], excess_of(recipes[:, own], excess), *shapes.cells_of(int(member)))
-        for own, member in zip((slice(split), slice(split, end)), problem.members[:2], strict=True)
+    return _pair_test([problem], shapes, lambda arrays: arrays[0])
+
+
+def pair_tests(problems: Sequence[Problem], shapes: Shapes) -> ConditionalTest:
+    """`pair_test` as a stack, for problems of one size whose ends are alike in their widths and cells."""
+    return _pair_test(problems, shapes, np.array)
+
+
+def _pair_test(problems: Sequence[Problem], shapes: Shapes, stack: Callable[[Any], Any]) -> ConditionalTest:
+    matrix, excesses = (
+        stack([one.local.matrix for one in problems]),
+        [gap_excess(one, shapes) for one in problems],
     )
-    n_rows = shared_rows(problem, shapes)[1]
-    return ConditionalTest(target, other, covariance[:split, split:], n_rows, _rank(given))
+    excess = None if excesses[0] is None else stack(excesses)
+    _, split, end = starts(shapes.widths[problems[0].members[:2]])
+    given = _whitening(matrix[..., end:, end:])
+    slopes = given @ _flipped(given) @ matrix[..., end:, :end]
+    recipes = np.concatenate([np.broadcast_to(np.eye(end), (*slopes.shape[:-2], end, end)), -slopes], axis=-2)
+    covariance = matrix[..., :end, :] @ recipes
+    target, other = (
+        Residual(
+            covariance[..., own, own],
+            excess_of(recipes[..., own], excess),
+            *map(stack, zip(*(shapes.cells_of(int(one.members[at])) for one in problems), strict=True)),
+        )
+        for at, own in enumerate((slice(split), slice(split, end)))
+    )
+    n_rows = stack([shared_rows(one, shapes)[1] for one in problems])
+    return ConditionalTest(target, other, covariance[..., :split, split:], n_rows, _rank(given))
 
 
 def excess_of(recipes: Floats, excess: Floats | None) -> Floats | None:
     """BᵀEB of equation 6, for residuals that are the sums of features in the columns of B."""
-    return None if excess is None else recipes.T @ excess @ recipes
+    return None if excess is None else _flipped(recipes) @ excess @ recipes
 
 
 def block_weight(squared_correlations: Floats) -> Floats:

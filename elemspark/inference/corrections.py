@@ -7,7 +7,7 @@ from scipy import special
 
 from elemspark.arrays import Floats, starts
 from elemspark.covariance.problems import Problem
-from elemspark.model.features import Shapes
+from elemspark.model.shapes import Shapes
 
 # Below these the Poisson and the normal tail agree: a z of 1, and a count within 1% of its mean.
 _LEAST_Z, _LEAST_DEPARTURE = 1.0, 0.01
@@ -35,9 +35,7 @@ def gap_excess(problem: Problem, shapes: Shapes) -> Floats | None:
     """
     if problem.local.overlap is None or problem.local.excess is not None:
         return problem.local.excess
-    kurtosis = [np.mean(shapes.cells_of(member)[1] ** 2) + 1 for member in problem.members.tolist()]
-    kappa = np.repeat(kurtosis, shapes.widths[problem.members]) ** 0.25
-    return np.asarray(problem.local.matrix * (problem.local.overlap - 1) * np.outer(kappa, kappa))
+    return problem.local.gap_excess(shapes.kappa(problem.members))
 
 
 def tempered(correlation: Floats, n_rows: Floats, skew_product: Floats) -> Floats:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,7 +35,7 @@ class Grouping:
     variable: int
 
 
-def groupings(rows: SampledRows) -> Iterator[Grouping]:
+def groupings(rows: SampledRows, accounted: Collection[str] = ()) -> Iterator[Grouping]:
     """By repeats, and by each column whose levels are too many for the model to hold them all."""
     variables = rows.features.variables
     held = {variable.name for variable in variables if variable.levels and not variable.pooled_level}
@@ -43,7 +43,7 @@ def groupings(rows: SampledRows) -> Iterator[Grouping]:
     keys = [(repeats(rows), -1)] + [
         (tags, position.get(name, -1))
         for name, tags in zip(rows.kept.tagged, rows.kept.tags, strict=True)
-        if name not in held
+        if name not in held and name not in accounted
     ]
     for key, variable in keys:
         if key is not None and (grouping := grouping_by(key, rows, variable)):
@@ -65,8 +65,8 @@ def repeats(rows: SampledRows) -> Ints | None:
             half = halves[np.searchsorted(variables, variable) % 2]
             half *= np.uint64(0x9E3779B97F4A7C15)
             half += (
-                rows.cells(np.array([variable]))[-1].view(np.uint32)
-                if variable < rows.shapes.n_numeric
+                rows.cells(np.array([variable]))[0].view(np.uint32)
+                if rows.features.variables[variable].kind == "numeric"
                 else rows.levels(variable).astype(np.uint64)
             )
         whole = halves[0] * np.uint64(0xC2B2AE3D27D4EB4F) + halves[1] | np.uint64(1)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from copy import copy
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
@@ -22,6 +23,7 @@ from elemspark.inference.worth import (
     with_slopes_paid,
 )
 from elemspark.machine import on_threads, one_blas_thread
+from elemspark.model.residual_rows import ResidualRows
 from elemspark.model.sampled import SampledRows
 from elemspark.statistics.runs import N_RUNS
 
@@ -55,15 +57,24 @@ class _Sums:
 
 
 class RowWitness:
-    """Implements `worth.Witness`."""
+    """Implements `worth.Witness`. The columns that are `accounted` for do not group the rows.
 
-    def __init__(self, rows: SampledRows) -> None:
-        self.rows, self.sample = rows, rows.sample
+    `plain` are the rows as they came, and `places` the variables' positions there.
+    """
+
+    def __init__(self, rows: SampledRows, accounted: Collection[str] = ()) -> None:
+        self.rows, self.sample, self.accounted = rows, rows.sample, accounted
+        self.plain, self.places = rows, np.arange(len(rows.shapes.widths))
         self.scales = [count for count in _BLOCKS if len(rows) >= _LEAST_BLOCK * count]
 
     @cached_property
     def groupings(self) -> list[Grouping]:
-        return list(groupings(self.rows))
+        return list(groupings(self.plain, self.accounted))
+
+    def of_residuals(self, rows: ResidualRows) -> RowWitness:
+        witness = copy(self)
+        witness.rows, witness.places = rows, self.places[rows.variables]
+        return witness
 
     def worth(self, pairs: Pairs) -> Worth:
         if not len(pairs):
@@ -75,13 +86,17 @@ class RowWitness:
         sums = _Sums(*(np.concatenate([getattr(part, f.name) for part in parts]) for f in fields(_Sums)))
         discrete = self.rows.shapes.discrete
         ratio = self._tail_ratio(pairs, sums)
-        tails = tail_factor(ratio, sums.count, ~(discrete[pairs.first] & discrete[pairs.second]))
+        applies = ~(discrete[pairs.first] & discrete[pairs.second])
+        if (weights := self.rows.weights) is None:
+            tails = tail_factor(ratio, sums.count, applies)
+        else:  # the sums have paid for weights that have nothing to do with the pair: equation 33
+            kish = np.mean(weights**2)
+            tails = tail_factor(ratio / kish, sums.count / kish, applies | True)
         dependence, df = self._in_order(sums)
         alone = _quadratic(sums.gram, _scores(sums.totals).mean(axis=1, keepdims=True))[:, 0]
         for grouping, together in zip(groups, sums.groups.T, strict=True):
-            count = np.where(
-                (pairs.first == grouping.variable) | (pairs.second == grouping.variable), 0, grouping.n_groups
-            )
+            is_end = (self.places[[pairs.first, pairs.second]] == grouping.variable).any(axis=0)
+            count = np.where(is_end, 0, grouping.n_groups)
             ratio = together / alone * grouping.n_groups / max(grouping.n_groups - 1, 1)
             factor = np.where(exceeds(ratio, count), 1 + (ratio - 1) * grouping.reach, 0)
             df = np.where(factor > dependence, grouping.n_groups - 1, df)
@@ -168,6 +183,8 @@ class _Terms:
 
         def fill(span: slice) -> None:
             self.residuals[:, span] = recipes @ rows.cells(needed, span)
+            if rows.weights is not None:
+                self.residuals[:, span] *= np.sqrt(rows.weights[span])
 
         on_threads(fill, spans(len(rows), _CACHED_ROWS))
         self.u, self.v = (sparse.csr_array(side[:, own], dtype=np.float32) for side in (pairs.u, pairs.v))

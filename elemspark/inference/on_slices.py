@@ -29,7 +29,16 @@ class SliceWitness:
     def of(
         cls, slices: Callable[[], Iterable[Statistics]], whole: Margins, features: Features
     ) -> SliceWitness:
-        return cls(lambda: ((one.margins.n_rows, centred_products(one, whole, features)) for one in slices()))
+        return cls(
+            lambda: (
+                (one.margins.counts[0] / whole.unit, centred_products(one, whole, features))
+                for one in slices()
+            )
+        )
+
+    def through(self, recipe: Callable[[Floats], Floats]) -> SliceWitness:
+        """For other features, which `recipe` makes of these, along the first axis."""
+        return SliceWitness(lambda: ((size, recipe(recipe(products).T)) for size, products in self.slices()))
 
     def worth(self, pairs: Pairs) -> Worth:
         """Equation 18 of docs/inference.md. Heavy tails and dependence both show in how the slices differ."""

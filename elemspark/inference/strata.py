@@ -47,13 +47,22 @@ class Strata:
         numbers = np.where(sizes > 1, np.cumsum(sizes > 1), 0)
         return cls(numbers[ids], int(numbers.max()), sizes[sizes > 0])
 
-    def counts(self, first: tuple[Ints, int], second: tuple[Ints, int]) -> Floats:
-        """(strata, k, l) of the rows that have both."""
+    def counts(
+        self, first: tuple[Ints, int], second: tuple[Ints, int], weights: Floats | None = None
+    ) -> Floats:
+        """(strata, k, l) of the rows that have both. Under `weights`, a stratum adds up to (Σw)²/Σw²."""
         (a, height), (b, width) = first, second
         shape = (self.count + 1, height + 1, width + 1)
         cells = self.ids * (shape[1] * shape[2])
         cells += a.astype(np.int32) * shape[2] + b
-        return np.bincount(cells, minlength=int(np.prod(shape))).reshape(shape)[1:, :-1, :-1].astype(float)
+
+        def summed(values: Floats | None) -> Floats:
+            return np.bincount(cells, values, int(np.prod(shape))).reshape(shape)[1:, :-1, :-1].astype(float)
+
+        if weights is None:
+            return summed(None)
+        counts, squares = summed(weights), summed(weights**2).sum(axis=(1, 2), keepdims=True)
+        return np.asarray(counts * counts.sum(axis=(1, 2), keepdims=True) / np.where(squares, squares, 1))
 
 
 @dataclass(frozen=True)
@@ -81,7 +90,7 @@ class StratifiedTest:
         )
         a, b = rows[:, i] / n[:, None], columns[:, j] / n[:, None]
         departure = (counts.sum(axis=0)[np.ix_(i, j)] - (a.T * n) @ b).ravel()
-        left, right = _multinomial(a) * (n**2 / (n - 1))[:, None], _multinomial(b)
+        left, right = _multinomial(a) * (n**2 / np.maximum(n - 1, n / 2))[:, None], _multinomial(b)
         variance = (left.T @ right).reshape(len(i), len(i), len(j), len(j)).swapaxes(1, 2)
         variance = variance.reshape(len(departure), -1)
         factor = linalg.cho_factor(variance + _CONTINUITY * np.eye(len(departure)), check_finite=False)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
@@ -30,7 +31,7 @@ class Run:
     @property
     def variables(self) -> list[str]:
         """The columns in the model, in the order of the rows of its matrices."""
-        return list(self._modelled()["name"].to_pylist())
+        return list(self.modelled_nodes["name"].to_pylist())
 
     @property
     def telling_leads(self) -> pa.Table:
@@ -38,7 +39,14 @@ class Run:
         leads = self.tables["leads"]
         return leads if self.run["kind"] == "diff" else leads.filter(pc.field("source") != pc.field("target"))
 
-    def _modelled(self) -> pa.Table:
+    @property
+    def differing_edges(self) -> pa.Table:
+        """Those that differ among the segments at the run's own rate, surest first."""
+        differ = pc.field("q_differs") <= json.loads(self.run["settings"])["fdr"]
+        return self.tables["edges"].filter(differ).sort_by("q_differs")
+
+    @property
+    def modelled_nodes(self) -> pa.Table:
         nodes = self.tables["nodes"]
         return nodes.filter(pc.is_in(nodes["status"], pa.array(schemas.MODELLED)))
 
@@ -78,7 +86,7 @@ class Lake(Store):
         return earlier[-1]
 
     def table(self, name: str, run: Record) -> pa.Table:
-        lacks_it = name in schemas.OF_TIME and run["step"] is None
+        lacks_it = name in schemas.OPTIONAL and run[schemas.OPTIONAL[name]] is None
         return schemas.table(name) if lacks_it else self.read(name, run["run_id"])
 
     def load(self, run_id: str | None = None, as_of: datetime | None = None) -> Run:

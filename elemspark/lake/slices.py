@@ -6,16 +6,21 @@ import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta, timezone
+from functools import partial
 from typing import Any, ClassVar
 
 from elemspark import schemas
 from elemspark.errors import InputError, listing
 from elemspark.lake.store import Record, Store
 from elemspark.statistics import saved_sample, stored
-from elemspark.statistics.margins import Margins
+from elemspark.statistics.margins import Margins, mixed_kinds
 from elemspark.statistics.pairs import Statistics
 from elemspark.statistics.sample import Sample, sample_size
+from elemspark.statistics.segmented import Segments
 from elemspark.statistics.spelling import spelled_like
+
+RANKED = ("rank", "curves")
+KINDS = ("numeric", "categorical")
 
 # The settings that shape a scan, each with what of it must agree among slices.
 _ALIKE: dict[str, Callable[[Any], object]] = {
@@ -26,6 +31,8 @@ _ALIKE: dict[str, Callable[[Any], object]] = {
     "entity": bool,
     "lags": str,
     "every": str,
+    "by": lambda name: name and name.lower(),
+    "weights": bool,
 }
 
 
@@ -75,6 +82,7 @@ class Chosen:
 class Merged:
     statistics: Statistics
     chosen: Chosen
+    segments: Segments | None = None
 
     def parts(self) -> Iterator[Statistics]:
         """Each slice again, spelled like their sum."""
@@ -124,32 +132,50 @@ def chosen_slices(
 ) -> Chosen:
     """The slices up to the day of `as_of`, and only those of the last `window` days if that is given."""
     sources, notices = _chosen(folders, as_of, window)
-    scans = [json.loads(record["settings"]) for _, record in sources]
-    if len(scans) > 1 and any(scan["transform"] == "rank" for scan in scans):
-        raise InputError(
-            "Statistics made with --transform rank cannot be merged, because each slice was ranked on its "
-            "own. Fit one slice, or fit the rows themselves."
+    records = [record for _, record in sources]
+    if obstacle := merging_obstacle(records):
+        raise InputError(obstacle)
+    return Chosen(sources, {name: _scan(records[-1]).get(name) for name in _ALIKE}, notices)
+
+
+def merging_obstacle(records: Sequence[Record]) -> str | None:
+    """Why these slices cannot be merged, as far as their records tell. One may have only its `settings`."""
+    scans = [_scan(record) for record in records]
+    if len(scans) > 1 and (ranked := {scan["transform"] for scan in scans} & set(RANKED)):
+        return (
+            f"Statistics made with --transform {min(ranked)} cannot be merged, because each slice was ranked "
+            "on its own. Fit one slice, or fit the rows themselves."
         )
-    for scan in scans:
-        scan["long"] = tuple(scan["long"])
-        scan["lags"] = (1 if scan["lags"] is None else scan["lags"]) if scan.get("time") else None
     for name, kind in _ALIKE.items():
         if len({kind(scan.get(name)) for scan in scans}) > 1:
-            raise InputError(f"The slices were made with different --{name} settings. Summarise them alike.")
-    if len(steps := {str(record["step"]).split()[0] for _, record in sources}) > 1:
-        raise InputError(
-            f"The slices have different steps: {listing(sorted(steps))}. Summarise them with one --every."
-        )
-    return Chosen(sources, {name: scans[-1].get(name) for name in _ALIKE}, notices)
+            return f"The slices were made with different --{name} settings. Summarise them alike."
+    if len({frozenset(scan.get("adjust", ())) for scan in scans if scan["transform"] == "clr"}) > 1:
+        return "The slices were made with --transform clr and different --adjust. Summarise them alike."
+    if len(steps := {str(record["step"]).split()[0] for record in records if "step" in record}) > 1:
+        return f"The slices have different steps: {listing(sorted(steps))}. Summarise them with one --every."
+    columns = [json.loads(record.get("columns", "{}")) for record in records]
+    numeric, categorical = ({name for one in columns for name in one.get(kind, ())} for kind in KINDS)
+    return mixed_kinds(min(both)) if (both := numeric & categorical) else None
+
+
+def _scan(record: Record) -> dict[str, Any]:
+    scan: dict[str, Any] = json.loads(record["settings"])
+    lags = (1 if scan["lags"] is None else scan["lags"]) if scan.get("time") else None
+    return scan | {"long": tuple(scan["long"]), "lags": lags}
 
 
 def merged(chosen: Chosen) -> Merged:
-    total = None
+    total, segments = None, None
     for folder, record in chosen.sources:  # one at a time, so memory does not grow with the window
-        part = stored.from_table(folder.read("tiles", record["slice_id"]))
+        table = folder.read("tiles", record["slice_id"])
+        own = stored.segments_from(table, chosen.shaped_by["by"]) if chosen.shaped_by["by"] else None
+        part = own.total() if own else stored.from_table(table)
         total = Statistics.merge(*comparable(total, part, chosen.is_long)) if total else part
+        if own:
+            own = own.changed(partial(spelled_like, known=total.margins))
+            segments = segments.merge(own) if segments else own
     assert total is not None
-    return Merged(total, chosen)
+    return Merged(total, chosen, segments)
 
 
 def _chosen(

@@ -24,8 +24,10 @@ _SPARK_TYPES = {
 # DuckDB takes its columns from the files, and a lake may have only those of format 1.
 _SINCE_FORMAT_1 = {
     "runs": "NULL::VARCHAR AS engine, NULL::DOUBLE AS n_effective, NULL::VARCHAR AS step, "
-    "NULL::DOUBLE AS first_time, NULL::DOUBLE AS last_time, NULL::BIGINT AS n_leads",
-    "edges": "NULL::DOUBLE AS std_error, NULL::BOOLEAN AS signed",
+    "NULL::DOUBLE AS first_time, NULL::DOUBLE AS last_time, NULL::BIGINT AS n_leads, "
+    "NULL::BIGINT AS n_factors, NULL::BIGINT AS n_segments",
+    "edges": "NULL::DOUBLE AS std_error, NULL::BOOLEAN AS signed, NULL::DOUBLE AS q_differs, "
+    "NULL::DOUBLE AS covariance",
     "nodes": "NULL::DOUBLE AS strength, NULL::DOUBLE AS innovation_std, NULL::DOUBLE AS change",
     "regressions": "NULL::BIGINT AS lag",
 }
@@ -56,7 +58,7 @@ def query(lake: Lake, run: Record, sql: str) -> pa.Table:
 
 def statements(lake: Lake, engine: str) -> list[str]:
     """Statements that make the same names in DuckDB or in a Spark catalog. They show committed runs only."""
-    absent = [name for name in schemas.OF_TIME if not lake.files.list(f"{lake.root}/{name}")]
+    absent = [name for name in schemas.OPTIONAL if not lake.files.list(f"{lake.root}/{name}")]
     stored = [name for name in schemas.TABLES if name not in absent]
     made = _duckdb(lake.root, stored) if engine == "duckdb" else _spark(lake.root, stored)
     made.append(f"CREATE OR REPLACE VIEW runs AS SELECT * FROM all_runs {_CURRENT}")

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from elemspark.arrays import Bools, Floats, Ints, Sparse
-from elemspark.model.features import Shapes
+from elemspark.model.shapes import Shapes
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from functools import cached_property
+
 import numpy as np
 
 from elemspark.arrays import Bools, Floats, Ints
 from elemspark.model.features import Features
-from elemspark.statistics.kept import Kept, tag
+from elemspark.statistics.kept import MISSING, Kept, positions_of, tag
 from elemspark.statistics.sample import Sample
+from elemspark.statistics.terms import MISSING_LEVEL, term_values
+
+Column = tuple[Ints, int]  # each row's level, and their number, which is also the code of a missing cell
+
+_ROWS_A_SLOPE = 5
 
 
 class SampledRows:
@@ -16,14 +24,27 @@ class SampledRows:
     def __init__(self, sample: Sample, features: Features, kept: Kept | None = None) -> None:
         self.sample, self.features, self.shapes = sample, features, features.shapes
         self.kept = sample.rows if kept is None else kept
-        k, names = features.n_numeric, [variable.name for variable in features.variables]
-        lines = [{name: at for at, name in enumerate(own)} for own in (self.kept.numeric, self.kept.tagged)]
-        self._line = np.array([lines[at >= k][name] for at, name in enumerate(names)], np.int64)
-        self._mean = np.array([variable.mean for variable in features.variables[:k]])
+        numeric, tagged = (
+            {name: at for at, name in enumerate(own)} for own in (self.kept.numeric, self.kept.tagged)
+        )
+        lines = [(numeric if one.kind == "numeric" else tagged)[one.name] for one in features.variables]
+        self._line = np.array(lines, np.int64)
+        self._mean = np.array([variable.mean for variable in features.variables[: features.n_numeric]])
         self._levels: dict[int, Ints] = {}
 
     def __len__(self) -> int:
         return len(self.kept)
+
+    @cached_property
+    def weights(self) -> Floats | None:
+        """(rows,) Scaled so that the sample's own have the mean 1."""
+        own, usual = self.kept.weights, self.sample.rows.weights
+        return None if own is None or usual is None else own / usual.mean()
+
+    @property
+    def given(self) -> list[Column] | None:
+        """The columns that every stratum is cut by; None where what was taken out has no levels."""
+        return []
 
     def wildest(self) -> SampledRows:
         return SampledRows(self.sample, self.features, self.sample.wild)
@@ -37,14 +58,33 @@ class SampledRows:
             self._levels[variable] = self._find_levels(variable).astype(np.int16)
         return self._levels[variable]
 
+    def stratum(self, variable: int) -> Column:
+        """To condition on. Its being missing tells nothing of its level, even where that is a level."""
+        levels, count, names = (
+            self.levels(variable),
+            self.n_levels(variable),
+            self.features.variables[variable].group_names,
+        )
+        if MISSING_LEVEL in names:
+            levels = np.where(levels == names.index(MISSING_LEVEL), count, levels)
+        return levels, count
+
     def numbers(self, variables: Ints, rows: slice) -> Floats:
         """(variables, rows) Numeric ones, as the table has them."""
         return np.asarray(self.kept.numbers[:, rows][self._line[variables]])
 
+    def scores(self, variable: int) -> Floats:
+        """(rows,) One numeric variable, as the table has it."""
+        return np.asarray(self.kept.numbers[self._line[variable]])
+
     def seen(self, variable: int, rows: slice = slice(None)) -> Bools:
-        if variable < self.shapes.n_numeric:
-            return np.asarray(~np.isnan(self.kept.numbers[self._line[variable], rows]))
-        return np.asarray(self.levels(variable)[rows] < self.n_levels(variable))
+        """Where the variable has any cell, as one with a term for its gaps always does."""
+        own = self.features.variables[variable]
+        if own.kind != "numeric":
+            return np.asarray(self.levels(variable)[rows] < self.n_levels(variable))
+        return np.asarray(
+            ~np.isnan(self.scores(variable)[rows]) | bool(own.terms and MISSING_LEVEL in own.terms.names)
+        )
 
     def cells(self, variables: Ints, rows: slice | Ints = slice(None), kind: type = np.float32) -> Floats:
         """(features, rows) of these variables, which rise. A missing cell is at its mean, which is 0."""
@@ -66,22 +106,54 @@ class SampledRows:
                 out[at, np.isnan(values)] = 0
         at = len(numeric)
         for variable in variables[len(numeric) :].tolist():
-            coding: Floats = np.pad(self.features.coding_of(variable).T, ((0, 0), (0, 1))).astype(kind)
-            coding.take(self.levels(variable)[rows], 1, out[at : (at := at + len(coding))], "clip")
+            coding = self.features.coding_of(variable).T
+            own = out[at : (at := at + len(coding))]
+            if terms := self.features.variables[variable].terms:
+                values = self.scores(variable)[rows]
+                centred = np.vstack([values, *term_values(values, terms.names)]) - terms.mean[:, None]
+                own[:] = coding @ (np.nan_to_num(centred) if self.shapes.has_gaps[variable] else centred)
+            else:
+                np.pad(coding, ((0, 0), (0, 1))).astype(kind).take(
+                    self.levels(variable)[rows], 1, own, "clip"
+                )
         return out
 
     def complete(self, members: Ints, most: int) -> Floats:
-        """(features, rows) in float64 and in the members' order: up to `most` rows that have them all."""
+        """(features, rows) in float64 and in the members' order: up to `most` rows that have them all.
+
+        Under weights they are centred and scaled, so that their plain covariance is the weighted one.
+        """
         rows = np.flatnonzero(np.logical_and.reduce([self.seen(member) for member in members.tolist()]))
         rows = rows[:: max(1, -(-len(rows) // most))]
-        return np.vstack([self.cells(member, rows, np.float64) for member in members[:, None]])
+        order = np.argsort(np.argsort(self.shapes.features_of(members)))
+        cells, given = self.cells(np.sort(members), rows, np.float64)[order], self.taken_out(rows)
+        if len(rows) > _ROWS_A_SLOPE * (len(given) + 1) and (len(given) or self.weights is not None):
+            roots = (
+                np.ones(len(rows))
+                if self.weights is None
+                else np.sqrt(self.weights[rows] / self.weights[rows].mean())
+            )
+            cells, given = cells * roots, np.vstack([roots, given * roots])
+            cells -= np.linalg.lstsq(given @ given.T, given @ cells.T, rcond=1e-9)[0].T @ given
+        return cells
+
+    def taken_out(self, rows: Ints) -> Floats:
+        """(k, rows) What the cells are residuals of, for `complete` to regress out again on its own rows."""
+        return np.zeros((0, len(rows)))
 
     def _find_levels(self, variable: int) -> Ints:
         if variable < self.shapes.n_numeric:
-            values = self.kept.numbers[self._line[variable]]
+            values = self.scores(variable)
             return np.where(np.isnan(values), 2, values > self._mean[variable])
         own, none = self.features.variables[variable], self.n_levels(variable)
-        known, groups = np.array([tag(level) for level in own.levels], np.uint32), np.array(own.groups)
-        order, tags = np.argsort(known), self.kept.tags[self._line[variable]]
-        nearest = order[np.minimum(np.searchsorted(known[order], tags), len(known) - 1)]
-        return np.where((known[nearest] == tags) & (groups[nearest] >= 0), groups[nearest], none)
+        tags = self.kept.tags[self._line[variable]]
+        groups = np.append(own.groups, -1)[
+            level_positions(tags, own.levels, not self.shapes.has_gaps[variable])
+        ]
+        return np.where(groups >= 0, groups, none)
+
+
+def level_positions(tags: Ints, levels: Sequence[str], gaps_have_level: bool) -> Ints:
+    """Where each row's level stands among `levels`, or -1."""
+    tags = np.where(tags == MISSING, tag(MISSING_LEVEL), tags) if gaps_have_level else tags
+    return positions_of(tags, np.array([tag(level) for level in levels], np.uint32))

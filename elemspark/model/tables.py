@@ -13,8 +13,9 @@ from scipy import sparse
 
 from elemspark import schemas
 from elemspark.arrays import Bools, Floats, Ints, Sparse
-from elemspark.model.features import EXACT, Features
+from elemspark.model.features import Features
 from elemspark.model.neighbourhood import Neighbourhood, coefficients
+from elemspark.model.shapes import EXACT
 from elemspark.model.variables import Variable
 
 Tables = dict[str, pa.Table]
@@ -58,16 +59,71 @@ class Naming:
         return {name: self.names.take(self.cell_owner[cells]), level: self.cell_levels.take(cells)}
 
 
-def regressions_table(features: Features, regressions: Iterable[Neighbourhood]) -> pa.Table:
-    """Each cell's expected departure from its mean, as a sum over its neighbours' cells."""
-    slopes: Sparse = sparse.coo_array(
-        features.loading @ coefficients(regressions, features.shapes) @ features.coding.T
-    )
+@dataclass(frozen=True)
+class Given:
+    """The covariates' cells, by `names` and `levels`, and each cell's `slopes` on them (cells, theirs)."""
+
+    names: pa.Array
+    levels: pa.Array
+    slopes: Floats
+
+    def __add__(self, other: Given) -> Given:
+        names, levels = (
+            pa.concat_arrays([self.names, other.names]),
+            pa.concat_arrays([self.levels, other.levels]),
+        )
+        return Given(names, levels, np.hstack([self.slopes, other.slopes]))
+
+
+def regressions_table(
+    features: Features, regressions: Iterable[Neighbourhood], given: Given | None = None
+) -> pa.Table:
+    """Each cell's expected departure from its mean, as a sum over its neighbours' and covariates' cells.
+
+    With x = Bz + e for the covariates z, the neighbours' slopes β apply to e. So z has the slopes B − βB.
+    """
+    slopes: Sparse = features.loading @ coefficients(regressions, features.shapes) @ features.coding.T
     naming = Naming.of(features)
-    columns = naming.cells("name", "level", slopes.row) | naming.cells(
-        "neighbour", "neighbour_level", slopes.col
+    names, levels = naming.names.take(naming.cell_owner), naming.cell_levels
+    if given:
+        slopes = sparse.hstack([slopes, given.slopes - slopes @ given.slopes])
+        names, levels = pa.concat_arrays([names, given.names]), pa.concat_arrays([levels, given.levels])
+    slopes = sparse.coo_array(slopes)
+    columns = {"neighbour": names.take(slopes.col), "neighbour_level": levels.take(slopes.col)}
+    return schemas.table(
+        "regressions", naming.cells("name", "level", slopes.row) | columns | {"coefficient": slopes.data}
     )
-    return schemas.table("regressions", columns | {"coefficient": slopes.data})
+
+
+def term_means(variables: Iterable[Variable]) -> pa.Table:
+    """As the rows of `regressions` that have no neighbour."""
+    rows = [
+        {"name": one.name, "level": term, "coefficient": mean}
+        for one in variables
+        if one.terms
+        for term, mean in zip(one.terms.names, one.terms.mean[1:].tolist(), strict=True)
+    ]
+    return pa.Table.from_pylist(rows, schemas.TABLES["regressions"])
+
+
+def loadings_table(features: Features, loadings: Floats) -> pa.Table:
+    factor, cells = np.indices(loadings.T.shape).reshape(2, -1)
+    columns = {"factor": factor + 1, "loading": loadings[cells, factor]}
+    return schemas.table("loadings", Naming.of(features).cells("name", "level", cells) | columns)
+
+
+def deviations(features: Features, regressions: Iterable[Neighbourhood]) -> dict[str, float]:
+    """Of what its regression leaves of each number."""
+    k, fits = features.n_numeric, {one.target: one for one in regressions}
+    plain = np.sqrt(residual_shares(features, fits.values())) * features.std
+    left = dict(zip((one.name for one in features.variables), plain.tolist(), strict=False))
+    for at, variable in enumerate(features.variables[k:], k):
+        if variable.terms:
+            value = features.loading_of(at)[0]
+            left[variable.name] = (
+                abs(value @ fits[at].residual @ value if at in fits else value @ value) ** 0.5
+            )
+    return left
 
 
 def residual_shares(features: Features, regressions: Iterable[Neighbourhood]) -> Floats:
@@ -105,9 +161,11 @@ def levels_table(variables: Sequence[Variable]) -> pa.Table:
             "level": level,
             "count": count,
             "pooled": group >= 0 and variable.group_names[group] == variable.pooled_level,
-            "theta": float(np.log(count / (variable.n_observed or 1))),
+            "theta": float(np.log(share)),
         }
         for variable in variables
-        for level, count, group in zip(variable.levels, variable.counts, variable.groups, strict=True)
+        for level, count, share, group in zip(
+            variable.levels, variable.counts, variable.shares, variable.groups, strict=True
+        )
     ]
     return pa.Table.from_pylist(rows, schemas.TABLES["levels"])

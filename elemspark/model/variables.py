@@ -9,10 +9,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from elemspark.arrays import Floats
 from elemspark.errors import InputError, listing
-from elemspark.statistics.margins import MAX_DISTINCT, Margins
+from elemspark.statistics.margins import MAX_DISTINCT, Margins, gather
+from elemspark.statistics.terms import CURVES
 
 USED = "used"
+MAX_COVARIATE_LEVELS = 1000
 
 Orders = Mapping[str, Sequence[str]]  # the levels of each ordered category, from the lowest
 
@@ -22,7 +25,7 @@ _ROWS_TO_JUDGE = 20
 _REASONS = {
     "empty": "have no values",
     "constant": "are constant",
-    "explained": "are fixed by their entity, by the clock or by their own past",
+    "explained": "are fixed by their entity, the clock, their own past, their segment or the covariates",
     "sporadic": "are never seen in enough steps in a row (lower --lags, or give a longer --every)",
     "rare": "vary only by levels seen once",
     "identifier": "look like identifiers or free text (name them in --categorical or --numeric to use them)",
@@ -33,6 +36,20 @@ _REASONS = {
 }
 
 
+@dataclass(frozen=True, eq=False)
+class Terms:
+    """A number as several cells: its value, and then the terms `names`.
+
+    mean, skewness   (cells,)
+    covariance       (cells, cells)
+    """
+
+    names: tuple[str, ...]
+    mean: Floats
+    skewness: Floats
+    covariance: Floats
+
+
 @dataclass(frozen=True)
 class Variable:
     """A column as the model sees it.
@@ -40,6 +57,7 @@ class Variable:
     `levels` are all those seen, sorted or, if `ordered`, in their own order.
     `groups[i]` is the modelled level that `levels[i]` counts as:
     a position in `group_names`, or -1 where it is not modelled.
+    `counts` are the levels' rows, and `masses` their weights, where the rows have any.
     """
 
     name: str
@@ -55,6 +73,8 @@ class Variable:
     group_names: tuple[str, ...] = ()
     pooled_level: str | None = None
     ordered: bool = False
+    masses: tuple[float, ...] = ()
+    terms: Terms | None = None
 
     @property
     def is_flag(self) -> bool:
@@ -62,8 +82,35 @@ class Variable:
         return 0 < self.mean < 1 and math.isclose(self.std**2, self.mean * (1 - self.mean), rel_tol=1e-9)
 
     @property
+    def is_curved(self) -> bool:
+        return self.terms is not None and self.terms.names[0] in CURVES
+
+    @property
     def group_counts(self) -> Sequence[float]:
         return list(np.bincount(np.add(self.groups, 1), self.counts, len(self.group_names) + 1)[1:])
+
+    @property
+    def shares(self) -> Floats:
+        """Of the `levels`."""
+        return np.asarray(np.divide(self.masses or self.counts, sum(self.masses or self.counts)))
+
+    @property
+    def group_shares(self) -> Floats:
+        shares = np.bincount(np.add(self.groups, 1), self.masses or self.counts, len(self.group_names) + 1)[
+            1:
+        ]
+        return np.asarray(shares / shares.sum())
+
+    def in_rows_of(self, margins: Margins) -> Variable:
+        """A category with the counts that other rows have. Their `margins` may lack some levels."""
+        at = np.array([margins.position.get((self.name, level), -1) for level in self.levels], np.int64)
+        counts, masses = (tuple(gather(own, at, 0).tolist()) for own in (margins.row_counts, margins.counts))
+        return replace(
+            self,
+            n_observed=sum(counts) if counts else self.n_observed,
+            counts=counts,
+            masses=() if margins.tally is None else masses,
+        )
 
     def without_singletons(self) -> Variable:
         """A level seen once cannot show dependence, yet it would fit its one row perfectly."""
@@ -84,11 +131,18 @@ class Variable:
 
 
 def describe(
-    margins: Margins, max_levels: int, asked: Collection[str] = (), orders: Orders | None = None
+    margins: Margins,
+    max_levels: int,
+    asked: Collection[str] = (),
+    orders: Orders | None = None,
+    covariates: Collection[str] = (),
 ) -> list[Variable]:
-    """Every column of `margins`. One that the user `asked` for by name is never taken for an identifier."""
+    """Every column of `margins`. One that the user `asked` for by name is never taken for an identifier.
+
+    The `covariates` keep all their levels, since what differs within a pool would not be accounted for.
+    """
     levels: dict[str | None, dict[str, int]] = defaultdict(dict)
-    for (name, level), count in zip(margins.indicators, margins.counts.tolist(), strict=True):
+    for (name, level), count in zip(margins.indicators, margins.row_counts.tolist(), strict=True):
         if level is not None:
             levels[name][level] = count
     if wanted := sorted(margins.overflowed & set(asked)):
@@ -96,13 +150,33 @@ def describe(
             f"Column {listing(wanted)} has more than {MAX_DISTINCT:,} distinct values, the limit for a "
             "categorical column. Group its values first, or leave it out."
         )
+    if wanted := [name for name in covariates if len(levels[name]) > MAX_COVARIATE_LEVELS]:
+        raise InputError(
+            f"--adjust names {listing(wanted)}, which has more than {MAX_COVARIATE_LEVELS:,} levels, the "
+            "limit. Group them first, or name the column in --entity."
+        )
+    most = defaultdict(lambda: max_levels, dict.fromkeys(covariates, MAX_COVARIATE_LEVELS))
     categorical = [
         Variable(name, "categorical", "too_many_levels")
         if name in margins.overflowed
-        else _categorical(name, levels[name], max_levels, name in asked, (orders or {}).get(name, ()))
+        else _categorical(name, levels[name], most[name], name in asked, (orders or {}).get(name, ()))
         for name in margins.categorical
     ]
+    if margins.tally is not None:
+        categorical = [variable.in_rows_of(margins) for variable in categorical]
     return _numeric(margins, asked) + categorical
+
+
+def in_part(variables: Sequence[Variable], margins: Margins) -> list[Variable]:
+    """The same variables in some of the rows, with only the levels that those have more than once."""
+    numbers = {one.name: one for one in _numeric(margins, set(margins.numeric))}
+
+    def own(variable: Variable) -> Variable:
+        if variable.kind == "numeric":
+            return numbers.get(variable.name) or replace(variable, status="empty")
+        return variable.in_rows_of(margins).without_singletons()
+
+    return [own(variable) if variable.status == USED else variable for variable in variables]
 
 
 def notices(variables: Sequence[Variable]) -> list[str]:

@@ -8,8 +8,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from elemspark.analysis.causes import in_sums
+from elemspark.analysis.accounting import with_gaps_as_levels
+from elemspark.analysis.causes import in_rows, in_sums
 from elemspark.analysis.difference import difference
+from elemspark.analysis.segments import segment_variable
 from elemspark.analysis.time.changes import series_difference
 from elemspark.covariance.evidence import Whole
 from elemspark.engines.base import Engine
@@ -23,7 +25,6 @@ from elemspark.pipeline.record import Provenance, published, publishing
 from elemspark.pipeline.rows import whole_of
 from elemspark.pipeline.saved import read_saved
 from elemspark.pipeline.series import series_of
-from elemspark.refit.confirmation import Standard
 from elemspark.series.lagged import Series
 from elemspark.settings import Settings, flag
 from elemspark.statistics import saved_sample
@@ -37,6 +38,7 @@ _ALIKE: dict[str, Callable[[Settings], object]] = {
     "time": lambda settings: bool(settings.time),
     "entity": lambda settings: bool(settings.entity),
     "lags": lambda settings: settings.n_lags,
+    "by": lambda settings: bool(settings.by),
 }
 
 
@@ -68,11 +70,16 @@ def diff(before: Any, after: Any, settings: Settings, out: str | None = None) ->
 def _of_tables(first: Whole, second: Whole, settings: Settings, about: Provenance) -> Estimate:
     sums = comparable(first.statistics, second.statistics, bool(settings.long))
     first, second = map(partial(_with_sums, bool(settings.long)), (first, second), sums)
-    variables = _variables(first.margins.merge(second.margins), settings, about)
-    about.notices += in_sums.unconfirmed(first) + in_sums.unconfirmed(second)
-    return difference(
-        first, second, variables, Standard(settings.fdr, settings.min_weight), settings.transform
+    if settings.missing == "level":
+        first, second = with_gaps_as_levels(first), with_gaps_as_levels(second)
+    variables = _variables(
+        Margins.merge(*map(Margins.in_rows, (first.margins, second.margins))), settings, about
     )
+    variables += [segment_variable(first.segments)] if first.segments else []
+    about.notices += in_sums.unconfirmed(first) + in_sums.unconfirmed(second)
+    if settings.adjust or settings.factors:
+        about.notices[:] = in_rows.without_shared_causes(about.notices)
+    return difference(first, second, variables, about.accounting(settings))
 
 
 def _of_series(first: Series, second: Series, settings: Settings, about: Provenance) -> Estimate:
@@ -81,8 +88,7 @@ def _of_series(first: Series, second: Series, settings: Settings, about: Provena
     if not settings.long:
         second = replace(second, margins=margins_like(second.margins, first.margins))
     variables = _variables(first.margins.merge(second.margins), settings, about)
-    standard = Standard(settings.fdr, settings.min_weight)
-    return series_difference(first, second, variables, standard, settings.transform)
+    return series_difference(first, second, variables, about.accounting(settings))
 
 
 def _variables(joint: Margins, settings: Settings, about: Provenance) -> list[Variable]:
@@ -114,6 +120,7 @@ def _with_sums(long: bool, side: Whole, sums: Statistics) -> Whole:
         statistics=sums,
         sample=sample and saved_sample.in_columns_of(sample, sums.margins, long),
         slices=slices and (lambda: (comparable(sums, part, long)[1] for part in slices())),
+        segments=side.segments and side.segments.changed(lambda part: comparable(sums, part, long)[1]),
     )
 
 

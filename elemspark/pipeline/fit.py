@@ -59,7 +59,5 @@ def estimated(
     # spark-submit limits the driver's BLAS to spark.driver.cores; the inverse should have them all.
     threads = threadpool_limits(cores(), "blas") if is_submitted() else nullcontext()
     with about.stage("estimate"), threads:
-        graph = estimate(
-            evidence, settings, about.variables(evidence.margins, settings.max_levels), about.unread, stage
-        )
+        graph = estimate(evidence, settings, about, stage)
     return about.run(graph, evidence.margins.n_rows, settings)

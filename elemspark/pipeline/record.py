@@ -13,12 +13,14 @@ import numpy as np
 import pyarrow as pa
 
 from elemspark import schemas
+from elemspark.analysis.accounting import Accounting
 from elemspark.engines.base import Engine
 from elemspark.lake.runs import Lake, Run
 from elemspark.lake.store import Attempt
 from elemspark.model.tables import Estimate
 from elemspark.model.variables import Variable, describe
 from elemspark.redaction import redact
+from elemspark.refit.confirmation import Standard
 from elemspark.schemas import MODELLED
 from elemspark.settings import Settings
 from elemspark.statistics.margins import Margins
@@ -35,6 +37,7 @@ class Provenance:
     reader: str | None = None
     solver: str = "dense"
     asked: list[str] = field(default_factory=list)
+    covariates: set[str] = field(default_factory=set)
     left_out: dict[str, str] = field(default_factory=dict)
     orders: dict[str, Sequence[str]] = field(default_factory=dict)
     quantiles: pa.Table = field(default_factory=lambda: schemas.table("quantiles"))
@@ -52,7 +55,11 @@ class Provenance:
         return [Variable(name, None, status) for name, status in self.left_out.items()]
 
     def variables(self, margins: Margins, max_levels: int) -> list[Variable]:
-        return describe(margins, max_levels, set(self.asked), self.orders)
+        return describe(margins, max_levels, {*self.asked, *self.covariates}, self.orders, self.covariates)
+
+    def accounting(self, settings: Settings) -> Accounting:
+        standard = Standard(settings.fdr, settings.min_weight)
+        return Accounting(standard, settings.transform, frozenset(self.covariates), settings.factors)
 
     def keep_knots(self, knots: Mapping[str, Knots]) -> None:
         names = [name for name, one in knots.items() for _ in one.values]

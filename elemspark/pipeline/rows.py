@@ -6,7 +6,6 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from typing import Any, TypeVar
 
 from elemspark.analysis.causes import in_rows
@@ -20,7 +19,8 @@ from elemspark.model.features import Features
 from elemspark.model.sampled import SampledRows
 from elemspark.model.variables import describe
 from elemspark.pipeline.record import Provenance
-from elemspark.pipeline.sizing import choose_solver, dense_obstacle, level_budget
+from elemspark.pipeline.refusals import require_suitable
+from elemspark.pipeline.sizing import choose_solver, dense_obstacle, level_budget, with_room_for_terms
 from elemspark.settings import Settings
 from elemspark.sources.memory import is_pandas_frame
 from elemspark.sources.source import Reading
@@ -30,14 +30,16 @@ from elemspark.statistics.moments import Moments
 from elemspark.statistics.pairs import Statistics
 from elemspark.statistics.quantiles import Quantiles
 from elemspark.statistics.sample import Sample, Sampling, bands_for, sample_size
+from elemspark.statistics.segmented import Segmented, Segments
 from elemspark.statistics.shards import Shards, Spill
-from elemspark.table.cells import LEAST_PARTS, codes_by_variable, words_among
+from elemspark.statistics.terms import CURVES, LOG, TermMoments, without_terms
+from elemspark.table.cells import codes_by_variable, words_among
 from elemspark.table.columns import Choice, Layout, matches
 from elemspark.table.decode import Decoder
 from elemspark.table.long import MAX_VARIABLES, chosen_variables, long_columns, long_layout
 from elemspark.table.planning import plan
 
-Summary = TypeVar("Summary", Statistics, Shards)
+Summary = TypeVar("Summary", Statistics, Shards, Segments)
 
 
 def opened(
@@ -81,16 +83,25 @@ def opened(
     return engine.open(data, reading)
 
 
+def choice_of(settings: Settings) -> Choice:
+    kinds, roles = (
+        (settings.categorical, settings.numeric),
+        ([one] if one else [] for one in (settings.by, settings.weights)),
+    )
+    return Choice(settings.columns, settings.exclude, *kinds, settings.adjust, *roles)
+
+
 def planned(engine: Engine, data: Any, settings: Settings) -> tuple[Rows, Layout]:
     settings.require_compatible()
-    choice = Choice(settings.columns, settings.exclude, settings.categorical, settings.numeric)
-    as_text = partial(matches, choice.categorical, option="--categorical", required=False)
-    rows = opened(engine, data, settings, as_text, choice.touched)
+    choice = choice_of(settings)
+    rows = opened(engine, data, settings, choice.as_text, choice.touched)
     if not settings.long:
         return rows, plan(rows.schema, choice, rows.width_of)
     long = long_columns(settings.long, rows.schema.names)
     gathered = rows.gathered(long)
-    return gathered.rows, long_layout(long, chosen_variables(gathered.variables(MAX_VARIABLES + 1), choice))
+    variables = chosen_variables(gathered.variables(MAX_VARIABLES + 1), choice)
+    covariates = tuple(sorted(matches(choice.adjust, variables, "--adjust")))
+    return gathered.rows, replace(long_layout(long, variables), covariates=covariates)
 
 
 @contextmanager
@@ -99,7 +110,7 @@ def scanned(
 ) -> Iterator[Evidence]:
     """The tile solver's scratch files last as long as the block."""
     rows, layout, obstacle = _sized(engine, data, settings, about)
-    about.solver = choose_solver(layout, settings.solver, settings.transform, obstacle)
+    about.solver = choose_solver(layout, settings, obstacle)
     if about.solver == "dense":
         yield _moments(engine, rows, layout, settings, about)
         return
@@ -127,26 +138,20 @@ def _sized(
 ) -> tuple[Rows, Layout, str | None]:
     with about.stage("read"), engine.progress("Opening"):
         rows, layout = planned(engine, data, settings)
-    require_parts(layout, settings)
+    require_suitable(layout, settings)
     note_opened(about, engine, data, rows, layout)
-    return rows, layout, dense_obstacle(layout, settings.memory_bytes, rows.local_tasks, engine.result_limit)
+    held = with_room_for_terms(layout, settings)
+    return rows, layout, dense_obstacle(held, settings.memory_bytes, rows.local_tasks, engine.result_limit)
 
 
 def note_opened(about: Provenance, engine: Engine, data: Any, rows: Rows, layout: Layout) -> None:
     about.engine, about.reader = engine.name, rows.reader
     about.inputs += [data] if isinstance(data, str) else []
     about.asked += layout.asked
+    about.covariates.update(layout.covariates)
     about.left_out |= layout.left_out
     about.orders |= rows.orders
     about.notices += rows.notices
-
-
-def require_parts(layout: Layout, settings: Settings) -> None:
-    if settings.transform == "clr" and len(layout.numeric) < LEAST_PARTS:
-        raise InputError(
-            f"--transform clr needs at least {LEAST_PARTS} numeric columns that are parts of one whole. With "
-            "fewer, remove it and --exclude one of the parts."
-        )
 
 
 def no_rows(settings: Settings) -> InputError:
@@ -157,11 +162,24 @@ def no_rows(settings: Settings) -> InputError:
 
 def _moments(engine: Engine, rows: Rows, layout: Layout, settings: Settings, about: Provenance) -> Whole:
     decoder = _decoder(layout, settings)
-    if settings.transform == "rank" and layout.numeric:
+    if settings.transform in ("rank", "curves") and layout.numeric:
         with about.stage("rank"), engine.progress("Ranking"):
             decoder = replace(decoder, knots=rows.aggregate(Quantiles(), decoder).get((), {}))
         about.keep_knots(decoder.knots)
-    moments = Moments(level_budget(settings.memory_bytes, rows.local_tasks))
+    budget = level_budget(settings.memory_bytes, rows.local_tasks)
+    # A transform bends each column in its own way, so a covariate's effect is then no straight line.
+    numbers = (
+        layout.numeric
+        if settings.transform == "curves"
+        else tuple(set(layout.numeric) & set(layout.covariates))
+    )
+    terms = {"none": (), "clr": (LOG,)}.get(settings.transform, CURVES)
+    moments = TermMoments(budget, numbers, terms) if numbers and terms else Moments(budget)
+    if layout.segment:
+        segments, sample = _scan(
+            engine, rows, Segmented(moments, layout.segment, budget), decoder, settings, about
+        )
+        return Whole(segments.total(), settings.memory_bytes, sample, segments=segments)
     statistics, sample = _scan(engine, rows, moments, decoder, settings, about)
     return Whole(statistics, settings.memory_bytes, sample)
 
@@ -194,20 +212,24 @@ def _scan(
         raise InputError(
             "The input has no row without a missing cell. Use --missing pairwise, or --exclude the gaps."
         )
+    if summary is None and layout.weights:
+        raise InputError("The input has no row with a weight above 0. Check --weights, and any --where.")
     if summary is None:
         raise no_rows(settings)
     summary.margins.require_finite()
     if sample:
         with about.stage("estimate"), one_blas_thread():
-            rows_kept = sampled_rows(sample, summary.margins, settings, about)
-            about.notices += in_rows.notices(rows_kept, settings.transform, decoder.knots)
+            rows_kept = sampled_rows(sample, without_terms(summary.margins), settings, about)
+            told = in_rows.notices(rows_kept, settings.transform, decoder.knots)
+            about.notices += in_rows.without_shared_causes(told) if settings.adjust or settings.by else told
+            about.notices += in_rows.codes_as_numbers(rows_kept, layout.covariates, bool(decoder.knots))
     return summary, sample
 
 
 def sampled_rows(sample: Sample, margins: Margins, settings: Settings, about: Provenance) -> SampledRows:
     """For notices. A column with too many levels is not refused yet, as a later fit may leave it out."""
     variables = describe(margins, settings.max_levels, set(about.asked) - margins.overflowed)
-    return SampledRows(sample, Features(variables, margins.n_rows))
+    return SampledRows(sample, Features.of(variables, margins))
 
 
 @contextmanager

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
+from itertools import compress
 from typing import TYPE_CHECKING, Any, cast
 
 from elemspark.analysis.scores import SCORES, Scorer
@@ -114,6 +116,7 @@ def _scores(
         )
     if settings.is_series:
         return series_scores(engine, model, scorer, rows, layout, kept + [ROW] * numbered, settings)
+    layout = replace(layout, covariates=tuple(compress(scorer.kinds, scorer.unscored)))
     codes = codes_by_variable(settings.missing_codes, layout, required=False)
     return rows.map(
         scorer.score, SCORES, Decoder(layout, codes=codes, log_ratios=settings.transform == "clr"), kept

@@ -13,7 +13,8 @@ from elemspark.machine import one_blas_thread
 from elemspark.model.variables import Variable, describe
 from elemspark.pipeline.ordering import Surveyed, key_columns, ordered, surveyed
 from elemspark.pipeline.record import Provenance
-from elemspark.pipeline.rows import no_rows, note_opened, opened, require_parts
+from elemspark.pipeline.refusals import require_suitable
+from elemspark.pipeline.rows import choice_of, no_rows, note_opened, opened
 from elemspark.pipeline.sizing import dense_obstacle
 from elemspark.series.calendar import MOST_SLOTS, MOST_STEPS, Dial
 from elemspark.series.centring import Averaging
@@ -30,7 +31,7 @@ from elemspark.statistics.moments import Moments
 from elemspark.statistics.sample import Sampling, bands_for, sample_size
 from elemspark.table.cells import codes_by_variable
 from elemspark.table.clock import Clock
-from elemspark.table.columns import Choice, matches, numeric_layout
+from elemspark.table.columns import matches, numeric_layout
 from elemspark.table.decode import Decoder
 from elemspark.table.long import chosen_variables, lines_layout, long_columns
 from elemspark.table.planning import plan
@@ -76,9 +77,8 @@ def series_of(engine: Engine, data: Any, settings: Settings, about: Provenance, 
             stacking = replace(stacking, means=means)
         series = _scan(rows, decoder, stacking, found, settings)
     with about.stage("estimate"), one_blas_thread():
-        variables = describe(
-            series.margins, settings.max_levels, set(about.asked) - series.margins.overflowed
-        )
+        asked = set(about.asked) - series.margins.overflowed
+        variables = describe(series.margins, settings.max_levels, asked, covariates=about.covariates)
         about.notices += in_series.of_sample(series, variables, cutting.stepping.knots)
     for _ in range(MOST_SCANS - 1 if whole else 0):
         with about.stage("estimate"), one_blas_thread():
@@ -90,14 +90,8 @@ def series_of(engine: Engine, data: Any, settings: Settings, about: Provenance, 
 
 
 def _planned(engine: Engine, data: Any, settings: Settings, about: Provenance) -> tuple[Rows, Decoder]:
-    choice = Choice(settings.columns, settings.exclude, settings.categorical, settings.numeric)
-    rows = opened(
-        engine,
-        data,
-        settings,
-        lambda names: matches(choice.categorical, names, "--categorical", required=False),
-        choice.touched,
-    )
+    choice = choice_of(settings)
+    rows = opened(engine, data, settings, choice.as_text, choice.touched)
     time, entity = key_columns(settings.time, settings.entity, rows.schema)
     clock, keys = (
         Clock(time, entity, Step.parse(settings.every) if settings.every else None),
@@ -112,7 +106,7 @@ def _planned(engine: Engine, data: Any, settings: Settings, about: Provenance) -
         )
         layout = replace(layout, identifiers=())
         decoder = Decoder(layout, codes=codes_by_variable(settings.missing_codes, layout), clock=clock)
-        require_parts(layout, settings)
+        require_suitable(layout, settings)
     note_opened(about, engine, data, rows, decoder.layout)
     about.left_out |= {name: status for name, status in keys.items() if name}
     return rows, decoder
@@ -129,15 +123,16 @@ def _stepping(found: Surveyed, settings: Settings, about: Provenance) -> Steppin
         log_ratios=settings.transform == "clr",
     )
     if not settings.long:
-        variables = describe(levels, settings.max_levels, about.asked, about.orders)
+        variables = about.variables(levels, settings.max_levels)
         return replace(stepping, cells=_cells(layout.numeric, [one for one in variables if one.levels]))
     if levels.overflowed:
         raise InputError(
             f"--long finds over {MAX_DISTINCT:,} variables, the limit with --time. Check that its order is "
             "ROW,VARIABLE,VALUE."
         )
-    choice = Choice(settings.columns, settings.exclude)
+    choice = choice_of(settings)
     names = tuple(chosen_variables([level for _, level in levels.indicators if level is not None], choice))
+    about.covariates |= matches(choice.adjust, names, "--adjust")
     codes = codes_by_variable(settings.missing_codes, numeric_layout(names))
     return replace(stepping, cells=Cells(names), codes=codes)
 

@@ -1,8 +1,12 @@
 """Work out from a table's width, before the scan, which solver can take it."""
 
+from dataclasses import replace
+
 from elemspark.covariance.evidence import DENSE_COPIES
 from elemspark.errors import InputError, listing
-from elemspark.table.columns import Layout
+from elemspark.settings import Settings
+from elemspark.statistics.terms import CURVES
+from elemspark.table.columns import Layout, numeric_layout
 
 
 def dense_obstacle(layout: Layout, memory_bytes: float, local_tasks: int, result_limit: float) -> str | None:
@@ -24,15 +28,25 @@ def dense_obstacle(layout: Layout, memory_bytes: float, local_tasks: int, result
     return None
 
 
-def choose_solver(layout: Layout, solver: str, transform: str, obstacle: str | None) -> str:
+def with_room_for_terms(layout: Layout, settings: Settings) -> Layout:
+    """With as many more numbers as the curves make."""
+    extra = len(CURVES) * len(layout.numeric) * (settings.transform == "curves")
+    return replace(layout, columns=layout.columns + numeric_layout([""] * extra).columns) if extra else layout
+
+
+def choose_solver(layout: Layout, settings: Settings, obstacle: str | None) -> str:
+    solver, transform = settings.solver, settings.transform
     if solver != "tiles" and obstacle is None:
         return "dense"
     if solver == "dense":
         raise InputError(f"The dense solver cannot run: {obstacle}. Raise that limit, or use --solver auto.")
     cause = f"The dense solver cannot run: {obstacle}. " if obstacle else ""
-    if layout.categorical:
+    if settings.by or settings.missing == "level":
+        option = "--by" if settings.by else "--missing level"
+        raise InputError(f"{cause}The tile solver has no {option}. Remove it, or give the dense solver room.")
+    if categorical := [name for name in layout.categorical if name not in layout.covariates]:
         raise InputError(
-            f"{cause}The tile solver takes numeric variables only, not {listing(layout.categorical, 3)}. "
+            f"{cause}The tile solver takes numeric variables only, not {listing(categorical, 3)}. "
             "Leave those out with --exclude, name booleans in --numeric, or give the dense solver room."
         )
     if transform != "none":

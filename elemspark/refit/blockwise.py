@@ -16,8 +16,8 @@ from elemspark.covariance.problems import Problem
 from elemspark.inference.conditional import ConditionalTest, Residual, excess_of
 from elemspark.inference.corrections import gap_excess, shared_rows
 from elemspark.inference.significance import normal_score
-from elemspark.model.features import EXACT, Shapes
 from elemspark.model.neighbourhood import Neighbourhood
+from elemspark.model.shapes import EXACT, Shapes
 from elemspark.refit.stepwise import Admission, first_best, has_room
 
 _MAX_ROUNDS = 3
@@ -75,6 +75,7 @@ class _Regression:
         self.matrix = problem.local.matrix
         edges = starts(shapes.widths[self.members])
         self.spans = [slice(int(edges[at]), int(edges[at + 1])) for at in range(len(self.members))]
+        self.cells = [shapes.cells_of(member) for member in self.members.tolist()]
         self.excess, self.n_rows = gap_excess(problem, shapes), shared_rows(problem, shapes)
         overlap = problem.local.overlap
         self.apart = None if overlap is None else overlap[np.ix_(edges[:-1], edges[:-1])] == 0
@@ -101,7 +102,7 @@ class _Regression:
             groups.insert(0, sorted(outside, key=lambda member: -self.scores[member])[:_LEADERS])
         for group in groups:
             self.test(group)
-            if room and (passing := [member for member in group if self.passes[member]]):
+            if room and (passing := [one for one in group if self.passes[one] and self._varies(one)]):
                 return passing
         return []
 
@@ -127,11 +128,16 @@ class _Regression:
         residuals = self._outside([member for member in members if member not in self.bases])
         if any(member in self.bases for member in members):
             residuals |= self._inside()
-        by_width = defaultdict(list)
+        by_shape = defaultdict(list)
         for member in members:
-            by_width[self.spans[member].stop - self.spans[member].start].append(member)
-        for group in by_width.values():
+            by_shape[self.cells[member][0].shape].append(member)
+        for group in by_shape.values():
             self._test_group(np.array(group), [residuals[member] for member in group])
+
+    def _varies(self, member: int) -> bool:
+        """One that the others fix adds nothing, even where any candidate is admitted."""
+        span = self.spans[member]
+        return bool(np.diagonal(self.unexplained[span, span]).max() > EXACT)
 
     def _restart(self) -> None:
         self.bases: dict[
@@ -188,16 +194,16 @@ class _Regression:
         return residuals
 
     def _test_group(self, group: Ints, residuals: list[_Residuals]) -> None:
-        """Test candidates of one width together. Those outside the selection share the target's residual."""
+        """Test candidates of one shape together. Those outside the selection share the target's residual."""
         own_ranks = np.array([self.bases[m].shape[1] if m in self.bases else 0 for m in group.tolist()])
         distinct = residuals if own_ranks.any() else residuals[:1]
-        cells, skewness = zip(*(self.shapes.cells_of(int(self.members[m])) for m in group), strict=True)
+        cells, skewness = zip(*(self.cells[member] for member in group), strict=True)
         gaps = self.excess is not None
         test = ConditionalTest(
             Residual(
                 np.array([r.target_variance for r in distinct]),
                 np.array([r.target_excess for r in distinct]) if gaps else None,
-                *self.shapes.cells_of(int(self.members[0])),
+                *self.cells[0],
             ),
             Residual(
                 np.array([r.own_variance for r in residuals]),

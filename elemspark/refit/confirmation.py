@@ -48,7 +48,11 @@ def confirmed(source: Covariances, name_rank: Ints, standard: Standard, witness:
     state = _State(source, search(source, standard.min_weight, name_rank, rows), standard, witness, rows)
     state.confirm()
     factors = state.first_factors
-    if rows is not None and (shapes.discrete[state.edges.first] & shapes.discrete[state.edges.second]).any():
+    if (
+        rows is not None
+        and rows.given is not None
+        and (shapes.discrete[state.edges.first] & shapes.discrete[state.edges.second]).any()
+    ):
         state.stratify(rows)
     edges = replace(state.edges, error=state.worth.error(state.edges.error))
     factors = state.worth.factor if len(edges) else factors

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
@@ -12,8 +12,8 @@ from elemspark.arrays import Bools, Floats, Ints, starts
 from elemspark.inference.conditional import block_weight
 from elemspark.inference.corrections import least_weight
 from elemspark.inference.significance import q_values
-from elemspark.model.features import EXACT, Shapes
 from elemspark.model.neighbourhood import Neighbourhood, Search
+from elemspark.model.shapes import EXACT, Shapes
 
 Pair = tuple[int, int]  # the lower position first
 
@@ -207,6 +207,15 @@ def trend_sign(s: int, t: int, forth: Floats, back: Floats, shapes: Shapes) -> f
     return (
         float(np.sign(along)) if along * (right @ back @ left) >= _TREND_SHARE * np.trace(forth @ back) else 0
     )
+
+
+def disjoint(pairs: list[Pair]) -> Iterator[Pair]:
+    """Those that share no end with one before them."""
+    taken: set[int] = set()
+    for pair in pairs:
+        if taken.isdisjoint(pair):
+            yield pair
+        taken.update(pair)
 
 
 def _are_wide(first: Ints, second: Ints, shapes: Shapes) -> Bools:

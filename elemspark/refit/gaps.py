@@ -18,9 +18,9 @@ from elemspark.arrays import Ints
 from elemspark.covariance.correlation import Correlation
 from elemspark.covariance.problems import Covariances, Problem
 from elemspark.inference.conditional import ConditionalTest, pair_test
-from elemspark.model.features import Shapes
 from elemspark.model.neighbourhood import Search
 from elemspark.model.sampled import SampledRows
+from elemspark.model.shapes import Shapes
 from elemspark.refit.edges import Edges
 
 _MOST_ROWS, _MOST_FEATURES = 10_000, 300

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from elemspark.covariance.problems import Problem
-from elemspark.model.features import EXACT, Shapes
 from elemspark.model.neighbourhood import Neighbourhood
+from elemspark.model.shapes import EXACT, Shapes
 
 
 def regress_all(shapes: Shapes, problems: Sequence[Problem]) -> list[Neighbourhood]:

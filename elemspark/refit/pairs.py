@@ -9,8 +9,8 @@ from scipy import sparse
 
 from elemspark.arrays import Floats, Ints, Sparse, starts
 from elemspark.inference.worth import Pairs
-from elemspark.model.features import Shapes
 from elemspark.model.neighbourhood import Neighbourhood, coefficients
+from elemspark.model.shapes import Shapes
 
 
 def residual_pairs(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from elemspark.arrays import Floats
+from elemspark.covariance.problems import Covariances
 from elemspark.model.features import Features
 from elemspark.model.neighbourhood import Search
 from elemspark.model.tables import Naming, Tables, residual_shares
@@ -14,14 +15,17 @@ from elemspark.refit.edges import Edges
 _LEAST_VARIANCE = 1e-3
 
 
-def parameters(features: Features, searched: Search, edges: Edges) -> tuple[Tables, Floats]:
+def parameters(
+    features: Features, source: Covariances, searched: Search, edges: Edges
+) -> tuple[Tables, Floats]:
     """`edges` and `potentials`, and the diagonal of the precision matrix for the numeric variables."""
     k, naming = features.n_numeric, Naming.of(features)
     diagonal = 1 / residual_shares(features, searched.neighbourhoods.values()) / features.std**2
-    theta = np.empty(len(edges))
+    theta, covariance = np.full((2, len(edges)), np.nan)
     numeric = (edges.first < k) & (edges.second < k)
-    root = np.sqrt(diagonal)
-    theta[numeric] = -edges.weight[numeric] * root[edges.first[numeric]] * root[edges.second[numeric]]
+    root, i, j = np.sqrt(diagonal), edges.first[numeric], edges.second[numeric]
+    theta[numeric] = -edges.weight[numeric] * root[i] * root[j]
+    covariance[numeric] = source.entries(i, j) * features.std[i] * features.std[j]
 
     cells = [(np.zeros(0, int), np.zeros(0, int), np.zeros(0))]
     for at in np.flatnonzero(~numeric):
@@ -45,6 +49,7 @@ def parameters(features: Features, searched: Search, edges: Edges) -> tuple[Tabl
             q_value=edges.q_value,
             std_error=edges.error,
             signed=edges.signed,
+            covariance=covariance,
         ),
         "potentials": naming.potentials(*map(np.concatenate, zip(*cells, strict=True))),
     }

@@ -10,9 +10,9 @@ import numpy as np
 from elemspark.arrays import Floats, Ints, starts
 from elemspark.covariance.correlation import Correlation
 from elemspark.covariance.problems import Problem
-from elemspark.model.features import EXACT, Shapes
 from elemspark.model.neighbourhood import Neighbourhood, Search
 from elemspark.model.sampled import SampledRows
+from elemspark.model.shapes import EXACT, Shapes
 from elemspark.refit.least_squares import regression
 from elemspark.refit.stepwise import first_best
 

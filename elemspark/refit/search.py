@@ -12,9 +12,9 @@ from scipy import sparse, special
 
 from elemspark.arrays import Bools, Ints, Sparse
 from elemspark.covariance.problems import Covariances, Problem, chunks
-from elemspark.model.features import Shapes
 from elemspark.model.neighbourhood import Neighbourhood, Search
 from elemspark.model.sampled import SampledRows
+from elemspark.model.shapes import Shapes
 from elemspark.refit.blockwise import select_blocks
 from elemspark.refit.edges import Pair
 from elemspark.refit.redundancy import narrowed_to_parent, set_aside

@@ -41,6 +41,9 @@ class Admission:
         return np.asarray((test.statistic >= critical) & large)
 
 
+EVERYONE = Admission(level=1, min_weight=0)
+
+
 def has_room(n_selected: Ints | int, n_rows: int) -> Any:
     """A regression takes features up to a third of its rows; beyond that, its tests lose their meaning."""
     return n_selected < n_rows / 3

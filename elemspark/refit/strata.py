@@ -6,7 +6,6 @@ A linear test leaves a false edge wherever three variables interact, and misses 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -18,7 +17,7 @@ from elemspark.inference.significance import q_values
 from elemspark.inference.strata import MOST_CELLS, MOST_DF, Strata, StratifiedTest
 from elemspark.inference.worth import Worth, tail
 from elemspark.model.sampled import SampledRows
-from elemspark.refit.edges import Edges, Pair
+from elemspark.refit.edges import Edges, Pair, disjoint
 
 _CYCLES = 2
 # Strata can tell something where this share of the complete rows lie in ones of this size or more.
@@ -68,7 +67,7 @@ class _Graph:
             pairs, p_values = self._p_values()
             q = q_values(p_values, self.n_tests)
             failing = [pairs[at] for at in np.argsort(-p_values, kind="stable") if q[at] > self.fdr]
-            if not (leaving := list(_apart(failing))):
+            if not (leaving := list(disjoint(failing))):
                 return
             for pair in leaving:
                 self._toggle(pair)
@@ -83,7 +82,7 @@ class _Graph:
                 for pair, one in verdicts.items()
                 if one and one.p_value <= level and one.effect >= min_weight
             }
-            if not (joining := list(_apart(sorted(passing, key=lambda pair: (passing[pair], pair))))):
+            if not (joining := list(disjoint(sorted(passing, key=lambda pair: (passing[pair], pair))))):
                 return grew
             for pair in joining:
                 self._toggle(pair)
@@ -108,7 +107,7 @@ class _Graph:
         first, second = ((self.rows.levels(end), self.rows.n_levels(end)) for end in pair)
         crowd = _CROWD * min(worth.dependence[0], _CROWD)
         tests = [
-            StratifiedTest(strata.counts(first, second))
+            StratifiedTest(strata.counts(first, second, self.rows.weights))
             for strata in map(self._strata, dict.fromkeys(given))
             if strata
             and strata.sizes[strata.sizes >= crowd].sum() >= _CROWDED_SHARE * strata.sizes.sum()
@@ -119,16 +118,15 @@ class _Graph:
             return None
         test = max(tests, key=lambda test: test.varying.sum())
         statistic, df = np.array([test.pooled, test.summed]).T
-        p_value = 2 * tail(statistic / worth.dependence, np.maximum(df, 1), worth.df).min()
+        factor = worth.dependence if self.rows.weights is None else worth.factor
+        p_value = 2 * tail(statistic / factor, np.maximum(df, 1), worth.df).min()
         sizes = test.counts.sum(axis=(1, 2))
         return Verdict(min(float(p_value), 1), test.effect, float(np.maximum(sizes - 1, 0).sum()))
 
     def _find_strata(self, given: frozenset[int]) -> Strata | None:
-        if not self.rows.shapes.discrete[list(given)].all():
+        if (always := self.rows.given) is None or not self.rows.shapes.discrete[list(given)].all():
             return None
-        return Strata.of(
-            [(self.rows.levels(one), self.rows.n_levels(one)) for one in sorted(given)], len(self.rows)
-        )
+        return Strata.of([*always, *map(self.rows.stratum, sorted(given))], len(self.rows))
 
     def _p_values(self) -> tuple[list[Pair], Floats]:
         pairs = sorted(self.pairs)
@@ -155,12 +153,3 @@ class _Graph:
         self.pairs ^= {pair}
         for end, other in (pair, pair[::-1]):
             self.neighbours[end] ^= {other}
-
-
-def _apart(pairs: list[Pair]) -> Iterator[Pair]:
-    """Those that share no end with one before them."""
-    taken: set[int] = set()
-    for pair in pairs:
-        if taken.isdisjoint(pair):
-            yield pair
-        taken.update(pair)

@@ -16,8 +16,8 @@ from elemspark.arrays import Bools, Floats, Ints
 from elemspark.covariance.problems import Problem
 from elemspark.inference.conditional import ConditionalTest, Residual
 from elemspark.inference.corrections import gap_excess, shared_rows
-from elemspark.model.features import EXACT, Shapes
 from elemspark.model.neighbourhood import Neighbourhood
+from elemspark.model.shapes import EXACT, Shapes
 from elemspark.refit.stepwise import Admission, first_best, has_room
 
 

@@ -43,7 +43,7 @@ CAUSES = {
     "refusals": (lambda rng: coded(answers(rng), 99, 200), ["'x0', 'x1'", "--missing-codes 99"]),
     "walks": (lambda rng: noise(rng).cumsum(), ["'x0'", "--time"]),
     "trends": (lambda rng: noise(rng).add(np.arange(N) / 1000, axis=0), ["'x0'", "--time"]),
-    "a factor": (lambda rng: noise(rng, 30) + rng.normal(size=(N, 1)), ["common factor", "--min-weight"]),
+    "a factor": (lambda rng: noise(rng, 30) + rng.normal(size=(N, 1)), ["common factor", "--factors"]),
     "shares": (lambda rng: rng.dirichlet(np.ones(6), N), ["'x[5]'", "sum to 1,", "--transform clr"]),
     "rounded percentages": (
         lambda rng: pd.DataFrame(100 * rng.dirichlet(np.ones(5), N)).round().join(noise(rng, 2)),

@@ -10,6 +10,7 @@ from tests.samples import (
     assert_same_statistics,
     planted,
     statistics_of,
+    told,
     weights,
     with_gaps,
 )
@@ -40,11 +41,14 @@ def test_elementary_on_tiles_equals_the_dense_formula_despite_offsets(engine, tm
     )
 
 
-def test_a_common_factor_gives_few_edges(engine, tmp_path):
+def test_a_common_factor_is_named_and_then_gives_no_edges(engine, tmp_path):
     rng = np.random.default_rng(0)
     x = rng.normal(size=(400, 600)) + 2 * rng.normal(size=(400, 1))
+    x[:, 1] += x[:, 0]
     pd.DataFrame({"x": list(x)}).to_parquet(tmp_path / "t.parquet")
-    assert len(elemspark.fit(tmp_path, solver="tiles", engine=engine).edges) < 10 * 600
+    assert told(elemspark.fit(x[:, :100], solver="tiles"), "common factor", "--factors")
+    network = elemspark.fit(tmp_path, solver="tiles", engine=engine, factors=1)
+    assert ("x[0]", "x[1]") in weights(network) and len(network.edges) <= 3
 
 
 @pytest.fixture

@@ -33,7 +33,12 @@ def test_format_1_always_opens(cli, tmp_path):
     ]
     networks = [elemspark.load(lake.root, run=run["run_id"]) for run in runs]
     assert [len(network.edges) for network in networks] == [run["n_edges"] for run in runs]
-    assert {name for name, table in networks[1].tables.items() if not len(table)} == {"leads", "baselines"}
+    assert {name for name, table in networks[1].tables.items() if not len(table)} == {
+        "leads",
+        "baselines",
+        "loadings",
+        "segments",
+    }
     cli("fit", "--stats", FIXTURES / "stats", "--out", tmp_path, "--max-levels", 3)
     assert_same_network(
         elemspark.load(tmp_path),

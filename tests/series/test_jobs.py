@@ -37,7 +37,8 @@ def test_daily_slices_give_the_fit_of_their_rows_and_lose_the_cycle_that_none_ca
     assert network.score(frame).score.median() == pytest.approx(whole.score(frame).score.median(), rel=0.05)
     with pytest.raises(InputError, match="made with --lags 1"):
         elemspark.fit(stats=tmp_path, lags=2)
-    elemspark.summarize(frame, tmp_path, exclude="t")
+    with pytest.warns(match="will not merge"):
+        elemspark.summarize(frame, tmp_path, exclude="t")
     with pytest.raises(InputError, match="different --time"):
         elemspark.fit(stats=tmp_path)
 

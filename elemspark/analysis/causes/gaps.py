@@ -19,7 +19,9 @@ def never_together(statistics: Statistics, features: Features) -> list[str]:
     if len(names) < 2:
         return []
     observed = statistics.margins.observed(names)
-    return notice(names, apart((observed @ statistics.pair_counts @ observed.T).toarray()))
+    return notice(
+        names, apart((observed @ statistics.pair_counts @ observed.T).toarray() / statistics.margins.unit)
+    )
 
 
 def never_together_in(rows: SampledRows) -> list[str]:

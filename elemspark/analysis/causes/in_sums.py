@@ -21,7 +21,14 @@ def notices(evidence: Evidence, features: Features) -> list[str]:
         found += levels.shared_level(evidence.statistics, features.variables)
         found += gaps.never_together(evidence.statistics, features)
     elif evidence.sample and features.shapes.has_gaps.any():
-        found += gaps.never_together_in(SampledRows(evidence.sample, features))
+        found += gaps.never_together_in(
+            SampledRows(evidence.sample, Features.of(features.variables, evidence.margins))
+        )
+    if not evidence.sample and any(variable.is_curved for variable in features.variables):
+        found.append(
+            "The curves are unconfirmed, as no rows were kept, and what they miss makes false edges. "
+            "Summarise with --keep-sample."
+        )
     return found + unconfirmed(evidence, has_categories=features.shapes.discrete.sum() > 2)
 
 

@@ -14,6 +14,7 @@ from elemspark.errors import listing
 from elemspark.model.sampled import SampledRows
 from elemspark.model.variables import Variable
 from elemspark.statistics.pairs import Statistics
+from elemspark.statistics.terms import MISSING_LEVEL
 
 _MOST_NAMED = 5  # groups of each kind
 _MOST_FLAGS, _MOST_PRODUCTS = 1000, 2**30
@@ -97,8 +98,9 @@ def shared_level(statistics: Statistics, variables: Sequence[Variable]) -> list[
     notices = []
     for level, pairs in matching.items():
         if names := list(dict.fromkeys(name for pair in pairs if alike[pair] == 1 for name in pair)):
+            remedy = "use --missing pairwise" if level == MISSING_LEVEL else "name it in --missing-codes"
             notices.append(
                 f"The columns {listing(names)} have the level {level!r} in the same rows, and that alone "
-                "joins them. If it means that they do not apply, name it in --missing-codes."
+                f"joins them. If it means that they do not apply, {remedy}."
             )
     return notices[:_MOST_NAMED]

@@ -10,6 +10,9 @@ from elemspark.arrays import Bools, Floats, Ints
 from elemspark.errors import listing
 from elemspark.model.sampled import SampledRows
 
+TRENDING = "trend, wander or shift slowly along the rows"
+SHARING = "A strong common factor that is not in the table moves many columns at once"
+
 _MOST_ROWS, _MOST_CELLS = 4096, 2**22
 
 _BLOCKS, _LEAST_SERIES = 32, 96
@@ -35,16 +38,24 @@ class Glance:
     @classmethod
     def of(cls, rows: SampledRows) -> Glance:
         k = rows.shapes.n_numeric
-        picked = slice(
-            0, None, -(-len(rows) // int(np.clip(_MOST_CELLS // max(k, 1), _LEAST_SERIES, _MOST_ROWS)))
-        )
+        picked = _spaced(rows)
         variables = rows.features.variables[:k]
         values = rows.numbers(np.arange(k), picked).astype(float)
         cells = (values - np.array([one.mean for one in variables])[:, None]) / rows.features.std[:, None]
         return cls(rows, picked, [one.name for one in variables], values, np.nan_to_num(cells, copy=False))
 
+    @classmethod
+    def of_residuals(cls, rows: SampledRows, names: list[str]) -> Glance:
+        cells = rows.cells(np.arange(rows.shapes.n_numeric), picked := _spaced(rows), np.float64)
+        return cls(rows, picked, names[: len(cells)], cells, cells)
+
     def named(self, which: Bools | Ints) -> str:
         return listing(self.names[at] for at in np.arange(len(self.names))[which])
+
+
+def _spaced(rows: SampledRows) -> slice:
+    most = int(np.clip(_MOST_CELLS // max(rows.shapes.n_numeric, 1), _LEAST_SERIES, _MOST_ROWS))
+    return slice(0, None, -(-len(rows) // most))
 
 
 def trends(glance: Glance, may_be_sorted: bool = True) -> list[str]:
@@ -59,7 +70,7 @@ def trends(glance: Glance, may_be_sorted: bool = True) -> list[str]:
     if (slow := _slow(cells)).sum() < 2:
         return []
     return [
-        f"The columns {glance.named(slow)} trend, wander or shift slowly along the rows. Such columns move "
+        f"The columns {glance.named(slow)} {TRENDING}. Such columns move "
         "together by chance, so their edges are few and may still be false. If the rows are a series, "
         "name its time in --time; if they belong to hosts or customers, name those in --entity."
     ]
@@ -79,7 +90,7 @@ def _sorted_by(glance: Glance) -> Ints:
     """The first variable that only rises or only falls, or whose levels each come in one stretch."""
     steps, rows = np.diff(glance.values, axis=1), glance.rows
     keys = np.flatnonzero((steps >= 0).all(axis=1) | (steps <= 0).all(axis=1)).tolist()
-    for variable in range(len(glance.names), len(rows.features)):
+    for variable in (len(glance.names) + np.flatnonzero(rows.shapes.discrete[len(glance.names) :])).tolist():
         if np.count_nonzero(np.diff(rows.levels(variable)[glance.picked])) <= rows.n_levels(variable):
             keys.append(variable)
     return np.array(keys[:1], np.int64)
@@ -131,13 +142,13 @@ def common_factor(glance: Glance) -> list[str]:
     for _ in range(counts[0]):  # a hub is a factor that is in the table, and the model accounts for it
         hub = np.abs(_spectrum(matrix)[1][:, 0]).argmax()
         matrix = matrix - np.outer(matrix[hub], matrix[hub]) / max(matrix[hub, hub], 1e-9)
-    if not _stand_out(_spectrum(matrix)[0], counts[0], _FACTOR_SHARE / 3):
+    if not _stand_out(_spectrum(matrix)[0], counts[0], _FACTOR_SHARE / 3, _FACTOR_GAP / 2):
         return []
     loaded = columns[np.argsort(-np.abs(vectors[:, 0]), kind="stable")[:5]]
     return [
-        "A strong common factor that is not in the table moves many columns at once, most of all "
-        f"{glance.named(np.sort(loaded))}. It leaves many weak edges that are not direct. Add it as a "
-        "column, such as the market's return or the batch; or raise --min-weight."
+        f"{SHARING}, most of all {glance.named(np.sort(loaded))}. It leaves many weak edges that are not "
+        "direct. Account for it with --factors auto, or with more --factors; or, if a column such as the "
+        "batch stands for it, with --adjust."
     ]
 
 
@@ -149,8 +160,8 @@ def _spectrum(covariance: Floats) -> tuple[Floats, Floats]:
     return values[::-1], vectors[:, ::-1]
 
 
-def _stand_out(values: Floats, k: int, share: float = _FACTOR_SHARE) -> bool:
-    return bool(values[k - 1] > _FACTOR_GAP * values[k] and values[:k].sum() > share * len(values))
+def _stand_out(values: Floats, k: int, share: float = _FACTOR_SHARE, gap: float = _FACTOR_GAP) -> bool:
+    return bool(values[k - 1] > gap * values[k] and values[:k].sum() > share * len(values))
 
 
 def matrix_as_rows(rows: SampledRows) -> list[str]:

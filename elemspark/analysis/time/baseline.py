@@ -14,7 +14,7 @@ from scipy import fft, special
 from elemspark.analysis.time.regressions import own_pasts, regressed, residual_recipes, sandwiched
 from elemspark.analysis.time.totals import Totals
 from elemspark.arrays import Bools, Floats
-from elemspark.model.features import EXACT, Shapes
+from elemspark.model.shapes import EXACT, Shapes
 from elemspark.series.calendar import DEGREE, MOST_SLOTS, Baseline, Calendar
 
 _LEVEL = 1e-6  # of each pooled test

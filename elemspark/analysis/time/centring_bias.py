@@ -13,7 +13,7 @@ from scipy import sparse
 
 from elemspark.analysis.time.regressions import regressed, sandwiched, slope_matrix
 from elemspark.arrays import Floats, Ints, Sparse
-from elemspark.model.features import Shapes
+from elemspark.model.shapes import Shapes
 
 _MOST_TURNS, _SETTLED = 40, 1e-4
 _FADED = 1e-3  # the share of an innovation's effect at which it is no longer followed

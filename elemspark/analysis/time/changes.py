@@ -9,17 +9,18 @@ import numpy as np
 import pyarrow as pa
 from scipy import special
 
+from elemspark.analysis.accounting import Accounting
 from elemspark.analysis.causes import in_series
 from elemspark.analysis.difference import compared, require_two, shared
 from elemspark.analysis.time.innovations import innovations
 from elemspark.analysis.time.leads import Past, blocks_of
 from elemspark.analysis.time.regressions import Regression, pseudo_inverse
 from elemspark.analysis.time.stack import usable_stacks
-from elemspark.analysis.time.tables import as_theta, leads_table, period_of, slopes_in_units
+from elemspark.analysis.time.tables import as_theta, leads_table, period_of, slopes_in_units, without
 from elemspark.arrays import Floats
 from elemspark.errors import listing
 from elemspark.inference.significance import q_values
-from elemspark.model.features import EXACT
+from elemspark.model.shapes import EXACT
 from elemspark.model.tables import Estimate
 from elemspark.model.variables import Variable
 from elemspark.refit.confirmation import Standard
@@ -41,10 +42,10 @@ class _Slopes:
 
 
 def series_difference(
-    before: Series, after: Series, variables: Sequence[Variable], standard: Standard, transform: str
+    before: Series, after: Series, variables: Sequence[Variable], accounting: Accounting
 ) -> Estimate:
     """Each side's regressions take in the leads of either, so that both leave the same innovations."""
-    joint = before.margins.merge(after.margins)
+    joint, standard = before.margins.merge(after.margins), accounting.standard
     variables, _ = shared(variables, [side.margins.laid_out(joint) for side in (before, after)])
     variables, stacks = usable_stacks([before, after], variables)
     require_two(len(stacks[0].features) if stacks else 0)
@@ -54,8 +55,8 @@ def series_difference(
         for old, new in zip(pasts[0].lists, pasts[1].lists, strict=True)
     ]
     pasts = [replace(past, lists=lists) for past in pasts]
-    sides = [innovations(past).under(transform, standard.fdr) for past in pasts]
-    edges = compared(sides, variables, standard)
+    sides = [accounting.of(innovations(past)) for past in pasts]
+    edges = compared(sides, variables, accounting)
     notices = edges.notices + in_series.unconfirmed(pasts[0]) + in_series.unconfirmed(pasts[1])
     if before.step is None:
         return replace(edges, notices=notices)
@@ -65,7 +66,9 @@ def series_difference(
     by_name = dict(zip(names, change.tolist(), strict=True))
     column = pa.array(map(by_name.get, nodes["name"].to_pylist()), pa.float64())
     tables = {"nodes": nodes.set_column(nodes.schema.get_field_index("change"), "change", column)}
-    tables |= {"leads": _changed_leads(pasts, standard)} if before.lags else {}
+    tables |= (
+        {"leads": without(_changed_leads(pasts, standard), accounting.covariates)} if before.lags else {}
+    )
     if notable := [names[at] for at in np.argsort(-change, kind="stable") if change[at] > chance[at]]:
         notices.append(
             f"The columns whose behaviour changed most are {listing(notable, _MOST_NAMED)}. Look for a cause "

@@ -16,15 +16,14 @@ from elemspark.arrays import Floats
 from elemspark.covariance.correlation import Correlation
 from elemspark.covariance.dense import DenseCovariances
 from elemspark.inference.on_slices import SliceWitness
-from elemspark.model.features import EXACT
+from elemspark.model.shapes import Whitening
 
 
 def innovations(past: Past) -> Side:
     """With W whitening each variable's innovation, the correlations are W B R BᵀWᵀ for B = [I 0] − A."""
     stack, stacked, fits = past.stack, past.source.correlation, past.regressions
-    roots, inverse_roots = zip(*(_roots(one.residual) for one in fits), strict=True)
-    whitening = sparse.csr_array(sparse.block_diag(inverse_roots))
-    recipes = sparse.csr_array(whitening @ residual_recipes(fits, len(stacked.matrix)))
+    whitening = Whitening.of_blocks(stack.features.shapes, [one.residual for one in fits])
+    recipes = sparse.csr_array(whitening.inverse @ residual_recipes(fits, len(stacked.matrix)))
     n, widths = recipes.shape[0], stack.features.shapes.widths
     matrix = sandwiched(recipes, stacked.matrix)
     single = stack.features.shapes.starts[:-1][widths == 1]
@@ -36,7 +35,7 @@ def innovations(past: Past) -> Side:
     shapes = stack.features.shapes
     used = round(np.mean([len(one.given) for one in fits]))
     shapes = replace(shapes, n_rows=max(shapes.n_rows - used, 1))
-    features = stack.features.of_residuals(roots, inverse_roots, shapes)
+    features = stack.features.of_residuals(whitening, shapes)
     witness = past.witness
     if isinstance(witness, SeriesWitness) and past.rows:
         witness = SeriesWitness(past.rows.through(recipes, features.shapes), witness.free)
@@ -47,10 +46,3 @@ def innovations(past: Past) -> Side:
 
         witness = SliceWitness(slices)
     return Side(features, DenseCovariances(correlation, features.shapes), witness)
-
-
-def _roots(variance: Floats) -> tuple[Floats, Floats]:
-    """V^½, and V^-½ on the directions that vary. Gaps allow a negative variance; its size is its error."""
-    values, vectors = np.linalg.eigh(variance)
-    sizes = np.sqrt(np.maximum(np.abs(values), EXACT))
-    return (vectors * sizes) @ vectors.T, (vectors / np.where(values > EXACT, sizes, np.inf)) @ vectors.T

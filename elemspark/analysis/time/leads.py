@@ -19,13 +19,13 @@ from elemspark.covariance.dense import DenseCovariances
 from elemspark.inference.on_slices import LEAST_SLICES, SliceWitness
 from elemspark.inference.significance import q_values
 from elemspark.inference.worth import Pairs, Witness, Worth, tail
-from elemspark.model.features import Shapes
 from elemspark.model.neighbourhood import Neighbourhood, Search
+from elemspark.model.shapes import Shapes
 from elemspark.refit import gaps
 from elemspark.refit.confirmation import Standard
 from elemspark.refit.edges import Edges, among, large_enough
 from elemspark.refit.search import select_all
-from elemspark.refit.stepwise import Admission
+from elemspark.refit.stepwise import EVERYONE
 
 _MAX_ROUNDS = 6
 _SEARCHES = 3  # within entities, each on the covariance as the last one's regressions correct it
@@ -33,7 +33,6 @@ _SEARCHES = 3  # within entities, each on the covariance as the last one's regre
 # third of --fdr, and then few runs exceed it.
 _BUNCHING = 3
 _WANDERING, _WANDERS, _LEVEL_SHARE = 1.5, 40, 3  # equation 24
-_EVERYONE = Admission(level=1, min_weight=0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +71,7 @@ class Past:
     def tests(self) -> tuple[Edges, Search]:
         """Of every past in the regressions, given the others."""
         shapes, none = self.stack.shapes, np.zeros(0, np.int64)
-        solved = self.source.solve(partial(select_all, shapes, _EVERYONE), self.lists)
+        solved = self.source.solve(partial(select_all, shapes, EVERYONE), self.lists)
         fits = {one.target: one for one in solved}
         for source in np.unique(np.concatenate([members[1:] for members in self.lists])).tolist():
             width = shapes.widths[source]

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from elemspark.arrays import Floats, Ints, Sparse
-from elemspark.model.features import EXACT, Shapes
+from elemspark.model.shapes import EXACT, Shapes
 
 
 @dataclass(frozen=True)

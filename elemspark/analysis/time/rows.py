@@ -16,8 +16,9 @@ from elemspark.inference.groups import Grouping, grouping_by
 from elemspark.inference.on_rows import RowWitness
 from elemspark.inference.worth import Pairs, Worth
 from elemspark.machine import on_threads
-from elemspark.model.features import Features, Shapes
+from elemspark.model.features import Features
 from elemspark.model.sampled import SampledRows
+from elemspark.model.shapes import Shapes
 from elemspark.series.calendar import Baseline
 from elemspark.series.centring import centred
 from elemspark.series.lagged import Series

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from elemspark.analysis.scores import Scorer, slopes_at, summed
+from elemspark.analysis.score_terms import slopes_at
+from elemspark.analysis.scores import Scorer, summed
 from elemspark.arrays import Bools, Floats, Ints, Sparse, starts
 from elemspark.lake.runs import Run
 from elemspark.series.calendar import DEGREE, Baseline, Dial
@@ -80,6 +81,9 @@ class StepScorer:
         variance = scorer.residual_std[:, None] ** 2 + doubt[:k]
         if unknown.any():
             variance = variance + scorer.slopes[:k].power(2) @ (unknown * self.spread[:, None])
+        if scorer.factors:
+            left = left - scorer.factors.expected(left, unknown)
+            variance = variance - scorer.factors.fitted[:k, None]
         with np.errstate(over="ignore"):
             surprises = [np.where(np.isinf(own[:k]), np.inf, left[:k] ** 2 / (2 * variance))]
         if len(new):
@@ -87,7 +91,8 @@ class StepScorer:
             known = np.add.reduceat(by_level, scorer.level_starts[:-1] - k)
             surprises.append(np.where(new > 0, new * scorer.unseen[:, None], known))
         moved, theirs = scorer.constants.moved(self._constants(values))
-        return summed(np.vstack([*surprises, theirs]).T, pa.array([*scorer.kinds, *moved], pa.string()))
+        surprises = [np.where(scorer.unscored[:, None], np.nan, np.vstack(surprises)), theirs]
+        return summed(np.vstack(surprises).T, pa.array([*scorer.kinds, *moved], pa.string()))
 
     def _innovations(
         self, departures: Floats, depths: Ints, sizes: Ints | None

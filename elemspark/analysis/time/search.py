@@ -14,7 +14,7 @@ from elemspark.arrays import Floats, Ints
 from elemspark.covariance.correlation import Correlation
 from elemspark.covariance.problems import CHUNK_CELLS, Problem, chunks
 from elemspark.covariance.screening import SCREENED
-from elemspark.model.features import EXACT, Shapes
+from elemspark.model.shapes import EXACT, Shapes
 from elemspark.refit.search import MAX_FEATURES, select_all
 from elemspark.refit.stepwise import Admission, has_room
 

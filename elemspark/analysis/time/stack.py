@@ -14,7 +14,8 @@ from elemspark.analysis.time.rows import DerivedRows, Filling
 from elemspark.analysis.time.totals import Totals
 from elemspark.arrays import Floats
 from elemspark.covariance.correlation import Correlation
-from elemspark.model.features import EXACT, Features, Shapes
+from elemspark.model.features import Features
+from elemspark.model.shapes import EXACT, Shapes, Whitening
 from elemspark.model.variables import Variable
 from elemspark.series.lagged import Series
 
@@ -70,19 +71,18 @@ class Stack:
         correlation = Correlation(matrix / outer)
         if totals.has_gaps:
             overlap = totals.overlap()[np.ix_(totals.owner, totals.owner)]
-            kurtosis = np.array([np.mean(shapes.cells_of(at)[1] ** 2) + 1 for at in range(len(widths))])
-            kappa = kurtosis[totals.owner] ** 0.25
-            excess = covariance / outer * (overlap - 1) * np.outer(kappa, kappa)
+            kappa = np.tile(shapes.kappa(np.arange(len(widths))), lags + 1)
+            excess = Correlation(covariance / outer, overlap).gap_excess(kappa)
             correlation = Correlation(correlation.matrix, overlap, excess)
         shapes = replace(shapes, n_rows=round(n_rows))
-        roots = [np.eye(width) * size for width, size in zip(widths, scale, strict=True)]
+        variances = [np.eye(width) * size**2 for width, size in zip(widths, scale, strict=True)]
         return cls(
             series,
             columns,
             totals,
             explained,
             scale,
-            columns.of_residuals(roots, [root / root[0, 0] ** 2 for root in roots], shapes),
+            columns.of_residuals(Whitening.of_blocks(shapes, variances, least=0), shapes),
             stacked_shapes(shapes, lags),
             correlation,
             {

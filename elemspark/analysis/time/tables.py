@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from scipy import sparse
 
 from elemspark import schemas
@@ -24,6 +25,12 @@ def leads_table(leads: Edges, features: Features, **values: Floats) -> pa.Table:
     lag, source = np.divmod(leads.second, len(features))
     ends = {"source": features.names.take(source), "target": features.names.take(leads.first), "lag": lag}
     return schemas.strongest_first(schemas.table("leads", ends | values))
+
+
+def without(leads: pa.Table, covariates: Collection[str]) -> pa.Table:
+    """A covariate's past is in the regressions like any other, but it has no leads."""
+    names = pa.array(list(covariates), pa.string())
+    return leads.filter(~(pc.field("source").isin(names) | pc.field("target").isin(names)))
 
 
 def slopes_in_units(past: Past, leads: Edges) -> list[Floats]:

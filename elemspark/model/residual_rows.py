@@ -1,0 +1,85 @@
+"""A sample's rows with covariates, segments or hidden factors taken out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from elemspark.arrays import Bools, Floats, Ints, Sparse
+from elemspark.model.sampled import Column, SampledRows
+from elemspark.model.shapes import Shapes
+
+_MOST_REGRESSED = 100  # inputs that are regressed out again on the complete rows of each edge
+
+Inputs = Callable[[slice | Ints], Floats]  # (k, rows) for some rows
+
+
+@dataclass(frozen=True)
+class Cause:
+    """Something that moves the features by `slopes` (features, k) times its k inputs.
+
+    inputs       makes those for a set of rows
+    covariates   the variables that they are made of, in which a row must have no gap
+    strata       gives the columns of levels that fix the inputs, or None where there are none
+    """
+
+    slopes: Floats
+    inputs: Callable[[SampledRows], Inputs]
+    covariates: Sequence[int] = ()
+    strata: Callable[[SampledRows], list[Column] | None] = lambda rows: None
+
+
+class ResidualRows(SampledRows):
+    """W(x − Bz), for the `variables` of the `base` rows, the `cause`'s B and z, and a `whitening` W."""
+
+    def __init__(
+        self, base: SampledRows, variables: Ints, cause: Cause, whitening: Sparse, shapes: Shapes
+    ) -> None:
+        self.sample, self.kept, self.shapes = base.sample, base.kept, shapes
+        self.base, self.variables, self.cause, self.whitening = base, variables, cause, whitening
+
+    @cached_property
+    def _inputs(self) -> Inputs:
+        return self.cause.inputs(self.base)
+
+    @cached_property
+    def given(self) -> list[Column] | None:
+        earlier = self.base.given
+        own = None if earlier is None else self.cause.strata(self.base)
+        return None if earlier is None or own is None else earlier + own
+
+    def wildest(self) -> ResidualRows:
+        return ResidualRows(self.base.wildest(), self.variables, self.cause, self.whitening, self.shapes)
+
+    def levels(self, variable: int) -> Ints:
+        return self.base.levels(int(self.variables[variable]))
+
+    def stratum(self, variable: int) -> Column:
+        return self.base.stratum(int(self.variables[variable]))
+
+    def scores(self, variable: int) -> Floats:
+        return self.base.scores(int(self.variables[variable]))
+
+    def seen(self, variable: int, rows: slice = slice(None)) -> Bools:
+        gappy = [at for at in self.cause.covariates if self.base.shapes.has_gaps[at]]
+        return np.asarray(
+            np.all([self.base.seen(at, rows) for at in (self.variables[variable], *gappy)], axis=0)
+        )
+
+    def cells(self, variables: Ints, rows: slice | Ints = slice(None), kind: type = np.float32) -> Floats:
+        own, widths = self.shapes.features_of(variables), self.shapes.widths[variables]
+        cells = self.base.cells(self.variables[variables], rows, kind)
+        cells = cells - self.cause.slopes[own].astype(kind) @ self._inputs(rows)
+        for at in np.flatnonzero(self.shapes.has_gaps[variables]):
+            seen = (
+                self.seen(variables[at], rows) if isinstance(rows, slice) else self.seen(variables[at])[rows]
+            )
+            cells[widths[:at].sum() : widths[: at + 1].sum(), ~seen] = 0
+        return np.asarray(self.whitening[own][:, own].astype(kind) @ cells)
+
+    def taken_out(self, rows: Ints) -> Floats:
+        own = [self._inputs(rows)] if self.cause.slopes.shape[1] <= _MOST_REGRESSED else []
+        return np.vstack([self.base.taken_out(rows), *own])

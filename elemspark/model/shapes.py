@@ -1,0 +1,143 @@
+"""The widths and skews of the variables' blocks of features, and how a block is whitened again."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from elemspark.arrays import Bools, Floats, Ints, Sparse, starts
+
+# A residual variance below this, as a share of the whole, means an exact linear relation.
+EXACT = 1e-9
+
+
+@dataclass(frozen=True)
+class Shapes:
+    """All that a regression needs to know of the variables; small enough to send to every executor.
+
+    The first `n_numeric` are plain numbers. `skewness` is that of each one-feature variable. `levels` has,
+    for each wider one, the unit direction of every cell among its features, and its skewness.
+    `trends` has the unit direction of a number's value, or of the positions of levels that have an order.
+    `discrete` marks categories and flags. `rarity` is 1/(2√(q(1 − q))) for the rarest level's share q.
+    """
+
+    n_rows: int
+    n_numeric: int
+    widths: Ints
+    skewness: Floats
+    levels: dict[int, tuple[Floats, Floats]]
+    trends: dict[int, Floats]
+    discrete: Bools
+    has_gaps: Bools
+    rarity: Floats
+
+    @cached_property
+    def starts(self) -> Ints:
+        return starts(self.widths)
+
+    def features_of(self, variables: Ints) -> Ints:
+        if not self.levels:
+            return variables
+        widths = self.widths[variables]
+        return np.asarray(
+            np.repeat(self.starts[variables] - starts(widths)[:-1], widths) + np.arange(widths.sum())
+        )
+
+    def cells_of(self, variable: int) -> tuple[Floats, Floats]:
+        """Directions (cells x features) and skewnesses (cells). One cell stands for both of two levels."""
+        return self.levels.get(variable) or (np.ones((1, 1)), self.skewness[variable : variable + 1])
+
+    def trend_of(self, variable: int) -> Floats | None:
+        return np.ones(1) if self.widths[variable] == 1 else self.trends.get(variable)
+
+    def kappa(self, variables: Ints) -> Floats:
+        """(features,) κ of equation 5 in docs/inference.md: the fourth root of 1 + the squared skewness."""
+        squares = self.skewness[variables] ** 2
+        for at in np.flatnonzero(self.widths[variables] > 1):
+            squares[at] = np.mean(self.levels[variables[at]][1] ** 2)
+        return np.asarray(np.repeat(squares + 1, self.widths[variables]) ** 0.25)
+
+    def only(self, kept: Ints) -> Shapes:
+        """These variables, which rise."""
+        places = {old: new for new, old in enumerate(kept.tolist())} if self.levels else {}
+        return Shapes(
+            self.n_rows,
+            int(np.searchsorted(kept, self.n_numeric)),
+            self.widths[kept],
+            self.skewness[kept],
+            {places[at]: own for at, own in self.levels.items() if at in places},
+            {places[at]: own for at, own in self.trends.items() if at in places},
+            self.discrete[kept],
+            self.has_gaps[kept],
+            self.rarity[kept],
+        )
+
+    def less(self, n_directions: int, with_gaps: bool = False) -> Shapes:
+        """Once so many directions are regressed out, whose gaps are then everyone's."""
+        return replace(self, n_rows=max(self.n_rows - n_directions, 1), has_gaps=self.has_gaps | with_gaps)
+
+    def whitened(self, whitening: Whitening) -> Shapes:
+        roots = whitening.roots
+        return replace(
+            self,
+            levels={at: (unit(cells @ roots[at]), skews) for at, (cells, skews) in self.levels.items()},
+            trends={at: unit(trend @ roots[at]) for at, trend in self.trends.items()},
+        )
+
+
+@dataclass(frozen=True)
+class Whitening:
+    """Of what is left of each variable, whose features then have the covariance V.
+
+    scalars   (variables,)          √V, for those of one feature
+    roots                           V^½ of each wider one
+    root      (features, features)  V^½ of all
+    inverse   (features, features)  V^-½ of all, on the directions that vary
+    """
+
+    scalars: Floats
+    roots: Mapping[int, Floats]
+    root: Sparse
+    inverse: Sparse
+
+    @classmethod
+    def of(
+        cls, shapes: Shapes, diagonal: Floats, blocks: Mapping[int, Floats], least: float = EXACT
+    ) -> Whitening:
+        """From each feature's variance, and each wider variable's V. Below `least`, nothing varies.
+
+        Gaps allow a negative variance, whose size is its error.
+        """
+        variances, single = diagonal[shapes.starts[:-1]], shapes.starts[:-1][shapes.widths == 1]
+        scalars, roots = np.sqrt(np.maximum(np.abs(variances), least)), {}
+        inverses = np.where(variances > least, 1 / scalars, 0)
+        entries = [(scalars[shapes.widths == 1], inverses[shapes.widths == 1], single, single)]
+        for at, variance in blocks.items():
+            values, vectors = np.linalg.eigh(variance)
+            sizes = np.sqrt(np.maximum(np.abs(values), least))
+            roots[at] = (vectors * sizes) @ vectors.T
+            inverse = (vectors / np.where(values > least, sizes, np.inf)) @ vectors.T
+            rows, columns = shapes.starts[at] + np.indices(variance.shape).reshape(2, -1)
+            entries.append((roots[at].ravel(), inverse.ravel(), rows, columns))
+        *both, rows, columns = map(np.concatenate, zip(*entries, strict=True))
+        size = len(diagonal)
+        return cls(scalars, roots, *(sparse.csr_array((own, (rows, columns)), (size, size)) for own in both))
+
+    @classmethod
+    def of_blocks(cls, shapes: Shapes, blocks: Sequence[Floats], least: float = EXACT) -> Whitening:
+        diagonal = np.concatenate([np.diagonal(block) for block in blocks])
+        return cls.of(shapes, diagonal, {at: blocks[at] for at in shapes.levels}, least)
+
+
+def unit(vectors: Floats) -> Floats:
+    return np.asarray(vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-300))
+
+
+def block_diagonal(diagonal: Floats, blocks: Sequence[Floats]) -> Sparse:
+    at = np.arange(len(diagonal))
+    first = sparse.csr_array((diagonal, (at, at)), shape=(len(at), len(at)))
+    return sparse.csr_array(sparse.block_diag([first, *blocks])) if blocks else first

@@ -1,0 +1,92 @@
+"""Numbers that enter the model as a block: their value, their curves and whether they are missing."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from elemspark.arrays import Floats, Sparse
+from elemspark.model.features import Features
+from elemspark.model.shapes import block_diagonal
+from elemspark.model.variables import USED, Terms, Variable
+from elemspark.statistics.margins import Margins
+from elemspark.statistics.pairs import Statistics
+from elemspark.statistics.terms import CURVES, LOG, MISSING_LEVEL, term_column
+
+_LEAST_NEW = 1e-4  # the share of a curve's variance that the cells before it must leave
+
+
+def with_terms(variables: Sequence[Variable], statistics: Statistics) -> list[Variable]:
+    """Each number with those of its terms in the statistics that add something to it.
+
+    A constant that is sometimes missing does vary, in that.
+    """
+    margins = statistics.margins
+    where = {name: at for at, name in enumerate(margins.numeric)}
+    offset, variance, skewness, mass = margins.offset, margins.variance, margins.skewness, margins.mass
+
+    def covariance(columns: list[int]) -> Floats:
+        products = statistics.products[np.ix_(columns, columns)] / mass[columns[0]]
+        return np.asarray(products - np.outer(offset[columns], offset[columns]))
+
+    def expanded(variable: Variable) -> Variable:
+        names, columns = list[str](), [where[variable.name]]
+        for term in (*CURVES, LOG) if variable.status == USED else ():
+            if (at := where.get(term_column(variable.name, term))) is not None:
+                both = covariance([*columns, at])
+                left = both[-1, -1] - both[-1, :-1] @ np.linalg.solve(both[:-1, :-1], both[-1, :-1])
+                if left > _LEAST_NEW * max(variance[at], _LEAST_NEW):
+                    names, columns = [*names, term], [*columns, at]
+        cells = covariance(columns) * (variable.status == USED)
+        at = where.get(term_column(variable.name, MISSING_LEVEL))
+        if at is not None and 1 < (variable.n_observed or 0) < margins.n_rows - 1:
+            names, columns, cells = [*names, MISSING_LEVEL], [*columns, at], np.pad(cells, (0, 1))
+            cells[-1, -1] = variance[at]
+        if not names:
+            return variable
+        terms = Terms(tuple(names), (margins.centre + offset)[columns], skewness[columns], cells)
+        return replace(variable, status=USED, terms=terms)
+
+    return [
+        expanded(one) if one.kind == "numeric" and one.status in (USED, "constant") and not one.terms else one
+        for one in variables
+    ]
+
+
+@dataclass(frozen=True)
+class Flat:
+    """The `features` in which each term is a plain number of its own, as it is in the statistics.
+
+    recipes   (features, flat features)  the model's features as sums of those; None where they are the same
+
+    The two are as many, and each feature adds the flat one in its own position to its block.
+    """
+
+    features: Features
+    recipes: Sparse | None
+
+    @classmethod
+    def of(cls, features: Features, margins: Margins) -> Flat:
+        k, columns, blocks = features.n_numeric, [], []
+        for at, one in enumerate(features.variables[k:], k):
+            if terms := one.terms:
+                std = np.sqrt(np.diagonal(terms.covariance))
+                cells = zip((None, *terms.names), terms.mean.tolist(), std.tolist(), strict=True)
+                columns += [
+                    Variable(term_column(one.name, term), "numeric", USED, one.n_observed, mean, deviation)
+                    for term, mean, deviation in cells
+                    if deviation
+                ]
+                blocks.append((features.coding_of(at) * std[:, None])[std > 0].T)
+        if not blocks:
+            return cls(features, None)
+        plain = [one for one in features.variables if not one.terms]
+        of_levels = sparse.identity(features.shapes.starts[-1] - k - len(columns))
+        return cls(Features.of(plain + columns, margins), block_diagonal(np.ones(k), [*blocks, of_levels]))
+
+    def gathered(self, matrix: Floats) -> Floats:
+        """From (flat features, …) to (features, …)."""
+        return matrix if self.recipes is None else np.asarray(self.recipes @ matrix)

@@ -1,0 +1,108 @@
+"""Save one scan's statistics as a slice."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from elemspark import schemas
+from elemspark.analysis.causes import in_rows, in_series
+from elemspark.engines.base import Engine
+from elemspark.lake.slices import (
+    KINDS,
+    Slices,
+    day_of,
+    merging_obstacle,
+)
+from elemspark.lake.store import Record
+from elemspark.pipeline.launch import on_engine
+from elemspark.pipeline.record import Provenance
+from elemspark.pipeline.rows import sampled_rows, whole_of
+from elemspark.pipeline.series import series_of
+from elemspark.redaction import redact
+from elemspark.series import lagged
+from elemspark.settings import Settings
+from elemspark.statistics import saved_sample, stored
+from elemspark.statistics.margins import Margins
+from elemspark.statistics.sample import Sample
+
+
+@dataclass(frozen=True)
+class _Scanned:
+    tiles: pa.Table
+    sample: Sample | None
+    margins: Margins
+    series: pa.Table
+    step: str | None = None
+
+
+def summarize(data: Any, settings: Settings, out: str, warn: Callable[[str], None]) -> Record:
+    """The slice's record, with the id of the one that it `replaces`, if any.
+
+    `warn` hears why the folder's slices will not merge: before the scan, where the settings show it.
+    """
+
+    def job(engine: Engine) -> Record:
+        about, slices = Provenance(), Slices(*engine.locate(out))
+        with slices.attempt() as attempt:
+            current, day = slices.current(), settings.as_of.date() if settings.as_of else None
+            others = [record for own, record in current.items() if own != day]
+            early = {"settings": settings.recorded()}
+            if obstacle := merging_obstacle([*others[-1:], early, early]):
+                warn(f"This slice will not merge with others. {obstacle}")
+            scanned = (_of_series if settings.is_series else _of_table)(engine, data, settings, about)
+            kept = scanned.sample if settings.keep_sample else None
+            record = {
+                "as_of": settings.as_of,
+                "inputs": [redact(name) for name in about.inputs],
+                "engine": about.engine,
+                "reader": about.reader,
+                "n_rows": scanned.margins.n_rows,
+                "step": scanned.step,
+                "settings": settings.recorded(),
+                "columns": json.dumps(
+                    {"asked": about.asked, "left_out": about.left_out, "orders": about.orders}
+                    | _kinds(scanned.margins)
+                ),
+                "sample_rows": len(kept.rows) if kept else 0,
+                "notices": about.notices,
+            }
+            if not obstacle and (obstacle := merging_obstacle([*others[-1:], record])):
+                warn(f"This slice will not merge with others. {obstacle}")
+            earlier = slices.current().get(day_of(record))
+            tables = {
+                "tiles": scanned.tiles,
+                "series": scanned.series,
+                "quantiles": about.quantiles,
+                "sample": saved_sample.to_table(kept),
+            }
+            return attempt.commit(tables, record) | {"replaces": earlier["slice_id"] if earlier else None}
+
+    return on_engine(job, settings, data, [out])
+
+
+def _kinds(margins: Margins) -> dict[str, list[str]]:
+    """Of the columns that have values, since an empty one merges with either kind."""
+    empty = margins.empty_columns()
+    return {kind: [name for name in getattr(margins, kind) if name not in empty] for kind in KINDS}
+
+
+def _of_table(engine: Engine, data: Any, settings: Settings, about: Provenance) -> _Scanned:
+    whole = whole_of(engine, data, settings, about)
+    if whole.sample and not settings.keep_sample and not (settings.by or settings.adjust):
+        about.notices += in_rows.need_confirming(sampled_rows(whole.sample, whole.margins, settings, about))
+    tiles = stored.segments_to_table(whole.segments) if whole.segments else stored.to_table(whole.statistics)
+    return _Scanned(tiles, whole.sample, whole.margins, schemas.SERIES.empty_table())
+
+
+def _of_series(engine: Engine, data: Any, settings: Settings, about: Provenance) -> _Scanned:
+    series = series_of(engine, data, settings, about, whole=False)
+    [part], step = series.parts(), str(series.step) if series.step else None
+    about.notices += in_series.of_slice(part, series)
+    return _Scanned(
+        stored.to_table(part.statistics), series.sample, series.margins, lagged.to_table(part.summary), step
+    )
