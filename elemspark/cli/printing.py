@@ -39,10 +39,17 @@ def summary(network: Run, lake: str) -> None:
     )
     if run["step"]:
         print(f"The step is {run['step']}. Edges join what the past does not explain.")
+    if run["n_factors"] is not None:
+        print(f"Hidden factors that are accounted for: {run['n_factors']}. `loadings` has them.")
+    if run["n_segments"]:
+        print(
+            f"The edges hold within {run['n_segments']:,} segments, and {len(network.differing_edges):,} "
+            "of the edges differ among them. `segments` has each one's network."
+        )
     if run["n_effective"] and run["n_effective"] * FAR_FEWER <= run["n_rows"]:
         print(
             f"The rows are worth about {float(format(run['n_effective'], '.2g')):,.0f} independent ones, as "
-            "they depend on each other or have heavy tails. The tests allow for that."
+            "they depend on each other, have heavy tails or are weighted. The tests allow for that."
         )
     if run["method"] == "elementary":
         print(

@@ -9,6 +9,7 @@ from typing import Any
 
 import jinja2
 import networkx
+import pyarrow.compute as pc
 from plotly.offline import get_plotlyjs
 
 from elemspark.errors import InputError
@@ -50,6 +51,10 @@ def page(network: Run) -> str:
             for row in nodes.sort_by([("change", "descending")]).slice(0, _LISTED).to_pylist()
             if row["change"]
         ],
+        covariates=[row["name"] for row in left_out if row["status"] == "adjusted"],
+        differing=_differing(network),
+        n_differing=len(network.differing_edges),
+        factors=_most_loaded(network),
         hubs=[row for row in hubs if row["degree"]],
         left_out=left_out[:_MAX_LEFT_OUT],
         n_left_out=len(left_out),
@@ -57,6 +62,27 @@ def page(network: Run) -> str:
         script=(folder / "page.js").read_text("utf-8"),
         plotly=get_plotlyjs(),
     )
+
+
+def _differing(network: Run) -> list[dict[str, Any]]:
+    """Each with the segments that have it as an edge, strongest first."""
+    segments = network.tables["segments"]
+    return [
+        edge | {"segments": own.sort_by([("weight", "descending")]).select(["segment", "weight"]).to_pylist()}
+        for edge in network.differing_edges.slice(0, _LISTED).to_pylist()
+        for own in [
+            segments.filter((pc.field("source") == edge["source"]) & (pc.field("target") == edge["target"]))
+        ]
+    ]
+
+
+def _most_loaded(network: Run) -> dict[int, list[str]]:
+    """For each factor, the columns that it moves most, in their own deviations."""
+    table = network.tables["loadings"].join(network.tables["nodes"].select(["name", "std"]), "name")
+    table = table.append_column("size", pc.abs(pc.divide(table["loading"], table["std"].fill_null(0.5))))
+    ranked = table.sort_by([("factor", "ascending"), ("size", "descending")]).select(["factor", "name"])
+    lists = ranked.group_by("factor", use_threads=False).aggregate([("name", "list")]).to_pylist()
+    return {row["factor"]: list(dict.fromkeys(row["name_list"]))[:_LISTED] for row in lists}
 
 
 def _strongest_part(edges: list[dict[str, Any]]) -> networkx.Graph:
