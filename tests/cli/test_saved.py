@@ -1,11 +1,12 @@
 import json
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 import elemspark
-from tests.samples import assert_same_network, planted, weights
+from tests.samples import assert_same_network, planted, weights, write
 
 
 @pytest.fixture
@@ -106,3 +107,19 @@ def test_one_settings_file_serves_both_commands(save, fit, tmp_path):
     save(table.slice(300), 2, "--config", config)
     expected = elemspark.fit(table.to_pandas().query("x0 > -1"), exclude="x7", fdr=0.01)
     assert_same_network(fit("--config", config, "--as-of", "2026-03-02"), expected)
+
+
+def test_summarize_says_at_once_that_its_slices_will_not_merge(cli, tmp_path):
+    frame = planted()[0].to_pandas().assign(w=1.0, code=np.arange(600) % 3)
+    path = write(frame, tmp_path / "t.parquet")
+
+    def said(folder, day, *flags):
+        return cli("summarize", path, "--as-of", f"2026-01-0{day}", "--out", tmp_path / folder, *flags).err
+
+    assert "will not merge" in said("ranked", 1, "--transform", "rank")
+    assert "merge" not in said("s", 1) + said("s", 2) + said("s", 2, "--missing", "level")
+    assert "will not merge with others. The slices were made with different --weights" in said(
+        "s", 3, "--weights", "w"
+    )
+    assert "will not merge with others. Column 'code' is numeric" in said("s", 3, "--categorical", "code")
+    assert "merge" not in said("s", 3)
