@@ -39,6 +39,8 @@ from elemspark.table.decode import Decoder
 from elemspark.table.long import MAX_VARIABLES, chosen_variables, long_columns, long_layout
 from elemspark.table.planning import plan
 
+_BINS_FOR_CURVES = 2**12  # the curves make up for a coarser map, which is made faster
+
 Summary = TypeVar("Summary", Statistics, Shards, Segments)
 
 
@@ -164,7 +166,8 @@ def _moments(engine: Engine, rows: Rows, layout: Layout, settings: Settings, abo
     decoder = _decoder(layout, settings)
     if settings.transform in ("rank", "curves") and layout.numeric:
         with about.stage("rank"), engine.progress("Ranking"):
-            decoder = replace(decoder, knots=rows.aggregate(Quantiles(), decoder).get((), {}))
+            quantiles = Quantiles(_BINS_FOR_CURVES) if settings.transform == "curves" else Quantiles()
+            decoder = replace(decoder, knots=rows.aggregate(quantiles, decoder).get((), {}))
         about.keep_knots(decoder.knots)
     budget = level_budget(settings.memory_bytes, rows.local_tasks)
     # A transform bends each column in its own way, so a covariate's effect is then no straight line.

@@ -77,28 +77,26 @@ def _dense_sums(batch: Batch, centre: Floats, sets: RowSets, gaps_known: bool = 
     products, powers = np.zeros((p, p), order="F"), np.zeros((3, p))
     by_level = np.zeros((2, p, len(sets.keys) - 1))
     by_rows = any(_lies_by_rows(part) and part.shape[1] > p / 2 for part in batch.parts)  # spares a transpose
-    z = rooted = narrow = np.empty((0, 0))
+    z, narrow = np.empty((0, p)), np.empty((n_narrow, 0))
     for rows in spans(batch.n_rows if p else 0, chunk_rows(p + n_narrow)):
         if len(z) != rows.stop - rows.start:
             z = np.empty((rows.stop - rows.start, p), order="C" if by_rows else "F")
-            narrow, rooted = np.empty((n_narrow, len(z))), z if batch.weights is None else np.empty_like(z)
+            narrow = np.empty((n_narrow, len(z)))
         batch.fill(z, rows, centre)
         if gaps_known:
             np.copyto(z, 0, where=np.isnan(z))
+        roots = _weigh(z, batch, rows)
         cells, trans = (z.T, 0) if by_rows else (z, 1)
-        weights = np.ones(len(z)) if batch.weights is None else batch.weights[rows]
-        totals = blas.dgemv(1.0, cells, weights, trans=trans)
+        totals = blas.dgemv(1.0, cells, np.ones(len(z)) if roots is None else roots, trans=trans)
         if not gaps_known and np.isnan(totals).any():
             return _dense_sums(batch, centre, sets.with_gaps(_gaps(batch)), gaps_known=True)
         powers[0] += totals
-        if rooted is not z:
-            np.multiply(z, np.sqrt(weights)[:, None], out=rooted)
-        add_gram(products, rooted)
-        powers[2] += _sums_of_cubes(z, rooted)
+        add_gram(products, z)
+        powers[2] += _sums_of_cubes(z, roots)
         if by_level.size:
             sets.fill_narrow(narrow, rows)
             broad = sets.broad_matrix(rows)
-            for power, values in enumerate((z if rooted is z else z * weights[:, None], rooted * rooted)):
+            for power, values in enumerate((z if roots is None else z * roots[:, None], z * z)):
                 by_level[power, :, :n_narrow] += (narrow @ values).T
                 if sets.broad:
                     by_level[power, :, n_narrow:] += (broad @ values).T
@@ -110,16 +108,30 @@ def _lies_by_rows(part: Any) -> bool:
     return bool(part.ndim == 2 and (sparse.issparse(part) or part.strides[0] > part.strides[1]))
 
 
-def _sums_of_cubes(z: Floats, rooted: Floats) -> Floats:
-    """Σ w z³, where `rooted` is z √w."""
+def _weigh(z: Floats, batch: Batch, rows: slice) -> Floats | None:
+    """Multiply each row by the root of its weight, in place, and return those roots."""
+    if batch.weights is None:
+        return None
+    z *= (roots := np.sqrt(batch.weights[rows]))[:, None]
+    return np.asarray(roots)
+
+
+def _sums_of_cubes(z: Floats, roots: Floats | None) -> Floats:
+    """Of cells that were weighed with these `roots`, which their cubes hold once too often."""
+    if roots is not None:
+        sums, inverse = np.empty(z.shape[1]), 1 / roots
+        for span in spans(z.shape[1], 2**15 // len(z)) if z.flags.f_contiguous else [slice(None)]:
+            cubes = np.square(some := z[:, span])
+            sums[span] = inverse @ np.multiply(cubes, some, out=cubes)
+        return sums
     if z.flags.c_contiguous:
-        return np.asarray(np.einsum("ij,ij,ij->j", z, rooted, rooted))
+        return np.asarray(np.einsum("ij,ij,ij->j", z, z, z))
     # Each is a dot product of a column with its squares, which BLAS makes twice as fast as einsum.
-    sums, squares = np.empty((z.shape[1], 1, 1)), np.empty((max(2**18 // len(z), 1), len(z)))
+    dots, squares = np.empty((z.shape[1], 1, 1)), np.empty((np.clip(2**18 // len(z), 1, z.shape[1]), len(z)))
     for span in spans(z.shape[1], len(squares)):
-        some = np.square(rooted[:, span].T, out=squares[: span.stop - span.start])
-        np.matmul(some[:, None, :], z[:, span].T[:, :, None], out=sums[span])
-    return sums.ravel()
+        some = z[:, span].T
+        np.matmul(np.square(some, out=squares[: len(some)])[:, None, :], some[:, :, None], out=dots[span])
+    return dots.ravel()
 
 
 def centred_sparse(cells: Sparse) -> tuple[Sparse, Floats]:
@@ -209,9 +221,8 @@ def numeric_margins(batch: Batch, cells: Sparse | None = None) -> Margins:
                     gaps += terms[:, rows] @ (missing := np.isnan(z))
                     np.copyto(z, 0, where=missing)
                     totals = weights[rows] @ z
-                rooted = z if batch.weights is None else z * np.sqrt(weights[rows, None])
-                squares = (rooted.T[:, None, :] @ rooted.T[:, :, None]).ravel()
-                powers += [totals, squares, _sums_of_cubes(z, rooted)]
+                roots = _weigh(z, batch, rows)
+                powers += [totals, (z.T[:, None, :] @ z.T[:, :, None]).ravel(), _sums_of_cubes(z, roots)]
     indicators = (EVERY_ROW, *((batch.numeric[at], None) for at in np.flatnonzero(gaps[0])))
     sizes = np.column_stack([terms.sum(axis=1), gaps[:, gaps[0] > 0]])
     if batch.weights is None:

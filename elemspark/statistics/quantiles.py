@@ -34,7 +34,8 @@ class Histogram:
     n_values: int
 
     @classmethod
-    def of(cls, values: Floats, capacity: int, weights: Floats | None = None) -> Histogram:
+    def of(cls, values: Floats, capacity: int, weights: Floats | None = None, shift: int = 0) -> Histogram:
+        """`shift` may be that of the histogram that this will be merged with, which saves time."""
         n = len(values) - np.count_nonzero(np.isnan(values))  # which are sorted last
         counts: Floats
         if weights is None:
@@ -43,7 +44,7 @@ class Histogram:
             order = np.argsort(values)[:n]
             values, counts = values[order], weights[order]
         bits = (values + 0.0).view(np.int64)  # adding 0 turns -0 into 0
-        return cls._binned(_sortable(bits), counts, 0, capacity, int(n))
+        return cls._binned(_sortable(bits) >> shift, counts, shift, capacity, int(n))
 
     def merge(self, other: Histogram) -> Histogram:
         shift = max(self.shift, other.shift)
@@ -69,7 +70,11 @@ class Histogram:
     def _binned(cls, keys: Ints, counts: Floats, shift: int, capacity: int, n_values: int) -> Histogram:
         # Two neighbours stay apart for as long as the shift is below their highest differing bit.
         apart = (keys[1:] ^ keys[:-1]).view(np.uint64)
-        extra = int(np.partition(apart, -capacity)[-capacity]).bit_length() if len(apart) >= capacity else 0
+        extra = (
+            int(np.partition(apart, -capacity)[-capacity]).bit_length()
+            if np.count_nonzero(apart) >= capacity
+            else 0
+        )
         first = np.flatnonzero(np.concatenate([[True], apart >> np.uint64(extra) > 0])[: len(keys)])
         return cls(keys[first] >> extra, np.add.reduceat(counts, first), shift + extra, capacity, n_values)
 
@@ -90,19 +95,22 @@ class Knots:
         cells[order] = np.interp(cells[order], self.values, self.scores)
 
 
+@dataclass(frozen=True)
 class Quantiles(Statistic[dict[str, Histogram], dict[str, Knots]]):
     """A histogram of each numeric column, which together take at most about 256 MiB; and from it, knots."""
 
+    most_bins: int = 2**15
+
     def add(self, state: dict[str, Histogram] | None, batch: Batch) -> dict[str, Histogram]:
         state = {} if state is None else state
-        capacity = int(np.clip(2**24 // max(len(batch.numeric), 1), _MAX_KNOTS, 2**15))
+        capacity = int(np.clip(2**24 // max(len(batch.numeric), 1), _MAX_KNOTS, self.most_bins))
         for name, values in zip(batch.numeric, batch.dense().T, strict=True):
             if np.isinf(values).any():
                 raise InputError(
                     f"Column {name!r} holds infinite values. Filter those rows with --where, "
                     "or leave it out with --exclude."
                 )
-            part = Histogram.of(values, capacity, batch.weights)
+            part = Histogram.of(values, capacity, batch.weights, state[name].shift if name in state else 0)
             state[name] = state[name].merge(part) if name in state else part
         return state
 
