@@ -43,31 +43,43 @@ def splines(scores: Floats, n_pieces: int) -> Floats:
 
 
 def spline_test(
-    first: Floats, second: Floats, given: Floats, weights: Floats | None, trends: tuple[Floats, Floats] | None
+    ends: tuple[Floats, Floats],
+    given: Floats,
+    weights: Floats | None,
+    trends: tuple[Floats, Floats] | None,
+    n_pieces: int,
 ) -> SplineTest:
     """sᵀ(Σ zzᵀ)⁺s (m − g)/m, where s = Σz and z has a row's products of the two ends' residuals.
 
-    first, second   (a, m), (b, m)  the ends' features
-    given           (g, m)          which must span a constant
-    trends          (a,), (b,)      the ends' straight directions
+    ends       (a, m), (b, m)  their features
+    given      (g, m)          which must span a constant
+    trends     (a,), (b,)      the ends' straight directions
+    n_pieces   if not 0, splines of the first end's predicted value are given too. A curve of a sum has the
+               products of its terms in it, and no sum of their own splines does
     """
-    ends = np.vstack([first, second])
-    if weights is not None:
-        roots = np.sqrt(weights).astype(np.float32)
-        ends, given = ends * roots, given * roots
+    roots = np.float32(1) if weights is None else np.sqrt(weights).astype(np.float32)
+    first, cells, given = ends[0], np.vstack(ends) * roots, given if weights is None else given * roots
     inverse, rank = _inverse(given @ given.T)
-    ends -= ((ends @ given.T) @ inverse).astype(np.float32) @ given
-    products = (ends[: len(first), None] * ends[len(first) :]).reshape(-1, ends.shape[1])
+    if n_pieces:
+        predicted = ((given @ cells[0]) @ inverse).astype(np.float32) @ given / roots
+        scores = (predicted - predicted.mean()) / max(predicted.std(), _ROUNDING)
+        cells = np.vstack([cells, splines(scores, n_pieces) * roots, scores**2 * roots])
+    cells -= ((cells @ given.T) @ inverse).astype(np.float32) @ given
+    left, more = np.split(cells, [len(first) + len(ends[1])])
+    if n_pieces:
+        inverse, more_rank = _inverse(more @ more.T, _ROUNDING * given.shape[1])
+        left, rank = left - ((left @ more.T) @ inverse).astype(np.float32) @ more, rank + more_rank
+    products = (left[: len(first), None] * left[len(first) :]).reshape(-1, left.shape[1])
     sums, variance = products.sum(axis=1, dtype=np.float64), products @ products.T
     inverse, df = _inverse(variance)
-    free, straight = 1 - rank / ends.shape[1], None
+    free, straight = 1 - rank / left.shape[1], None
     if trends:
         along = np.kron(*trends)
         straight = float(free * (along @ sums) ** 2 / max(along @ variance @ along, 1e-30))
     return SplineTest(float(free * sums @ inverse @ sums), max(df, 1), straight)
 
 
-def _inverse(gram: Floats) -> tuple[Floats, int]:
+def _inverse(gram: Floats, least: float = _ROUNDING) -> tuple[Floats, int]:
     values, vectors = np.linalg.eigh(gram.astype(np.float64))
-    varies = values > max(_ROUNDING * values[-1], 1e-6)
+    varies = values > max(_ROUNDING * values[-1], least)
     return (vectors[:, varies] / values[varies]) @ vectors[:, varies].T, int(varies.sum())

@@ -5,10 +5,9 @@ What a few polynomials miss of one link looks like another edge, and more rows o
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import partial
 
 import numpy as np
 
@@ -17,22 +16,18 @@ from elemspark.covariance.dense import DenseCovariances
 from elemspark.covariance.problems import Covariances
 from elemspark.inference.conditional import pair_test
 from elemspark.inference.on_rows import RowWitness
-from elemspark.inference.significance import q_values
-from elemspark.inference.splines import MOST_PRODUCTS, SplineTest, spline_test, splines
-from elemspark.inference.worth import Witness, Worth
-from elemspark.machine import on_threads, one_blas_thread
+from elemspark.inference.worth import Witness
 from elemspark.model.neighbourhood import Search
 from elemspark.model.shapes import Shapes
 from elemspark.refit.confirmation import Confirmed, Standard, confirmed
-from elemspark.refit.edges import Edges, Pair, among, disjoint, large_enough, significant
+from elemspark.refit.edges import Edges, Pair, among, large_enough, neighbours_of, significant
+from elemspark.refit.on_splines import SplineJudge
 from elemspark.refit.pairs import residual_pairs
 from elemspark.refit.search import MAX_FEATURES, search, select_all
 from elemspark.refit.stepwise import EVERYONE
+from elemspark.statistics.terms import CURVES
 
-_MOST_PIECES, _ROWS_A_SPLINE = 15, 20  # which is 14 inner knots
-_FIRST_ROWS, _SURE = 20_000, 1e-12  # a pair that is this sure on these rows needs no more of them
-_HOPELESS = 0.01  # a p-value beyond which a pair need not wait for its turn to go
-_LEAST_COMPLETE = 0.25  # of the rows, below which a gap in what is given counts as a value
+_BETWEEN_CURVES = 0.1  # the least weight of an edge that neither end's value has a part in
 _STRAIGHT_SHARE, _CLEAR = 0.8, 3  # for a sign: of each end's dependence on the other, and in standard errors
 
 
@@ -48,13 +43,14 @@ def confirmed_curves(
     is_fixed = np.isin(blocks.edges.first, redundant) | np.isin(blocks.edges.second, redundant)
     found = blocks.edges[~is_fixed]
     weak = _weak_and_straight(source, blocks.searched, name_rank, standard, curved)
+    found = found[_are_plausible(found, blocks.searched, shapes, curved, standard.min_weight)]
     pairs = {*found.pairs, *(pair for pair in weak if set(pair).isdisjoint(redundant))}
 
     searched = _regressed(source, blocks.searched, pairs)
     edges = among(searched, shapes, pairs)
     worth = witness.worth(residual_pairs(searched.neighbourhoods, edges.first, edges.second, shapes))
     places = {pair: at for at, pair in enumerate(edges.pairs)}
-    judge = _Judge(witness, curved, dict(zip(found.pairs, found.p_value.tolist(), strict=True)))
+    judge = SplineJudge(witness, curved, dict(zip(found.pairs, found.p_value.tolist(), strict=True)), edges)
     p_values = judge.pruned(
         {pair: worth[np.array([at])] for pair, at in places.items()}, searched.n_pairs, standard.fdr
     )
@@ -75,80 +71,16 @@ def confirmed_curves(
     return replace(blocks, searched=searched, edges=edges + blocks.edges[is_fixed])
 
 
-class _Judge:
-    """`earlier` has the p-values that stand where splines have nothing to add. The others are `judged`."""
-
-    def __init__(self, witness: RowWitness, curved: Bools, earlier: dict[Pair, float]) -> None:
-        self.rows, self.shapes, self.curved, self.earlier = witness.rows, witness.rows.shapes, curved, earlier
-        self.judged: set[Pair] = set()
-        self._test = lru_cache(None)(self._find_test)
-        self._basis = lru_cache(64)(self._find_basis)
-
-    def pruned(self, worths: dict[Pair, Worth], n_tests: float, fdr: float) -> dict[Pair, float]:
-        """The least sure go first, one at a time for each variable, as two edges may each hide the other."""
-        pairs = sorted(worths)
-        while pairs:
-            with one_blas_thread():
-                p_values = np.array(on_threads(partial(self._p_value, _neighbours(pairs), worths), pairs))
-            q = q_values(p_values, n_tests)
-            failing = [pairs[at] for at in np.argsort(-p_values, kind="stable") if q[at] > fdr]
-            if not (leaving := {*disjoint(failing), *failing[: np.count_nonzero(p_values > _HOPELESS)]}):
-                return dict(zip(pairs, p_values.tolist(), strict=True))
-            pairs = [pair for pair in pairs if pair not in leaving]
-        return {}
-
-    def _p_value(self, neighbours: dict[int, set[int]], worths: dict[Pair, Worth], pair: Pair) -> float:
-        """The geometric mean of two tests, one given each end's neighbours."""
-        worth = worths[pair]
-        sides = [neighbours[end] - set(pair) for end in pair]
-        if (
-            not self.curved[[*pair, *sides[0], *sides[1]]].any()
-            or self.shapes.widths[list(pair)].prod() > MOST_PRODUCTS
-        ):
-            self.judged.discard(pair)
-            return self.earlier.get(pair, 1)
-        self.judged.add(pair)
-        for step in dict.fromkeys([-(-len(self.rows) // _FIRST_ROWS), 1]):
-            p_value = 1.0
-            for given in sorted(sides, key=len):
-                test = self._test(pair, tuple(sorted(given)), step)
-                if (p_value := p_value * test.p_value(worth.dependence[0], worth.df[0]) ** 0.5) < _SURE:
-                    return float(p_value)
-        return p_value
-
-    def _find_test(self, pair: Pair, given: tuple[int, ...], step: int) -> SplineTest:
-        """On every `step`th row."""
-        rows, some = self.rows, slice(0, None, step)
-        kept = rows.seen(pair[0], some) & rows.seen(pair[1], some)
-        gappy = [at for at in given if self.shapes.has_gaps[at]]
-        complete = np.logical_and.reduce([kept, *(self._has_value(at, some) for at in gappy)])
-        kept = complete if complete.sum() >= _LEAST_COMPLETE * kept.sum() else kept
-        n_pieces = int(np.clip(kept.sum() / _ROWS_A_SPLINE / max(len(given), 1) - 4, 1, _MOST_PIECES))
-        places = np.arange(len(rows))[some]
-        others = [
-            np.ones((1, len(places))),
-            rows.taken_out(places),
-            *(self._basis(at, step, n_pieces) for at in given),
-        ]
-        cells = [*(rows.cells(np.array([end]), some) for end in pair), np.vstack(others, dtype=np.float32)]
-        first, second, basis = cells if kept.all() else (own[:, kept] for own in cells)
-        left, right = map(self.shapes.trend_of, pair)
-        weights = None if rows.weights is None else rows.weights[places[kept]]
-        if not kept.any():
-            return SplineTest(0, 1, None)
-        return spline_test(
-            first, second, basis, weights, None if left is None or right is None else (left, right)
-        )
-
-    def _has_value(self, variable: int, some: slice) -> Bools:
-        if self.curved[variable]:
-            return ~np.isnan(self.rows.scores(variable)[some])
-        return self.rows.seen(variable, some)
-
-    def _find_basis(self, variable: int, step: int, n_pieces: int) -> Floats:
-        if self.curved[variable]:
-            return splines(self.rows.scores(variable)[::step], n_pieces)
-        return self.rows.cells(np.array([variable]), slice(0, None, step))
+def _are_plausible(edges: Edges, searched: Search, shapes: Shapes, curved: Bools, min_weight: float) -> Bools:
+    """Two columns that share two neighbours have curves that go together a little, and no edge."""
+    plausible = np.abs(edges.weight) >= _BETWEEN_CURVES
+    for at in np.flatnonzero(~plausible):
+        s, t = int(edges.first[at]), int(edges.second[at])
+        squares = searched.neighbourhoods[s].slopes_on(t, shapes) ** 2
+        between = squares[1 : 1 + len(CURVES), 1 : 1 + len(CURVES)].sum() if curved[s] and curved[t] else 0
+        rest = edges.weight[at] ** 2 * (1 - between / max(squares.sum(), 1e-300))
+        plausible[at] = not between or rest >= max(min_weight / 2, _CLEAR * edges.error[at]) ** 2
+    return plausible
 
 
 def _weak_and_straight(
@@ -183,17 +115,9 @@ def _weak_and_straight(
             yield pair
 
 
-def _neighbours(pairs: Collection[Pair]) -> dict[int, set[int]]:
-    neighbours = defaultdict(set)
-    for first, second in pairs:
-        neighbours[first].add(second)
-        neighbours[second].add(first)
-    return neighbours
-
-
 def _regressed(source: Covariances, searched: Search, pairs: Collection[Pair]) -> Search:
     """Each variable on just these neighbours, however weak they are."""
-    shapes, neighbours, lists = source.shapes, _neighbours(pairs), []
+    shapes, neighbours, lists = source.shapes, neighbours_of(pairs), []
     for target, before in searched.neighbourhoods.items():
         own = np.array(sorted(neighbours[target]), np.int64)
         if not np.array_equal(own, before.members[1:]):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, fields, replace
 
@@ -207,6 +208,14 @@ def trend_sign(s: int, t: int, forth: Floats, back: Floats, shapes: Shapes) -> f
     return (
         float(np.sign(along)) if along * (right @ back @ left) >= _TREND_SHARE * np.trace(forth @ back) else 0
     )
+
+
+def neighbours_of(pairs: Collection[Pair]) -> dict[int, set[int]]:
+    neighbours = defaultdict(set)
+    for first, second in pairs:
+        neighbours[first].add(second)
+        neighbours[second].add(first)
+    return neighbours
 
 
 def disjoint(pairs: list[Pair]) -> Iterator[Pair]:

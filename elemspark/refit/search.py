@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -16,7 +15,7 @@ from elemspark.model.neighbourhood import Neighbourhood, Search
 from elemspark.model.sampled import SampledRows
 from elemspark.model.shapes import Shapes
 from elemspark.refit.blockwise import select_blocks
-from elemspark.refit.edges import Pair
+from elemspark.refit.edges import Pair, neighbours_of
 from elemspark.refit.redundancy import narrowed_to_parent, set_aside
 from elemspark.refit.stepwise import Admission, has_room
 from elemspark.refit.sweep import select_scalars
@@ -64,10 +63,7 @@ def refitted(
     source: Covariances, searched: Search, old: Collection[Pair], new: Collection[Pair], min_weight: float
 ) -> Search:
     """With each variable whose edges differ between two graphs regressed again, among its new neighbours."""
-    neighbours, shapes = defaultdict(list), source.shapes
-    for first, second in new:
-        neighbours[first].append(second)
-        neighbours[second].append(first)
+    neighbours, shapes = neighbours_of(new), source.shapes
     lists = []
     for target in sorted({end for pair in set(old) ^ set(new) for end in pair}):
         before, own = searched.neighbourhoods[target], np.array(sorted(neighbours[target]), np.int32)
