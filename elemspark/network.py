@@ -32,7 +32,7 @@ class Network(Run):
     @property
     def edges(self) -> pandas.DataFrame:
         """One row an edge, strongest first."""
-        unused = ["covariance", *["q_differs"] * (self.run["n_segments"] is None)]
+        unused = ["q_differs"] * (self.run["n_segments"] is None)
         return self.tables["edges"].drop_columns(unused + self._of_a_diff).to_pandas()
 
     @property
@@ -98,7 +98,7 @@ class Network(Run):
 
     def adjacency(self) -> Sparse:
         """The weights as a symmetric SciPy CSR array."""
-        return matrices.of_edges(self, "weight")
+        return matrices.of_pairs(self, "edges", "weight")
 
     def precision(self) -> Sparse:
         """The precision matrix of what any factors leave, in the data's units, as a SciPy CSR array.
@@ -108,7 +108,10 @@ class Network(Run):
         return matrices.precision(self)
 
     def covariance(self) -> Floats:
-        """The model's covariance matrix, factors included, as a NumPy array."""
+        """The model's covariance matrix, factors included, as a NumPy array.
+
+        It also keeps the pairs that the rows could not confirm as edges, since unsure does not mean zero.
+        """
         return matrices.covariance(self)
 
     def to_networkx(self) -> networkx.Graph:

@@ -20,7 +20,8 @@ _EDGES = (
 )
 
 TABLES = {
-    "edges": pa.schema(_EDGES | {"covariance": _REAL}),
+    "edges": pa.schema(_EDGES),
+    "covariances": pa.schema({"source": _TEXT, "target": _TEXT, "covariance": _REAL}),
     "segments": pa.schema({"segment": _TEXT, "n_rows": _COUNT} | _EDGES),
     "loadings": pa.schema({"name": _TEXT, "factor": _COUNT, "loading": _REAL, "level": _TEXT}),
     "leads": pa.schema(
@@ -47,7 +48,13 @@ TABLES = {
     "quantiles": pa.schema({"name": _TEXT, "value": _REAL, "score": _REAL}),
 }
 # The tables that format 1 lacks, each with the column of `runs` that is null where a run has no rows in it.
-OPTIONAL = {"leads": "step", "baselines": "step", "loadings": "n_factors", "segments": "n_segments"}
+OPTIONAL = {
+    "leads": "step",
+    "baselines": "step",
+    "loadings": "n_factors",
+    "segments": "n_segments",
+    "covariances": "engine",
+}
 
 RUNS = pa.schema(
     {"run_id": _TEXT, "kind": _TEXT, "as_of": _TIME, "finished_at": _TIME, "format_version": pa.int32()}

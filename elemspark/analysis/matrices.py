@@ -15,38 +15,40 @@ from elemspark.lake.runs import Run
 MAX_DENSE = 20_000  # variables in a covariance matrix, which then takes 3 GiB
 
 
-def of_edges(run: Run, column: str) -> Sparse:
+def of_pairs(run: Run, table: str, column: str) -> Sparse:
     """Symmetric, and 0 where the column is null."""
-    names, edges = pa.array(run.variables, pa.string()), run.tables["edges"]
+    names, edges = pa.array(run.variables, pa.string()), run.tables[table]
     i, j = (pc.index_in(edges[end], names).to_numpy() for end in ("source", "target"))
     values, where = edges[column].fill_null(0).to_numpy(), (np.concatenate([i, j]), np.concatenate([j, i]))
     return sparse.csr_array((np.tile(values, 2), where), shape=(len(names), len(names)))
 
 
-def precision(run: Run) -> Sparse:
-    """Format 1 did not store the edges' covariances, so its estimate is only made definite."""
+def precision(run: Run, with_unconfirmed: bool = False) -> Sparse:
+    """Format 1 did not store covariances, so its estimate is only made definite."""
     nodes = run.modelled_nodes
     if nodes["theta"].null_count:
         raise InputError(
             "Only a fit of plain numeric columns has a precision matrix. Use adjacency() or potentials."
         )
-    estimate = sparse.csr_array(of_edges(run, "theta") + sparse.diags(nodes["theta"].to_numpy()))
+    estimate = sparse.csr_array(of_pairs(run, "edges", "theta") + sparse.diags(nodes["theta"].to_numpy()))
     if run.run["method"] != "refit":
         return estimate
-    if run.tables["edges"]["covariance"].null_count == len(run.tables["edges"]):
+    if not len(run.tables["covariances"]) and run.run["n_edges"]:
         return definite(estimate)
     std = pc.coalesce(nodes["innovation_std"], nodes["std"]).to_numpy()
-    return selected(estimate, sparse.csr_array(of_edges(run, "covariance") + sparse.diags(std**2)))
+    known = of_pairs(run, "covariances", "covariance")
+    known = known if with_unconfirmed else known * (of_pairs(run, "edges", "theta") != 0)
+    return selected(estimate, sparse.csr_array(known + sparse.diags(std**2)))
 
 
 def covariance(run: Run) -> Floats:
-    """Θ⁻¹ + LLᵀ."""
+    """Θ⁻¹ + LLᵀ, where Θ also has the pairs that the sums proposed and the rows left unconfirmed."""
     if run.run["n_variables"] > MAX_DENSE:
         raise InputError(
             f"A dense covariance matrix has at most {MAX_DENSE:,} variables, and this network has "
             f"{run.run['n_variables']:,}. Use precision() and `loadings`."
         )
-    theta = precision(run)
+    theta = precision(run, with_unconfirmed=True)
     try:
         factor = linalg.cho_factor(theta.toarray(), overwrite_a=True)
     except linalg.LinAlgError:

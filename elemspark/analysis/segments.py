@@ -19,6 +19,7 @@ from elemspark.covariance.evidence import Whole
 from elemspark.errors import listing
 from elemspark.inference.significance import q_values
 from elemspark.inference.worth import tail
+from elemspark.model.shapes import EXACT
 from elemspark.model.variables import USED, Variable, describe, in_part
 from elemspark.statistics.sample import Sample
 from elemspark.statistics.segmented import MAX_SEGMENTS, Segments
@@ -60,8 +61,11 @@ class _Spread:
                     min(low, z),
                     max(high, z),
                 ]
-        self.squares += (measure.weight / measure.error) ** 2 - 1
-        self.precision += measure.error**-2
+        precision = max(measure.error, EXACT) ** -2
+        self.squares, self.precision = (
+            self.squares + measure.weight**2 * precision - 1,
+            self.precision + precision,
+        )
         self.df = min(self.df, measure.df)
 
     def p_value(self, min_weight: float) -> float:

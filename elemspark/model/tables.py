@@ -42,10 +42,13 @@ class Naming:
         return cls(features.names, features.name_rank, features.cell_owner, features.cell_levels)
 
     def edges(self, first: Ints, second: Ints, **values: Floats | Bools) -> pa.Table:
+        return self.pairs("edges", first, second, **values)
+
+    def pairs(self, table: str, first: Ints, second: Ints, **values: Floats | Bools) -> pa.Table:
         swap = self.rank[first] > self.rank[second]
         source, target = np.where(swap, second, first), np.where(swap, first, second)
         return schemas.table(
-            "edges", {"source": self.names.take(source), "target": self.names.take(target), **values}
+            table, {"source": self.names.take(source), "target": self.names.take(target), **values}
         )
 
     def potentials(self, first: Ints, second: Ints, theta: Floats) -> pa.Table:

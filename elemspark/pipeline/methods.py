@@ -32,7 +32,7 @@ from elemspark.model.tables import (
 from elemspark.pipeline.refusals import require_one_kind
 from elemspark.refit.confirmation import Standard
 from elemspark.refit.least_squares import regress_all
-from elemspark.refit.parameters import parameters
+from elemspark.refit.parameters import covariances_table, parameters
 from elemspark.refit.search import MAX_FEATURES
 from elemspark.settings import Settings
 
@@ -69,7 +69,8 @@ def graph_of(
 def _refit(side: Side, settings: Settings, accounting: Accounting) -> Found:
     result = side.confirmed(accounting.standard)
     searched, features = result.searched, side.features
-    tables, diagonal = parameters(features, side.source, searched, result.edges)
+    tables, diagonal = parameters(features, searched, result.edges)
+    tables["covariances"] = covariances_table(features, side.source, result.edges + result.proposed)
     regressions = [*searched.neighbourhoods.values(), *searched.redundant.values()]
     chosen = {"nu": side.source.nu, "ridge": side.source.ridge, "n_effective": result.n_effective}
     statuses, told = in_search.statuses(searched, features), in_search.notices(searched, features)

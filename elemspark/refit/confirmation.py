@@ -34,18 +34,21 @@ class Standard:
 class Confirmed:
     """`n_effective` is None where nothing but the sums was known of the rows.
 
-    The pairs in `wild` were dropped because a few rows were all their evidence.
+    The pairs in `wild` were dropped because a few rows were all their evidence. `proposed` has the edges of
+    the sums alone, before the rows were asked.
     """
 
     searched: Search
     edges: Edges
     n_effective: float | None
     wild: frozenset[Pair]
+    proposed: Edges
 
 
 def confirmed(source: Covariances, name_rank: Ints, standard: Standard, witness: Witness | None) -> Confirmed:
     rows, shapes = witness.rows if isinstance(witness, RowWitness) else None, source.shapes
     state = _State(source, search(source, standard.min_weight, name_rank, rows), standard, witness, rows)
+    proposed = state.edges
     state.confirm()
     factors = state.first_factors
     if (
@@ -58,7 +61,7 @@ def confirmed(source: Covariances, name_rank: Ints, standard: Standard, witness:
     factors = state.worth.factor if len(edges) else factors
     n_effective = shapes.n_rows / (float(np.median(factors)) if len(factors) else 1)
     edges += determined(state.searched, shapes)
-    return Confirmed(state.searched, edges, n_effective if witness else None, frozenset(state.wild))
+    return Confirmed(state.searched, edges, n_effective if witness else None, frozenset(state.wild), proposed)
 
 
 class _State:

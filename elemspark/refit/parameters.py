@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import numpy as np
+import pyarrow as pa
 
+from elemspark import schemas
 from elemspark.arrays import Floats
 from elemspark.covariance.problems import Covariances
 from elemspark.model.features import Features
@@ -15,17 +17,14 @@ from elemspark.refit.edges import Edges
 _LEAST_VARIANCE = 1e-3
 
 
-def parameters(
-    features: Features, source: Covariances, searched: Search, edges: Edges
-) -> tuple[Tables, Floats]:
+def parameters(features: Features, searched: Search, edges: Edges) -> tuple[Tables, Floats]:
     """`edges` and `potentials`, and the diagonal of the precision matrix for the numeric variables."""
     k, naming = features.n_numeric, Naming.of(features)
     diagonal = 1 / residual_shares(features, searched.neighbourhoods.values()) / features.std**2
-    theta, covariance = np.full((2, len(edges)), np.nan)
+    theta = np.empty(len(edges))
     numeric = (edges.first < k) & (edges.second < k)
     root, i, j = np.sqrt(diagonal), edges.first[numeric], edges.second[numeric]
     theta[numeric] = -edges.weight[numeric] * root[i] * root[j]
-    covariance[numeric] = source.entries(i, j) * features.std[i] * features.std[j]
 
     cells = [(np.zeros(0, int), np.zeros(0, int), np.zeros(0))]
     for at in np.flatnonzero(~numeric):
@@ -49,11 +48,19 @@ def parameters(
             q_value=edges.q_value,
             std_error=edges.error,
             signed=edges.signed,
-            covariance=covariance,
         ),
         "potentials": naming.potentials(*map(np.concatenate, zip(*cells, strict=True))),
     }
     return tables, diagonal
+
+
+def covariances_table(features: Features, source: Covariances, edges: Edges) -> pa.Table:
+    """Of these pairs, each once. Only plain numbers have the matrices that are made from them."""
+    if features.n_numeric < len(features):
+        return schemas.table("covariances")
+    i, j = np.unique(np.sort([edges.first, edges.second], axis=0), axis=1)
+    covariance = source.entries(i, j) * features.std[i] * features.std[j]
+    return Naming.of(features).pairs("covariances", i, j, covariance=covariance)
 
 
 def _interaction(features: Features, searched: Search, first: int, second: int) -> Floats:

@@ -8,7 +8,7 @@ from elemspark import InputError
 from elemspark.covariance import selection
 from elemspark.simulation.causes import with_factors
 from elemspark.simulation.planted import plant
-from tests.samples import planted, with_gaps
+from tests.samples import drawn, planted, with_gaps
 
 
 def test_the_precision_is_the_most_likely_one_on_the_graph():
@@ -18,6 +18,15 @@ def test_the_precision_is_the_most_likely_one_on_the_graph():
     assert ((network.precision().toarray() != 0) == on_graph).all()
     fitted = network.covariance() / np.outer(scale, scale)
     np.testing.assert_allclose(fitted[on_graph], frame.corr().to_numpy()[on_graph], atol=1e-5)
+
+
+def test_the_covariance_keeps_the_pairs_that_the_rows_leave_unconfirmed():
+    frame = drawn(plant("chain", "gaussian", 12), 2000, kind="heavy-tailed").to_pandas()
+    network, unconfirmed = elemspark.fit(frame), elemspark.fit(frame, sample=0)
+    assert network.precision().nnz == 12 + 2 * len(network.edges) < unconfirmed.precision().nnz
+    np.testing.assert_allclose(
+        network.covariance(), np.linalg.inv(unconfirmed.precision().toarray()), atol=1e-5
+    )
 
 
 def under_a_factor():

@@ -38,6 +38,7 @@ def test_format_1_always_opens(cli, tmp_path):
         "baselines",
         "loadings",
         "segments",
+        "covariances",
     }
     cli("fit", "--stats", FIXTURES / "stats", "--out", tmp_path, "--max-levels", 3)
     assert_same_network(
