@@ -12,7 +12,7 @@ import numpy as np
 from elemspark.analysis.side import Side
 from elemspark.arrays import Floats
 from elemspark.covariance.problems import Problem
-from elemspark.inference.conditional import pair_tests
+from elemspark.inference.pair import pair_tests
 from elemspark.inference.worth import Worth, tail
 from elemspark.refit.confirmation import Confirmed
 from elemspark.refit.edges import trend_sign

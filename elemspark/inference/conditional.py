@@ -5,7 +5,6 @@ Equation numbers are those of docs/inference.md. Leading axes, written …, stac
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,10 +12,9 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from elemspark.arrays import Floats, Ints, starts
-from elemspark.covariance.problems import Problem
-from elemspark.inference.corrections import gap_excess, residual_skewness, shared_rows, skew_factor, tempered
-from elemspark.model.shapes import EXACT, Shapes
+from elemspark.arrays import Floats, Ints
+from elemspark.inference.corrections import residual_skewness, skew_factor, tempered
+from elemspark.model.shapes import EXACT
 
 _LARGEST_R = 1 - 1e-6  # keeps Fisher's z finite
 
@@ -54,11 +52,11 @@ class Residual:
 
     @cached_property
     def whitening(self) -> Floats:
-        return _whitening(self.variance)
+        return whitening_of(self.variance)
 
     @cached_property
     def widened_whitening(self) -> Floats:
-        return self.whitening if self.excess is None else _whitening(self.widened)
+        return self.whitening if self.excess is None else whitening_of(self.widened)
 
     def by_cell(self, variance: Floats) -> Floats:
         """The variance of each cell (…, k), from that of the features."""
@@ -146,7 +144,7 @@ class ConditionalTest:
 
     @cached_property
     def _ranks(self) -> tuple[Ints, Ints]:
-        return _rank(self.target.widened_whitening), _rank(self.other.whitening)
+        return rank_of(self.target.widened_whitening), rank_of(self.other.whitening)
 
     @cached_property
     def _cell_effects(self) -> Floats:
@@ -174,42 +172,6 @@ class ConditionalTest:
         return np.asarray(_squared_singular_values(whitened) * (kept / np.where(whole, whole, 1))[..., None])
 
 
-def pair_test(problem: Problem, shapes: Shapes) -> ConditionalTest:
-    """The first two members given all the others, straight from equations 2 and 6.
-
-    The stepwise searches reach the same residuals by updates, and are tested against this.
-    """
-    return _pair_test([problem], shapes, lambda arrays: arrays[0])
-
-
-def pair_tests(problems: Sequence[Problem], shapes: Shapes) -> ConditionalTest:
-    """`pair_test` as a stack, for problems of one size whose ends are alike in their widths and cells."""
-    return _pair_test(problems, shapes, np.array)
-
-
-def _pair_test(problems: Sequence[Problem], shapes: Shapes, stack: Callable[[Any], Any]) -> ConditionalTest:
-    matrix, excesses = (
-        stack([one.local.matrix for one in problems]),
-        [gap_excess(one, shapes) for one in problems],
-    )
-    excess = None if excesses[0] is None else stack(excesses)
-    _, split, end = starts(shapes.widths[problems[0].members[:2]])
-    given = _whitening(matrix[..., end:, end:])
-    slopes = given @ _flipped(given) @ matrix[..., end:, :end]
-    recipes = np.concatenate([np.broadcast_to(np.eye(end), (*slopes.shape[:-2], end, end)), -slopes], axis=-2)
-    covariance = matrix[..., :end, :] @ recipes
-    target, other = (
-        Residual(
-            covariance[..., own, own],
-            excess_of(recipes[..., own], excess),
-            *map(stack, zip(*(shapes.cells_of(int(one.members[at])) for one in problems), strict=True)),
-        )
-        for at, own in enumerate((slice(split), slice(split, end)))
-    )
-    n_rows = stack([shared_rows(one, shapes)[1] for one in problems])
-    return ConditionalTest(target, other, covariance[..., :split, split:], n_rows, _rank(given))
-
-
 def excess_of(recipes: Floats, excess: Floats | None) -> Floats | None:
     """BᵀEB of equation 6, for residuals that are the sums of features in the columns of B."""
     return None if excess is None else _flipped(recipes) @ excess @ recipes
@@ -225,13 +187,13 @@ def log_unexplained(squared_correlation: Floats) -> Floats:
     return np.asarray(np.log1p(-np.clip(squared_correlation, 0, 1 - EXACT / 10)))
 
 
-def _whitening(variance: Floats) -> Floats:
+def whitening_of(variance: Floats) -> Floats:
     """The W with WᵀVW = I on the directions that vary, and a column of zeros for each of the others."""
     values, vectors = _eigen(variance)
     return vectors * _inverse_root(values)[..., None, :]
 
 
-def _rank(whitening: Floats) -> Ints:
+def rank_of(whitening: Floats) -> Ints:
     return np.asarray(whitening.any(axis=-2).sum(axis=-1))
 
 

@@ -14,8 +14,8 @@ import numpy as np
 from elemspark.arrays import Bools, Floats, Ints
 from elemspark.covariance.dense import DenseCovariances
 from elemspark.covariance.problems import Covariances
-from elemspark.inference.conditional import pair_test
 from elemspark.inference.on_rows import RowWitness
+from elemspark.inference.pair import pair_test
 from elemspark.inference.worth import Witness
 from elemspark.model.neighbourhood import Search
 from elemspark.model.shapes import Shapes

@@ -17,7 +17,8 @@ from scipy import special
 from elemspark.arrays import Ints
 from elemspark.covariance.correlation import Correlation
 from elemspark.covariance.problems import Covariances, Problem
-from elemspark.inference.conditional import ConditionalTest, pair_test
+from elemspark.inference.conditional import ConditionalTest
+from elemspark.inference.pair import pair_test
 from elemspark.model.neighbourhood import Search
 from elemspark.model.sampled import SampledRows
 from elemspark.model.shapes import Shapes

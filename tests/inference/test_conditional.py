@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 from scipy import stats
 
-from elemspark.inference.conditional import pair_test
+from elemspark.inference.pair import pair_test
 from elemspark.refit.blockwise import select_blocks
 from elemspark.refit.stepwise import Admission
 from elemspark.refit.sweep import select_scalars
