@@ -10,6 +10,7 @@ from scipy import special
 
 from elemspark import schemas
 from elemspark.analysis.accounting import Accounting
+from elemspark.analysis.causes import in_columns
 from elemspark.analysis.measures import Graph, Measure, measured, neighbours_in
 from elemspark.analysis.side import Side
 from elemspark.covariance.evidence import Whole
@@ -17,7 +18,7 @@ from elemspark.errors import InputError, listing
 from elemspark.inference.corrections import least_weight
 from elemspark.inference.significance import q_values
 from elemspark.model.tables import Estimate, Naming, levels_table, nodes_table
-from elemspark.model.variables import USED, Variable, in_part, notices
+from elemspark.model.variables import USED, Variable, in_part
 from elemspark.statistics.margins import Margins
 
 
@@ -64,7 +65,7 @@ def compared(sides: Sequence[Side], variables: Sequence[Variable], accounting: A
         first[kept], second[kept], **{name: column[kept] for name, column in values.items()}
     )
 
-    remarks = notices(variables)
+    remarks = in_columns.notices(variables)
     if lopsided := [variable.name for variable in variables if variable.status == "one_sided"]:
         remarks.append(f"Not compared, as they do not vary on both sides: {listing(lopsided)}.")
     tables = {

@@ -24,12 +24,12 @@ from elemspark.refit.search import search
 
 _LEAST_WEIGHTS = (0.2, 0.1, 0.05, 0.02, 0.02)  # strong edges first, or the graph would absorb L
 _SPARE = 6  # directions that are carried beyond K, so that the subspace settles quickly
-_FIRST_STEPS = 5
-_MAX_TURNS = 12
+_FIRST_STEPS = 5  # of subspace iteration, before the eigenvalues are looked at
+_MAX_TURNS = 12  # on one graph. Planted models settle within 8
 _LEAST_LEFT = 0.005  # of a feature's variance, that the factors must leave
 _LEAST_RESIDUAL = 0.01  # caps the weight of a variable that its neighbours all but fix
 _SETTLED = 3e-3  # a move of the weights below which another turn would change nothing
-_MOST_TRIED, _LEAST_GAP, _MOST_AUTO = 3, 1.15, 20
+_MOST_TRIED, _LEAST_GAP, _MOST_AUTO = 3, 1.15, 20  # for `auto`: counts, their eigenvalues' ratio, factors
 
 
 @dataclass(frozen=True)
@@ -56,16 +56,11 @@ class _Model:
         return np.asarray(np.linalg.solve(np.eye(len(weighted)) + weighted @ self.loadings, weighted))
 
 
-def most_factors(n_variables: int, n_rows: int) -> int:
-    """With more, nothing could tell them from the graph."""
-    return min(n_variables // 3, n_rows // 4)
-
-
 def without_factors(side: Side, count: int | None) -> Side:
     """Less `count` factors, or as many as the data show. Those that explain nothing are dropped."""
     source, everyone = side.source, np.arange(len(side.features))
-    most = most_factors(len(everyone), source.shapes.n_rows)
-    most = min(most, _MOST_AUTO if count is None else count)
+    # With fewer variables or rows for each factor, nothing could tell it from the graph.
+    most = min(len(everyone) // 3, source.shapes.n_rows // 4, _MOST_AUTO if count is None else count)
     identity = sparse.csr_array(sparse.identity(source.shapes.starts[-1]))
     basis = _start(side, most + _SPARE)
     values, basis = _leading(source, identity, basis, _FIRST_STEPS)
@@ -91,9 +86,8 @@ def _start(side: Side, n_columns: int) -> Floats:
     """Random columns, which follow the variables' names so that their order does not matter."""
     shapes = side.source.shapes
     order = np.argsort(np.repeat(side.features.name_rank, shapes.widths), kind="stable")
-    return np.random.default_rng(0).standard_normal((len(order), min(n_columns, len(order))))[
-        np.argsort(order)
-    ]
+    columns = np.random.default_rng(0).standard_normal((len(order), min(n_columns, len(order))))
+    return columns[np.argsort(order)]
 
 
 def _fitted(source: Covariances, name_rank: Ints, model: _Model) -> _Model:
@@ -104,10 +98,8 @@ def _fitted(source: Covariances, name_rank: Ints, model: _Model) -> _Model:
     for least in _LEAST_WEIGHTS if model.loadings.size else _LEAST_WEIGHTS[-1:]:
         left, whitening = source.less(everyone, model.loadings)
         fits = list(search(left, 2 * least, name_rank).neighbourhoods.values())
-        if [one.members.tolist() for one in fits if one.selected.any()] != [
-            own.tolist() for own in model.lists
-        ]:
-            lists = [one.members for one in fits if one.selected.any()]
+        lists = [one.members for one in fits if one.selected.any()]
+        if len(lists) != len(model.lists) or not all(map(np.array_equal, lists, model.lists)):
             modelled = np.isin(everyone, [one.target for one in fits])
             model = replace(
                 model,

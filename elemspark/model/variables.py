@@ -20,20 +20,7 @@ MAX_COVARIATE_LEVELS = 1000
 Orders = Mapping[str, Sequence[str]]  # the levels of each ordered category, from the lowest
 
 # With fewer rows than this, all-different values say little about what a column is.
-_ROWS_TO_JUDGE = 20
-
-_REASONS = {
-    "empty": "have no values",
-    "constant": "are constant",
-    "explained": "are fixed by their entity, the clock, their own past, their segment or the covariates",
-    "sporadic": "are never seen in enough steps in a row (lower --lags, or give a longer --every)",
-    "rare": "vary only by levels seen once",
-    "identifier": "look like identifiers or free text (name them in --categorical or --numeric to use them)",
-    "too_many_levels": f"have more than {MAX_DISTINCT:,} distinct values",
-    "date": "are dates or times (name them in --categorical or --numeric to use them)",
-    "nested": "are nested, or arrays of varying length",
-    "unsupported": "have a type that is neither a number nor a category",
-}
+ROWS_TO_JUDGE = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -179,38 +166,13 @@ def in_part(variables: Sequence[Variable], margins: Margins) -> list[Variable]:
     return [own(variable) if variable.status == USED else variable for variable in variables]
 
 
-def notices(variables: Sequence[Variable]) -> list[str]:
-    """What a user should know about columns that were left out or changed."""
-    found = [
-        f"Left out, as they {reason}: {listing(names)}."
-        for status, reason in _REASONS.items()
-        if (names := [variable.name for variable in variables if variable.status == status])
-    ]
-    used = [variable for variable in variables if variable.status == USED]
-    for text, names in (
-        ("The rarest levels were pooled (see --max-levels) in", [v.name for v in used if v.pooled_level]),
-        ("Levels seen once were not modelled in", [v.name for v in used if -1 in v.groups]),
-        (
-            "A few rows (rare values, or outliers: see --transform) carry most of the variation in",
-            _nearly_constant(used),
-        ),
-        (
-            "Text that is mostly numbers was taken as categories (see --numeric) in",
-            [v.name for v in variables if len(v.levels) > _ROWS_TO_JUDGE and _mostly_numbers(v.levels)],
-        ),
-    ):
-        if names:
-            found.append(f"{text} {listing(names)}.")
-    return found
-
-
 def _numeric(margins: Margins, asked: Collection[str]) -> list[Variable]:
     n, variance = margins.n_observed, margins.variance
     mean = margins.centre + margins.offset
     # A row counter holds consecutive whole numbers, so its variance is (n^2 - 1) / 12. Where many columns
     # pass that test they are ranks, and stay.
     first = mean - (n - 1) / 2
-    counter = (n >= _ROWS_TO_JUDGE) & np.isclose(variance, (n * 1.0 * n - 1) / 12, rtol=1e-10, atol=0)
+    counter = (n >= ROWS_TO_JUDGE) & np.isclose(variance, (n * 1.0 * n - 1) / 12, rtol=1e-10, atol=0)
     counter &= np.abs(first - np.round(first)) < 1e-3
     if counter.sum() > max(1, len(n) // 4):
         counter[:] = False
@@ -226,7 +188,7 @@ def _categorical(
     name: str, seen: dict[str, int], max_levels: int, asked: bool, order: Sequence[str]
 ) -> Variable:
     n = sum(seen.values())
-    if not asked and len(seen) >= _ROWS_TO_JUDGE and len(seen) > n / 2:
+    if not asked and len(seen) >= ROWS_TO_JUDGE and len(seen) > n / 2:
         return Variable(name, "categorical", "identifier", n)
     ordered = bool(seen) and seen.keys() <= set(order)
     levels = [level for level in order if level in seen] if ordered else sorted(seen)
@@ -249,21 +211,3 @@ def _categorical(
         pooled_level=pooled_level,
         ordered=ordered,
     )
-
-
-def _nearly_constant(used: Sequence[Variable]) -> list[str]:
-    """For a two-valued numeric column, n / (skewness^2 + 4) is close to the count of the rarer value."""
-    names = []
-    for variable in used:
-        n = variable.n_observed or 0
-        if variable.levels:
-            differing = float(n - max(variable.counts))
-        else:
-            differing = n / (variable.skewness**2 + 4) if abs(variable.skewness) > 3 else n
-        if differing < 4.5 and n >= _ROWS_TO_JUDGE:
-            names.append(variable.name)
-    return names
-
-
-def _mostly_numbers(levels: Sequence[str]) -> bool:
-    return sum(level.strip(" +-").replace(".", "", 1).isdigit() for level in levels) > len(levels) / 2

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from elemspark import schemas
 from elemspark.analysis.accounting import Accounting, as_blocks, with_gaps_as_levels
-from elemspark.analysis.causes import in_rows, in_series, in_sums
+from elemspark.analysis.causes import in_columns, in_rows, in_series, in_sums
 from elemspark.analysis.segments import by_segment, segment_variable, with_differences
 from elemspark.analysis.side import Side
 from elemspark.analysis.time.innovations import innovations
@@ -37,7 +37,7 @@ from elemspark.model.tables import (
     regressions_table,
     term_means,
 )
-from elemspark.model.variables import USED, Variable, notices
+from elemspark.model.variables import USED, Variable
 from elemspark.pipeline.methods import Found, graph_of
 from elemspark.pipeline.record import Provenance
 from elemspark.series.lagged import Series
@@ -118,7 +118,7 @@ def _without(variables: Sequence[Variable], explained: Sequence[str]) -> list[Va
 
 def _require_usable(variables: Sequence[Variable]) -> None:
     if not any(variable.status == USED for variable in variables):
-        found = notices(variables)
+        found = in_columns.notices(variables)
         raise InputError(" ".join(["No column is usable.", *found, "A network needs columns that vary."]))
 
 
@@ -126,7 +126,7 @@ def _assembled(
     graph: Found, side: Side, variables: list[Variable], told: list[str], *left: Side | None
 ) -> Estimate:
     """`left` are the sides whose numbers are residuals, with the most that was taken out last."""
-    found, features = [*notices(variables), *told, *graph.notices], side.features
+    found, features = [*in_columns.notices(variables), *told, *graph.notices], side.features
     variables = [
         replace(v, status=graph.statuses[v.name]) if v.name in graph.statuses else v for v in variables
     ]
