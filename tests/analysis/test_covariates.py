@@ -22,11 +22,11 @@ def confounded(n=3000, seed=0, model=MODEL):
     return pd.DataFrame(cells, columns=model.names).assign(age=age, site=[f"s{at}" for at in site])
 
 
-def test_adjusting_equals_a_fit_of_least_squares_residuals(way, tmp_path):
+def test_adjusting_equals_a_fit_of_least_squares_residuals(engine, tmp_path):
     frame = confounded()
     design = pd.get_dummies(frame[["age", "site"]]).to_numpy(float)
     residuals = frame[MODEL.names] - design @ np.linalg.lstsq(design, frame[MODEL.names], rcond=None)[0]
-    network = elemspark.fit(write(frame, tmp_path / "t.parquet"), adjust="age,site", fdr=1e-4, **way)
+    network = elemspark.fit(write(frame, tmp_path / "t.parquet"), adjust="age,site", fdr=1e-4, engine=engine)
     assert_same_network(network, elemspark.fit(residuals, fdr=1e-4), 2e-3)
     assert set(weights(network)) == set(MODEL.edges) and not network.notices
     assert network.nodes.set_index("name").status[["age", "site"]].tolist() == ["adjusted"] * 2

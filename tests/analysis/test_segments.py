@@ -118,4 +118,5 @@ def test_over_a_thousand_segments_are_refused(engine, tmp_path):
     path = write(frame.assign(shop=np.arange(3003) // 3), tmp_path / "t.parquet")
     with pytest.raises(InputError, match="'shop', which has more than 1,000 values"):
         elemspark.fit(path, by="shop", engine=engine)
-    assert elemspark.fit(path, by="shop", where="shop < 1000", engine="local").run["n_segments"] == 1000
+    if engine == "local":
+        assert elemspark.fit(path, by="shop", where="shop < 1000", engine=engine).run["n_segments"] == 1000

@@ -46,9 +46,9 @@ def customers(n=6000, seed=0):
     return frame.assign(income=frame.income.mask(silent), plan=frame.plan.mask(unsure))
 
 
-def test_drivers_that_are_curved_or_lie_in_the_gaps_are_found(way, tmp_path):
+def test_drivers_that_are_curved_or_lie_in_the_gaps_are_found(engine, tmp_path):
     path = write(customers(), tmp_path / "t.parquet", row_group_size=1000)
-    network = elemspark.fit(path, transform="curves", missing="level", fdr=0.01, **way)
+    network = elemspark.fit(path, transform="curves", missing="level", fdr=0.01, engine=engine)
     drivers = network.neighbours("churn").set_index("neighbour").signed.to_dict()
     assert drivers == {"price": True, "age": False, "usage": False, "income": False, "plan": False}
     assert set(elemspark.fit(customers(), fdr=0.01).neighbours("churn").neighbour) == {"price"}
