@@ -119,4 +119,5 @@ def test_over_a_thousand_segments_are_refused(engine, tmp_path):
     with pytest.raises(InputError, match="'shop', which has more than 1,000 values"):
         elemspark.fit(path, by="shop", engine=engine)
     if engine == "local":
-        assert elemspark.fit(path, by="shop", where="shop < 1000", engine=engine).run["n_segments"] == 1000
+        network = elemspark.fit(path, by="shop", where="shop < 1000", engine=engine)
+        assert network.run["n_segments"] == 1000 and len(network.notices) == 1 and told(network, "Too small")

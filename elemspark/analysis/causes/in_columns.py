@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from elemspark.errors import listing
 from elemspark.model.variables import ROWS_TO_JUDGE, USED, Variable
+from elemspark.schemas import COVARIATES
 from elemspark.statistics.margins import MAX_DISTINCT
 
 _REASONS = {
@@ -38,7 +39,7 @@ def notices(variables: Sequence[Variable]) -> list[str]:
         ),
         (
             "Text that is mostly numbers was taken as categories (see --numeric) in",
-            [v.name for v in variables if len(v.levels) > ROWS_TO_JUDGE and _mostly_numbers(v.levels)],
+            [v.name for v in variables if v.status not in COVARIATES and _mostly_numbers(v.levels)],
         ),
     ):
         if names:
@@ -61,4 +62,5 @@ def _nearly_constant(used: Sequence[Variable]) -> list[str]:
 
 
 def _mostly_numbers(levels: Sequence[str]) -> bool:
-    return sum(level.strip(" +-").replace(".", "", 1).isdigit() for level in levels) > len(levels) / 2
+    n_numbers = sum(level.strip(" +-").replace(".", "", 1).isdigit() for level in levels)
+    return len(levels) > ROWS_TO_JUDGE and n_numbers > len(levels) / 2
