@@ -119,8 +119,11 @@ def with_roles(folder):
     return out
 
 
-def cost(seeds, engines=("local", "spark")):
-    """Each fit takes turns with the plain one, and the ratio is the median over the turns."""
+def cost(seeds):
+    """Each fit takes turns with the plain one, and the ratio is the median over the turns.
+
+    The edges are confirmed on the driver, so a table that has some is timed on one engine only.
+    """
     options = {
         "`--adjust`": {"adjust": "age"},
         "`--factors 3`": {"factors": 3},
@@ -129,10 +132,10 @@ def cost(seeds, engines=("local", "spark")):
         "`curves`": {"transform": "curves"},
     }
     header("table", "engine", "plain s", *options)
-    for engine in engines:
+    for engine in ("local", "spark"):
         if engine == "spark":
             start(conf={"spark.driver.memory": "8g"})
-        for label, make in (("tall", table_of), ("tall, `grid`", on_a_grid)):
+        for label, make in (("tall", table_of), ("tall, `grid`", on_a_grid))[: 1 if engine == "spark" else 2]:
             fit = partial(elemspark.fit, with_roles(make("tall")), columns="x*", engine=engine)
             fit()
             seconds = np.array(

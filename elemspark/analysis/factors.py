@@ -28,6 +28,7 @@ _FIRST_STEPS = 5  # of subspace iteration, before the eigenvalues are looked at
 _MAX_TURNS = 12  # on one graph. Planted models settle within 8
 _LEAST_LEFT = 0.005  # of a feature's variance, that the factors must leave
 _LEAST_RESIDUAL = 0.01  # caps the weight of a variable that its neighbours all but fix
+_HUB_SHARE = 0.5  # of what is known of a factor
 _SETTLED = 3e-3  # a move of the weights below which another turn would change nothing
 _MOST_TRIED, _LEAST_GAP, _MOST_AUTO = 3, 1.15, 20  # for `auto`: counts, their eigenvalues' ratio, factors
 
@@ -168,17 +169,18 @@ def _likely_counts(values: Floats, most: int, source: Covariances) -> list[int]:
 
 
 def _criterion(model: _Model, source: Covariances) -> float:
-    """Extended BIC, on the log pseudo-likelihood halved, as that counts each edge twice."""
+    """Extended BIC, on the log pseudo-likelihood halved, as that counts each edge twice.
+
+    A factor that one column mostly gives away is a way to write a hub's edges, and costs as much as those.
+    """
     shapes, diagonal = source.shapes, model.precision.diagonal()
     shared = ((model.precision @ model.loadings) * model.gain.T).sum(axis=1)
     conditional = np.maximum(diagonal - shared, 1e-3 * diagonal)[diagonal > 0]
     slopes = sum(shapes.widths[own[0]] * shapes.widths[own[1:]].sum() for own in model.lists) / 2
+    n_hubs = np.count_nonzero(shared > _HUB_SHARE * diagonal + 1e-9)
     log_n, log_p = np.log(shapes.n_rows), np.log(len(shapes.widths))
-    return float(
-        -shapes.n_rows / 2 * np.log(conditional).sum()
-        + slopes * (log_n + 2 * log_p)
-        + model.loadings.size * log_n
-    )
+    penalty = (slopes + model.loadings.size) * log_n + (slopes + n_hubs * len(diagonal)) * 2 * log_p
+    return float(penalty - shapes.n_rows / 2 * np.log(conditional).sum())
 
 
 def _estimates(gain: Floats) -> Callable[[SampledRows], Inputs]:
