@@ -18,6 +18,14 @@ from elemspark.simulation import causes
 from elemspark.simulation.planted import GRAPHS, plant
 from tests.samples import PUBLIC
 
+OPTIONS = {
+    "`--adjust`": {"adjust": "age"},
+    "`--factors 3`": {"factors": 3},
+    "`--weights`": {"weights": "weight"},
+    "`--by`": {"by": "shop"},
+    "`curves`": {"transform": "curves"},
+}
+
 rng_of = np.random.default_rng
 
 
@@ -119,30 +127,28 @@ def with_roles(folder):
     return out
 
 
-def cost(seeds):
-    """Each fit takes turns with the plain one, and the ratio is the median over the turns.
+def compare(label, folder, engine, seeds):
+    """Each fit runs between two plain ones, and the ratio is the median over the turns."""
+    fit = partial(elemspark.fit, with_roles(folder), columns="x*", engine=engine)
+    fit()
+    plain, ratios = [timed(fit)[0]], []
+    for settings in OPTIONS.values():
+        own = []
+        for _ in seeds[:1] if settings.get("transform") else seeds:
+            seconds = timed(partial(fit, **settings))[0]
+            plain.append(timed(fit)[0])
+            own.append(seconds / np.mean(plain[-2:]))
+        ratios.append(np.median(own))
+    row(label, engine, *(f"{value:.2f}" for value in (np.median(plain), *ratios)))
 
-    The edges are confirmed on the driver, so a table that has some is timed on one engine only.
-    """
-    options = {
-        "`--adjust`": {"adjust": "age"},
-        "`--factors 3`": {"factors": 3},
-        "`--weights`": {"weights": "weight"},
-        "`--by`": {"by": "shop"},
-        "`curves`": {"transform": "curves"},
-    }
-    header("table", "engine", "plain s", *options)
-    for engine in ("local", "spark"):
-        if engine == "spark":
-            start(conf={"spark.driver.memory": "8g"})
-        for label, make in (("tall", table_of), ("tall, `grid`", on_a_grid))[: 1 if engine == "spark" else 2]:
-            fit = partial(elemspark.fit, with_roles(make("tall")), columns="x*", engine=engine)
-            fit()
-            seconds = np.array(
-                [[timed(partial(fit, **one))[0] for one in ({}, *options.values())] for _ in seeds]
-            )
-            ratios = np.median(seconds[:, 1:] / seconds[:, :1], axis=0)
-            row(label, engine, *(f"{value:.2f}" for value in (np.median(seconds[:, 0]), *ratios)))
+
+def cost(seeds):
+    """The edges are confirmed on the driver, so a table that has some is timed on one engine only."""
+    header("table", "engine", "plain s", *OPTIONS)
+    compare("tall", table_of("tall"), "local", seeds)
+    compare("tall, `grid`", on_a_grid("tall"), "local", seeds)
+    start(conf={"spark.driver.memory": "8g"})
+    compare("tall", table_of("tall"), "spark", seeds)
 
 
 def main():
