@@ -112,11 +112,12 @@ def assert_same_network(actual, expected, tolerance=1e-8):
     assert weights(actual) == pytest.approx(weights(expected), abs=tolerance)
 
 
-def assert_same_statistics(actual, expected):
+def assert_same_statistics(actual, expected, count_rtol=0):
+    """Counts are exact, unless they are sums of weights."""
     assert set(actual.margins.numeric) == set(expected.margins.numeric)
     assert set(actual.margins.indicators) == set(expected.margins.indicators)
     margins = actual.margins.laid_out(expected.margins)
-    np.testing.assert_allclose(margins.counts, expected.margins.counts, rtol=1e-12)
+    np.testing.assert_allclose(margins.counts, expected.margins.counts, rtol=count_rtol)
     close = {"rtol": 1e-9, "atol": 1e-8}
     np.testing.assert_allclose(
         margins.centre + margins.offset, expected.margins.centre + expected.margins.offset, **close
@@ -125,7 +126,7 @@ def assert_same_statistics(actual, expected):
     moved = actual.aligned(expected.margins, expected.margins)
     np.testing.assert_allclose(moved.products, expected.products, **close)
     np.testing.assert_allclose(moved.left_by_level, expected.left_by_level, **close)
-    np.testing.assert_allclose(moved.pair_counts.toarray(), expected.pair_counts.toarray(), rtol=1e-12)
+    np.testing.assert_allclose(moved.pair_counts.toarray(), expected.pair_counts.toarray(), rtol=count_rtol)
 
 
 def files_in(folder):

@@ -27,7 +27,8 @@ def test_whole_weights_give_the_sums_of_repeated_rows(way, tmp_path):
     table, counts = with_gaps(table, 0.1), rng.integers(0, 5, 900)
     path = write(table.append_column("w", pa.array(counts)), tmp_path / "t.parquet", row_group_size=200)
     weighted = statistics_of(path, weights="w", **way)
-    assert_same_statistics(weighted, statistics_of(table.take(np.repeat(np.arange(900), counts))))
+    repeated = statistics_of(table.take(np.repeat(np.arange(900), counts)))
+    assert_same_statistics(weighted, repeated, count_rtol=1e-12)
     assert weighted.margins.n_rows == np.count_nonzero(counts)
     assert weighted.margins.n_effective == round(counts.sum() ** 2 / (counts @ counts))
 
