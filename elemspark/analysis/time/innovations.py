@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +11,6 @@ from elemspark.analysis.side import Side
 from elemspark.analysis.time.leads import Past
 from elemspark.analysis.time.regressions import residual_recipes, sandwiched
 from elemspark.analysis.time.rows import SeriesWitness
-from elemspark.arrays import Floats
 from elemspark.covariance.correlation import Correlation
 from elemspark.covariance.dense import DenseCovariances
 from elemspark.inference.on_slices import SliceWitness
@@ -40,9 +38,5 @@ def innovations(past: Past) -> Side:
     if isinstance(witness, SeriesWitness) and past.rows:
         witness = SeriesWitness(past.rows.through(recipes, features.shapes), witness.free)
     elif witness:
-
-        def slices() -> Iterator[tuple[float, Floats]]:
-            return ((n_rows, sandwiched(recipes, products)) for n_rows, products in stack.slices())
-
-        witness = SliceWitness(slices)
+        witness = SliceWitness(stack.slices).through(recipes.dot)
     return Side(features, DenseCovariances(correlation, features.shapes), witness)
