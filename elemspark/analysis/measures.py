@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -47,8 +47,8 @@ class Measure:
 class Graph:
     """A side's edges by name, each with its q-value. The `redundant` are copies or totals of others."""
 
-    q_values: Mapping[Named, float]
-    redundant: frozenset[str]
+    q_values: Mapping[Named, float] = field(default_factory=dict)
+    redundant: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, side: Side, fit: Confirmed) -> Graph:

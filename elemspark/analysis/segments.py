@@ -80,7 +80,7 @@ class _Spread:
 def by_segment(
     whole: Whole, segments: Segments, variables: Sequence[Variable], pooled: Graph, accounting: Accounting
 ) -> BySegment:
-    """Segments are made twice, so that only one's matrices are held at a time."""
+    """Each segment's side is needed twice. It is made again where all of them are too large to hold."""
     standard, small = accounting.standard, _too_small(segments)
 
     def sides() -> Iterator[tuple[str, Side]]:
@@ -97,7 +97,7 @@ def by_segment(
     graphs = {
         level: Graph.of(side, side.confirmed(standard))
         if len(side.features) > 1 and side.source.shapes.n_rows >= _LEAST_SEARCHED
-        else Graph({}, frozenset())
+        else Graph()
         for level, side in held or sides()
     }
     pairs = sorted({pair for graph in (pooled, *graphs.values()) for pair in graph.q_values})

@@ -45,7 +45,7 @@ class Found:
     chosen: dict[str, Any] = field(default_factory=dict)
     statuses: dict[str, str] = field(default_factory=dict)
     notices: Sequence[str] = ()
-    pooled: Graph = field(default_factory=lambda: Graph({}, frozenset()))
+    pooled: Graph = field(default_factory=Graph)
 
 
 def graph_of(
@@ -75,7 +75,7 @@ def _refit(side: Side, settings: Settings, accounting: Accounting) -> Found:
     chosen = {"nu": side.source.nu, "ridge": side.source.ridge, "n_effective": result.n_effective}
     statuses, told = in_search.statuses(searched, features), in_search.notices(searched, features)
     told += in_search.wild_tails(result.wild, features) if settings.transform == "none" else []
-    pooled = Graph.of(side, result) if settings.by else Graph({}, frozenset())
+    pooled = Graph.of(side, result) if settings.by else Graph()
     return Found(tables, diagonal, regressions, chosen, statuses, told, pooled)
 
 
