@@ -75,7 +75,8 @@ def with_weights(batch: Batch, column: Batch) -> Batch:
 def to_log_ratios(batch: Batch, covariates: Sequence[str] = ()) -> Batch:
     """log x less the row's mean of log x. A zero counts as half of the least positive cell in its row."""
     cells = batch.dense()
-    if (are_parts := ~np.isin(batch.numeric, covariates) if covariates else None) is not None:
+    if covariates:
+        are_parts = ~np.isin(batch.numeric, covariates)
         parts = Batch(batch.n_rows, tuple(compress(batch.numeric, are_parts)), [cells[:, are_parts]])
         cells[:, are_parts] = to_log_ratios(parts).parts[0]
         return replace(batch, parts=[cells])
