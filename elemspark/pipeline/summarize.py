@@ -52,6 +52,7 @@ def summarize(data: Any, settings: Settings, out: str, warn: Callable[[str], Non
             current, day = slices.current(), settings.as_of.date() if settings.as_of else None
             others = [record for own, record in current.items() if own != day]
             early = {"settings": settings.recorded()}
+            # Twice, since a ranked slice does not merge even with its like.
             if obstacle := merging_obstacle([*others[-1:], early, early]):
                 warn(f"This slice will not merge with others. {obstacle}")
             scanned = (_of_series if settings.is_series else _of_table)(engine, data, settings, about)
