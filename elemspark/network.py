@@ -11,7 +11,7 @@ from elemspark.analysis import matrices
 from elemspark.arrays import Floats, Sparse
 from elemspark.errors import InputError, nearest
 from elemspark.lake.files import locate
-from elemspark.lake.runs import Lake, Run
+from elemspark.lake.runs import Lake, Run, modelled_nodes
 from elemspark.pipeline.launch import as_input
 from elemspark.pipeline.score import scored
 from elemspark.settings import SCORE_SETTINGS, Settings
@@ -122,7 +122,7 @@ class Network(Run):
             return {key: value for key, value in row.items() if value is not None}
 
         graph = networkx.Graph()
-        graph.add_nodes_from((row.pop("name"), values(row)) for row in self.modelled_nodes.to_pylist())
+        graph.add_nodes_from((row.pop("name"), values(row)) for row in modelled_nodes(self).to_pylist())
         graph.add_edges_from(
             (row.pop("source"), row.pop("target"), values(row)) for row in self.tables["edges"].to_pylist()
         )

@@ -10,7 +10,7 @@ from scipy import linalg, sparse
 from elemspark.arrays import Floats, Sparse
 from elemspark.covariance.selection import definite, selected
 from elemspark.errors import InputError
-from elemspark.lake.runs import Run
+from elemspark.lake.runs import Run, modelled_nodes
 
 MAX_DENSE = 20_000  # variables in a covariance matrix, which then takes 3 GiB
 
@@ -25,7 +25,7 @@ def of_pairs(run: Run, table: str, column: str) -> Sparse:
 
 def precision(run: Run, with_unconfirmed: bool = False) -> Sparse:
     """Format 1 did not store covariances, so its estimate is only made definite."""
-    nodes = run.modelled_nodes
+    nodes = modelled_nodes(run)
     if nodes["theta"].null_count:
         raise InputError(
             "Only a fit of plain numeric columns has a precision matrix. Use adjacency() or potentials."

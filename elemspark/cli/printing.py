@@ -12,7 +12,7 @@ from typing import Any
 import pyarrow as pa
 
 from elemspark.inference.worth import FAR_FEWER
-from elemspark.lake.runs import Run
+from elemspark.lake.runs import Run, differing_edges
 from elemspark.report.export import spreadsheet_csv
 
 
@@ -43,7 +43,7 @@ def summary(network: Run, lake: str) -> None:
         print(f"Hidden factors that are accounted for: {run['n_factors']}. `loadings` has them.")
     if run["n_segments"]:
         print(
-            f"The edges hold within {run['n_segments']:,} segments, and {len(network.differing_edges):,} "
+            f"The edges hold within {run['n_segments']:,} segments, and {len(differing_edges(network)):,} "
             "of the edges differ among them. `segments` has each one's network."
         )
     if run["n_effective"] and run["n_effective"] * FAR_FEWER <= run["n_rows"]:

@@ -31,7 +31,7 @@ class Run:
     @property
     def variables(self) -> list[str]:
         """The columns in the model, in the order of the rows of its matrices."""
-        return list(self.modelled_nodes["name"].to_pylist())
+        return list(modelled_nodes(self)["name"].to_pylist())
 
     @property
     def telling_leads(self) -> pa.Table:
@@ -39,16 +39,16 @@ class Run:
         leads = self.tables["leads"]
         return leads if self.run["kind"] == "diff" else leads.filter(pc.field("source") != pc.field("target"))
 
-    @property
-    def differing_edges(self) -> pa.Table:
-        """Those that differ among the segments at the run's own rate, surest first."""
-        differ = pc.field("q_differs") <= json.loads(self.run["settings"])["fdr"]
-        return self.tables["edges"].filter(differ).sort_by("q_differs")
 
-    @property
-    def modelled_nodes(self) -> pa.Table:
-        nodes = self.tables["nodes"]
-        return nodes.filter(pc.is_in(nodes["status"], pa.array(schemas.MODELLED)))
+def differing_edges(run: Run) -> pa.Table:
+    """Those that differ among the segments at the run's own rate, surest first."""
+    differ = pc.field("q_differs") <= json.loads(run.run["settings"])["fdr"]
+    return run.tables["edges"].filter(differ).sort_by("q_differs")
+
+
+def modelled_nodes(run: Run) -> pa.Table:
+    nodes = run.tables["nodes"]
+    return nodes.filter(pc.is_in(nodes["status"], pa.array(schemas.MODELLED)))
 
 
 class Lake(Store):

@@ -15,7 +15,7 @@ from plotly.offline import get_plotlyjs
 from elemspark.errors import InputError
 from elemspark.inference.worth import FAR_FEWER
 from elemspark.lake.files import Files, write_output
-from elemspark.lake.runs import Run
+from elemspark.lake.runs import Run, differing_edges
 from elemspark.schemas import MODELLED
 
 MAX_NODES = 600
@@ -53,7 +53,7 @@ def page(network: Run) -> str:
         ],
         covariates=[row["name"] for row in left_out if row["status"] == "adjusted"],
         differing=_differing(network),
-        n_differing=len(network.differing_edges),
+        n_differing=len(differing_edges(network)),
         factors=_most_loaded(network),
         hubs=[row for row in hubs if row["degree"]],
         left_out=left_out[:_MAX_LEFT_OUT],
@@ -69,7 +69,7 @@ def _differing(network: Run) -> list[dict[str, Any]]:
     segments = network.tables["segments"]
     return [
         edge | {"segments": own.sort_by([("weight", "descending")]).select(["segment", "weight"]).to_pylist()}
-        for edge in network.differing_edges.slice(0, _LISTED).to_pylist()
+        for edge in differing_edges(network).slice(0, _LISTED).to_pylist()
         for own in [
             segments.filter((pc.field("source") == edge["source"]) & (pc.field("target") == edge["target"]))
         ]
