@@ -4,7 +4,10 @@ TOOLS := .cache/tools
 DEMO := .cache/demo
 CONDA := $(firstword $(shell for tool in micromamba mamba conda; do command -v $$tool || true; done))
 
-.PHONY: demo test test-local test-spark lint test-integration test-services test-crashes test-spark35 zip benchmark-tools java
+# The tests start hundreds of processes, and each would spend two seconds on compiling the package again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test test-local test-spark lint test-integration test-slow test-services test-crashes test-spark35 zip benchmark-tools java
 
 demo: .venv/installed
 	@rm -rf $(DEMO)
@@ -19,15 +22,15 @@ demo: .venv/installed
 	@echo "That needed no Java. With Java 17 or 21, this is the same fit on Spark:"
 	@echo '  PATH="$$PWD/$(BIN):$$PATH" spark-submit jobs/fit.py $(DEMO)/data --out $(DEMO)/lake'
 
-# The Spark tests share one session, and so one process. The others take longer, and are spread over two.
+# The Spark tests share one session, and so one process. The others take the time that it leaves.
 test: java .venv/installed
 	OPENBLAS_NUM_THREADS=1 $(MAKE) -j2 --output-sync test-local test-spark
 
 test-local:
-	$(BIN)/pytest -q -m "not spark" -n 2 --dist worksteal
+	nice $(BIN)/pytest -q -m "not spark and not slow" -n 2 --dist worksteal
 
 test-spark:
-	$(BIN)/pytest -q -m spark
+	$(BIN)/pytest -q -m "spark and not slow"
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -35,10 +38,13 @@ lint: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Real components on loopback, two suites at a time as each keeps about one core busy.
+# The slow tests, and real components on loopback: two suites at a time, as each keeps about one core busy.
 # It also needs Maven, micromamba, Chromium, curl and wget.
 test-integration: java
-	$(MAKE) -j2 --output-sync test-services test-crashes test-spark35
+	$(MAKE) -j2 --output-sync test-services test-slow test-spark35 test-crashes
+
+test-slow: java .venv/integration
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -m slow
 
 test-services: .venv/integration zip $(TOOLS)/services/bin/weed $(TOOLS)/s3-jars $(TOOLS)/airflow/installed
 	$(BIN)/pytest -q $(filter-out %/test_crashes.py,$(wildcard tests/integration/test_*.py))

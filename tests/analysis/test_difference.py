@@ -31,11 +31,13 @@ def test_ten_changed_edges_are_found(kind, p):
         ].tolist() == pytest.approx([0.2, 0, -0.2], abs=0.03)
 
 
+@pytest.mark.slow
 def test_two_halves_of_one_table_do_not_differ():
     tables = (planted("random", p=30, n=2000, seed=seed)[0] for seed in range(100))
     assert sum(changes(table.slice(0, 1000), table.slice(1000)).empty for table in tables) >= 90
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "gaps"), [("bn-alarm", 0), ("adult", 0), ("bn-ecoli70", 0.1), ("bn-alarm", 0.1)]
 )

@@ -12,6 +12,7 @@ from elemspark.schemas import TABLES
 from tests.samples import ROOT, assert_same_network, files_in, flags, planted, precision_and_f1, public
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["sp500", "bn-alarm"])
 def test_elementary_runs_on_the_direct_reader_and_duckdb_reads_the_lake(engine, cli, tmp_path, name):
     path = public(f"{name}/data.parquet")

@@ -72,6 +72,7 @@ def folder_of(root, hard_types):
     return root
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("hard_types", [False, True])
 def test_a_condition_keeps_the_rows_that_spark_keeps(spark, tmp_path, hard_types):
     folder = folder_of(tmp_path, hard_types)

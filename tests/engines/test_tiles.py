@@ -21,6 +21,7 @@ def agreement(first, second):
     return len(a & b) / len(a | b)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("graph", "n", "gaps"), [("random", 800, 0), ("grid", 1000, 0.05), ("hub", 5000, 0)])
 def test_both_solvers_find_the_same_edges(engine, tmp_path, graph, n, gaps):
     table = with_gaps(planted(graph, p=500, n=n)[0], gaps)

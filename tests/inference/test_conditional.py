@@ -99,6 +99,7 @@ def rare_levels(rng):
     return {name: np.array(list("xyz"))[np.digitize(rng.permutation(2000), [8, 1000])] for name in "ab"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "draw",
     [few_shared_rows, a_common_cause_with_gaps, a_rare_common_cause_with_gaps, many_given_in_few_rows],
@@ -133,6 +134,7 @@ def levels_that_a_third_nearly_determines(rng):
     return {"c": c} | {name: c ^ both ^ (rng.random(4000) < 0.02) for name in "ab"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("draw", "categorical", "least"),
     [

@@ -52,6 +52,7 @@ def test_the_rows_worth_is_that_of_theory(kind, worth):
     assert network.run["n_effective"] == pytest.approx(20_000 * worth, rel=0.2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["independent", "autoregressive", "clustered"])
 def test_the_interval_covers_the_true_weight(kind):
     truth, covered = true_weights(GRID), []
@@ -137,6 +138,7 @@ def test_slices_that_keep_their_rows_equal_one_fit(tmp_path):
     assert not told(network, "unconfirmed") and not told(network, "depend on each other")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["clustered", "scaled"])
 @pytest.mark.parametrize(("n_slices", "keep_sample"), [(20, False), (4, True)])
 def test_many_slices_or_thinned_samples_confirm_edges(tmp_path, kind, n_slices, keep_sample):

@@ -43,6 +43,7 @@ def test_every_command_works_with_no_java(tmp_path):
     assert elemspark.load(tmp_path / "lake").run["engine"] == "local"
 
 
+@pytest.mark.slow
 def test_local_files_that_need_spark_say_so_in_one_line(tmp_path):
     table = planted()[0]
     write(table, tmp_path / "t.parquet")

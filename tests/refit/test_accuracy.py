@@ -38,6 +38,7 @@ def test_bayesian_networks_are_recovered(name, least):
     assert precision_and_f1(elemspark.fit(public_table(f"bn-{name}")), public_truth(f"bn-{name}"))[1] >= least
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "least"),
     [
@@ -52,6 +53,7 @@ def test_a_fifth_of_the_cells_may_be_missing(name, least):
     assert precision >= least[0] and f1 >= least[1]
 
 
+@pytest.mark.slow
 def test_the_share_of_false_edges_follows_fdr():
     samples, found = [planted("random", p=100, n=500, seed=seed) for seed in range(20)], []
     for fdr in (0.01, 0.05, 0.2):
@@ -69,6 +71,7 @@ NOISE = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", NOISE)
 def test_noise_gives_no_edge(kind):
     assert (
@@ -83,6 +86,7 @@ def groups_of(name):
     return dict(public_rows(f"{name}/labels.csv"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "strongest", "least"), [("senate109", 100, 0.9), ("bfi", 25, 0.75), ("riboflavin", 200, 0.6)]
 )
@@ -91,6 +95,7 @@ def test_strong_edges_of_real_tables_stay_within_known_groups(name, strongest, l
     assert sum(group[a] == group[b] for a, b in edges) >= least * strongest
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "known"),
     [
@@ -122,6 +127,7 @@ def test_strong_stock_edges_stay_within_a_sector():
     assert sum(sector[a] == sector[b] for a, b in strongest) >= 0.75 * 900
 
 
+@pytest.mark.slow
 def test_strong_protein_edges_are_contacts():
     table = public_table("pf00014")
     site = {name: at for at, name in enumerate(table.column_names)}

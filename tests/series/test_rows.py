@@ -89,6 +89,7 @@ def test_the_engine_the_files_and_the_order_change_nothing(way, layout, tmp_path
     assert leads(network, "std_error") == pytest.approx(leads(expected, "std_error"), rel=1e-4)
 
 
+@pytest.mark.slow
 def test_a_long_shuffled_panel_is_the_wide_one_with_gaps(engine, tmp_path):
     long = PANEL.melt(["t", "host"]).sample(frac=0.97, random_state=0)
     wide = long.pivot(index=["host", "t"], columns="variable", values="value").reset_index()

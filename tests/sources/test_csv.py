@@ -138,6 +138,7 @@ def test_a_file_in_many_chunks_and_blocks_loses_and_repeats_no_row(monkeypatch, 
     assert_same_statistics(statistics_of(tmp_path, engine="local"), statistics_of(frame))
 
 
+@pytest.mark.slow
 def test_public_raw_files_match_their_clean_twins(cutter):
     bfi = elemspark.fit(public("bfi/bfi_raw.csv"), exclude="gender,education,age", **cutter)
     assert_same_network(bfi, elemspark.fit(public_table("bfi")))
