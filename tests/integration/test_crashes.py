@@ -47,12 +47,16 @@ def test_killing_the_driver_at_20_points_never_harms_the_earlier_run(cli, tmp_pa
             (cli("sql", lake, sql, "--format", "json").out, connection.sql(sql).fetchall()) for sql in queries
         ]
 
-    before, n_timed = seen(), 20 - len([*TABLES, "runs"])
+    # Both engines commit with the same moves, so Spark has more of its points in the stages before them.
+    moves = range(len(TABLES) + 1) if engine == "local" else (0, 1, len(TABLES))
+    before, n_timed = seen(), 20 - len(moves)
     for point in range(20):
-        timed, dying = point < n_timed, [sys.executable, "-c", DIE_AT_MOVE, str(point - n_timed)]
-        command = [BIN / "elemspark", *fit] if timed else [*dying, *fit]
+        timed = point < n_timed
+        program = (
+            [BIN / "elemspark"] if timed else [sys.executable, "-c", DIE_AT_MOVE, str(moves[point - n_timed])]
+        )
         driver = subprocess.Popen(
-            command, start_new_session=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+            [*program, *fit], start_new_session=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
         )
         if timed:
             time.sleep(seconds * (point + 1) / (n_timed + 2))
