@@ -1,4 +1,4 @@
-"""Names for the array types, and the one way that long ranges are cut into pieces."""
+"""Names for the array types, and small ways to cut, pick and mirror arrays."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -27,6 +27,16 @@ def stripes(n_rows: int, n_columns: int) -> Iterator[slice]:
 def starts(widths: Ints) -> Ints:
     """Where each of several consecutive blocks begins, and then where the last one ends."""
     return np.concatenate([[0], np.cumsum(widths)]).astype(np.int64)
+
+
+def gather(values: Floats | Ints, sources: Ints, axis: int) -> Floats:
+    """`values` at `sources` along an axis, with zeros where a source is -1."""
+    if values.shape[axis] == len(sources) and np.array_equal(sources, np.arange(len(sources))):
+        return np.asarray(values)
+    shape = [*values.shape[:axis], len(sources), *values.shape[axis + 1 :]]
+    out = np.zeros(shape, dtype=values.dtype)
+    out[(slice(None),) * axis + (sources >= 0,)] = values.take(sources[sources >= 0], axis)
+    return np.asarray(out)
 
 
 def mirrored(upper: Floats) -> Floats:

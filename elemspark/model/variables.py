@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from elemspark.arrays import Floats
+from elemspark.arrays import Floats, gather
 from elemspark.errors import InputError, listing
-from elemspark.statistics.margins import MAX_DISTINCT, Margins, gather
+from elemspark.statistics.margins import MAX_DISTINCT, Margins
 from elemspark.statistics.terms import CURVES
 
 USED = "used"

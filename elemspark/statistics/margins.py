@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from elemspark.arrays import Floats, Ints, Sparse
+from elemspark.arrays import Floats, Ints, Sparse, gather
 from elemspark.errors import InputError, listing
 
 # A column with more distinct values is no longer counted. The rule is monotone under merging,
@@ -212,16 +212,6 @@ def shifted_powers(count: Ints | Floats, powers: Floats, shift: Floats) -> Float
         if len(powers) == 3:
             moved.append(powers[2] + shift * (3 * powers[1] + shift * (3 * powers[0] + shift * count)))
     return np.stack(moved)
-
-
-def gather(values: Floats | Ints, sources: Ints, axis: int) -> Floats:
-    """`values` at `sources` along an axis, with zeros where a source is -1."""
-    if values.shape[axis] == len(sources) and np.array_equal(sources, np.arange(len(sources))):
-        return np.asarray(values)
-    shape = [*values.shape[:axis], len(sources), *values.shape[axis + 1 :]]
-    out = np.zeros(shape, dtype=values.dtype)
-    out[(slice(None),) * axis + (sources >= 0,)] = values.take(sources[sources >= 0], axis)
-    return np.asarray(out)
 
 
 def in_order(indicators: Iterable[Indicator], columns: Sequence[str]) -> tuple[Indicator, ...]:

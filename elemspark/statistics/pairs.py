@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from elemspark.arrays import Floats, Ints, Sparse, spans, stripes
-from elemspark.statistics.margins import Margins, gather, shifted_powers, side_by_side
+from elemspark.arrays import Floats, Ints, Sparse, gather, spans, stripes
+from elemspark.statistics.margins import Margins, shifted_powers, side_by_side
 
 TILE_WIDTH = 512
 
