@@ -12,7 +12,7 @@ from typing import Any, Literal
 import psutil
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from elemspark.clashes import clashes
+from elemspark.clashes import early_clashes, scan_clashes
 from elemspark.errors import InputError, nearest
 from elemspark.redaction import HIDDEN
 from elemspark.values import Codes, Count, Duration, Long, Names, Pairs, Time
@@ -98,7 +98,8 @@ class Settings(BaseModel):
         problems = [
             *mistakes,
             *(f"The setting {name!r} does not apply here. Remove it." for name in stray),
-            *_conflicts(given),
+            *_for_another_method(given),
+            *early_clashes(given),
         ]
         try:
             settings = cls(**given)
@@ -118,24 +119,7 @@ class Settings(BaseModel):
 
     def require_compatible(self) -> None:
         """Saved statistics bring their own --time, so this waits until rows are to be read."""
-        problems = [
-            (not self.time and (self.lags or self.every), "--lags and --every need --time. Add it."),
-            (
-                self.time and self.time == self.entity,
-                "--time and --entity name one column. Change one.",
-            ),
-            (self.long and self.entity and not self.time, "--long with --entity needs --time. Add it."),
-            (self.time and len(self.long) == 2, "--long with --time needs values. Give TIME,VARIABLE,VALUE."),
-            (
-                self.long and self.categorical,
-                "A --long table is numeric. Remove --categorical.",
-            ),
-            (
-                self.time and self.transform == "clr",
-                "Under clr each share would lead all. Use amounts.",
-            ),
-        ]
-        if found := [problem for applies, problem in problems if applies] + clashes(self.model_dump()):
+        if found := scan_clashes(self.model_dump()):
             raise InputError(" ".join(found))
 
     @property
@@ -213,22 +197,11 @@ def _dotted(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def _conflicts(given: Mapping[str, Any]) -> list[str]:
+def _for_another_method(given: Mapping[str, Any]) -> list[str]:
+    if given.get("method", "refit") != "refit":
+        return []
     changed = [name for name in _ELEMENTARY_ONLY if given.get(name, ...) not in (..., _default(name))]
-    problems = []
-    if given.get("method", "refit") == "refit":
-        problems += [f"{flag(name)} is for --method elementary. Add that, or remove it." for name in changed]
-    if given.get("solver") == "tiles" and given.get("transform") in ("rank", "curves", "clr"):
-        problems.append(
-            f"--transform {given['transform']} needs the dense solver. Remove it, or --solver tiles."
-        )
-    if given.get("keep_sample") is True and given.get("sample") in (0, "0"):
-        problems.append("--keep-sample has nothing to keep with --sample 0. Remove one of them.")
-    if given.get("engine") == "local" and (given.get("master") or given.get("reader") == "general"):
-        problems.append("--master and --reader general need Spark. Remove them, or --engine local.")
-    if given.get("solver") == "tiles" and (given.get("time") or given.get("entity")):
-        problems.append("--time and --entity need the dense solver. Remove them, or --solver tiles.")
-    return problems
+    return [f"{flag(name)} is for --method elementary. Add that, or remove it." for name in changed]
 
 
 def _default(name: str) -> Any:
