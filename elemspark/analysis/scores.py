@@ -32,7 +32,7 @@ _MISSING, _UNSEEN = -1, -2
 class Scorer:
     """A run's regressions as matrices over cells: the numeric variables, and then the modelled levels.
 
-    Covariates are among them, and are `unscored`.
+    Covariates are among them, and are `unscored`. A gap is a level only in the columns of `gap_cell`.
     """
 
     numeric: tuple[str, ...]
@@ -42,6 +42,7 @@ class Scorer:
     residual_std: Floats
     slopes: Sparse
     cell_of: Mapping[str, Mapping[str, int]]
+    gap_cell: Mapping[str, int]
     level_starts: Ints
     unseen: Floats
     knots: Mapping[str, Knots]
@@ -52,7 +53,7 @@ class Scorer:
     factors: Factors | None
 
     @classmethod
-    def of(cls, tables: Mapping[str, pa.Table], variables: list[str]) -> Scorer:
+    def of(cls, tables: Mapping[str, pa.Table], variables: list[str], gaps_are_levels: bool) -> Scorer:
         nodes = {row["name"]: row for row in tables["nodes"].to_pylist()}
         n_modelled = len(variables)
         variables = variables + [name for name, row in nodes.items() if row["status"] in COVARIATES]
@@ -100,6 +101,11 @@ class Scorer:
             residual_std,
             slopes,
             cell_of,
+            {
+                name: own[MISSING_LEVEL]
+                for name, own in cell_of.items()
+                if MISSING_LEVEL in own and (gaps_are_levels or nodes[name]["status"] == "segment")
+            },
             len(numeric) + starts(np.array(widths, np.int64)),
             np.log([nodes[name]["n_observed"] + 1.0 for name in categorical]),
             knots,
@@ -145,7 +151,7 @@ class Scorer:
         for at, name in enumerate(self.categorical):
             exact, alike = self.cell_of[name], self._cell_by_meaning[name]
             known = [exact[x] if x in exact else alike.get(meaning(x), _UNSEEN) for x in labels[name].levels]
-            cells[at] = np.array([*known, exact.get(MISSING_LEVEL, _MISSING)])[labels[name].codes]
+            cells[at] = np.array([*known, self.gap_cell.get(name, _MISSING)])[labels[name].codes]
         return cells
 
     def _surprise(self, values: Floats, cells: Ints) -> Floats:

@@ -1,9 +1,9 @@
-"""Open and aggregate: from an input to the evidence that the estimators take."""
+"""Aggregate: from an input's rows to the evidence that the estimators take."""
 
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -18,12 +18,11 @@ from elemspark.machine import one_blas_thread
 from elemspark.model.features import Features
 from elemspark.model.sampled import SampledRows
 from elemspark.model.variables import describe
+from elemspark.pipeline.opening import no_rows, note_opened, planned
 from elemspark.pipeline.record import Provenance
 from elemspark.pipeline.refusals import require_suitable
 from elemspark.pipeline.sizing import choose_solver, dense_obstacle, level_budget, with_room_for_terms
 from elemspark.settings import Settings
-from elemspark.sources.memory import is_pandas_frame
-from elemspark.sources.source import Reading
 from elemspark.statistics.aggregation import Statistic
 from elemspark.statistics.margins import Margins
 from elemspark.statistics.moments import Moments
@@ -33,77 +32,13 @@ from elemspark.statistics.sample import Sample, Sampling, bands_for, sample_size
 from elemspark.statistics.segmented import Segmented, Segments
 from elemspark.statistics.shards import Shards, Spill
 from elemspark.statistics.terms import CURVES, LOG, TermMoments, without_terms
-from elemspark.table.cells import codes_by_variable, words_among
-from elemspark.table.columns import Choice, Layout, matches
+from elemspark.table.cells import codes_by_variable
+from elemspark.table.columns import Layout
 from elemspark.table.decode import Decoder
-from elemspark.table.long import MAX_VARIABLES, chosen_variables, long_columns, long_layout
-from elemspark.table.planning import plan
 
 _BINS_FOR_CURVES = 2**12  # the curves make up for a coarser map, which is made faster
 
 Summary = TypeVar("Summary", Statistics, Shards, Segments)
-
-
-def opened(
-    engine: Engine,
-    data: Any,
-    settings: Settings,
-    as_text: Callable[[Sequence[str]], set[str]],
-    used: Callable[[Sequence[str]], set[str]],
-) -> Rows:
-    """Of the table's names, `as_text` picks those that stay as written, and `used` those to decode."""
-    where, long = (settings.where or "").lower(), [name.lower() for name in settings.long]
-    time, entity = ((name.lower(),) if name else () for name in (settings.time, settings.entity))
-
-    def text_columns(names: Sequence[str]) -> set[str]:
-        asked = {name for name in names if name.lower() in long[:2]} if long else as_text(names)
-        return {
-            name for name in names if (name in asked or name.lower() in entity) and name.lower() not in time
-        }
-
-    def unused(names: Sequence[str]) -> set[str]:
-        decoded = {name for name in names if name.lower() in long} if long else used(names)
-        return {
-            name
-            for name in names
-            if name not in decoded and name.lower() not in where and name.lower() not in time + entity
-        }
-
-    reading = Reading(
-        settings.input_format,
-        settings.options,
-        settings.where,
-        settings.reader,
-        text_columns,
-        unused,
-        words_among(settings.missing_codes),
-    )
-    if is_pandas_frame(data):  # which may keep a series' keys in its index
-        absent = [key for key in (settings.time, settings.entity) if key and key not in data.columns]
-        if levels := [key for key in absent if key in data.index.names]:
-            data = data.reset_index(levels)
-    return engine.open(data, reading)
-
-
-def choice_of(settings: Settings) -> Choice:
-    kinds, roles = (
-        (settings.categorical, settings.numeric),
-        ([one] if one else [] for one in (settings.by, settings.weights)),
-    )
-    return Choice(settings.columns, settings.exclude, *kinds, settings.adjust, *roles)
-
-
-def planned(engine: Engine, data: Any, settings: Settings) -> tuple[Rows, Layout]:
-    settings.require_compatible()
-    choice = choice_of(settings)
-    rows = opened(engine, data, settings, choice.as_text, choice.touched)
-    if not settings.long:
-        return rows, plan(rows.schema, choice, rows.width_of)
-    long = long_columns(settings.long, rows.schema.names)
-    gathered = rows.gathered(long)
-    variables = chosen_variables(gathered.variables(MAX_VARIABLES + 1), choice)
-    covariates = tuple(sorted(matches(choice.adjust, variables, "--adjust")))
-    return gathered.rows, replace(long_layout(long, variables), covariates=covariates)
 
 
 @contextmanager
@@ -144,22 +79,6 @@ def _sized(
     note_opened(about, engine, data, rows, layout)
     held = with_room_for_terms(layout, settings)
     return rows, layout, dense_obstacle(held, settings.memory_bytes, rows.local_tasks, engine.result_limit)
-
-
-def note_opened(about: Provenance, engine: Engine, data: Any, rows: Rows, layout: Layout) -> None:
-    about.engine, about.reader = engine.name, rows.reader
-    about.inputs += [data] if isinstance(data, str) else []
-    about.asked += layout.asked
-    about.covariates.update(layout.covariates)
-    about.left_out |= layout.left_out
-    about.orders |= rows.orders
-    about.notices += rows.notices
-
-
-def no_rows(settings: Settings) -> InputError:
-    return InputError(
-        f"The input has no rows. Check {'--where, or ' * bool(settings.where)}the job that writes it."
-    )
 
 
 def _moments(engine: Engine, rows: Rows, layout: Layout, settings: Settings, about: Provenance) -> Whole:

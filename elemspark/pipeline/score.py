@@ -16,7 +16,7 @@ from elemspark.lake.files import write_output
 from elemspark.lake.runs import Run
 from elemspark.lake.store import new_id
 from elemspark.pipeline.launch import on_engine
-from elemspark.pipeline.rows import opened
+from elemspark.pipeline.opening import opened
 from elemspark.pipeline.score_series import ROW, series_scores
 from elemspark.settings import Settings, flag
 from elemspark.sources.memory import is_pandas_frame
@@ -90,7 +90,8 @@ def _scores(
     numbered: bool = False,
 ) -> Output:
     """Where scoring puts the rows in another order, `numbered` ones have their first place as ROW."""
-    scorer, long = Scorer.of(model.tables, model.variables), settings.long
+    gaps_are_levels = json.loads(model.run["settings"])["missing"] == "level"
+    scorer, long = Scorer.of(model.tables, model.variables, gaps_are_levels), settings.long
     if long and (scorer.categorical or (set(keep or ()) - {long[0]} and not settings.time)):
         raise InputError(
             "Scores of a --long table keep its ROW column alone, and need a numeric model. Remove --keep."

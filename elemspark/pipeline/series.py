@@ -11,10 +11,10 @@ from elemspark.engines.base import Engine, Rows
 from elemspark.errors import InputError
 from elemspark.machine import one_blas_thread
 from elemspark.model.variables import Variable, describe
+from elemspark.pipeline.opening import choice_of, no_rows, note_opened, opened
 from elemspark.pipeline.ordering import Surveyed, key_columns, ordered, surveyed
 from elemspark.pipeline.record import Provenance
 from elemspark.pipeline.refusals import require_suitable
-from elemspark.pipeline.rows import choice_of, no_rows, note_opened, opened
 from elemspark.pipeline.sizing import dense_obstacle
 from elemspark.series.calendar import MOST_SLOTS, MOST_STEPS, Dial
 from elemspark.series.centring import Averaging

@@ -114,3 +114,11 @@ def test_shares_are_each_variables_part_of_the_score():
     scored = elemspark.fit((cells - cells.mean(axis=0)) / cells.std(axis=0)).score(rows)
     np.testing.assert_allclose(scored.top_shares[0], np.array([16, 9, 4]) / 30)
     assert [list(shares) for shares in scored.top_shares[1:]] == [[1, 0], []] and np.isnan(scored.score[2])
+
+
+def test_a_gap_is_no_level_that_happens_to_be_called_missing():
+    table = planted(kind="discrete", p=4, n=3000)[0].to_pandas().astype(object)
+    name, renamed = table.columns[0], table.replace(table.iloc[0, 0], "(missing)")
+    gappy = [frame.assign(**{name: frame[name].mask(frame.index % 5 == 0)}) for frame in (table, renamed)]
+    scores = [elemspark.fit(frame).score(frame).score for frame in gappy]
+    np.testing.assert_allclose(*scores)

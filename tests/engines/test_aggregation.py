@@ -10,7 +10,7 @@ import elemspark
 from elemspark.engines.local import LocalEngine
 from elemspark.errors import InputError
 from elemspark.pipeline.launch import on_engine
-from elemspark.pipeline.rows import planned
+from elemspark.pipeline.opening import planned
 from elemspark.settings import Settings
 from elemspark.sources import source
 from elemspark.sources.parquet import Parquet

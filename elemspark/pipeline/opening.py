@@ -1,0 +1,96 @@
+"""From an input to its rows, and the part that each column plays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from elemspark.engines.base import Engine, Rows
+from elemspark.errors import InputError
+from elemspark.pipeline.record import Provenance
+from elemspark.settings import Settings
+from elemspark.sources.memory import is_pandas_frame
+from elemspark.sources.source import Reading
+from elemspark.table.cells import words_among
+from elemspark.table.columns import Choice, Layout, matches
+from elemspark.table.long import MAX_VARIABLES, chosen_variables, long_columns, long_layout
+from elemspark.table.planning import plan
+
+
+def opened(
+    engine: Engine,
+    data: Any,
+    settings: Settings,
+    as_text: Callable[[Sequence[str]], set[str]],
+    used: Callable[[Sequence[str]], set[str]],
+) -> Rows:
+    """Of the table's names, `as_text` picks those that stay as written, and `used` those to decode."""
+    where, long = (settings.where or "").lower(), [name.lower() for name in settings.long]
+    time, entity = ((name.lower(),) if name else () for name in (settings.time, settings.entity))
+
+    def text_columns(names: Sequence[str]) -> set[str]:
+        asked = {name for name in names if name.lower() in long[:2]} if long else as_text(names)
+        return {
+            name for name in names if (name in asked or name.lower() in entity) and name.lower() not in time
+        }
+
+    def unused(names: Sequence[str]) -> set[str]:
+        decoded = {name for name in names if name.lower() in long} if long else used(names)
+        return {
+            name
+            for name in names
+            if name not in decoded and name.lower() not in where and name.lower() not in time + entity
+        }
+
+    reading = Reading(
+        settings.input_format,
+        settings.options,
+        settings.where,
+        settings.reader,
+        text_columns,
+        unused,
+        words_among(settings.missing_codes),
+    )
+    if is_pandas_frame(data):  # which may keep a series' keys in its index
+        absent = [key for key in (settings.time, settings.entity) if key and key not in data.columns]
+        if levels := [key for key in absent if key in data.index.names]:
+            data = data.reset_index(levels)
+    return engine.open(data, reading)
+
+
+def choice_of(settings: Settings) -> Choice:
+    kinds, roles = (
+        (settings.categorical, settings.numeric),
+        ([one] if one else [] for one in (settings.by, settings.weights)),
+    )
+    return Choice(settings.columns, settings.exclude, *kinds, settings.adjust, *roles)
+
+
+def planned(engine: Engine, data: Any, settings: Settings) -> tuple[Rows, Layout]:
+    settings.require_compatible()
+    choice = choice_of(settings)
+    rows = opened(engine, data, settings, choice.as_text, choice.touched)
+    if not settings.long:
+        return rows, plan(rows.schema, choice, rows.width_of)
+    long = long_columns(settings.long, rows.schema.names)
+    gathered = rows.gathered(long)
+    variables = chosen_variables(gathered.variables(MAX_VARIABLES + 1), choice)
+    covariates = tuple(sorted(matches(choice.adjust, variables, "--adjust")))
+    return gathered.rows, replace(long_layout(long, variables), covariates=covariates)
+
+
+def note_opened(about: Provenance, engine: Engine, data: Any, rows: Rows, layout: Layout) -> None:
+    about.engine, about.reader = engine.name, rows.reader
+    about.inputs += [data] if isinstance(data, str) else []
+    about.asked += layout.asked
+    about.covariates.update(layout.covariates)
+    about.left_out |= layout.left_out
+    about.orders |= rows.orders
+    about.notices += rows.notices
+
+
+def no_rows(settings: Settings) -> InputError:
+    return InputError(
+        f"The input has no rows. Check {'--where, or ' * bool(settings.where)}the job that writes it."
+    )
