@@ -4,21 +4,20 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
 
 from elemspark import schemas
 from elemspark.analysis.causes import in_rows, in_series
+from elemspark.covariance.evidence import Whole
 from elemspark.engines.base import Engine
-from elemspark.lake.slices import (
-    KINDS,
-    Slices,
-    day_of,
-    merging_obstacle,
-)
+from elemspark.inference.on_rows import RowWitness
+from elemspark.inference.worth import Witness
+from elemspark.lake.slices import KINDS, Slices, day_of, merging_obstacle
 from elemspark.lake.store import Record
+from elemspark.model.variables import USED
 from elemspark.pipeline.launch import on_engine
 from elemspark.pipeline.record import Provenance
 from elemspark.pipeline.rows import sampled_rows, whole_of
@@ -94,10 +93,23 @@ def _kinds(margins: Margins) -> dict[str, list[str]]:
 
 def _of_table(engine: Engine, data: Any, settings: Settings, about: Provenance) -> _Scanned:
     whole = whole_of(engine, data, settings, about)
-    if whole.sample and not settings.keep_sample and not (settings.by or settings.adjust):
-        about.notices += in_rows.need_confirming(sampled_rows(whole.sample, whole.margins, settings, about))
+    if not settings.keep_sample:
+        about.notices += in_rows.need_confirming(_witness(whole, settings, about))
     tiles = stored.segments_to_table(whole.segments) if whole.segments else stored.to_table(whole.statistics)
     return _Scanned(tiles, whole.sample, whole.margins, schemas.SERIES.empty_table())
+
+
+def _witness(whole: Whole, settings: Settings, about: Provenance) -> Witness | None:
+    """Of what covariates and segments leave, since rows that share only those are still independent."""
+    if not whole.sample:
+        return None
+    if not (settings.by or settings.adjust):
+        return RowWitness(sampled_rows(whole.sample, whole.margins, settings, about))
+    usable = [one for one in about.variables(whole.margins, settings.max_levels) if one.status == USED]
+    given = [one for one in usable if one.name in about.covariates]
+    some = in_rows.probed([one for one in usable if one.name not in about.covariates])
+    accounting = replace(about.accounting(settings), transform="none")
+    return accounting.side(whole, [*some, *given]).witness if len(some) > 1 else None
 
 
 def _of_series(engine: Engine, data: Any, settings: Settings, about: Provenance) -> _Scanned:

@@ -119,3 +119,13 @@ def test_what_goes_wrong_with_a_covariate_is_named(tmp_path):
     elemspark.summarize(frame, tmp_path, exclude="site")
     with pytest.raises(InputError, match="'site', which the statistics leave out"):
         elemspark.fit(stats=tmp_path, adjust="site")
+
+
+@pytest.mark.parametrize("settings", [{"adjust": "age,site"}, {"adjust": "age", "by": "site"}])
+def test_a_slice_asks_for_its_sample_only_if_what_is_left_needs_it(tmp_path, settings):
+    frame = confounded(9000).query("site < 's13'").sort_values(["site", "age"])
+    frame[MODEL.names] += 20 * pd.factorize(frame.site)[0][:, None]
+    elemspark.summarize(frame, tmp_path / "sorted", **settings)
+    assert not told(elemspark.fit(stats=tmp_path / "sorted"), "worth far fewer")
+    elemspark.summarize(frame.loc[frame.index.repeat(20)], tmp_path / "repeated", **settings)
+    assert told(elemspark.fit(stats=tmp_path / "repeated"), "worth far fewer", "--keep-sample")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
+from typing import TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -11,7 +12,7 @@ from elemspark.analysis.causes import codes, levels, numbers
 from elemspark.analysis.side import Side
 from elemspark.errors import listing
 from elemspark.inference.on_rows import RowWitness
-from elemspark.inference.worth import FAR_FEWER, Pairs
+from elemspark.inference.worth import FAR_FEWER, Pairs, Witness
 from elemspark.machine import one_blas_thread
 from elemspark.model.sampled import SampledRows
 from elemspark.statistics.quantiles import Knots
@@ -23,6 +24,8 @@ NEED_CONFIRMING = (
     "A slice's rows depend on each other or have heavy tails, so they are worth far fewer than their count, "
     "and its sums alone give false edges. Summarise with --keep-sample."
 )
+
+Probed = TypeVar("Probed")
 
 
 def notices(rows: SampledRows, transform: str, knots: Mapping[str, Knots]) -> list[str]:
@@ -44,6 +47,7 @@ def without_shared_causes(told: Sequence[str]) -> list[str]:
 
 
 def shared_causes(side: Side) -> list[str]:
+    """In what covariates, segments or factors leave."""
     if side.rows is None or not side.features.n_numeric:
         return []
     with one_blas_thread():
@@ -74,13 +78,19 @@ def codes_as_numbers(rows: SampledRows, covariates: Collection[str], have_curves
     ] * bool(coded)
 
 
-def need_confirming(rows: SampledRows) -> list[str]:
+def probed(variables: Sequence[Probed]) -> Sequence[Probed]:
+    """Evenly spaced, and enough to tell what the rows are worth."""
+    return variables[:: len(variables) // _PROBED + 1]
+
+
+def need_confirming(witness: Witness | None) -> list[str]:
     """For a slice that keeps no rows: whether they are worth their count, judged on a few pairs."""
-    shapes = rows.shapes
-    ends = np.arange(len(rows.features))[:: len(rows.features) // _PROBED + 1]
-    if len(ends) < 2:
+    if not isinstance(witness, RowWitness):
+        return []
+    shapes = witness.rows.shapes
+    if len(ends := np.array(probed(range(len(shapes.widths))))) < 2:
         return []
     identity = sparse.csr_array(sparse.identity(shapes.starts[-1]))
     u, v = (identity[shapes.starts[side]] for side in (ends[:-1], ends[1:]))
-    worth = RowWitness(rows).worth(Pairs(ends[:-1], ends[1:], identity, u, v))
+    worth = witness.worth(Pairs(ends[:-1], ends[1:], identity, u, v))
     return [NEED_CONFIRMING] if np.median(worth.factor) >= FAR_FEWER else []
