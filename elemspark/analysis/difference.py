@@ -10,7 +10,7 @@ from scipy import special
 
 from elemspark import schemas
 from elemspark.analysis.accounting import Accounting
-from elemspark.analysis.causes import in_columns
+from elemspark.analysis.causes import in_columns, in_rows
 from elemspark.analysis.measures import Graph, Measure, measured, neighbours_in
 from elemspark.analysis.side import Side
 from elemspark.covariance.evidence import Whole
@@ -33,7 +33,9 @@ def difference(
     variables, on_sides = shared(variables, [before.margins, after.margins])
     require_two(len(on_sides[0]))
     sides = [accounting.side(whole, own) for whole, own in zip((before, after), on_sides, strict=True)]
-    return compared(sides, variables, accounting)
+    changes = compared(sides, variables, accounting)
+    left = [one for side in sides if side.given or accounting.factors for one in in_rows.shared_causes(side)]
+    return replace(changes, notices=[*changes.notices, *left])
 
 
 def require_two(n_usable: int) -> None:

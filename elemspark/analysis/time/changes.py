@@ -45,8 +45,7 @@ def series_difference(
     before: Series, after: Series, variables: Sequence[Variable], accounting: Accounting
 ) -> Estimate:
     """Each side's regressions take in the leads of either, so that both leave the same innovations."""
-    joint, standard = before.margins.merge(after.margins), accounting.standard
-    variables, _ = shared(variables, [side.margins.laid_out(joint) for side in (before, after)])
+    standard, variables = accounting.standard, shared(variables, [before.margins, after.margins])[0]
     variables, stacks = usable_stacks([before, after], variables)
     require_two(len(stacks[0].features) if stacks else 0)
     pasts, own = [Past.of(stack, standard) for stack in stacks], before.lags + 1
