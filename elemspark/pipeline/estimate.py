@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from elemspark import schemas
 from elemspark.analysis.accounting import Accounting, as_blocks, with_gaps_as_levels
-from elemspark.analysis.causes import in_columns, in_rows, in_series, in_sums
+from elemspark.analysis.causes import in_columns, in_rows, in_series, in_sums, levels
 from elemspark.analysis.segments import by_segment, segment_variable, with_differences
 from elemspark.analysis.side import Side
 from elemspark.analysis.time.innovations import innovations
@@ -62,7 +62,7 @@ def estimate(
     side = accounting.side(evidence, variables)
     variables = accounting.with_statuses(variables, [side])
     _require_usable([*variables, *others])
-    graph = graph_of(side, settings, accounting, stage, evidence)
+    graph = graph_of(side, settings, accounting.standard, stage, evidence)
     if segments and isinstance(evidence, Whole):
         found = by_segment(evidence, segments, plain, graph.pooled, accounting)
         edges = with_differences(graph.tables.get("edges", schemas.table("edges")), found, settings.fdr)
@@ -72,7 +72,7 @@ def estimate(
             chosen=graph.chosen | {"n_segments": len(segments.parts)},
             notices=[*graph.notices, *found.notices],
         )
-    told = in_sums.notices(evidence, side.features)
+    told = in_sums.notices(evidence, side.features) + levels.spellings(others)
     if side.given or settings.factors:
         about.notices[:] = in_rows.without_shared_causes(about.notices)
         told += in_rows.shared_causes(side)
@@ -100,7 +100,8 @@ def _of_series(
         )
     if side.explained:
         return _of_series(series, settings, accounting, _without(variables, side.explained), left_out)
-    graph, variables = graph_of(side, settings, accounting, run_here), accounting.with_statuses(variables, ())
+    graph = graph_of(side, settings, accounting.standard, run_here)
+    variables = accounting.with_statuses(variables, ())
     found = _assembled(graph, side, [*variables, *left_out], in_series.of_fit(past, whole), whole, side)
     values = {"weight": leads.weight, "std_error": leads.error, "q_value": leads.q_value}
     table = leads_table(leads, whole.features, theta=as_theta(slopes_in_units(past, leads)), **values)

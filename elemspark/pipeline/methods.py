@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from elemspark.analysis.accounting import Accounting
 from elemspark.analysis.causes import in_search
 from elemspark.analysis.measures import Graph
 from elemspark.analysis.side import Side
@@ -25,10 +24,7 @@ from elemspark.elementary.discrete import Discrete
 from elemspark.elementary.shrinkage import Stage
 from elemspark.model.features import Features
 from elemspark.model.neighbourhood import Neighbourhood
-from elemspark.model.tables import (
-    Naming,
-    Tables,
-)
+from elemspark.model.tables import Naming, Tables
 from elemspark.pipeline.refusals import require_one_kind
 from elemspark.refit.confirmation import Standard
 from elemspark.refit.least_squares import regress_all
@@ -49,7 +45,7 @@ class Found:
 
 
 def graph_of(
-    side: Side, settings: Settings, accounting: Accounting, stage: Stage, evidence: Evidence | None = None
+    side: Side, settings: Settings, standard: Standard, stage: Stage, evidence: Evidence | None = None
 ) -> Found:
     features = side.features
     if len(features) == 1:
@@ -58,16 +54,16 @@ def graph_of(
         )
     require_one_kind(features, settings)
     graph = (
-        _refit(side, settings, accounting)
+        _refit(side, settings, standard)
         if settings.method == "refit"
-        else _elementary(side, settings, stage, evidence)
+        else _elementary(side, settings, standard, stage, evidence)
     )
     count = 0 if side.loadings is None else side.loadings.shape[1]
     return replace(graph, chosen=graph.chosen | {"n_factors": count if settings.factors else None})
 
 
-def _refit(side: Side, settings: Settings, accounting: Accounting) -> Found:
-    result = side.confirmed(accounting.standard)
+def _refit(side: Side, settings: Settings, standard: Standard) -> Found:
+    result = side.confirmed(standard)
     searched, features = result.searched, side.features
     tables, diagonal = parameters(features, searched, result.edges)
     tables["covariances"] = covariances_table(features, side.source, result.edges + result.proposed)
@@ -79,13 +75,15 @@ def _refit(side: Side, settings: Settings, accounting: Accounting) -> Found:
     return Found(tables, diagonal, regressions, chosen, statuses, told, pooled)
 
 
-def _elementary(side: Side, settings: Settings, stage: Stage, evidence: Evidence | None = None) -> Found:
+def _elementary(
+    side: Side, settings: Settings, standard: Standard, stage: Stage, evidence: Evidence | None
+) -> Found:
     """Only categories need the `evidence`, for their counts."""
     features = side.features
     source, naming, lam = side.source, Naming.of(features), settings.lam
     count, n_effective = 0, None
     if lam is None:  # keep as many edges as the default method finds
-        result = side.confirmed(Standard(settings.fdr, settings.min_weight))
+        result = side.confirmed(standard)
         count, n_effective = len(result.edges), result.n_effective
     if features.n_numeric or evidence is None:
         scale = np.ones(len(features)) if settings.standardize else features.std
