@@ -83,15 +83,13 @@ class Segmented(Statistic[Segments, Segments]):
         parts = dict(state.parts) if state else {}
         for level, rows in self._cut(batch, set(parts)):
             parts[level] = part = self.of.add(parts.get(level), rows)
-            if len(parts) * (part.products.nbytes + part.level_bytes) > self.budget:
-                raise InputError(
-                    f"The sums of each value of {self.column!r} need more than the {self.budget / 2**30:.2g} "
-                    "GiB set aside for them. Group its values, --exclude columns, or raise --memory."
-                )
+            self._require_room(len(parts) * _size(part))
         return Segments(self.column, parts)
 
     def merge(self, first: Segments, second: Segments) -> Segments:
-        return first.merge(second)
+        both = first.merge(second)
+        self._require_room(sum(map(_size, both.parts.values())))
+        return both
 
     def finish(self, state: Segments) -> Segments:
         return state
@@ -114,6 +112,13 @@ class Segmented(Statistic[Segments, Segments]):
     def n_parts(self, n_variables: int) -> int:
         return _LOTS * self.of.n_parts(n_variables)
 
+    def _require_room(self, n_bytes: float) -> None:
+        if n_bytes > self.budget:
+            raise InputError(
+                f"The sums of each value of {self.column!r} need more than the {self.budget / 2**30:.2g} "
+                "GiB set aside for them. Group its values, --exclude columns, or raise --memory."
+            )
+
     def _cut(self, batch: Batch, known: set[str]) -> Iterator[tuple[str, Batch]]:
         """Each level's rows, without the column. They are gathered once, and then only sliced."""
         at = batch.categorical.index(self.column)
@@ -132,3 +137,7 @@ class Segmented(Statistic[Segments, Segments]):
             rest = rest.in_order_of(np.argsort(np.cumsum(sizes > 0).astype(np.int16)[codes], kind="stable"))
         for code, end in zip(present.tolist(), np.cumsum(sizes[present]).tolist(), strict=True):
             yield levels[code], rest.take(slice(end - int(sizes[code]), end))
+
+
+def _size(part: Statistics) -> float:
+    return part.products.nbytes + part.level_bytes
