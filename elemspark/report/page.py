@@ -65,15 +65,15 @@ def page(network: Run) -> str:
 
 
 def _differing(network: Run) -> list[dict[str, Any]]:
-    """Each with the segments that have it as an edge, strongest first."""
-    segments = network.tables["segments"]
-    return [
-        edge | {"segments": own.sort_by([("weight", "descending")]).select(["segment", "weight"]).to_pylist()}
-        for edge in differing_edges(network).slice(0, _LISTED).to_pylist()
-        for own in [
-            segments.filter((pc.field("source") == edge["source"]) & (pc.field("target") == edge["target"]))
-        ]
-    ]
+    """Each with the `segments` that have it as an edge, strongest first, and those that are `lacking` it."""
+    segments = network.tables["segments"].sort_by([("weight", "descending")])
+    names = set(segments["segment"].unique().to_pylist())
+    edges: list[dict[str, Any]] = differing_edges(network).slice(0, _LISTED).to_pylist()
+    for edge in edges:
+        own = segments.filter((pc.field("source") == edge["source"]) & (pc.field("target") == edge["target"]))
+        edge["segments"] = own.select(["segment", "weight"]).to_pylist()
+        edge["lacking"] = sorted(names.difference(own["segment"].to_pylist()))
+    return edges
 
 
 def _most_loaded(network: Run) -> dict[int, list[str]]:

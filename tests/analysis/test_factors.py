@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -66,7 +68,24 @@ def test_statistics_alone_and_gaps_will_do(market, tmp_path):
 def test_a_factor_that_grows_is_no_changed_edge(market):
     frame, loadings, _ = market
     after = frame[3000:] + np.random.default_rng(1).normal(size=(3000, 2)) @ loadings.T * 2
-    assert elemspark.diff(frame[:3000], after, factors=2).edges.empty
+    changes = elemspark.diff(frame[:3000], after, factors=2)
+    assert changes.edges.empty and not changes.notices
+
+
+@pytest.mark.parametrize("too_little", [{"factors": 1}, {"adjust": "side"}, {"by": "side"}])
+def test_a_difference_names_a_factor_that_is_left(market, too_little):
+    frame = market[0].assign(side=["buy", "sell"] * 3000)
+    assert told(elemspark.diff(frame[:3000], frame[3000:], **too_little), "common factor")
+
+
+def test_the_report_lists_the_columns_that_each_factor_moves_most(market, tmp_path):
+    frame, loadings, _ = market
+    frame = frame - np.outer(frame @ np.linalg.pinv(loadings)[1], loadings[:, 1])
+    elemspark.fit(frame, factors=1).report(tmp_path / "page.html")
+    section = (tmp_path / "page.html").read_text("utf-8").split('id="factors"')[1].split("</section>")[0]
+    common = frame.corrwith(frame @ np.linalg.pinv(loadings)[0]).abs()
+    listed = re.findall(r"x\d+", section)
+    assert len(listed) == 15 and set(listed) < set(common.nlargest(20).index)
 
 
 def test_a_series_and_categories_have_factors_too(market):

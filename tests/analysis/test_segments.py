@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,7 +8,9 @@ import elemspark
 from elemspark import InputError
 from elemspark.simulation.causes import in_segments
 from elemspark.simulation.planted import plant
-from tests.samples import assert_same_network, told, unlinked, weights, write
+from elemspark.statistics.moments import Moments
+from elemspark.statistics.segmented import Segmented
+from tests.samples import assert_same_network, told, unlinked, weights, whole_of, write
 
 MODEL = plant("grid", "gaussian", 25)
 
@@ -85,6 +89,12 @@ def test_categories_may_lack_levels_in_a_segment():
     assert told(network, "fixed by", "'region'")
 
 
+def test_a_segment_that_is_spelled_in_two_ways_is_named():
+    frame = in_segments(unlinked(3), [400] * 2, 0, np.random.default_rng(0))[0].to_pandas()
+    frame["segment"] = frame.segment.where(frame.index % 2 == 0, frame.segment.str.upper())
+    assert told(elemspark.fit(frame, by="segment"), "letter case", "'segment' ('S0' and 's0')")
+
+
 def test_slices_keep_their_segments_and_the_commands_show_them(cli, tmp_path):
     table, _ = in_segments(MODEL, [1500] * 3, 2, np.random.default_rng(0))
     frame = table.to_pandas().assign(age=np.random.default_rng(0).normal(size=4500)).sort_values("segment")
@@ -108,11 +118,19 @@ def test_slices_keep_their_segments_and_the_commands_show_them(cli, tmp_path):
     count = "SELECT count(DISTINCT segment) FROM segments"
     assert cli("sql", tmp_path / "lake", count, "--format", "csv").out.split()[-1] == "3"
     cli("report", tmp_path / "lake", "--out", tmp_path / "page.html")
-    assert "Where the segments differ" in (tmp_path / "page.html").read_text()
+    section = (
+        (tmp_path / "page.html").read_text().split("Where the segments differ")[1].split("</section>")[0]
+    )
+    for row in section.split("<tr>")[2:]:
+        source, target, _, _, lacking = re.findall(r"<td.*?>(.*?)</td>", row, re.DOTALL)
+        having = saved.segments.set_index(["source", "target"]).segment.sort_index()[source, target]
+        assert {lacking} == {"s0", "s1", "s2"} - set(having)
+    assert section.count("<tr>") == 3
     moved = frame.assign(**{name: frame[name] + 3 * (frame.segment == "s0") for name in MODEL.names})
     assert elemspark.diff(tmp_path / "s", moved, by="segment").edges.empty
 
 
+@pytest.mark.slow
 def test_over_a_thousand_segments_are_refused(engine, tmp_path):
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(3003, 2))).add_prefix("x")
     path = write(frame.assign(shop=np.arange(3003) // 3), tmp_path / "t.parquet")
@@ -121,3 +139,12 @@ def test_over_a_thousand_segments_are_refused(engine, tmp_path):
     if engine == "local":
         network = elemspark.fit(path, by="shop", where="shop < 1000", engine=engine)
         assert network.run["n_segments"] == 1000 and len(network.notices) == 1 and told(network, "Too small")
+
+
+def test_segments_that_fit_in_each_task_but_not_together_are_refused():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(400, 50))).add_prefix("x")
+    halves = [whole_of(frame.assign(shop=np.arange(400) % 4 + first), by="shop").segments for first in (0, 4)]
+    statistic = Segmented(Moments(), "shop", budget=6 * 8 * 50**2)
+    assert len(statistic.merge(halves[0], halves[0]).parts) == 4
+    with pytest.raises(InputError, match=r"each value of 'shop'.*--memory"):
+        statistic.merge(*halves)
