@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from elemspark import schemas
 from elemspark.analysis.accounting import Accounting, as_blocks, with_gaps_as_levels
-from elemspark.analysis.causes import in_columns, in_rows, in_series, in_sums, levels
+from elemspark.analysis.causes import in_columns, in_rows, in_search, in_series, in_sums, levels
 from elemspark.analysis.segments import by_segment, segment_variable, with_differences
 from elemspark.analysis.side import Side
 from elemspark.analysis.time.innovations import innovations
@@ -147,4 +147,5 @@ def _assembled(
     }
     if side.loadings is not None:
         tables["loadings"] = loadings_table(features, side.loadings)
+        found += in_search.hubs_among_factors(tables["edges"], features)
     return Estimate(tables, found, graph.chosen)

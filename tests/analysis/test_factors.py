@@ -23,6 +23,15 @@ def test_the_graph_is_found_beneath_the_factors(graph, count, given):
     assert network.run["n_factors"] == count and not network.notices
 
 
+def test_a_hub_that_cannot_be_told_from_the_factors_is_named():
+    model = plant("hub", "gaussian", 100)
+    table = with_factors(model, 5000, 8, 0.7, np.random.default_rng(2))
+    assert told(elemspark.fit(table, factors=8), "edges of 'x00' reach most", "--adjust")
+    others = elemspark.fit(table, factors=8, adjust="x00")
+    assert not others.notices
+    assert precision_and_f1(others, {pair for pair in model.edges if "x00" not in pair})[1] >= 0.93
+
+
 def test_auto_finds_no_factor_in_a_plain_graph():
     table = planted("grid", p=49, n=2000)[0]
     network = elemspark.fit(table, factors="auto")

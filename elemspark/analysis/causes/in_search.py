@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Collection
 
+import pyarrow as pa
+
 from elemspark.errors import listing
 from elemspark.model.features import Features
 from elemspark.model.neighbourhood import Neighbourhood, Search
@@ -50,6 +52,16 @@ def wild_tails(pairs: Collection[Pair], features: Features) -> list[str]:
         f"A few wild rows of {listing(names)} outweigh all the others, which leaves {len(pairs):,} of their "
         "pairs with no edge. To let the other rows count, add --transform rank."
     ] * bool(names)
+
+
+def hubs_among_factors(edges: pa.Table, features: Features) -> list[str]:
+    """A hub trades edges for loadings at no cost in likelihood. Only the columns it misses can stop that."""
+    degrees = Counter(edges["source"].to_pylist() + edges["target"].to_pylist())
+    hubs = [name for name, degree in degrees.most_common() if 2 * degree > len(features)]
+    return [
+        f"The edges of {listing(hubs)} reach most columns, so they cannot be told from a factor, and the "
+        "weaker ones may be wrong. For the graph of the others, name such a column in --adjust."
+    ] * bool(hubs)
 
 
 def _status(one: Neighbourhood, features: Features) -> str:
