@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 TOOLS := .cache/tools
+SERVICES := .venv/integration $(TOOLS)/services/bin/weed $(TOOLS)/s3-jars $(TOOLS)/airflow/installed
 DEMO := .cache/demo
 CONDA := $(firstword $(shell for tool in micromamba mamba conda; do command -v $$tool || true; done))
 
@@ -39,14 +40,16 @@ lint: .venv/installed
 	$(BIN)/lint-imports
 
 # The slow tests, and real components on loopback: two suites at a time, as each keeps about one core busy.
+# The services take longest, so their tools are installed first and they start at once.
 # It also needs Maven, micromamba, Chromium, curl and wget.
 test-integration: java
+	$(MAKE) -j2 --output-sync $(SERVICES)
 	$(MAKE) -j2 --output-sync test-services test-slow test-spark35 test-crashes
 
 test-slow: java .venv/integration
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -m slow
 
-test-services: .venv/integration zip $(TOOLS)/services/bin/weed $(TOOLS)/s3-jars $(TOOLS)/airflow/installed
+test-services: $(SERVICES) zip
 	$(BIN)/pytest -q $(filter-out %/test_crashes.py,$(wildcard tests/integration/test_*.py))
 
 test-crashes: .venv/integration
