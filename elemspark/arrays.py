@@ -46,5 +46,6 @@ def mirrored(upper: Floats) -> Floats:
     for at, rows in enumerate(blocks):
         for columns in blocks[:at]:
             lower[columns, rows] = lower[rows, columns].T
-        lower[rows, rows] = np.tril(lower[rows, rows]) + np.tril(lower[rows, rows], -1).T
+        corner = lower[rows, rows]
+        np.copyto(corner, corner.T, where=np.tri(len(corner), k=-1, dtype=bool).T)
     return lower

@@ -51,7 +51,9 @@ def from_batch(batch: Batch, earlier: Margins | None = None, level_budget: float
         None if tally is None else tally[:, order],
     )
     by_level = np.concatenate([sums.powers[:2, :, None], sums.by_level], axis=2)[:, :, order]
-    return Statistics.whole(margins, sums.products, by_level, pairs[order][:, order])
+    if not np.array_equal(order, np.arange(len(keys))):  # a segment's batch is small, and indexing is slow
+        pairs = pairs[order][:, order]
+    return Statistics.whole(margins, sums.products, by_level, pairs)
 
 
 def _pairs(sets: RowSets, batch: Batch) -> tuple[Sparse, Floats | None]:

@@ -115,6 +115,8 @@ class Margins:
 
     def numeric_sources(self, target: Margins) -> Ints:
         """For each numeric column of `target`, its position here, or -1."""
+        if self.numeric == target.numeric:
+            return np.arange(len(self.numeric))
         where = {name: at for at, name in enumerate(self.numeric)}
         return np.array([where.get(name, -1) for name in target.numeric], dtype=np.int64)
 
