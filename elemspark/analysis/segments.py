@@ -122,12 +122,9 @@ def by_segment(
         pair: (np.sqrt(max(one.squares, 0) / one.precision), one.precision**-0.5)
         for pair, one in spreads.items()
     }
-    notices = [
-        f"Too small for a network of their own, with fewer than {LEAST_ROWS} rows' worth, are these values "
-        f"of {segments.column!r}: {listing(small)}. They count in the pooled network only. Group them with "
-        "others."
-    ] * bool(small)
-    return BySegment(schemas.strongest_first(table).sort_by("segment"), q, sizes, notices)
+    return BySegment(
+        schemas.strongest_first(table).sort_by("segment"), q, sizes, list(_notices(segments, small))
+    )
 
 
 def segment_variable(segments: Segments) -> Variable:
@@ -154,6 +151,20 @@ def with_differences(edges: pa.Table, found: BySegment, fdr: float) -> pa.Table:
 
 def _too_small(segments: Segments) -> list[str]:
     return [level for level, part in segments.parts.items() if part.margins.n_effective < LEAST_ROWS]
+
+
+def _notices(segments: Segments, small: Sequence[str]) -> Iterator[str]:
+    if len(segments.parts) == 1:
+        yield (
+            f"Every row has the same value of {segments.column!r}, {listing(segments.parts)}, so there are "
+            "no segments to compare. Give --by another column, or leave it out."
+        )
+    elif small:
+        yield (
+            f"Too small for a network of their own, with fewer than {LEAST_ROWS} rows' worth, are these "
+            f"values of {segments.column!r}: {listing(small)}. They count in the pooled network only. Group "
+            "them with others."
+        )
 
 
 def _parts(whole: Whole, segments: Segments, small: Sequence[str]) -> Iterator[tuple[str, Whole]]:

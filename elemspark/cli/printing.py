@@ -41,7 +41,7 @@ def summary(network: Run, lake: str) -> None:
         print(f"The step is {run['step']}. Edges join what the past does not explain.")
     if run["n_factors"] is not None:
         print(f"Hidden factors that are accounted for: {run['n_factors']}. `loadings` has them.")
-    if run["n_segments"]:
+    if (run["n_segments"] or 0) > 1:
         print(
             f"The edges hold within {run['n_segments']:,} segments, and {len(differing_edges(network)):,} "
             "of the edges differ among them. `segments` has each one's network."

@@ -79,6 +79,14 @@ def test_a_small_segment_borrows_the_pooled_edges_and_a_tiny_one_is_named():
     assert not differing(network)
 
 
+@pytest.mark.parametrize("value", ["north", None])
+def test_a_single_segment_is_named_and_changes_no_edge(value):
+    frame = in_segments(MODEL, [4000], 0, np.random.default_rng(0))[0].to_pandas()
+    network = elemspark.fit(frame.assign(segment=pd.Series([value] * 4000, dtype="string")), by="segment")
+    assert told(network, "same value of 'segment'", "--by")
+    assert weights(network) == pytest.approx(weights(elemspark.fit(frame, exclude="segment")), abs=1e-3)
+
+
 def test_categories_may_lack_levels_in_a_segment():
     model = plant("chain", "mixed", 8, n_levels=3)
     table, planted = in_segments(model, [3000] * 3, 1, np.random.default_rng(0))
