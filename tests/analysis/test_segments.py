@@ -80,11 +80,15 @@ def test_a_small_segment_borrows_the_pooled_edges_and_a_tiny_one_is_named():
 
 
 @pytest.mark.parametrize("value", ["north", None])
-def test_a_single_segment_is_named_and_changes_no_edge(value):
+def test_a_single_segment_is_named_and_changes_no_edge(value, tmp_path):
     frame = in_segments(MODEL, [4000], 0, np.random.default_rng(0))[0].to_pandas()
     network = elemspark.fit(frame.assign(segment=pd.Series([value] * 4000, dtype="string")), by="segment")
     assert told(network, "same value of 'segment'", "--by")
     assert weights(network) == pytest.approx(weights(elemspark.fit(frame, exclude="segment")), abs=1e-3)
+    network.report(tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text()
+    assert "no segments to compare" in page
+    assert "The edges hold within" not in page and "Where the segments differ" not in page
 
 
 def test_categories_may_lack_levels_in_a_segment():
