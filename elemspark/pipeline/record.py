@@ -62,7 +62,8 @@ class Provenance:
         return Accounting(standard, settings.transform, frozenset(self.covariates), settings.factors)
 
     def keep_knots(self, knots: Mapping[str, Knots]) -> None:
-        names = [name for name, one in knots.items() for _ in one.values]
+        owners = np.repeat(np.arange(len(knots)), [len(one.values) for one in knots.values()])
+        names = pa.array(knots, pa.string()).take(owners)
         values, scores = (
             np.concatenate([[], *(getattr(k, part) for k in knots.values())]) for part in ("values", "scores")
         )

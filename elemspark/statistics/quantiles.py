@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from scipy import special
+from scipy import sparse, special
 
 from elemspark.arrays import Floats, Ints
 from elemspark.errors import InputError
@@ -15,6 +16,8 @@ from elemspark.statistics.aggregation import Label, Statistic
 from elemspark.statistics.batch import Batch
 
 _MAX_KNOTS = 1024
+_ALL_BINS, _LEAST_BINS = 2**24, 64
+_MOST_PARTS = 256
 _MAGNITUDE = np.int64(2**63 - 1)
 
 
@@ -86,6 +89,14 @@ class Knots:
     values: Floats
     scores: Floats
 
+    @property
+    def at_zero(self) -> float:
+        return float(np.interp(0, self.values, self.scores)) if len(self.values) else 0
+
+    def keeping_zeros(self) -> Knots:
+        """Moved so that a sparse column stays sparse. No correlation changes by that."""
+        return Knots(self.values, self.scores - self.at_zero) if 0 in self.values else self
+
     def map(self, cells: Floats) -> None:
         """In place, and NaN stays. np.interp is several times as fast on values that are roughly in order."""
         with np.errstate(over="ignore"):
@@ -103,14 +114,15 @@ class Quantiles(Statistic[dict[str, Histogram], dict[str, Knots]]):
 
     def add(self, state: dict[str, Histogram] | None, batch: Batch) -> dict[str, Histogram]:
         state = {} if state is None else state
-        capacity = int(np.clip(2**24 // max(len(batch.numeric), 1), _MAX_KNOTS, self.most_bins))
-        for name, values in zip(batch.numeric, batch.dense().T, strict=True):
+        capacity = int(np.clip(_ALL_BINS // max(len(batch.numeric), 1), _LEAST_BINS, self.most_bins))
+        for name, (values, weights, n_merged) in zip(batch.numeric, _columns(batch), strict=True):
             if np.isinf(values).any():
                 raise InputError(
                     f"Column {name!r} holds infinite values. Filter those rows with --where, "
                     "or leave it out with --exclude."
                 )
-            part = Histogram.of(values, capacity, batch.weights, state[name].shift if name in state else 0)
+            part = Histogram.of(values, capacity, weights, state[name].shift if name in state else 0)
+            part = replace(part, n_values=part.n_values + n_merged) if n_merged else part
             state[name] = state[name].merge(part) if name in state else part
         return state
 
@@ -123,23 +135,48 @@ class Quantiles(Statistic[dict[str, Histogram], dict[str, Knots]]):
         return {name: histogram.normal_scores() for name, histogram in state.items()}
 
     def split(self, state: dict[str, Histogram]) -> Iterable[tuple[Label, dict[str, Histogram]]]:
-        return (((at,), {name: state[name]}) for at, name in enumerate(sorted(state)))
+        names, n_parts = sorted(state), self.n_parts(len(state))
+        return (((at,), {name: state[name] for name in names[at::n_parts]}) for at in range(n_parts))
 
     def join(self, parts: Mapping[Label, dict[str, Knots]]) -> dict[str, Knots]:
-        return {name: knots for label in sorted(parts) for name, knots in parts[label].items()}
+        return dict(sorted(pair for part in parts.values() for pair in part.items()))
 
     def n_parts(self, n_variables: int) -> int:
-        return n_variables
+        return min(n_variables, _MOST_PARTS)
+
+
+def _columns(batch: Batch) -> Iterator[tuple[Floats, Floats | None, int]]:
+    """Each column's values and their weights, and the rows spared by taking a sparse one's zeros as one."""
+    if not batch.is_sparse:
+        yield from ((values, batch.weights, 0) for values in batch.dense().T)
+        return
+    cells, weights = batch.compressed(), np.ones(batch.n_rows) if batch.weights is None else batch.weights
+    whole = weights.sum()
+    for begin, end in pairwise(cells.indptr.tolist()):
+        values, own = cells.data[begin:end], weights[cells.indices[begin:end]]
+        if n_zeros := batch.n_rows - len(values):
+            values, own = np.append(values, 0), np.append(own, max(whole - own.sum(), 0))
+        yield values, own, max(n_zeros - 1, 0)
 
 
 def to_normal_scores(batch: Batch, knots: Mapping[str, Knots]) -> Batch:
     """The batch with its numeric cells mapped. Beyond the outer knots, a value gets their score."""
     if not knots:
         return batch
-    cells = batch.dense()
-    for name, values in zip(batch.numeric, cells.T, strict=True):
+    zeros = np.array(
+        [knots[name].at_zero if name in knots else 0 for name in batch.numeric * batch.is_sparse]
+    )
+    stays_sparse = 2 * np.count_nonzero(zeros) < len(zeros)
+    cells: Any = batch.compressed() if stays_sparse else batch.dense()
+    columns = np.split(cells.data, cells.indptr[1:-1]) if stays_sparse else cells.T
+    for name, values in zip(batch.numeric, columns, strict=True):
         if name in knots and len(knots[name].values):
             knots[name].map(values)
+    if stays_sparse:
+        cells.data -= np.repeat(zeros, np.diff(cells.indptr))
+        cells = sparse.csr_array(
+            cells + sparse.csc_array(np.ones((batch.n_rows, 1))) @ sparse.csc_array(zeros[None])
+        )
     return replace(batch, parts=[cells])
 
 
