@@ -19,6 +19,15 @@ def spans(total: int, size: int) -> Iterator[slice]:
     return (slice(start, min(start + size, total)) for start in range(0, total, size))
 
 
+def runs_within(sizes: Ints, most: float) -> Iterator[slice]:
+    """Consecutive slices of the `sizes` that each add up to at most `most`, or else hold just one."""
+    ends, start = starts(sizes), 0
+    while start < len(sizes):
+        stop = max(int(np.searchsorted(ends, ends[start] + int(most), "right")) - 1, start + 1)
+        yield slice(start, stop)
+        start = stop
+
+
 def stripes(n_rows: int, n_columns: int) -> Iterator[slice]:
     """Row slices of a matrix, small enough that a temporary copy of one stays in the cache."""
     return spans(n_rows, 2**19 // max(1, n_columns))

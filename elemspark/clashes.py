@@ -27,7 +27,7 @@ _CLASHES = (
 def early_clashes(given: Mapping[str, Any]) -> list[str]:
     """Among the values as they were typed, so that these are told along with any other mistake."""
     problems = []
-    if given.get("solver") == "tiles" and given.get("transform") in ("rank", "curves", "clr"):
+    if given.get("solver") == "tiles" and given.get("transform") in ("curves", "clr"):
         problems.append(
             f"--transform {given['transform']} needs the dense solver. Remove it, or --solver tiles."
         )

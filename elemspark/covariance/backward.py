@@ -8,8 +8,7 @@ import numpy as np
 
 from elemspark.arrays import Floats, Ints, stripes
 from elemspark.covariance.inverse import chosen_inverse, threshold_and_invert
-
-Entries = tuple[Floats, Ints, Ints]
+from elemspark.covariance.screening import Entries
 
 
 @dataclass(frozen=True)

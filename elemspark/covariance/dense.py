@@ -12,7 +12,7 @@ from elemspark.covariance.backward import BackwardMap, Wanted, backward_map
 from elemspark.covariance.correlation import Correlation
 from elemspark.covariance.inverse import SMALL, chosen_inverse, default_nu
 from elemspark.covariance.problems import CHUNK_CELLS, Lists, Problem, Solved, Solver, chunks
-from elemspark.covariance.screening import SCREENED, strongest
+from elemspark.covariance.screening import SCREENED, block_sizes, strongest
 from elemspark.model.neighbourhood import Neighbourhood, as_matrix, coefficients
 from elemspark.model.shapes import EXACT, Shapes, Whitening
 
@@ -104,11 +104,7 @@ class DenseCovariances:
         """Targets x variables: each block of correlations as one number, less what noise alone would give."""
         shapes = self.shapes
         if shapes.levels:
-            widths = shapes.widths[targets]
-            squares = np.add.reduceat(correlations**2, np.cumsum(widths) - widths, axis=0)
-            squares = np.add.reduceat(squares, shapes.starts[:-1], axis=1)
-            df = widths[:, None] * shapes.widths
-            sizes = np.maximum(np.sqrt(squares) - (np.sqrt(df) - 1) / np.sqrt(shapes.n_rows), 1e-12)
+            sizes = block_sizes(correlations, shapes.widths[targets], shapes.widths, shapes.n_rows)
         else:
             sizes = np.abs(correlations, out=correlations)
         sizes[np.arange(len(targets)), targets] = 0

@@ -9,11 +9,11 @@ from typing import Protocol
 
 import numpy as np
 
-from elemspark.arrays import Runner, Sparse
+from elemspark.arrays import Sparse
 from elemspark.covariance.correlation import correlation
 from elemspark.covariance.dense import DenseCovariances
 from elemspark.covariance.problems import Covariances
-from elemspark.covariance.scratch_rows import Coded, ScratchRows
+from elemspark.covariance.scratch_rows import Coded, Scratch, ScratchRows, are_sparse
 from elemspark.covariance.tiled import TiledCovariances
 from elemspark.errors import InputError
 from elemspark.model.features import Features
@@ -22,11 +22,16 @@ from elemspark.statistics.margins import Margins
 from elemspark.statistics.pairs import Statistics
 from elemspark.statistics.sample import Sample
 from elemspark.statistics.segmented import Segments
-from elemspark.statistics.shards import Scratch, Shard
+from elemspark.statistics.shards import Shard
 from elemspark.statistics.terms import without_terms
 
 # Matrices of the size of the correlations that the dense solver holds at its peak.
 DENSE_COPIES = 3
+
+NO_COUNTS = (
+    "The tile solver has no --method elementary for categories, as that needs all their counts of pairs. Use "
+    "the default method."
+)
 
 
 class Evidence(Protocol):
@@ -81,8 +86,8 @@ class Whole:
         if (needed := DENSE_COPIES * 8 * size**2) > self.memory_bytes:
             raise InputError(
                 f"The columns and their levels make {size:,} features, whose matrices need "
-                f"{needed / 2**30:.3g} GiB. Lower --max-levels, leave columns out with --exclude, or raise "
-                "--memory."
+                f"{needed / 2**30:.3g} GiB. Lower --max-levels, leave columns out with --exclude, raise "
+                "--memory, or use --solver tiles."
             )
 
     def cell_counts(self, features: Features) -> Sparse:
@@ -92,39 +97,37 @@ class Whole:
 
 @dataclass(frozen=True)
 class Spilled:
-    """Implements `Evidence`. `run` spreads pieces of work over `slots` executors."""
+    """Implements `Evidence`."""
 
     margins: Margins
-    files: Scratch
+    scratch: Scratch
     shards: Sequence[Shard]
-    run: Runner
-    slots: int
     sample: Sample | None = None
 
     def covariances(self, features: Features) -> TiledCovariances:
-        margins, k = self.margins, features.n_numeric
-        where = {name: at for at, name in enumerate(margins.numeric)}
+        margins, k, shapes = self.margins, features.n_numeric, features.shapes
+        where = {name: at for own in (margins.numeric, margins.categorical) for at, name in enumerate(own)}
         names = [variable.name for variable in features.variables]
         coded = [
             Coded(
-                margins.categorical.index(one.name),
                 np.array([tag(level) for level in one.levels], np.uint32),
-                features.coding_of(at)[list(one.groups)],
+                np.pad(features.coding_of(at), ((0, 1), (0, 0)))[list(one.groups)],  # zeros for group −1
             )
             for at, one in enumerate(features.variables[k:], k)
         ]
         data = ScratchRows(
-            self.files,
             self.shards,
-            np.array([where[name] for name in names[:k]]),
+            shapes,
+            np.array([where[name] for name in names]),
             np.array([variable.mean for variable in features.variables[:k]]),
             features.std,
             coded,
-            np.repeat(margins.observed(names) @ margins.counts / margins.counts[0], features.shapes.widths),
+            np.repeat(margins.observed(names) @ margins.counts / margins.counts[0], shapes.widths),
             margins.n_effective,
             margins.unit,
+            are_sparse(self.shards, len(margins.numeric)),
         )
-        return TiledCovariances(data, features.shapes, self.run, self.slots)
+        return TiledCovariances(data, shapes, self.scratch)
 
     def cell_counts(self, features: Features) -> Sparse:
-        raise InputError("The tile solver takes numeric variables only. Use --solver dense.")
+        raise InputError(NO_COUNTS)

@@ -2,20 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
-import pyarrow as pa
 from scipy import sparse
 
-from elemspark.arrays import Floats, Ints, stripes
+from elemspark.arrays import Floats, Ints, Sparse, starts
+from elemspark.model.shapes import Shapes
 from elemspark.statistics.kept import positions_of
-from elemspark.statistics.shards import Scratch, Shard
+from elemspark.statistics.shards import Read, Shard
 
-_RESIDENT_BYTES = 1.5 * 2**30  # up to this, a task loads the data once and keeps it
+Band = Sequence[Shard]  # rows that are held together
+
+
+class Scratch(Protocol):
+    """Where the files are, and how tasks get at them."""
+
+    @property
+    def slots(self) -> int:
+        """Tasks that run at once."""
+
+    def run(
+        self, function: Callable[[Read, Any], Any], pieces: Sequence[Any], needs: Callable[[Any], list[str]]
+    ) -> list[Any]:
+        """`function` of each piece, as one task each. A task may read the files that its piece `needs`."""
 
 
 @dataclass(frozen=True)
@@ -28,108 +41,143 @@ class Part:
 
 @dataclass(frozen=True)
 class Coded:
-    """A category: its line among a shard's tags, its levels' `tags` and their `coding` (levels, features)."""
+    """A category: its levels' `tags`, and their `coding` (levels, features)."""
 
-    line: int
     tags: Ints
     coding: Floats
 
     def cells(self, tags: Ints) -> Floats:
-        coding = np.pad(self.coding, ((0, 1), (0, 0)), constant_values=np.nan).astype(np.float32)
-        return np.asarray(coding[positions_of(tags[self.line], self.tags)].T)
+        coding = np.vstack([self.coding, np.full(self.coding.shape[1], np.nan)], dtype=np.float32)
+        return np.asarray(coding.T.take(positions_of(tags, self.tags), axis=1))
 
 
 @dataclass(frozen=True)
 class ScratchRows:
-    """The `used` numbers, as y = (x - centre) / std with unit variance and a small mean, `offset`.
+    """The variables of `shapes`. `columns` has each one's position among a shard's numbers, or its tags.
 
-    A variable is centred only where its mean is large, which a sparse one's never is. The features of the
-    `coded` categories follow. `seen` is each feature's share of the rows, which are worth `n_rows` of the
-    weight `unit`.
+    A number is y = (x − centre) / std, with unit variance and the mean `offset`. The features of the `coded`
+    categories follow. `seen` is each feature's share of the rows, which are worth `n_rows` of the weight
+    `unit`.
     """
 
-    files: Scratch
     shards: Sequence[Shard]
-    used: Ints
+    shapes: Shapes
+    columns: Ints
     mean: Floats
     std: Floats
     coded: Sequence[Coded]
     seen: Floats
     n_rows: int
     unit: float
-
-    @cached_property
-    def has_gaps(self) -> bool:
-        return bool((self.seen < 1).any())
+    is_sparse: bool
 
     @cached_property
     def centre(self) -> Floats:
-        return np.where(np.abs(self.mean) > 2 * self.std, self.mean, 0)
+        """Sparse cells are centred only where their mean is large, and then few of them are zeros."""
+        return np.where(np.abs(self.mean) > 2 * self.std, self.mean, 0) if self.is_sparse else self.mean
 
     @cached_property
     def offset(self) -> Floats:
-        return np.pad((self.mean - self.centre) / self.std, (0, len(self.seen) - len(self.used)))
+        return np.pad((self.mean - self.centre) / self.std, (0, len(self.seen) - len(self.mean)))
+
+    @cached_property
+    def cell_bytes(self) -> float:
+        """What a cell takes in memory, on average."""
+        if not self.is_sparse:
+            return 4
+        n_rows, k = sum(shard.n_rows for shard in self.shards), len(self.mean)
+        n_bytes = sum(shard.n_bytes for shard in self.shards) + 12 * n_rows * (len(self.seen) - k)
+        return n_bytes / n_rows / len(self.seen)
 
     def only(self, kept: Ints) -> ScratchRows:
-        """Some of the numbers."""
-        some = {name: getattr(self, name)[kept] for name in ("used", "mean", "std", "seen")}
-        return replace(self, coded=(), **some)
+        """These variables, which rise."""
+        numbers, categories = self._by_kind(kept)
+        return replace(
+            self,
+            shapes=self.shapes.only(kept),
+            columns=self.columns[kept],
+            mean=self.mean[numbers],
+            std=self.std[numbers],
+            coded=[self.coded[at - len(self.mean)] for at in categories.tolist()],
+            seen=self.seen[self.shapes.features_of(kept)],
+        )
 
-    def parts(self) -> Iterator[Part]:
-        return map(self._load, self.shards)
+    def file_names(self, variables: Ints) -> list[str]:
+        numeric, tagged = (self.columns[some] for some in self._by_kind(variables))
+        return [name for shard in self.shards for name in shard.file_names(numeric, tagged)]
 
-    def reader(self, prepare: Callable[[Part], Any] = lambda part: part) -> Callable[[], Iterator[Any]]:
-        """A function that yields `prepare` of every part of the data, as often as asked."""
-        kinds = {shard.is_sparse for shard in self.shards}
-        if len(kinds) > 1 or sum(shard.n_bytes for shard in self.shards) > _RESIDENT_BYTES:
-            return lambda: map(prepare, self.parts())
-        if kinds == {True}:
-            parts = list(self.parts())
-            whole = sparse.csr_array(sparse.hstack([part.cells for part in parts], format="csr"))
-        else:
-            whole = np.empty((len(self.seen), sum(shard.n_rows for shard in self.shards)), np.float32)
-            at, parts = 0, []
-            for part in self.parts():
-                whole[:, at : (at := at + part.cells.shape[1])] = part.cells
-                parts.append(Part(None, part.weights))
-        weights = [part.weights for part in parts if part.weights is not None]
-        ready = prepare(Part(whole, np.concatenate(weights) if weights else None))
-        return lambda: iter([ready])
+    def bands(self, n_features: int, most_bytes: float) -> Iterator[Band]:
+        """Runs of shards in which so many features fit. One shard is never cut."""
+        band, room = list[Shard](), most_bytes / max(n_features * self.cell_bytes, 1e-9)
+        for shard in self.shards:
+            if band and sum(one.n_rows for one in band) + shard.n_rows > room:
+                yield band
+                band = []
+            band.append(shard)
+        yield band
 
-    def rooted(self, part: Part) -> Any:
-        """The cells times the roots of their weights, and each missing one at its mean. In place."""
-        cells = part.cells
-        if self.has_gaps and isinstance(cells, np.ndarray):
-            np.copyto(cells, self.offset[:, None], where=np.isnan(cells), casting="unsafe")
-        elif self.has_gaps:
-            np.copyto(cells.data, np.repeat(self.offset, np.diff(cells.indptr)), where=np.isnan(cells.data))
-        if part.weights is not None and isinstance(cells, np.ndarray):
-            cells *= np.sqrt(part.weights).astype(np.float32)
-        elif part.weights is not None:
-            cells.data *= np.sqrt(part.weights)[cells.indices]
-        return cells
-
-    def _load(self, shard: Shard) -> Part:
-        arrays = np.load(pa.BufferReader(self.files.read(shard.path)), allow_pickle=False)
-        cells = self._sparse(arrays, shard.n_rows) if shard.is_sparse else self._dense(arrays)
-        if levels := [one.cells(arrays["tags"]) for one in self.coded]:
-            stack = partial(sparse.vstack, format="csr") if shard.is_sparse else np.vstack
+    def part(self, read: Read, variables: Ints, band: Band) -> Part:
+        """Of variables that rise, with NaN for a missing cell."""
+        numbers, categories = self._by_kind(variables)
+        cells = (self._sparse if self.is_sparse else self._dense)(read, numbers, band)
+        if len(categories):
+            tags = np.hstack([shard.tags(read, self.columns[categories]) for shard in band])
+            levels = [
+                self.coded[at].cells(own) for at, own in zip(categories - len(self.mean), tags, strict=True)
+            ]
+            stack = partial(sparse.vstack, format="csr") if self.is_sparse else np.vstack
             cells = stack([cells, *levels])
-        return Part(cells, arrays["weights"] / self.unit if "weights" in arrays else None)
+        if not band[0].is_weighted:
+            return Part(cells, None)
+        return Part(cells, np.concatenate([shard.weights(read) for shard in band]) / self.unit)
 
-    def _sparse(self, arrays: Mapping[str, Any], n_rows: int) -> Any:
-        entries = arrays["data"], arrays["indices"], arrays["indptr"]
-        cells = sparse.csr_array(entries, shape=(len(entries[2]) - 1, n_rows))[self.used]
-        if self.centre.any():
-            cells = cells - sparse.csr_array(self.centre[:, None]) @ sparse.csr_array(np.ones((1, n_rows)))
-        cells.data /= np.repeat(self.std, np.diff(cells.indptr))
+    def filled(self, read: Read, variables: Ints, band: Band) -> Any:
+        """The cells of `part`, with each missing one at its mean, times the roots of their weights."""
+        part, features = self.part(read, variables, band), self.shapes.features_of(variables)
+        cells = part.cells
+        if (self.seen[features] < 1).any():
+            means = np.repeat(self.offset[features], np.diff(cells.indptr)) if self.is_sparse else 0
+            values = cells.data if self.is_sparse else cells
+            np.copyto(values, means, where=np.isnan(values))
+        if part.weights is not None and self.is_sparse:
+            cells.data *= np.sqrt(part.weights)[cells.indices]
+        elif part.weights is not None:
+            cells *= np.sqrt(part.weights).astype(np.float32)
         return cells
 
-    def _dense(self, arrays: Mapping[str, Any]) -> Any:
-        values = arrays["values"]
-        values = values if len(values) == len(self.used) else values[self.used]
-        factor = (arrays["scale"][self.used] / self.std)[:, None]
-        shift = ((arrays["centre"][self.used] - self.centre) / self.std)[:, None]
-        for rows in stripes(*values.shape):
-            values[rows] = values[rows] * factor[rows] + shift[rows]
-        return values
+    def _by_kind(self, variables: Ints) -> list[Ints]:
+        return np.split(variables, [np.searchsorted(variables, len(self.mean))])
+
+    def _dense(self, read: Read, numbers: Ints, band: Band) -> Floats:
+        ends = starts(np.array([shard.n_rows for shard in band]))
+        out = np.empty((len(numbers), ends[-1]), np.float32)
+        for shard, begin, end in zip(band, ends, ends[1:], strict=False):
+            for at, cells, centre, scale in shard.numbers(read, self.columns[numbers]):
+                std, shift = self.std[numbers[at], None], (centre - self.mean[numbers[at]])[:, None]
+                if shard.is_sparse:
+                    out[at, begin:end] = (cells.toarray() + shift) / std
+                else:
+                    cells = cells * (scale[:, None] / std).astype(np.float32)
+                    out[at, begin:end] = np.add(cells, (shift / std).astype(np.float32), out=cells)
+        return out
+
+    def _sparse(self, read: Read, numbers: Ints, band: Band) -> Sparse:
+        def of(shard: Shard) -> Sparse:
+            order, blocks = [numbers[:0]], [sparse.csr_array((0, shard.n_rows))]
+            for at, cells, centre, scale in shard.numbers(read, self.columns[numbers]):
+                order.append(at)
+                blocks.append(
+                    cells if shard.is_sparse else sparse.csr_array(centre[:, None] + scale[:, None] * cells)
+                )
+            return sparse.vstack(blocks, format="csr")[np.argsort(np.concatenate(order))]
+
+        cells = sparse.csr_array(sparse.hstack([of(shard) for shard in band], format="csr"))
+        if (centre := self.centre[numbers]).any():
+            cells = cells - sparse.csr_array(centre[:, None]) @ sparse.csr_array(np.ones((1, cells.shape[1])))
+        cells.data /= np.repeat(self.std[numbers], np.diff(cells.indptr))
+        return cells
+
+
+def are_sparse(shards: Sequence[Shard], n_numeric: int) -> bool:
+    """Below a byte a cell, one cell in twelve. Above that, BLAS on all cells beats a product of the few."""
+    return sum(shard.n_bytes for shard in shards) < n_numeric * sum(shard.n_rows for shard in shards)

@@ -9,8 +9,9 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from elemspark.arrays import Floats, Ints, Runner, Sparse, spans
-from elemspark.covariance.backward import BackwardMap, Entries, Wanted
+from elemspark.covariance.backward import BackwardMap, Wanted
 from elemspark.covariance.inverse import least_eigenvalue, not_definite, ridge_for
+from elemspark.covariance.screening import Entries
 from elemspark.covariance.thresholds import soft_threshold
 from elemspark.errors import InputError
 

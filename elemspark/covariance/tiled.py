@@ -1,91 +1,105 @@
 """The correlations computed tile by tile where they are needed, so that no process holds p x p.
 
-A tile is some variables, or their residuals, against all the others. It is thresholded where it is made and
-capped for each variable, because one common factor makes everything correlate.
+Tiles are thresholded where they are made, and capped for each variable, because one common factor makes
+everything correlate.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse, special
 
-from elemspark.arrays import Floats, Ints, Runner, Sparse, spans, stripes
-from elemspark.covariance.backward import BackwardMap, Entries, Wanted
-from elemspark.covariance.correlation import normalised
-from elemspark.covariance.problems import CHUNK_CELLS, Lists, Problem, Solved, Solver, chunks
-from elemspark.covariance.scratch_rows import Part, ScratchRows
-from elemspark.covariance.screening import SCREENED, strongest
+from elemspark.arrays import Floats, Ints, Sparse, runs_within, spans
+from elemspark.covariance.backward import BackwardMap, Wanted
+from elemspark.covariance.local_sums import problems_of
+from elemspark.covariance.problems import Lists, Problem, Solved, Solver
+from elemspark.covariance.removed import Removed
+from elemspark.covariance.scratch_rows import Scratch, ScratchRows
+from elemspark.covariance.screening import SCREENED, Leaders
 from elemspark.covariance.sparse_inverse import sparse_backward_map
+from elemspark.covariance.tiles import PANEL_BYTES, Panel, Sweep, swept
 from elemspark.errors import InputError
 from elemspark.model.neighbourhood import Neighbourhood, as_matrix, coefficients
 from elemspark.model.shapes import EXACT, Shapes, Whitening
+from elemspark.statistics.shards import Read
 
-_TILE_CELLS = 2**27  # 512 MiB of float32
-_MAX_KEPT = 256  # entries a variable in the thresholded covariance of the elementary method
-
-
-@dataclass(frozen=True)
-class Removed:
-    """The correlations are S (R − AAᵀ) S, for the `loadings` A (features, k) and the diagonal `scale` S."""
-
-    loadings: Floats
-    scale: Floats
-    slack: float = 0
-
-    def of(self, problem: Problem, shapes: Shapes) -> Problem:
-        if not self.loadings.size:
-            return problem
-        members = problem.members
-        left = problem.local.less(
-            self.loadings[members], self.slack, shapes.kappa(members), self.scale[members]
-        )
-        np.fill_diagonal(left.matrix, 1)
-        return Problem(members, left)
+_MOST_KEPT = 256  # correlations a variable, from the first pass
+_KEPT_IN_ALL, _LEAST_KEPT = 2**23, 32  # so wider tables keep fewer
+_HIDDEN = 2  # times the cutoff: what the correlations that were not kept may add up to, in a residual
+# A panel's features. Tall ones take the first, since the sums of two such are 256 MiB. Below the third, a
+# panel is not cut for the sake of idle cores.
+_TALL_PANEL, _WIDEST_PANEL, _LEAST_PANEL = 2**13, 2**15, 2**10
+_TASK_CELLS = 2**25  # in the matrices of one task's regressions: 256 MiB
 
 
 class TiledCovariances:
-    """Implements `problems.Covariances`. Categories may only be covariates, which `less` takes out."""
+    """Implements `problems.Covariances`."""
 
     def __init__(
-        self, data: ScratchRows, shapes: Shapes, run: Runner, slots: int, removed: Removed | None = None
+        self, data: ScratchRows, shapes: Shapes, scratch: Scratch, removed: Removed | None = None
     ) -> None:
-        self.data, self.shapes, self.run, self.slots = data, shapes, run, slots
-        self.removed = removed or Removed(np.zeros((shapes.starts[-1], 0)), np.ones(shapes.starts[-1]))
+        self.data, self.shapes, self.scratch = data, shapes, scratch
+        self.removed = removed or Removed.nothing(shapes.starts[-1])
         self.size = len(shapes.widths)
         self.nu: float | None = None
         self.ridge: float | None = None
 
     def screen(self) -> Sparse:
         """The strongest correlations, at a threshold that about ten pass by chance for each variable."""
-        self.nu = float(-special.ndtri(min(5 / self.size, 0.49)) / np.sqrt(self.shapes.n_rows))
-        return abs(self._thresholded(np.arange(self.size), self._identity(), SCREENED, self.nu))
+        self.nu = self._passed_by(10)
+        leaders = Leaders(np.full(self.size, self.nu, np.float32), SCREENED)
+        kept = self._first_pass[0].tocoo()
+        leaders.add((kept.data, kept.row, kept.col))
+        return abs(as_matrix([leaders.entries()], self.size))
 
     def residual_screen(self, regressions: Sequence[Neighbourhood], cutoff: float) -> Sparse:
-        regressions = [one for one in regressions if one.selected.any() and one.residual[0, 0] > EXACT]
-        targets = np.array([one.target for one in regressions], dtype=np.int64)
-        scale = (
-            sparse.diags(np.array([one.residual[0, 0] for one in regressions]) ** -0.5)
-            if regressions
-            else None
-        )
-        if scale is None:
-            return sparse.csr_array((self.size, self.size))
-        recipes = sparse.csr_array(
-            scale @ (self._identity() - coefficients(regressions, self.shapes))[targets]
-        )
-        return abs(self._thresholded(targets, recipes, SCREENED, cutoff))
+        """A residual is a sum Σ wₖxₖ, so its correlations are sums of those that the first pass kept.
 
-    def solve(self, solver: Solver[Solved], lists: Lists) -> Iterable[Solved]:
-        n_tasks = min(self.slots * -(-len(lists) // (50_000 * self.slots)), len(lists))
-        pieces = [lists[first::n_tasks] for first in range(n_tasks)]
-        task = partial(_solve, self.data, self.shapes, self.removed, solver)
-        solved = self.run(task, pieces) if pieces else []
-        return (one for part in solved for one in part)
+        What that left out is below a floor fₖ. The rows are multiplied again only for the residuals in which
+        it could hide a neighbour, by ‖w ∘ f‖; and for all where variables are blocks, whose signs are lost.
+        """
+        shapes, spread = self.shapes, np.zeros(self.size)
+        regressions = [one for one in regressions if one.selected.any()]
+        for one in regressions:
+            spread[one.target] = one.residual.trace() / len(one.residual)
+        targets = np.flatnonzero(spread > EXACT)
+        scale = sparse.diags(np.repeat(np.maximum(spread, EXACT) ** -0.5, shapes.widths))
+        recipes = sparse.csr_array(
+            scale @ (sparse.identity(shapes.starts[-1]) - coefficients(regressions, shapes))
+        )
+        leaders = Leaders(np.full(self.size, cutoff, np.float32), SCREENED)
+        if not shapes.levels:
+            kept, floors = self._first_pass
+            hides = (recipes.power(2) @ floors**2)[targets] > (_HIDDEN * cutoff) ** 2
+            leaders.floors[targets[~hides]] /= 2  # as terms are missing from their sums
+            for some in np.array_split(targets[~hides], 1 + kept.nnz // 2**20):
+                sums = (recipes[some] @ kept).tocoo()
+                is_new = np.asarray((recipes[some] != 0)[sums.row, sums.col]).ravel() == 0 if sums.nnz else []
+                leaders.add((sums.data[is_new].astype(np.float32), some[sums.row[is_new]], sums.col[is_new]))
+            targets = targets[hides]
+        for entries in self._run(swept, self._second_pass(targets, recipes, leaders.floors), Sweep.sources):
+            leaders.add(entries)
+        return abs(as_matrix([leaders.entries()], self.size))
+
+    def solve(self, solver: Solver[Solved], lists: Lists) -> Iterator[Solved]:
+        """A wave of tasks at a time, so that what they bring back can be let go before the next."""
+        widths, slots = self.shapes.widths, self.scratch.slots
+        sizes = np.array([widths[one].sum() for one in lists] if self.shapes.levels else [*map(len, lists)])
+        cells = (sizes**2 + 256) * (4 if (self.data.seen < 1).any() else 1)  # with Python's own objects
+        n_tasks = slots * math.ceil(cells.sum() / _TASK_CELLS / slots)
+        pieces = [
+            lists[span] for span in runs_within(cells, cells.sum() / max(n_tasks, 1) + cells.max(initial=0))
+        ]
+        task = partial(_solved, self.shapes, self.removed, solver)
+        for wave in spans(len(pieces), slots):
+            for part in self._run(task, pieces[wave], lambda piece, _: np.unique(np.concatenate(piece))):
+                yield from part
 
     def entries(self, first: Ints, second: Ints) -> Floats:
         order = np.argsort(first, kind="stable")
@@ -96,26 +110,28 @@ class TiledCovariances:
 
     def times(self, matrix: Floats) -> Floats:
         """With gaps, R is that of cells at their means, scaled up by the shares that each pair has."""
-        data, loadings, scale = self.data, self.removed.loadings, self.removed.scale[:, None]
-        seen, matrix = data.seen[:, None], matrix * scale
-        n_tasks = min(self.slots, len(data.shards))
+        data, loadings, whitening = self.data, self.removed.loadings, self.removed.whitening
+        seen, matrix = data.seen[:, None], whitening.T @ matrix
+        n_tasks = min(self.scratch.slots, len(data.shards))
         pieces = [replace(data, shards=data.shards[first::n_tasks]) for first in range(n_tasks)]
-        product = np.sum(self.run(partial(_times, matrix / seen), pieces), axis=0) / data.n_rows
-        product = (product - np.outer(data.offset, data.offset @ (matrix / seen))) / seen + matrix * (
-            1 - 1 / seen
+        sums = self.scratch.run(
+            partial(_times, matrix / seen), pieces, lambda piece: piece.file_names(np.arange(self.size))
         )
-        return np.asarray((product - loadings @ (loadings.T @ matrix)) * scale)
+        product = np.sum(sums, axis=0) / data.n_rows - np.outer(data.offset, data.offset @ (matrix / seen))
+        product = product / seen + matrix * (1 - 1 / seen)
+        return np.asarray(whitening @ (product - loadings @ (loadings.T @ matrix)))
 
     def less(self, kept: Ints, loadings: Floats, slack: float = 0) -> tuple[TiledCovariances, Whitening]:
-        shapes, before = self.shapes.only(kept), self.removed
-        whitening = Whitening.of(shapes, 1 - (loadings**2).sum(axis=1), {})
-        removed = Removed(
-            np.hstack([before.loadings[kept], loadings / before.scale[kept, None]]),
-            before.scale[kept] * whitening.inverse.diagonal(),
-            max(before.slack, slack),
-        )
-        shapes = shapes.less(loadings.shape[1], slack > 0)
-        return TiledCovariances(self.data.only(kept), shapes, self.run, self.slots, removed), whitening
+        shapes = self.shapes.only(kept)
+        blocks = {
+            at: np.eye(len(own)) - own @ own.T
+            for at in shapes.levels
+            for own in [loadings[slice(*shapes.starts[at : at + 2])]]
+        }
+        whitening = Whitening.of(shapes, 1 - (loadings**2).sum(axis=1), blocks)
+        removed = self.removed.also(self.shapes.features_of(kept), loadings, whitening, slack)
+        shapes = shapes.less(loadings.shape[1], slack > 0).whitened(whitening)
+        return TiledCovariances(self.data.only(kept), shapes, self.scratch, removed), whitening
 
     def backward_map(
         self, scale: Floats, nu: float | None, ridge: float | None, usual_nu: float, wanted: Wanted
@@ -125,119 +141,117 @@ class TiledCovariances:
                 "The tile solver works on correlations. Remove --no-standardize, or use --solver dense."
             )
         threshold = usual_nu if nu is None else nu
-        kept = self._thresholded(np.arange(self.size), self._identity(), _MAX_KEPT + 1, max(threshold, 1e-30))
-        full = np.diff(kept.indptr) > _MAX_KEPT
-        if full.any():
-            threshold = float(
-                np.abs(kept[np.flatnonzero(full)].data).reshape(-1, _MAX_KEPT + 1).min(axis=1).max()
-            )
+        kept, floors = self._thresholded(_MOST_KEPT + 1, max(threshold, 1e-30))
+        if (np.diff(kept.indptr) > _MOST_KEPT).any():
+            threshold = float(floors.max())
             if nu is not None:
                 raise InputError(
-                    f"With nu = {nu:g}, some variable keeps over {_MAX_KEPT} correlations, the limit of the "
+                    f"With nu = {nu:g}, some variable keeps over {_MOST_KEPT} correlations, the limit of the "
                     f"tile solver. --nu {threshold * 1.01:.3g} works; or use the default method."
                 )
+
+        def run(function: Callable[[Any], Any], pieces: Sequence[Any]) -> list[Any]:
+            return self.scratch.run(lambda _, piece: function(piece), pieces, lambda _: [])
+
         ridge = nu if ridge is None else ridge
-        return sparse_backward_map(kept, threshold, ridge, wanted, self.run, self.slots)
+        return sparse_backward_map(kept.astype(np.float64), threshold, ridge, wanted, run, self.scratch.slots)
 
-    def _identity(self) -> Sparse:
-        return sparse.csr_array(sparse.identity(self.size))
+    def _passed_by(self, n_strangers: float) -> float:
+        """The correlation that so many of all the variables exceed by chance."""
+        return float(-special.ndtri(min(n_strangers / 2 / self.size, 0.49)) / np.sqrt(self.shapes.n_rows))
 
-    def _thresholded(self, targets: Ints, recipes: Sparse, count: int, cutoff: float) -> Sparse:
-        # Every task reads the data, so there are few; but none runs for much over a minute.
-        cost = len(targets) * sum(shard.n_bytes for shard in self.data.shards) / 2
-        n_tasks = self.slots * int(np.ceil(cost / 2e13 / self.slots))
-        pieces = [(targets[span], recipes[span]) for span in spans(len(targets), -(-len(targets) // n_tasks))]
-        return as_matrix(self.run(partial(_tiles, self.data, self.removed, count, cutoff), pieces), self.size)
+    @cached_property
+    def _first_pass(self) -> tuple[Sparse, Floats]:
+        count = int(np.clip(_KEPT_IN_ALL // self.size, _LEAST_KEPT, _MOST_KEPT))
+        return self._thresholded(count, self._passed_by(count / 3))
 
+    def _thresholded(self, count: int, cutoff: float) -> tuple[Sparse, Floats]:
+        """Each variable's `count` largest correlations beyond `cutoff`, and a bound on its others.
 
-def _tiles(
-    data: ScratchRows, removed: Removed, count: int, cutoff: float, piece: tuple[Ints, Sparse]
-) -> Entries:
-    """The largest covariances of each recipe (a weighted sum of variables) with every variable."""
-    targets, recipes = piece[0], sparse.csr_array(piece[1] @ sparse.diags(removed.scale))
+        Each pair of panels is multiplied once: panel i with i + d, around the circle. The distances d come in
+        waves that double, and each starts from the floors of those before. So a wave brings back about
+        `count` entries a variable, however many panels there are.
+        """
+        leaders = Leaders(np.full(self.size, cutoff, np.float32), count)
+        n, first = len(self._panels), 0
+        while first <= n // 2:
+            panels = [replace(one, floors=leaders.floors[one.variables]) for one in self._panels]
+            sweeps = [
+                Sweep(panels[at], [panels[(at + distance) % n]] if distance else [], count, True)
+                for distance in range(first, min(2 * first or 1, n // 2 + 1))
+                for at in range(n // 2 if 2 * distance == n else n)
+            ]
+            for entries in self._run(swept, sweeps, Sweep.sources):
+                leaders.add(entries)
+            entries, first = leaders.entries(), 2 * first or 1
+        return as_matrix([entries], self.size), leaders.floors
 
-    def prepare(part: Part) -> tuple[Any, Any]:
-        cells = data.rooted(part)
-        return cells, cells.T if isinstance(cells, np.ndarray) else sparse.csr_array(cells.T)
+    def _second_pass(self, targets: Ints, recipes: Sparse, floors: Floats) -> list[Sweep]:
+        residuals = [
+            replace(self._panel(targets[span], recipes), floors=floors[targets[span]])
+            for span in runs_within(self.shapes.widths[targets], self._panel_width)
+        ]
+        # Enough tasks for every slot, and none that is much longer than one of the first pass.
+        n_features, panels = self.shapes.widths[targets].sum(), self._panels
+        most = min(
+            math.ceil(len(residuals) * len(panels) / self.scratch.slots),
+            math.ceil(self._panel_width / max(n_features, 1)),
+        )
+        return [
+            Sweep(left, panels[span], SCREENED, False)
+            for left in residuals
+            for span in spans(len(panels), most)
+        ]
 
-    parts, scale = data.reader(prepare), removed.scale.astype(np.float32)
-    offset = np.column_stack([data.offset, removed.loadings * data.seen[:, None]]).astype(np.float32)
-    height = min(1024, max(1, _TILE_CELLS // len(offset)))
-    space, entries = np.empty((height, len(offset)), np.float32), []
-    for span in spans(len(targets), height):
-        tile, weights = space[: span.stop - span.start], (recipes[span] / data.n_rows).astype(np.float32)
-        for at, (cells, transposed) in enumerate(parts()):
-            if at == 0 and isinstance(cells, np.ndarray):
-                np.matmul(weights @ cells, transposed, out=tile)
-            else:
-                product = weights @ cells @ transposed
-                product = product if isinstance(product, np.ndarray) else product.toarray()
-                tile[:] = tile + product if at else product
-        means = (recipes[span] @ offset).astype(np.float32)
-        for rows in stripes(len(tile), 2 * len(offset)):
-            own, stripe = targets[span][rows], tile[rows]
-            if removed.loadings.size:
-                stripe -= means[rows] @ offset.T
-                stripe *= scale
-            else:
-                stripe -= means[rows] * offset.T
-            stripe[np.arange(len(own)), own] = 0
-            _, local, columns = strongest(np.abs(stripe), np.arange(len(own)), count, cutoff)
-            entries.append((stripe[local, columns].astype(np.float64), own[local], columns))
-    values, owners, columns = map(np.concatenate, zip(*entries, strict=True))
-    return values, owners.astype(np.int32), columns.astype(np.int32)
+    @cached_property
+    def _panel_width(self) -> float:
+        n_features, pairs = int(self.shapes.starts[-1]), 2 * self.scratch.slots
+        fits = PANEL_BYTES / (self.data.cell_bytes * sum(shard.n_rows for shard in self.data.shards))
+        widest = max(fits if self.data.is_sparse else min(fits, _WIDEST_PANEL), _TALL_PANEL)
+        n_panels = pairs * math.ceil(n_features / widest / pairs)
+        return max(math.ceil(n_features / n_panels), _LEAST_PANEL) + int(self.shapes.widths.max()) - 1
+
+    @cached_property
+    def _panels(self) -> list[Panel]:
+        everyone = np.arange(self.size)
+        return [self._panel(everyone[span]) for span in runs_within(self.shapes.widths, self._panel_width)]
+
+    def _panel(self, variables: Ints, recipes: Sparse | None = None) -> Panel:
+        own, whitening = self.shapes.features_of(variables), self.removed.whitening
+        recipes = sparse.csr_array(whitening[own] if recipes is None else recipes[own] @ whitening)
+        shared = self.removed.loadings * self.data.seen[:, None]
+        shared = np.column_stack([self.data.offset, shared]) if self.data.is_sparse else shared
+        floors = np.full(len(variables), np.inf, np.float32)
+        return Panel(
+            variables, self.shapes.widths[variables], recipes, (recipes @ shared).astype(np.float32), floors
+        )
+
+    def _run(
+        self,
+        task: Callable[[ScratchRows, Read, Any], Any],
+        pieces: Sequence[Any],
+        sources: Callable[[Any, ScratchRows], Ints],
+    ) -> list[Any]:
+        data = self.data
+        if not pieces:
+            return []
+        return self.scratch.run(partial(task, data), pieces, lambda one: data.file_names(sources(one, data)))
 
 
 def _first_lines(problems: Sequence[Problem]) -> list[tuple[int, Floats]]:
     return [(int(problem.members[0]), problem.local.matrix[0, 1:].copy()) for problem in problems]
 
 
-def _times(matrix: Floats, data: ScratchRows) -> Floats:
-    total = np.zeros(matrix.shape)
-    for part in data.parts():
-        cells = data.rooted(part)
+def _times(matrix: Floats, read: Read, data: ScratchRows) -> Floats:
+    total, everyone = np.zeros(matrix.shape), np.arange(len(data.columns))
+    for shard in data.shards:
+        cells = data.filled(read, everyone, [shard])
         total += cells @ (cells.T @ matrix.astype(cells.dtype))
     return total
 
 
-def _solve(
-    data: ScratchRows, shapes: Shapes, removed: Removed, solver: Solver[Solved], lists: Lists
+def _solved(
+    shapes: Shapes, removed: Removed, solver: Solver[Solved], data: ScratchRows, read: Read, lists: Lists
 ) -> list[Solved]:
-    parts, solved = data.reader(), list[Solved]()
-    for some in chunks(lists, shapes, CHUNK_CELLS):
-        solved += solver([removed.of(problem, shapes) for problem in _problems(data, parts, some)])
-    return solved
-
-
-def _problems(data: ScratchRows, parts: Callable[[], Iterator[Part]], lists: Lists) -> list[Problem]:
-    """Each list's correlations, in float64, from its own columns of the data."""
-    totals: list[Any] = [0.0] * len(lists)
-    for part in parts():
-        for at, members in enumerate(lists):
-            totals[at] = totals[at] + _sums(part.cells[members], part.weights, data.has_gaps)
-    problems, n = [], data.n_rows
-    for members, total in zip(lists, totals, strict=True):
-        widths = np.ones(len(members), np.int64)
-        if data.has_gaps:
-            local = normalised(total[0], total[1], total[2], total[3], widths, n)
-        else:
-            local = normalised(
-                total[:, 1:], total[:, :1], np.diagonal(total, 1)[:, None], np.array([[n]]), widths, n
-            )
-        problems.append(Problem(members, local))
-    return problems
-
-
-def _sums(cells: Any, weights: Floats | None, has_gaps: bool) -> Floats:
-    """The four matrices that `normalised` takes; or, with no gaps, the sums and beside them the products."""
-    if not isinstance(cells, np.ndarray) and not has_gaps:
-        weighted = cells if weights is None else cells @ sparse.diags(weights)
-        return np.column_stack([weighted.sum(axis=1), (weighted @ cells.T).toarray()])
-    y = cells.astype(np.float64) if isinstance(cells, np.ndarray) else cells.toarray()
-    if not has_gaps:
-        weighted = y if weights is None else y * weights
-        return np.column_stack([weighted.sum(axis=1), weighted @ y.T])
-    seen = (~np.isnan(y)).astype(np.float64)
-    y = np.nan_to_num(y, copy=False)
-    weighted, counted = (y, seen) if weights is None else (y * weights, seen * weights)
-    return np.stack([weighted @ y.T, weighted @ seen.T, (weighted * y) @ seen.T, counted @ seen.T])
+    problems = [removed.of(problem, shapes) for problem in problems_of(data, read, lists)]
+    return list(solver(sorted(problems, key=lambda problem: len(problem.local.matrix))))

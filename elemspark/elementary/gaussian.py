@@ -7,7 +7,8 @@ from functools import partial
 import numpy as np
 
 from elemspark.arrays import Floats, spans
-from elemspark.covariance.backward import BackwardMap, Entries, Wanted
+from elemspark.covariance.backward import BackwardMap, Wanted
+from elemspark.covariance.screening import Entries
 from elemspark.covariance.thresholds import soft_threshold
 from elemspark.elementary.shrinkage import Shrinkage
 from elemspark.model.tables import Naming, Tables

@@ -12,6 +12,7 @@ from typing import Any
 import pyarrow as pa
 
 from elemspark.elementary.shrinkage import Shrinkage, run_here
+from elemspark.engines.scratch import Folder, ScratchStore, SharedScratch
 from elemspark.lake.files import Files
 from elemspark.lake.store import Attempt
 from elemspark.model.tables import Tables
@@ -126,6 +127,12 @@ class Engine(ABC):
     @abstractmethod
     def progress(self, label: str) -> AbstractContextManager[None]:
         """Show on standard error how far the tasks of this block have come."""
+
+    def scratch(self, files: Files, folder: str, rows: Rows, decoder: Decoder) -> ScratchStore:
+        """For the tile solver's copy of these rows, in a new folder from `locate`."""
+        shared = files.for_tasks()
+        assert shared is not None
+        return SharedScratch(Folder(shared, folder), self.run, self.slots)
 
     def shrink(self, attempt: Attempt | None, job: Shrinkage) -> Tables:
         """The last step of the elementary method. An engine may stage its tables in the attempt."""

@@ -12,7 +12,7 @@ from elemspark.analysis.causes import in_rows
 from elemspark.covariance.evidence import Evidence, Spilled, Whole
 from elemspark.engines.base import Engine, Rows
 from elemspark.errors import InputError
-from elemspark.lake.files import ArrowFiles
+from elemspark.lake.files import Files
 from elemspark.lake.store import Attempt, new_id
 from elemspark.machine import one_blas_thread
 from elemspark.model.features import Features
@@ -30,7 +30,7 @@ from elemspark.statistics.pairs import Statistics
 from elemspark.statistics.quantiles import Quantiles
 from elemspark.statistics.sample import Sample, Sampling, bands_for, sample_size
 from elemspark.statistics.segmented import Segmented, Segments
-from elemspark.statistics.shards import Shards, Spill
+from elemspark.statistics.shards import Shards
 from elemspark.statistics.terms import CURVES, LOG, TermMoments, without_terms
 from elemspark.table.cells import codes_by_variable
 from elemspark.table.columns import Layout
@@ -52,11 +52,11 @@ def scanned(
         yield _moments(engine, rows, layout, settings, about)
         return
     with _scratch_folder(engine, settings.scratch, attempt) as (files, folder):
-        shards, sample = _scan(
-            engine, rows, Spill(files, folder), _decoder(layout, settings), settings, about
-        )
+        decoder = _decoder(engine, rows, layout, settings, about)
+        scratch = engine.scratch(files, folder, rows, decoder)
+        spilled, sample = _scan(engine, rows, scratch.spill, decoder, settings, about)
         with engine.progress("Tiles"):
-            yield Spilled(shards.margins, files, shards.files, engine.run, engine.slots, sample)
+            yield Spilled(spilled.margins, scratch, scratch.shards(spilled), sample)
 
 
 def whole_of(engine: Engine, data: Any, settings: Settings, about: Provenance) -> Whole:
@@ -82,12 +82,7 @@ def _sized(
 
 
 def _moments(engine: Engine, rows: Rows, layout: Layout, settings: Settings, about: Provenance) -> Whole:
-    decoder = _decoder(layout, settings)
-    if settings.transform in ("rank", "curves") and layout.numeric:
-        with about.stage("rank"), engine.progress("Ranking"):
-            quantiles = Quantiles(_BINS_FOR_CURVES) if settings.transform == "curves" else Quantiles()
-            decoder = replace(decoder, knots=rows.aggregate(quantiles, decoder).get((), {}))
-        about.keep_knots(decoder.knots)
+    decoder = _decoder(engine, rows, layout, settings, about)
     budget = level_budget(settings.memory_bytes, rows.local_tasks)
     # A transform bends each column in its own way, so a covariate's effect is then no straight line.
     numbers = (
@@ -106,9 +101,19 @@ def _moments(engine: Engine, rows: Rows, layout: Layout, settings: Settings, abo
     return Whole(statistics, settings.memory_bytes, sample)
 
 
-def _decoder(layout: Layout, settings: Settings) -> Decoder:
+def _decoder(engine: Engine, rows: Rows, layout: Layout, settings: Settings, about: Provenance) -> Decoder:
+    """Ranks take a pass of their own."""
     codes = codes_by_variable(settings.missing_codes, layout)
-    return Decoder(layout, settings.missing, codes=codes, log_ratios=settings.transform == "clr")
+    decoder = Decoder(layout, settings.missing, codes=codes, log_ratios=settings.transform == "clr")
+    if settings.transform in ("rank", "curves") and layout.numeric:
+        with about.stage("rank"), engine.progress("Ranking"):
+            quantiles = Quantiles(_BINS_FOR_CURVES) if settings.transform == "curves" else Quantiles()
+            knots = rows.aggregate(quantiles, decoder).get((), {})
+        if settings.transform == "rank" and any(one.may_be_sparse or one.row_key for one in layout.columns):
+            knots = {name: own.keeping_zeros() for name, own in knots.items()}
+        about.keep_knots(knots)
+        decoder = replace(decoder, knots=knots)
+    return decoder
 
 
 def _scan(
@@ -157,7 +162,7 @@ def sampled_rows(sample: Sample, margins: Margins, settings: Settings, about: Pr
 @contextmanager
 def _scratch_folder(
     engine: Engine, location: str | None, attempt: Attempt | None
-) -> Iterator[tuple[ArrowFiles, str]]:
+) -> Iterator[tuple[Files, str]]:
     """A folder for one run: under `location`, else in the attempt's staging folder, else on this machine."""
     if location or (attempt is None and engine.shares_disk):
         files, root = engine.locate(location or f"file:{tempfile.gettempdir()}")
@@ -166,13 +171,7 @@ def _scratch_folder(
         files, folder = attempt.store.files, f"{attempt.staging}/scratch"
     else:
         raise InputError("The tile solver needs a folder that all executors share. Give one as `scratch`.")
-    if (shared := files.for_tasks()) is None:
-        raise InputError(
-            f"The tile solver keeps scratch files in {folder}, which Python tasks cannot open. Give "
-            "--scratch a mounted folder that all executors share, or an s3a:// one whose keys are in "
-            "fs.s3a.access.key."
-        )
     try:
-        yield shared, folder
+        yield files, folder
     finally:
         files.delete(folder)

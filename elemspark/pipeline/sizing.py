@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from elemspark.covariance.evidence import DENSE_COPIES
-from elemspark.errors import InputError, listing
+from elemspark.covariance.evidence import DENSE_COPIES, NO_COUNTS
+from elemspark.errors import InputError
 from elemspark.settings import Settings
 from elemspark.statistics.terms import CURVES
 from elemspark.table.columns import Layout, numeric_layout
@@ -44,12 +44,9 @@ def choose_solver(layout: Layout, settings: Settings, obstacle: str | None) -> s
     if settings.by or settings.missing == "level":
         option = "--by" if settings.by else "--missing level"
         raise InputError(f"{cause}The tile solver has no {option}. Remove it, or give the dense solver room.")
-    if categorical := [name for name in layout.categorical if name not in layout.covariates]:
-        raise InputError(
-            f"{cause}The tile solver takes numeric variables only, not {listing(categorical, 3)}. "
-            "Leave those out with --exclude, name booleans in --numeric, or give the dense solver room."
-        )
-    if transform != "none":
+    if settings.method == "elementary" and set(layout.categorical) - set(layout.covariates):
+        raise InputError(f"{cause}{NO_COUNTS}")
+    if transform not in ("none", "rank"):
         raise InputError(
             f"{cause}The tile solver has no {transform} transform. Remove it, or give the dense solver room."
         )

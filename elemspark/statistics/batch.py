@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -80,7 +81,7 @@ class Batch:
 
     def columns(self, positions: Ints) -> list[Any]:
         """Some numeric columns of a dense batch, each contiguous."""
-        first = starts(np.array([1 if part.ndim == 1 else part.shape[1] for part in self.parts]))
+        first = self._first_columns
         owners, columns = np.searchsorted(first, positions, "right") - 1, []
         for owner in np.unique(owners).tolist():
             part = self.parts[owner]
@@ -90,6 +91,23 @@ class Batch:
             else:
                 columns += [part[:, at] for at in own] if part.flags.f_contiguous else list(part.T[own])
         return columns
+
+    def only(self, numeric: slice) -> Batch:
+        """These numeric columns of a dense batch, with no copy."""
+        first = self._first_columns
+        within = range(
+            np.searchsorted(first, numeric.start, "right") - 1, np.searchsorted(first, numeric.stop)
+        )
+        parts = [
+            part if part.ndim == 1 else part[:, max(numeric.start - first[at], 0) : numeric.stop - first[at]]
+            for at in within
+            for part in [self.parts[at]]
+        ]
+        return Batch(self.n_rows, self.numeric[numeric], parts)
+
+    @cached_property
+    def _first_columns(self) -> Ints:
+        return starts(np.array([1 if part.ndim == 1 else part.shape[1] for part in self.parts]))
 
     def compressed(self) -> Sparse:
         """A new float64 CSC array of the numeric cells."""

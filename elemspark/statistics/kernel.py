@@ -14,7 +14,7 @@ from elemspark.arrays import Floats, Ints, Sparse, mirrored, spans
 from elemspark.errors import InputError, listing
 from elemspark.statistics.batch import Batch, Labels
 from elemspark.statistics.gram import add_gram
-from elemspark.statistics.margins import EVERY_ROW, MAX_DISTINCT, Margins, in_order
+from elemspark.statistics.margins import EVERY_ROW, MAX_DISTINCT, Indicator, Margins, in_order
 from elemspark.statistics.pairs import Statistics
 from elemspark.statistics.row_sets import RowSets, chunk_rows, pair_counts, pair_weights
 
@@ -22,8 +22,7 @@ from elemspark.statistics.row_sets import RowSets, chunk_rows, pair_counts, pair
 def from_batch(batch: Batch, earlier: Margins | None = None, level_budget: float = np.inf) -> Statistics:
     """The statistics of one batch. Sharing the centres of `earlier` makes merging with it a plain sum."""
     columns = dict(zip(batch.categorical, batch.labels, strict=True))
-    overflowed = {name for name, labels in columns.items() if _distinct(labels) > MAX_DISTINCT}
-    overflowed |= earlier.overflowed if earlier else set()
+    overflowed = _overflowed(batch, earlier)
     sets = RowSets.of({name: labels for name, labels in columns.items() if name not in overflowed})
     if sets.working_bytes(len(batch.numeric)) > level_budget:
         raise too_many_levels(Counter(name for name, _ in sets.keys[1:]), level_budget)
@@ -47,7 +46,7 @@ def from_batch(batch: Batch, earlier: Margins | None = None, level_budget: float
         batch.categorical,
         indicators,
         counts[order],
-        frozenset(overflowed),
+        overflowed,
         None if tally is None else tally[:, order],
     )
     by_level = np.concatenate([sums.powers[:2, :, None], sums.by_level], axis=2)[:, :, order]
@@ -189,6 +188,16 @@ def _gaps(batch: Batch) -> dict[str, Ints]:
     return {name: codes for name, codes in zip(batch.numeric, missing, strict=True) if codes.any()}
 
 
+def _overflowed(batch: Batch, earlier: Margins | None) -> frozenset[str]:
+    known, columns = (
+        earlier.overflowed if earlier else frozenset(),
+        zip(batch.categorical, batch.labels, strict=True),
+    )
+    return known | {
+        name for name, labels in columns if name not in known and _distinct(labels) > MAX_DISTINCT
+    }
+
+
 def _distinct(labels: Labels) -> int:
     """An upper bound that is exact where it matters: a dictionary may list levels that no row has."""
     if len(labels.levels) <= MAX_DISTINCT:
@@ -230,6 +239,21 @@ def numeric_margins(batch: Batch, cells: Sparse | None = None) -> Margins:
     if batch.weights is None:
         return Margins(batch.numeric, centre, powers, (), indicators, sizes[0].astype(np.int64))
     return Margins(batch.numeric, centre, powers, (), indicators, sizes[2], tally=sizes[:2])
+
+
+def level_margins(batch: Batch, earlier: Margins | None = None) -> Margins:
+    """The margins of the categorical columns alone, with no counts of pairs."""
+    overflowed, weights = _overflowed(batch, earlier), batch.weights
+    terms = [None] if weights is None else [None, weights**2, weights]
+    sizes: dict[Indicator, Any] = {EVERY_ROW: [batch.n_rows if own is None else own.sum() for own in terms]}
+    for name, labels in zip(batch.categorical, batch.labels, strict=True):
+        if name not in overflowed:
+            sums, levels = np.array([np.bincount(labels.codes, own) for own in terms]), [*labels.levels, None]
+            sizes |= {(name, levels[at]): sums[:, at] for at in np.flatnonzero(sums[0]).tolist()}
+    indicators, nothing = in_order(sizes, batch.categorical), np.zeros((3, 0))
+    table = np.array([sizes[key] for key in indicators]).T
+    tally = None if weights is None else table[:2]
+    return Margins((), nothing[0], nothing, batch.categorical, indicators, table[-1], overflowed, tally)
 
 
 def _sparse_powers(z: Sparse, weights: Floats | None) -> Floats:

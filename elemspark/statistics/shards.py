@@ -1,39 +1,83 @@
-"""The rows kept in scratch files, one variable a line, for tables too wide for a p x p matrix.
+"""The rows kept in scratch files, for tables too wide for a p x p matrix.
 
-A dense shard is float32 after its own centring and scaling, so no range or offset is lost to the narrow
-type. A sparse one stays sparse. These files live only as long as the run.
+A shard is one batch of rows. It has a file for each block of its columns, in Arrow's format with one column a
+line, so that a tile reads only its own. Dense cells are float32 after the shard's own centring and scaling,
+so no range or offset is lost to the narrow type. Sparse ones stay sparse. The files last as long as the run.
 """
 
 from __future__ import annotations
 
-import io
 import secrets
-from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from scipy import sparse
 
-from elemspark.arrays import spans
+from elemspark.arrays import Floats, Ints, Sparse, spans
 from elemspark.statistics.aggregation import Statistic
 from elemspark.statistics.batch import Batch
 from elemspark.statistics.kept import level_tags
-from elemspark.statistics.kernel import from_batch, numeric_margins
+from elemspark.statistics.kernel import level_margins, numeric_margins
 from elemspark.statistics.margins import Margins, side_by_side
 
+Read = Callable[[str], pa.Buffer]  # a scratch file's bytes, by its name
 
-class Scratch(Protocol):
-    def read(self, path: str) -> pa.Buffer: ...
-
-    def write(self, path: str, data: Any) -> None: ...
+_BLOCK_BYTES = 2**24
 
 
 @dataclass(frozen=True)
 class Shard:
-    path: str
+    """`n_bytes` are those of its numbers. Each of its files has up to `block` columns."""
+
+    name: str
     n_rows: int
     n_bytes: int
+    block: int
     is_sparse: bool
+    is_weighted: bool
+
+    def file_names(self, numeric: Ints, tagged: Ints) -> list[str]:
+        """Of the files that hold these columns, and of the weights."""
+        blocks = [
+            f"{self.name}-{kind}{at}"
+            for kind, columns in (("numbers", numeric), ("tags", tagged))
+            for at in np.unique(columns // self.block)
+        ]
+        return blocks + [f"{self.name}-weights"] * self.is_weighted
+
+    def numbers(self, read: Read, columns: Ints) -> Iterator[tuple[Ints, Any, Floats, Floats]]:
+        """Block by block: positions in `columns`, their cells (those, rows), and a centre and a scale.
+
+        A value is centre + scale × cell. The cells are CSR if the shard is sparse.
+        """
+        for at, lines, block in self._blocks(read, "numbers", columns):
+            if self.is_sparse:
+                entries = block["cells"].values, block["rows"].values, block["rows"].offsets
+                cells = sparse.csr_array(tuple(map(np.asarray, entries)), shape=(len(block), self.n_rows))
+                yield at, cells[lines], np.zeros(len(at)), np.ones(len(at))
+            else:
+                cells = _matrix(block["cells"])
+                cells = cells if len(lines) == len(cells) else cells[lines]
+                yield at, cells, block["centre"].to_numpy()[lines], block["scale"].to_numpy()[lines]
+
+    def tags(self, read: Read, columns: Ints) -> Ints:
+        """(columns, rows) The `kept.tag` of each cell of these categories."""
+        tags = np.empty((len(columns), self.n_rows), np.uint32)
+        for at, lines, block in self._blocks(read, "tags", columns):
+            tags[at] = _matrix(block["cells"])[lines]
+        return tags
+
+    def weights(self, read: Read) -> Floats:
+        return np.asarray(_unpacked(read(f"{self.name}-weights"))[0])
+
+    def _blocks(self, read: Read, kind: str, columns: Ints) -> Iterator[tuple[Ints, Ints, pa.RecordBatch]]:
+        order = np.argsort(columns, kind="stable")
+        blocks, first = np.unique(columns[order] // self.block, return_index=True)
+        for block, at in zip(blocks, np.split(order, first[1:]), strict=False):
+            yield at, columns[at] % self.block, _unpacked(read(f"{self.name}-{kind}{block}"))
 
 
 @dataclass(frozen=True)
@@ -46,33 +90,20 @@ class Shards:
 
 @dataclass(frozen=True)
 class Spill(Statistic[Shards, Shards]):
-    """Writes each batch as a shard. A retried task writes new files, and only those that it reports count."""
+    """Writes each batch as a shard, or with no `write` only sums it.
 
-    scratch: Scratch
-    folder: str
+    A retried task writes new files, and only those that it reports count.
+    """
+
+    write: Callable[[str, pa.Buffer], None] | None
 
     def add(self, state: Shards | None, batch: Batch) -> Shards:
-        cells = batch.compressed() if batch.is_sparse else None
-        margins = numeric_margins(batch, cells)
-        margins.require_finite()
-        if cells is not None:
-            arrays = {"data": cells.data, "indices": cells.indices, "indptr": cells.indptr}
-        else:
-            spread = margins.powers[1] * (batch.n_rows / margins.counts[0])
-            scale = np.sqrt(np.where(spread > 0, spread, 1))
-            values = np.empty((len(scale), batch.n_rows), np.float32)
-            for rows in spans(batch.n_rows, 2**22 // len(scale)):
-                values[:, rows] = ((batch.dense(rows) - margins.centre) / scale).T
-            arrays = {"values": values, "centre": margins.centre, "scale": scale}
-        if batch.labels:  # of covariates
-            margins = side_by_side([margins, from_batch(replace(batch, numeric=(), parts=[])).margins])
-            arrays["tags"] = np.array([level_tags(labels) for labels in batch.labels])
-        if batch.weights is not None:
-            arrays["weights"] = batch.weights
-        packed, path = io.BytesIO(), f"{self.folder}/{secrets.token_hex(8)}.npz"
-        np.savez(packed, **arrays)
-        self.scratch.write(path, packed.getbuffer())
-        written = Shards(margins, (Shard(path, batch.n_rows, packed.tell(), cells is not None),))
+        margins, shard, files = as_shard(batch)
+        for name, content in files if self.write else ():
+            self.write(name, content)  # type: ignore[misc]
+        if batch.labels:
+            margins = side_by_side([margins, level_margins(batch, state.margins if state else None)])
+        written = Shards(margins, (shard,) if self.write else ())
         return self.merge(state, written) if state else written
 
     def merge(self, first: Shards, second: Shards) -> Shards:
@@ -80,3 +111,63 @@ class Spill(Statistic[Shards, Shards]):
 
     def finish(self, state: Shards) -> Shards:
         return state
+
+
+def as_shard(batch: Batch) -> tuple[Margins, Shard, Iterator[tuple[str, pa.Buffer]]]:
+    """The margins of the numbers, the shard, and its files by name, each made when it is asked for."""
+    cells, p = batch.compressed() if batch.is_sparse else None, len(batch.numeric)
+    margins = numeric_margins(batch, cells)
+    margins.require_finite()
+    n_bytes = 4 * p * batch.n_rows if cells is None else 12 * cells.nnz
+    block = max(
+        _BLOCK_BYTES * (p + len(batch.labels)) // (n_bytes + 4 * len(batch.labels) * batch.n_rows + 1), 1
+    )
+    shard = Shard(
+        secrets.token_hex(8), batch.n_rows, n_bytes, block, cells is not None, batch.weights is not None
+    )
+
+    def files() -> Iterator[tuple[str, pa.Buffer]]:
+        for at, span in enumerate(spans(p, block)):
+            lines = _dense_lines(batch, span, margins) if cells is None else _sparse_lines(cells[:, span])
+            yield f"{shard.name}-numbers{at}", _packed(lines)
+        for at, span in enumerate(spans(len(batch.labels), block)):
+            tags = np.array([level_tags(labels) for labels in batch.labels[span]])
+            yield f"{shard.name}-tags{at}", _packed({"cells": _lists(tags)})
+        if batch.weights is not None:
+            yield f"{shard.name}-weights", _packed({"weights": batch.weights})
+
+    return margins, shard, files()
+
+
+def _dense_lines(batch: Batch, columns: slice, margins: Margins) -> dict[str, Any]:
+    spread, centre = margins.powers[1, columns] * (batch.n_rows / margins.counts[0]), margins.centre[columns]
+    scale, some = np.sqrt(np.where(spread > 0, spread, 1)), batch.only(columns)
+    cells = np.empty((len(scale), batch.n_rows), np.float32)
+    for rows in spans(batch.n_rows, max(2**18 // len(scale), 64)):
+        some.fill(centred := np.empty((rows.stop - rows.start, len(scale)), order="F"), rows, centre)
+        np.divide(centred.T, scale[:, None], out=cells[:, rows], casting="unsafe")
+    return {"cells": _lists(cells), "centre": centre, "scale": scale}
+
+
+def _sparse_lines(cells: Sparse) -> dict[str, Any]:
+    lists = (pa.LargeListArray.from_arrays(cells.indptr, own) for own in (cells.indices, cells.data))
+    return dict(zip(("rows", "cells"), lists, strict=True))
+
+
+def _lists(matrix: Floats | Ints) -> pa.Array:
+    return pa.FixedSizeListArray.from_arrays(matrix.ravel(), matrix.shape[1])
+
+
+def _matrix(lists: pa.Array) -> Any:
+    return lists.values.to_numpy().reshape(len(lists), -1)
+
+
+def _packed(columns: dict[str, Any]) -> pa.Buffer:
+    lines, sink = pa.record_batch(columns), pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, lines.schema) as writer:
+        writer.write_batch(lines)
+    return sink.getvalue()
+
+
+def _unpacked(content: pa.Buffer) -> pa.RecordBatch:
+    return pa.ipc.open_stream(content).read_next_batch()

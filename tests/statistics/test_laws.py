@@ -13,6 +13,7 @@ from scipy import sparse, stats
 
 from elemspark import InputError
 from elemspark.covariance.correlation import correlation
+from elemspark.engines.scratch import Folder
 from elemspark.lake.files import locate
 from elemspark.model.features import Features
 from elemspark.model.variables import describe
@@ -160,7 +161,7 @@ STATISTICS = {
         lambda result: [result[name].scores for name in sorted(result)],
     ),
     "shards": (
-        lambda folder: Spill(*locate(str(folder))),
+        lambda folder: Spill(Folder(*locate(str(folder))).write),
         lambda result: [*moments_of(result), sum(shard.n_rows for shard in result.files)],
     ),
 }

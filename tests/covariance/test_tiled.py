@@ -1,0 +1,165 @@
+"""The tile solver's parts against NumPy on the whole matrix, with panels and bands that are far too small."""
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from scipy import sparse
+
+import elemspark
+from elemspark.covariance import local_sums, tiled, tiles
+from elemspark.covariance.evidence import Spilled
+from elemspark.covariance.screening import Leaders
+from elemspark.engines.scratch import Folder, SharedScratch
+from elemspark.lake.files import locate
+from elemspark.model.features import Features
+from elemspark.model.variables import describe
+from elemspark.refit.least_squares import regress_all
+from elemspark.statistics import shards
+from elemspark.statistics.aggregation import fold
+from elemspark.statistics.batch import Batch
+from tests.samples import assert_same_network, planted, weights, with_gaps
+
+
+@pytest.fixture(params=["one band", "many bands"])
+def cramped(request, monkeypatch):
+    monkeypatch.setattr(shards, "_BLOCK_BYTES", 5000)
+    monkeypatch.setattr(tiles, "_TILE", 7)
+    monkeypatch.setattr(tiles, "_SPARSE_ENTRIES", 60)
+    for name in ("_TALL_PANEL", "_WIDEST_PANEL", "_LEAST_PANEL"):
+        monkeypatch.setattr(tiled, name, 19)
+    monkeypatch.setattr(tiled, "_TASK_CELLS", 20_000)
+    if request.param == "many bands":
+        for module, name in ((tiles, "PANEL_BYTES"), (tiled, "PANEL_BYTES"), (local_sums, "_BAND_BYTES")):
+            monkeypatch.setattr(module, name, 1)
+
+
+class Counting(SharedScratch):
+    """Lets a task read only what it asked for, and notes the files."""
+
+    def run(self, function, pieces, needs):
+        self.runner.asked += [needs(piece) for piece in pieces]
+        return [
+            function({name: self.folder.read(name) for name in needs(one)}.__getitem__, one) for one in pieces
+        ]
+
+
+def tiled_of(x, folder, is_sparse=False):
+    names, (run := lambda: None).asked = tuple(f"x{at}" for at in range(x.shape[1])), []
+    scratch = Counting(Folder(*locate(str(folder))), run, 2)
+    parts = np.array_split(x, 3)
+    batches = [Batch(len(one), names, [sparse.csr_array(one) if is_sparse else one]) for one in parts]
+    spilled = fold(scratch.spill, batches)[()]
+    features = Features.of(describe(spilled.margins, 50), spilled.margins)
+    return Spilled(spilled.margins, scratch, spilled.files).covariances(features), run.asked
+
+
+def numbers(kind, n=900, p=150):
+    rng = np.random.default_rng(0)
+    if kind == "sparse":
+        x = (rng.random((n, p)) < 0.02) * rng.gamma(3, size=(n, p))
+        x[:, 1::2] += x[:, ::2] * (rng.random((n, p // 2)) < 0.5)
+        x[:, 140] = rng.random(n) < 0.5
+        x[:, 3] = (x[:, 140] == 0) * rng.gamma(3, size=n)  # these two never share a row
+        return x
+    x = planted("random", p=p, n=n)[0].to_pandas().to_numpy()
+    return 1e6 + x + 3 * rng.normal(size=(n, 1)) * rng.random(p) * (kind == "factor")
+
+
+@pytest.mark.parametrize("kind", ["plain", "factor", "sparse"])
+def test_one_triangle_gives_each_variables_largest_correlations(cramped, tmp_path, kind):
+    x = numbers(kind)
+    source, _ = tiled_of(x, tmp_path, kind == "sparse")
+    assert source.data.is_sparse == (kind == "sparse")
+    exact = np.corrcoef(x.T) - np.eye(150)
+    kept, floors = source._thresholded(6, 0.08)
+    sixth = np.sort(np.abs(exact), axis=1)[:, -6]
+    expected = exact * (np.abs(exact) >= np.maximum(sixth, 0.08)[:, None])
+    np.testing.assert_allclose(kept.toarray(), expected, atol=1e-5)
+    np.testing.assert_allclose(floors, np.maximum(sixth, 0.08), atol=1e-5)
+    assert kind != "sparse" or kept[3, 140] < -0.5
+
+    lists = [np.append(at, np.flatnonzero(expected[at])) for at in range(150)]
+    for problem in source.solve(list, lists):
+        wanted = (exact + np.eye(150))[np.ix_(problem.members, problem.members)]
+        np.testing.assert_allclose(problem.local.matrix, wanted, atol=1e-6)
+
+
+def test_a_tile_reads_only_its_own_columns(cramped, tmp_path):
+    source, asked = tiled_of(numbers("plain"), tmp_path)
+    source.screen()
+    assert len(asked) == 8 * 9 / 2 and max(map(len, asked)) < len(list(tmp_path.iterdir())) / 2.5
+
+
+@pytest.mark.parametrize("is_sparse", [False, True])
+def test_the_rows_are_multiplied_again_only_for_a_residual_that_can_hide_a_neighbour(tmp_path, is_sparse):
+    """Column 0 is nearly column 1, and owes the rest to column 2, which correlates with neither."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(2000, 3000)) * (rng.random((2000, 3000)) < (0.05 if is_sparse else 1))
+    x[:, 2] -= x[:, 1] * (x[:, 1] @ x[:, 2]) / (x[:, 1] @ x[:, 1])
+    x[:, 0], x[:, 10] = x[:, 1] + 0.02 * x[:, 2], x[:, 10] + 0.3 * x[:, 11]
+    source, asked = tiled_of(x, tmp_path, is_sparse)
+    assert source.screen()[0, 2] == 0
+    fits = source.solve(lambda some: regress_all(source.shapes, some), [np.array([0, 1]), np.array([10, 11])])
+    close, loose = sorted(fits, key=lambda one: one.target)
+    asked.clear()
+    source.residual_screen([loose], 0.08)
+    assert not asked
+    assert source.residual_screen([close], 0.08)[0, 2] == pytest.approx(1, abs=1e-2)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_leaders_are_the_largest_in_any_order_and_ties_do_not_exceed_the_count(seed):
+    rng = np.random.default_rng(seed)
+    scores = rng.integers(-9, 10, (20, 300)).astype(np.float32)
+    leaders = Leaders(np.full(20, 2.5, np.float32), 4)
+    for columns in np.array_split(rng.permutation(300), 7):
+        tile = scores[:, columns].T if seed % 2 else scores[:, columns]
+        leaders.look(tile, np.abs(tile), 0, columns, axis=seed % 2)
+    values, rows, columns = leaders.entries()
+    assert (values == scores[rows, columns]).all()
+    for row in range(20):
+        assert sorted(np.abs(values[rows == row])) == sorted(np.abs(scores[row]))[-4:]
+
+
+@pytest.mark.parametrize(
+    ("kind", "gaps", "settings"),
+    [
+        ("discrete", 0, {}),
+        ("mixed", 0.05, {}),
+        ("mixed", 0, {"adjust": "x01,x02"}),
+        ("mixed", 0, {"transform": "rank", "weights": "w"}),
+        ("gaussian", 0.05, {"transform": "rank"}),
+    ],
+)
+def test_categories_and_ranks_in_tiles_give_the_dense_network(cramped, kind, gaps, settings):
+    table = with_gaps(planted("chain", kind, p=24, n=4000)[0], gaps)
+    table = table.append_column("w", pa.array(np.random.default_rng(1).gamma(8, size=4000)))
+    table = table.append_column("once", pa.array(["a", "b", "c"] * 1333 + ["d"]))
+    assert_same_network(
+        elemspark.fit(table, solver="tiles", **settings), elemspark.fit(table, **settings), 1e-5
+    )
+
+
+def test_a_factor_behind_categories_is_taken_out_in_tiles():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(4000, 18)) + 0.6 * rng.normal(size=(4000, 1))
+    x[:, 1] += x[:, 0]
+    table = pa.table({f"x{at}": np.digitize(own, [-0.5, 0.5]).astype(str) for at, own in enumerate(x.T)})
+    assert_same_network(
+        elemspark.fit(table, solver="tiles", factors=1), elemspark.fit(table, factors=1), 1e-3
+    )
+
+
+@pytest.mark.parametrize("solver", ["dense", "tiles"])
+@pytest.mark.parametrize("settings", [{"transform": "rank"}, {"missing_codes": "7"}])
+def test_sparse_cells_give_the_network_and_the_scores_of_their_dense_twin(solver, settings):
+    x = numbers("sparse", n=12_000)
+    x[::400, :8] = 7
+    network, twin = (
+        elemspark.fit(sparse.csr_array(x), solver=solver, **settings),
+        elemspark.fit(x, **settings),
+    )
+    shared = weights(network).keys() & weights(twin).keys()
+    assert len(shared) >= 0.97 * max(len(twin.edges), len(network.edges), 30)
+    assert np.median([abs(weights(network)[pair] - weights(twin)[pair]) for pair in shared]) < 1e-6
+    assert np.corrcoef(network.score(x).score, twin.score(x).score)[0, 1] > 0.99
