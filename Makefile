@@ -55,8 +55,8 @@ test-services: $(SERVICES) zip
 test-crashes: .venv/integration
 	$(BIN)/pytest -q tests/integration/test_crashes.py
 
-test-spark35: $(TOOLS)/spark35/installed $(TOOLS)/delta-jars
-	SPARK_DIST_CLASSPATH="$(CURDIR)/$(TOOLS)/delta-jars/*" $(TOOLS)/spark35/bin/pytest -q tests/integration/delta_checks.py
+test-spark35: $(TOOLS)/spark35/installed $(TOOLS)/table-jars
+	SPARK_DIST_CLASSPATH="$(CURDIR)/$(TOOLS)/table-jars/*" $(TOOLS)/spark35/bin/pytest -q tests/integration/table_checks.py
 	$(TOOLS)/spark35/bin/pytest -q -m spark
 
 # What --py-files ships: the package alone, which is pure Python.
@@ -96,9 +96,10 @@ $(TOOLS)/s3-jars: conf/s3-jars.xml
 	mvn -q -B -f $< dependency:copy-dependencies -DoutputDirectory=$(CURDIR)/$@
 
 # After the other jars, since two Mavens must not fill one repository at once.
-$(TOOLS)/delta-jars: | $(TOOLS)/s3-jars
+$(TOOLS)/table-jars: | $(TOOLS)/s3-jars
 	mvn -q -B dependency:copy -Dartifact=io.delta:delta-storage:3.3.2 -DoutputDirectory=$@.part
 	mvn -q -B dependency:copy -Dartifact=io.delta:delta-spark_2.12:3.3.2 -DoutputDirectory=$@.part
+	mvn -q -B dependency:copy -Dartifact=org.apache.iceberg:iceberg-spark-runtime-3.5_2.12:1.10.1 -DoutputDirectory=$@.part
 	mv $@.part $@
 
 $(TOOLS)/airflow/installed: conf/airflow-requirements.txt

@@ -56,6 +56,18 @@ class Files(Protocol):
         """The same files as a Python task can open them, if it can."""
 
 
+class Openable(Protocol):
+    """Files that a task can read. Those with a `prefix` are on a store that may stumble."""
+
+    @property
+    def prefix(self) -> str: ...
+
+    def open(self, path: str) -> pa.NativeFile: ...
+
+    def unpacked(self, path: str) -> pa.NativeFile:
+        """A stream, decompressed if the file's extension is that of a compression."""
+
+
 @dataclass(frozen=True)
 class ArrowFiles:
     """`prefix` is the part of each path that pyarrow does not want, such as `s3a://`."""
@@ -70,7 +82,6 @@ class ArrowFiles:
         return self.system.open_input_file(self.inner(path))
 
     def unpacked(self, path: str) -> pa.NativeFile:
-        """A stream, decompressed if the file's extension is that of a compression."""
         return self.system.open_input_stream(self.inner(path), compression="detect")
 
     def create(self, path: str) -> pa.NativeFile:

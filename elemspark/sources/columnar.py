@@ -11,7 +11,7 @@ from typing import Protocol
 import pyarrow as pa
 
 from elemspark.errors import InputError
-from elemspark.lake.files import ArrowFiles
+from elemspark.lake.files import Openable
 from elemspark.sources.listing import Listing, scalars
 from elemspark.sources.source import Request, Source
 from elemspark.table.columns import require_distinct
@@ -35,7 +35,7 @@ class Format(Protocol):
 class ColumnarFile:
     """Implements `source.File`. `spelled` maps other spellings of names to the table's."""
 
-    files: ArrowFiles
+    files: Openable
     path: str
     format: Format
     names: Sequence[str]
@@ -70,10 +70,9 @@ class Footers:
     spelled: Mapping[str, str]
 
 
-def open_columnar(files: ArrowFiles, listed: Listing, format: Format) -> Footers:
+def open_columnar(files: Openable, listed: Listing, format: Format) -> Footers:
     paths, partitions = [entry.path for entry in listed.entries or []], listed.typed_partitions()
-    with ThreadPoolExecutor(16) as pool:
-        footers = dict(zip(paths, pool.map(partial(_footer, files, format), paths), strict=True))
+    footers = read_footers(files, format, paths)
     schemas = {path: schema for path, (schema, _) in footers.items()}
     in_folders = {name.lower() for name in partitions.column_names}  # these override a file's own column
 
@@ -104,6 +103,13 @@ def open_columnar(files: ArrowFiles, listed: Listing, format: Format) -> Footers
     return Footers(source, schemas, spelled)
 
 
+def read_footers(
+    files: Openable, format: Format, paths: Sequence[str]
+) -> dict[str, tuple[pa.Schema, list[float]]]:
+    with ThreadPoolExecutor(16) as pool:
+        return dict(zip(paths, pool.map(partial(_footer, files, format), paths), strict=True))
+
+
 def _without(schema: pa.Schema, folded_names: Collection[str]) -> pa.Schema:
     return (
         pa.schema([field for field in schema if field.name.lower() not in folded_names])
@@ -132,7 +138,7 @@ def _type_of_the_values(
     )
 
 
-def _footer(files: ArrowFiles, format: Format, path: str) -> tuple[pa.Schema, list[float]]:
+def _footer(files: Openable, format: Format, path: str) -> tuple[pa.Schema, list[float]]:
     try:
         with files.open(path) as stream:
             schema, chunk_rows = format.footer(stream)

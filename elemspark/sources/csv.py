@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from elemspark.errors import NeedsSpark, listing
-from elemspark.lake.files import ArrowFiles, Entry
+from elemspark.lake.files import Entry, Openable
 from elemspark.sources.csv_cells import Cells, Typing, infer_types, ragged_row
 from elemspark.sources.csv_dialect import HEAD_BYTES, Dialect, cut_rows, row_key, sniff
 from elemspark.sources.lines import CHUNK_BYTES, TextFile, is_packed, not_text, unreadable
@@ -59,7 +59,7 @@ class Heads:
     options: Mapping[str, str]
     whole_lines: bool
 
-    def source(self, files: ArrowFiles) -> Source:
+    def source(self, files: Openable) -> Source:
         if others := self.options.keys() - {*OWN_OPTIONS, *_SHARED_OPTIONS}:
             raise NeedsSpark(f"the option {listing(sorted(others))} is for its CSV reader")
         if not all(

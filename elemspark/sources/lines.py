@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from elemspark.errors import InputError
-from elemspark.lake.files import ArrowFiles, Entry
+from elemspark.lake.files import Entry, Openable
 
 CHUNK_BYTES = 2**25
 _BLOCK_BYTES = 2**23
@@ -23,7 +23,7 @@ _PACKED = (".gz", ".bz2", ".zst", ".lz4")
 class TextFile:
     """With `whole`, lines may continue each other, so it is one chunk. `encoding` is None for UTF-8."""
 
-    files: ArrowFiles
+    files: Openable
     entry: Entry
     encoding: str | None = None
     whole: bool = False

@@ -10,15 +10,19 @@ from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from elemspark.arrays import starts
 from elemspark.table.batching import batch_rows
 from elemspark.table.columns import Layout
 from elemspark.table.decode import PLACE, common_length, levels_of
+from elemspark.table.predicate import Term, passing
 
 _SMALL_CELLS = 2**20  # below this, a second task costs more than it saves
 
 # Where rows are not counted before the scan, each file and each of its chunks has this many places.
 FILE_PLACES, CHUNK_PLACES = 2**42, 2**27
+_FEW_TESTED = 0.25  # up to this share of the columns, those of a condition are looked at first
 _WORST_GUESS = 2  # how many times too high a guess at the rows is allowed to be
 
 
@@ -43,13 +47,14 @@ class Reading:
 class Request:
     """The columns to read, which of them will be decoded as `categories`, and the most rows in a batch.
 
-    With `placed`, batches also have the column PLACE.
+    With `placed`, batches also have the column PLACE. They have only the rows that meet all `conditions`.
     """
 
     schema: pa.Schema
     batch_rows: int
     categories: frozenset[str] = frozenset()
     placed: bool = False
+    conditions: tuple[Term, ...] = ()
 
 
 class File(Protocol):
@@ -75,6 +80,34 @@ class Stretch:
     counted: bool
 
     def read(self, request: Request) -> Iterator[pa.RecordBatch]:
+        if not request.conditions:
+            return self._every_row(request)
+        stretches = self._with_hits(request) if self.counted else [self]
+        return (
+            rows.filter(passing(request.conditions, rows))
+            for one in stretches
+            for rows in one._every_row(request)
+        )
+
+    def _with_hits(self, request: Request) -> Iterator[Stretch]:
+        """Without the chunks in which no row passes, as the conditions' own columns show."""
+        tested = {field.name for term in request.conditions for field in term.fields}
+        schema = pa.schema([field for field in request.schema if field.name in tested])
+        if len(schema) > _FEW_TESTED * len(request.schema):
+            yield self
+            return
+        ends = starts(np.array([self.file.chunk_rows[at] for at in self.chunks]))
+        has_hits, seen = np.zeros(len(self.chunks), bool), 0
+        for rows in self.file.read(self.chunks, replace(request, schema=schema)):
+            hits = seen + np.asarray(pc.indices_nonzero(passing(request.conditions, rows)), np.int64)
+            has_hits |= np.diff(np.searchsorted(hits, ends)) > 0
+            seen += rows.num_rows
+        for begin, end in (
+            np.flatnonzero(np.diff(has_hits, prepend=False, append=False)).reshape(-1, 2).tolist()
+        ):
+            yield replace(self, chunks=self.chunks[begin:end], place=self.place + int(ends[begin]))
+
+    def _every_row(self, request: Request) -> Iterator[pa.RecordBatch]:
         if not request.placed:
             yield from self.file.read(self.chunks, request)
             return
@@ -93,7 +126,8 @@ Share = list[Stretch]  # what one task reads
 class Source:
     """Columns are planned by `schema`. Batches have it too, unless `held_as` gives them other types.
 
-    With `counted`, the files' `chunk_rows` are exact. Those at the positions `pruned` are not read.
+    With `counted`, the files' `chunk_rows` are exact. Those at the positions `pruned` are not read,
+    and the rows of the others count where they meet all the `conditions`.
     """
 
     schema: pa.Schema
@@ -103,6 +137,7 @@ class Source:
     held_as: pa.Schema | None = None
     counted: bool = False
     pruned: frozenset[int] = frozenset()
+    conditions: tuple[Term, ...] = ()
 
     @property
     def n_rows(self) -> float:
@@ -110,7 +145,7 @@ class Source:
 
     @property
     def least_rows(self) -> float:
-        return self.n_rows if self.counted else self.n_rows / _WORST_GUESS
+        return 0 if self.conditions else self.n_rows / (1 if self.counted else _WORST_GUESS)
 
     @cached_property
     def first_places(self) -> list[int]:
@@ -124,13 +159,14 @@ class Source:
 
     def request(self, names: Iterable[str], layout: Layout | None = None, placed: bool = False) -> Request:
         """For these columns, with batches that suit the `layout` if they will be decoded by one."""
-        schema = pa.schema([self.held.field(name) for name in dict.fromkeys(names)])
+        tested = (field.name for term in self.conditions for field in term.fields)
+        schema = pa.schema([self.held.field(name) for name in dict.fromkeys([*names, *tested])])
         if layout is None:
-            return Request(schema, batch_rows(8 * len(schema)))
+            return Request(schema, batch_rows(8 * len(schema)), conditions=self.conditions)
         categories = frozenset(
             one.name for one in layout.columns if one.kind == "categorical" and not one.path
         )
-        return Request(schema, batch_rows(layout.width), categories, placed)
+        return Request(schema, batch_rows(layout.width), categories, placed, self.conditions)
 
     def shares(self, n_tasks: int, width: int) -> list[Share]:
         """At most `n_tasks` runs of chunks, in order and with about equal numbers of rows."""

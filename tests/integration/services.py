@@ -44,6 +44,22 @@ def run(command, **options):
     return done
 
 
+def table_formats(folder):
+    """Settings for Delta Lake in the session's own catalog, and for Iceberg in the catalog `ice`."""
+    iceberg = "org.apache.iceberg.spark"
+    return {
+        "spark.sql.extensions": (
+            f"io.delta.sql.DeltaSparkSessionExtension,{iceberg}.extensions.IcebergSparkSessionExtensions"
+        ),
+        "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
+        "spark.sql.catalog.ice": f"{iceberg}.SparkCatalog",
+        "spark.sql.catalog.ice.type": "hadoop",
+        "spark.sql.catalog.ice.warehouse": str(folder / "ice"),
+        "spark.sql.warehouse.dir": str(folder / "warehouse"),
+        "spark.databricks.delta.snapshotPartitions": "2",
+    }
+
+
 class Compose:
     def __init__(self, folder):
         self.folder, self.processes = folder, {}

@@ -30,6 +30,16 @@ def result_limit(spark: SparkSession) -> float:
     return float(own._jsc.sc().conf().getSizeAsBytes("spark.driver.maxResultSize", "1g") or "inf")
 
 
+def task_heap(spark: SparkSession) -> float:
+    """The bytes of a JVM's heap for each task that runs in it."""
+    own = context(spark)
+    if is_local_mode(spark):
+        return float(own._jvm.Runtime.getRuntime().maxMemory() / slots(spark))
+    n_executors = max(len(own._jsc.statusTracker().getExecutorInfos()) - 1, 1)  # the driver is among them
+    n_tasks = int(own.getConf().get("spark.executor.cores", "0")) or max(slots(spark) / n_executors, 1)
+    return float(own._jsc.sc().executorMemory() * 2**20 / n_tasks)
+
+
 def share_done(spark: SparkSession) -> float:
     """Of the tasks of the stages that are running. Spark Connect has no tracker, and stays at 0."""
     if not (own := context(spark)):

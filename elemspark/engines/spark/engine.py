@@ -14,17 +14,20 @@ from pyspark.sql import SparkSession
 from elemspark.elementary.shrinkage import Shrinkage
 from elemspark.engines.base import Engine, Output, Rows, is_spark_frame
 from elemspark.engines.progress import progress_bar
+from elemspark.engines.scratch import ScratchStore
 from elemspark.engines.spark import compat, hadoop
 from elemspark.engines.spark.edges import edge_stage
 from elemspark.engines.spark.jobs import SparkOutput, map_pieces, run_pieces
 from elemspark.engines.spark.readers.general import FrameRows
 from elemspark.engines.spark.readers.opening import open_input
+from elemspark.engines.spark.scratch import HandedScratch
 from elemspark.engines.spark.session import case_restored, start
 from elemspark.engines.spark.task import plain_errors
 from elemspark.lake.files import Files
 from elemspark.lake.store import Attempt
 from elemspark.model.tables import Tables
 from elemspark.sources.source import Reading
+from elemspark.table.decode import Decoder
 
 _SORTED_CELLS = 2**25  # in one task's share of a sort: 256 MiB
 
@@ -64,6 +67,11 @@ class SparkEngine(Engine):
 
     def progress(self, label: str) -> AbstractContextManager[None]:
         return progress_bar(label, partial(compat.share_done, self.spark))
+
+    def scratch(self, files: Files, folder: str, rows: Rows, decoder: Decoder) -> ScratchStore:
+        if files.for_tasks():
+            return super().scratch(files, folder, rows, decoder)
+        return HandedScratch(self.spark, folder, rows, decoder, self.slots)
 
     def shrink(self, attempt: Attempt | None, job: Shrinkage) -> Tables:
         return edge_stage(self.spark, attempt, job)

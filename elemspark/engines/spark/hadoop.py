@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -14,9 +14,13 @@ from pyspark.sql import SparkSession
 
 from elemspark.engines.spark.compat import context
 from elemspark.engines.spark.task import headline
+from elemspark.errors import NeedsSpark
 from elemspark.lake import files
 from elemspark.lake.files import ArrowFiles, Entry, Files
 from elemspark.redaction import redact
+
+# Given more paths than 32, Spark would start a job with a task for each, just to look at them.
+LISTED_HERE = {"spark.sql.sources.parallelPartitionDiscovery.threshold": 10_000}
 
 
 def locate(spark: SparkSession, location: str) -> tuple[Files, str]:
@@ -28,6 +32,23 @@ def locate(spark: SparkSession, location: str) -> tuple[Files, str]:
         return files.locate(location)
     hadoop = HadoopFiles(spark._jvm, conf, location)
     return hadoop, hadoop.root
+
+
+def locate_files(spark: SparkSession, paths: Sequence[str]) -> tuple[Files, list[str]]:
+    """`locate` for the files of a table."""
+    if (
+        len({path.split("/", 3)[2] if "://" in path and not files.is_local(path) else "" for path in paths})
+        > 1
+    ):
+        raise NeedsSpark("the table's files lie on several stores")
+    try:
+        with _os_errors():
+            store = locate(spark, paths[0])[0]
+    except OSError as error:
+        raise NeedsSpark(
+            f"only the table's own library reaches its files ({str(error).rstrip('.')})"
+        ) from error
+    return store, [files.locate(path)[1] for path in paths] if isinstance(store, ArrowFiles) else list(paths)
 
 
 class HadoopFiles:
@@ -63,6 +84,15 @@ class HadoopFiles:
                     [stream.readNBytes(most)] if most else iter(lambda: bytes(stream.readNBytes(2**25)), b"")
                 )
                 return pa.py_buffer(b"".join(chunks))
+            finally:
+                stream.close()
+
+    def read_range(self, path: str, start: int, size: int) -> bytes:
+        with _os_errors():
+            stream = self._system.open(self._path(path))
+            try:
+                stream.seek(start)
+                return bytes(stream.readNBytes(size))
             finally:
                 stream.close()
 

@@ -78,6 +78,10 @@ def mind_case(spark: SparkSession, names: Sequence[str]) -> None:
         spark.conf.set(_CASE, "true")
 
 
+def minds_case(spark: SparkSession) -> bool:
+    return str(spark.conf.get(_CASE)).lower() == "true"
+
+
 def case_restored(spark: SparkSession) -> AbstractContextManager[None]:
     """Undoes `mind_case` on leaving."""
     return configured(spark, {_CASE: spark.conf.get(_CASE)})

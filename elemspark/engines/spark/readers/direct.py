@@ -1,9 +1,9 @@
-"""The direct reader: Spark schedules and retries the tasks, and each reads its own chunks with pyarrow."""
+"""The direct reader: Spark schedules and retries the tasks, and each decodes its own files with pyarrow."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import pyarrow as pa
@@ -11,10 +11,13 @@ from pyspark.sql import DataFrame, SparkSession
 
 from elemspark.engines.base import Gathered, Output, Rows, StreamFunction
 from elemspark.engines.spark.compat import slots
-from elemspark.engines.spark.jobs import SparkOutput, map_pieces
+from elemspark.engines.spark.handed import ONE_AT_A_TIME, HandedFiles, received, whole_files
+from elemspark.engines.spark.jobs import SparkOutput, map_batches, map_pieces
+from elemspark.engines.spark.readers.general import of_this_task
+from elemspark.engines.spark.readers.places import within_store
 from elemspark.engines.spark.rows import Fold, SparkRows
 from elemspark.engines.spark.task import Batches
-from elemspark.sources.source import Share, Source, read_share
+from elemspark.sources.source import Request, Share, Source, read_share
 from elemspark.table.batching import sized_for
 from elemspark.table.columns import Layout
 from elemspark.table.decode import PLACE, Decoder
@@ -24,12 +27,26 @@ from elemspark.table.types import is_vector, portable, portable_type
 # cells, so that a retry is cheap and progress shows.
 _TASK_CELLS = 2**31
 
+Task = Callable[[Iterator[pa.RecordBatch]], Iterable[pa.RecordBatch]]
+
 
 class DirectRows(SparkRows):
-    """`general` opens the same table for the general reader, for what Spark itself must do."""
+    """`general` opens the same table for the general reader, for what Spark itself must do.
 
-    def __init__(self, spark: SparkSession, source: Source, general: Callable[[], Rows]) -> None:
+    That includes scoring, where a kept column's type is one for which `keeps_better` holds.
+    With `handed`, which the source's files are opened by, Spark fetches the bytes.
+    """
+
+    def __init__(
+        self,
+        spark: SparkSession,
+        source: Source,
+        general: Callable[[], Rows],
+        handed: HandedFiles | None = None,
+        keeps_better: Callable[[pa.DataType], bool] = is_vector,
+    ) -> None:
         self.spark, self.source, self.general = spark, source, general
+        self.handed, self.keeps_better = handed, keeps_better
         self.schema, self.reader, self.notices = source.schema, source.reader, source.notices
         self.least_rows, self.likely_rows = source.least_rows, source.n_rows
 
@@ -40,39 +57,61 @@ class DirectRows(SparkRows):
         return len(_shares(self.spark, self.source, layout.width)) == 1
 
     def settings(self, layout: Layout) -> dict[str, object]:
-        return super().settings(layout) | {"spark.sql.adaptive.enabled": "false"}
+        return super().settings(layout) | {"spark.sql.adaptive.enabled": "false"} | self._handing
 
     def folded(self, decoder: Decoder, fold: Fold, schema: pa.Schema) -> DataFrame:
+        is_filtered = bool(self.source.conditions)
+
+        def task(batches: Iterator[pa.RecordBatch]) -> Batches:
+            decoded = map(decoder, sized_for(decoder.layout, batches))
+            return fold(map(of_this_task, decoded) if is_filtered else decoded)
+
         request = self.source.request(decoder.names, decoder.layout, decoder.placed)
-
-        def task(share: Share) -> Batches:
-            return fold(map(decoder, sized_for(decoder.layout, read_share(share, request))))
-
-        return map_pieces(self.spark, task, _shares(self.spark, self.source, decoder.layout.width), schema)
+        return self._mapped(task, request, decoder.layout.width, schema)
 
     def stream(
         self, function: StreamFunction, schema: pa.Schema, decoder: Decoder, keep: Sequence[str]
     ) -> Output:
         kinds = [portable_type(self.source.held.field(name).type) for name in keep]
-        if any(map(is_vector, kinds)):  # only Spark knows them for vectors, and writes them as such
+        if any(map(self.keeps_better, kinds)):
             return self.general().stream(function, schema, decoder, keep)
-        request = self.source.request([*decoder.names, *keep], decoder.layout, decoder.placed)
         positional = _positional([*kinds, *schema.types])
 
-        def task(share: Share) -> Batches:
-            batches = (
+        def task(batches: Iterator[pa.RecordBatch]) -> Batches:
+            pairs = (
                 (decoder(rows), [portable(rows[name], kind) for name, kind in zip(keep, kinds, strict=True)])
-                for rows in sized_for(decoder.layout, read_share(share, request))
+                for rows in sized_for(decoder.layout, batches)
             )
-            return (pa.record_batch(columns, schema=positional) for columns in function(batches))
+            return (pa.record_batch(columns, schema=positional) for columns in function(pairs))
 
-        frame = map_pieces(
-            self.spark, task, _shares(self.spark, self.source, decoder.layout.width), positional
-        )
-        return SparkOutput(frame.toDF(*keep, *schema.names), {})
+        request = self.source.request([*decoder.names, *keep], decoder.layout, decoder.placed)
+        frame = self._mapped(task, request, decoder.layout.width, positional)
+        return SparkOutput(frame.toDF(*keep, *schema.names), self._handing)
 
     def gathered(self, long: Sequence[str]) -> Gathered:
         return self.general().gathered(long)
+
+    @property
+    def _handing(self) -> dict[str, object]:
+        return dict(ONE_AT_A_TIME) if self.handed else {}
+
+    def _mapped(self, task: Task, request: Request, width: int, schema: pa.Schema) -> DataFrame:
+        shares, handed = _shares(self.spark, self.source, width), self.handed
+        if not (handed and shares):
+            return map_pieces(self.spark, lambda share: task(read_share(share, request)), shares, schema)
+        paths = dict(zip(map(id, self.source.files), handed.sizes, strict=True))
+        [whole] = self.source.shares(1, width)
+        stretches = {within_store(paths[id(one.file)]): (paths[id(one.file)], one) for one in whole}
+
+        def read(files: Batches) -> Iterator[pa.RecordBatch]:
+            for name, content in received(files):
+                path, stretch = stretches[within_store(name)]
+                handed.holds = {path: content}
+                yield from read_share([stretch], request)
+            handed.holds = {}
+
+        frame = whole_files(self.spark, [path for path, _ in stretches.values()]).coalesce(len(shares))
+        return map_batches(frame, lambda files: task(read(files)), schema)
 
 
 def as_frame(spark: SparkSession, source: Source) -> DataFrame:

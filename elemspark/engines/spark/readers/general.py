@@ -56,11 +56,9 @@ class FrameRows(SparkRows):
         names = frame.columns
         require_distinct(names)
         self.spark, self.notices, self._placing = frame.sparkSession, notices, placing
-        if schema is None:
-            schema = pa.schema([(field.name, _arrow_type(field.dataType)) for field in frame.schema])
-        self.schema = schema
+        self.schema = arrow_schema(frame) if schema is None else schema
         self._alias = {name: f"c{at}" for at, name in enumerate(names)}  # so that no name needs quoting
-        self._frame = _filtered(frame, where).toDF(*self._alias.values())
+        self._frame = filtered(frame, where).toDF(*self._alias.values())
 
     def width_of(self, name: str) -> int | None:
         array = self._column(name)
@@ -168,7 +166,7 @@ def of_this_task(batch: Batch) -> Batch:
     return replace(batch, task=context.partitionId() if context else 0)
 
 
-def _filtered(frame: DataFrame, where: str | None) -> DataFrame:
+def filtered(frame: DataFrame, where: str | None) -> DataFrame:
     try:
         kept = frame.where(where) if where else frame
         if where:
@@ -179,6 +177,10 @@ def _filtered(frame: DataFrame, where: str | None) -> DataFrame:
             "backticks."
         ) from error
     return kept
+
+
+def arrow_schema(frame: DataFrame) -> pa.Schema:
+    return pa.schema([(field.name, _arrow_type(field.dataType)) for field in frame.schema])
 
 
 def _arrow_type(kind: t.DataType) -> pa.DataType:

@@ -2,93 +2,178 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from pyspark.sql import SparkSession
+import pyarrow as pa
+from pyspark.sql import DataFrame, SparkSession
 
 from elemspark.engines.base import Rows, is_spark_frame
 from elemspark.engines.spark import hadoop
 from elemspark.engines.spark.compat import context, slots
-from elemspark.engines.spark.hadoop import literal
+from elemspark.engines.spark.hadoop import HadoopFiles, literal
+from elemspark.engines.spark.handed import HandedFiles, require_room
 from elemspark.engines.spark.jobs import run_pieces
 from elemspark.engines.spark.readers.csv import CsvRows
 from elemspark.engines.spark.readers.direct import DirectRows, as_frame
 from elemspark.engines.spark.readers.files import loaded, reads_alike, united
-from elemspark.engines.spark.readers.general import FrameRows
+from elemspark.engines.spark.readers.general import FrameRows, arrow_schema, filtered
 from elemspark.engines.spark.readers.places import Placing
-from elemspark.engines.spark.session import mind_case
-from elemspark.errors import InputError, NeedsSpark
-from elemspark.lake.files import is_local
+from elemspark.engines.spark.readers.tables import live_files, reads_files, source_of
+from elemspark.engines.spark.readers.where import with_condition
+from elemspark.engines.spark.session import mind_case, minds_case
+from elemspark.errors import InputError, NeedsSpark, listing
+from elemspark.lake.files import Entry, Files, Openable, is_local
 from elemspark.sources.columnar import Footers, open_columnar
 from elemspark.sources.csv import read_heads
 from elemspark.sources.listing import Listing, list_input
 from elemspark.sources.memory import open_memory
 from elemspark.sources.opening import COLUMNAR, open_files
 from elemspark.sources.source import Reading, Source
+from elemspark.table.columns import require_distinct
+
+_LEAST_USED = 0.2  # of the columns, for whole files to be worth handing over
+
+Opener = Callable[[], Rows]
 
 
 def open_input(spark: SparkSession, data: Any, reading: Reading) -> Rows:
-    rows = _open(spark, data, reading)
-    if reading.reader == "direct" and rows.reader == "general":
-        raise InputError(
-            "On Spark, the direct reader takes only plain files that pyarrow can open, with no --where and "
-            "no --option for Spark's reader. Use --reader auto."
-        )
-    return rows
-
-
-def _open(spark: SparkSession, data: Any, reading: Reading) -> Rows:
-    if is_spark_frame(data):
-        return FrameRows(data, reading.where)
+    if is_spark_frame(data):  # whose scores stay beside its own columns, in its own plan
+        return _open_frame(data, reading, lambda kind: True)
     if not isinstance(data, str):
         source = open_memory(data, reading)
-        return _fastest(spark, source, reading, partial(_through_pyarrow, spark, source, reading))
+        return _open_source(spark, source, reading, partial(_through_pyarrow, spark, source, reading))
     reader = spark.read.options(**reading.options)
     if data.startswith("table:"):
-        return FrameRows(reader.table(data.removeprefix("table:")), reading.where)
+        return _open_frame(reader.table(data.removeprefix("table:")), reading)
     if reading.input_format == "jdbc":
-        return FrameRows(reader.format("jdbc").option("url", data).load(), reading.where)
+        return _open_frame(reader.format("jdbc").option("url", data).load(), reading)
     if not context(spark) and not (is_local(data) and _visible(spark, data)):
         # Under Spark Connect the server may reach what this process cannot.
         frame = reader.format(reading.input_format or "parquet").option("mergeSchema", True).load(data)
-        return FrameRows(frame, reading.where)
+        return _open_frame(frame, reading)
     listed = list_input(*hadoop.locate(spark, data), reading.input_format)
     if listed.entries is None:
-        return FrameRows(reader.format(listed.format).load(literal(listed.base)), reading.where)
+        return _open_frame(reader.format(listed.format).load(literal(listed.base)), reading)
     return _open_files(spark, listed, reading)
 
 
+def _fastest(
+    direct: Opener, general: Opener, reading: Reading, is_told: Callable[[], bool] = lambda: True
+) -> Rows:
+    """`direct` raises NeedsSpark where it cannot be sure to give the rows that `general` does."""
+    if reading.reader == "general":
+        return general()
+    try:
+        return direct()
+    except NeedsSpark as need:
+        if reading.reader == "direct":
+            raise InputError(
+                f"--reader direct cannot be used, as {need.reason}. Use --reader auto."
+            ) from need
+        rows = general()
+        if is_told():
+            rows.notices = [
+                *rows.notices,
+                f"The general reader was used, which is several times slower, as {need.reason}. "
+                "--reader general silences this.",
+            ]
+        return rows
+
+
+def _open_frame(
+    frame: DataFrame, reading: Reading, keeps_better: Callable[[pa.DataType], bool] = pa.types.is_nested
+) -> Rows:
+    spark, general = frame.sparkSession, partial(FrameRows, frame, reading.where)
+
+    def direct() -> Rows:
+        require_distinct(frame.columns)
+        live, schema = live_files(filtered(frame, reading.where)), arrow_schema(frame)
+        if not live.entries:
+            return DirectRows(spark, Source(schema, []), general, None, keeps_better)
+        store, paths = hadoop.locate_files(spark, [entry.path for entry in live.entries])
+        live = replace(
+            live, entries=[replace(one, path=path) for one, path in zip(live.entries, paths, strict=True)]
+        )
+        files = _openable(store, live.entries)
+        source = source_of(live, files, schema, not minds_case(spark))
+        return DirectRows(spark, source, general, _if_handed(spark, files, source, reading), keeps_better)
+
+    # Rows that no file holds could not be read faster.
+    return _fastest(direct, general, reading, partial(reads_files, frame))
+
+
 def _open_files(spark: SparkSession, listed: Listing, reading: Reading) -> Rows:
-    files, source = listed.files.for_tasks(), None
-    general: Callable[[], Rows] = partial(_as_spark_infers, spark, listed, reading)
-    with suppress(NeedsSpark):
+    files: Openable | None
+    general: Opener = partial(_as_spark_infers, spark, listed, reading)
+    try:
         if listed.format == "csv":
             heads = read_heads(listed, reading)
             general = partial(CsvRows, spark, heads, reading.where)
-            source = heads.source(files) if files else None
-        elif listed.format in COLUMNAR and files:
+            source = heads.source(files := _openable(listed.files, listed.entries or []))
+        elif listed.format in COLUMNAR:
+            files = _openable(listed.files, listed.entries or [])
             footers = open_columnar(files, listed, COLUMNAR[listed.format])
-            general = partial(_columnar, spark, listed, footers, reading)
-            source = None if reading.options else footers.source
+            source, general = footers.source, partial(_columnar, spark, listed, footers, reading, files)
+            if reading.options:
+                raise NeedsSpark(f"the option {listing(reading.options)} is for Spark's own reader")
         else:
-            source = open_files(listed, reading, partial(run_pieces, spark), slots(spark))
+            source, files = open_files(listed, reading, partial(run_pieces, spark), slots(spark)), None
             general = partial(_through_pyarrow, spark, source, reading)
-    return _fastest(spark, source, reading, general) if source else general()
+    except NeedsSpark as need:
+        return _fastest(partial(_refused, need), general, reading)
+    return _open_source(spark, source, reading, general, files)
 
 
-def _fastest(spark: SparkSession, source: Source, reading: Reading, general: Callable[[], Rows]) -> Rows:
-    rows = general() if reading.where or reading.reader == "general" else DirectRows(spark, source, general)
+def _open_source(
+    spark: SparkSession, source: Source, reading: Reading, general: Opener, files: Openable | None = None
+) -> Rows:
+    def direct() -> Rows:
+        own = with_condition(spark, source, reading.where) if reading.where else source
+        return DirectRows(spark, own, general, _if_handed(spark, files, own, reading))
+
+    rows = _fastest(direct, general, reading)
     rows.orders = source.orders
     return rows
 
 
-def _columnar(spark: SparkSession, listed: Listing, footers: Footers, reading: Reading) -> Rows:
+def _refused(need: NeedsSpark) -> Rows:
+    raise need
+
+
+def _openable(store: Files, entries: Sequence[Entry]) -> Openable:
+    if own := store.for_tasks():
+        return own
+    assert isinstance(store, HadoopFiles)
+    return HandedFiles(store, {entry.path: entry.size for entry in entries})
+
+
+def _if_handed(
+    spark: SparkSession, files: Openable | None, source: Source, reading: Reading
+) -> HandedFiles | None:
+    if not isinstance(files, HandedFiles):
+        return None
+    names = source.schema.names
+    if source.counted and len(names) - len(reading.unused(names)) < _LEAST_USED * len(names):
+        raise NeedsSpark("only Spark reaches this store, and few of the columns are wanted")
+    require_room(
+        spark,
+        max(size for at, size in enumerate(files.sizes.values()) if at not in source.pruned)
+        if source.n_rows
+        else 0,
+    )
+    return files
+
+
+def _columnar(
+    spark: SparkSession, listed: Listing, footers: Footers, reading: Reading, files: Openable
+) -> Rows:
     source = footers.source
     kinds = {kind for schema in set(footers.schemas.values()) for kind in schema.types}
-    if listed.format == "parquet" and not reading.options and not all(map(reads_alike, kinds)):
+    is_open = not (reading.options or isinstance(files, HandedFiles))
+    if listed.format == "parquet" and is_open and not all(map(reads_alike, kinds)):
         return _through_pyarrow(spark, source, reading)
     mind_case(spark, source.schema.names)
     placing = Placing.of(list(footers.schemas), source.first_places, source.counted)

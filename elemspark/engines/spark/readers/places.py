@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
@@ -26,6 +27,11 @@ SAME_CHUNKS = {"spark.sql.files.maxPartitionBytes": CHUNK_BYTES, "spark.sql.file
 SAME_CHUNKS |= {"spark.sql.files.minPartitionNum": 1}
 
 
+def within_store(path: str) -> str:
+    """A path without its scheme and host, which Spark may write in another way."""
+    return re.sub(r"^[\w+.-]+:(//[^/]*)?", "", path)
+
+
 def with_origins(frame: DataFrame, by_row: bool) -> DataFrame:
     """With each row's FILE, and as its OFFSET the row's index there, or else its split's first byte."""
     name = "_metadata"
@@ -44,15 +50,12 @@ class Placing:
 
     @classmethod
     def of(cls, paths: Sequence[str], first_places: Sequence[int], by_row: bool) -> Placing:
-        inside = [
-            "/" + path.split("://", 1)[1].partition("/")[2] if "://" in path else path for path in paths
-        ]
-        return cls(dict(zip(inside, first_places, strict=True)), by_row)
+        return cls(dict(zip(map(within_store, paths), first_places, strict=True)), by_row)
 
     def origins(self, file: pa.Array, offset: pa.Array) -> Ints:
         """Each row's place, or unless `by_row` that of the first row of its split."""
         files, offsets = pc.run_end_encode(file), offset.to_numpy()
-        first = [self.first_places.get(unquote(urlsplit(uri).path), 0) for uri in files.values.to_pylist()]
+        first = [self.first_places.get(unquote(within_store(uri)), 0) for uri in files.values.to_pylist()]
         within = offsets if self.by_row else offsets * (CHUNK_PLACES // CHUNK_BYTES)
         return np.asarray(np.repeat(first, np.diff(files.run_ends.to_numpy(), prepend=0)) + within)
 

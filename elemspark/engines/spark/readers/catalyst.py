@@ -1,0 +1,105 @@
+"""Spark's own expressions as terms that pyarrow evaluates. Spark has settled every type and constant."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from decimal import Decimal
+from typing import Any
+
+import pyarrow as pa
+from py4j.protocol import Py4JError
+from pyspark.sql import DataFrame
+
+from elemspark.engines.spark.compat import context
+from elemspark.errors import NeedsSpark
+from elemspark.table.predicate import OPERATIONS, Term
+
+_WIDENING = [pa.int8(), pa.int16(), pa.int32(), pa.int64(), pa.float32(), pa.float64()]
+_TYPES = dict(zip(("tinyint", "smallint", "int", "bigint", "float", "double"), _WIDENING, strict=True))
+_TYPES |= {"boolean": pa.bool_(), "string": pa.string(), "date": pa.date32()}
+_TYPES |= {"timestamp": pa.timestamp("us", "UTC"), "timestamp_ntz": pa.timestamp("us")}
+_ON_TEXT = ("StartsWith", "EndsWith", "Contains")
+
+
+@contextmanager
+def plan_of(frame: DataFrame) -> Iterator[Any]:
+    """The physical plan. Its classes are not public, so a surprise in the block leaves the work to Spark."""
+    if not context(frame.sparkSession):
+        raise NeedsSpark("Spark Connect does not show its plans")
+    try:
+        yield frame.select("*")._jdf.queryExecution().sparkPlan()
+    except Py4JError as error:
+        raise NeedsSpark("this Spark's plan for it could not be read") from error
+
+
+def class_of(thing: Any) -> str:
+    return str(thing.getClass().getSimpleName())
+
+
+def items(collection: Any) -> list[Any]:
+    """Of a Scala collection."""
+    each = collection.iterator()
+    return [each.next() for _ in range(collection.size())]
+
+
+def under_filters(plan: Any) -> tuple[Any, list[Any]]:
+    """The first node that does more than pick rows and columns, and the conditions above it."""
+    node, conditions = plan, []
+    while (kind := class_of(node)) in ("ProjectExec", "FilterExec"):
+        if not node.outputSet().subsetOf(node.child().outputSet()):
+            raise NeedsSpark("some of the columns are computed or renamed")
+        conditions += [node.condition()] if kind == "FilterExec" else []
+        node = node.child()
+    return node, conditions
+
+
+def as_terms(conditions: list[Any]) -> tuple[Term, ...]:
+    """That must all hold."""
+    return tuple(term for condition in conditions for term in _conjuncts(condition))
+
+
+def _conjuncts(node: Any) -> list[Term]:
+    if class_of(node) == "And":
+        return [*_conjuncts(node.left()), *_conjuncts(node.right())]
+    term = _term(node)
+    return [term if isinstance(term, Term) else Term("EqualTo", (term, pa.scalar(True)))]
+
+
+def constants(values: list[Any], kind: Any) -> pa.Array:
+    """From the values that Spark holds for this type: a date as its days, and a time as its microseconds."""
+    own = _type(kind)
+    if pa.types.is_decimal(own):
+        return pa.array([None if one is None else Decimal(str(one)) for one in values], own)
+    return pa.array([one if one is None or own != pa.string() else one.toString() for one in values], own)
+
+
+def _type(kind: Any) -> pa.DataType:
+    """A text with a collation has another name, and is not among them."""
+    name = kind.catalogString()
+    if name.startswith("decimal("):
+        return pa.decimal128(kind.precision(), kind.scale())
+    if name not in _TYPES:
+        raise NeedsSpark(f"a condition or a partition has the type {name[:40]}")
+    return _TYPES[name]
+
+
+def _term(node: Any) -> Any:
+    name, children = class_of(node), items(node.children())
+    if name == "AttributeReference":
+        return pa.field(node.name(), _type(node.dataType()))
+    if name == "Literal":
+        return constants([node.value()], node.dataType())[0]
+    are_constant = all(class_of(one) == "Literal" for one in children[1:])
+    if name in ("In", "InSet") and are_constant:
+        values = items(node.hset()) if name == "InSet" else [one.value() for one in children[1:]]
+        return Term("In", (_term(children[0]), constants(values, children[0].dataType())))
+    if name in _ON_TEXT and are_constant:
+        return Term(name, (_term(children[0]), _term(children[1]).as_py()))
+    if name == "Cast":
+        before, after = _type(children[0].dataType()), _type(node.dataType())
+        if before in _WIDENING and after in _WIDENING[_WIDENING.index(before) :]:
+            return Term(name, (_term(children[0]), after))
+    elif name in OPERATIONS.keys() - {"In", *_ON_TEXT}:
+        return Term(name, tuple(map(_term, children)))
+    raise NeedsSpark(f"the condition has {node.prettyName()}, which only Spark evaluates")
