@@ -158,18 +158,17 @@ class ScratchRows:
                     out[at, begin:end] = (cells.toarray() + shift) / std
                 else:
                     cells = cells * (scale[:, None] / std).astype(np.float32)
-                    out[at, begin:end] = np.add(cells, (shift / std).astype(np.float32), out=cells)
+                    np.add(cells, (shift / std).astype(np.float32), out=out[at, begin:end])
         return out
 
     def _sparse(self, read: Read, numbers: Ints, band: Band) -> Sparse:
         def of(shard: Shard) -> Sparse:
-            order, blocks = [numbers[:0]], [sparse.csr_array((0, shard.n_rows))]
-            for at, cells, centre, scale in shard.numbers(read, self.columns[numbers]):
-                order.append(at)
+            blocks = [sparse.csr_array((0, shard.n_rows))]
+            for _, cells, centre, scale in shard.numbers(read, self.columns[numbers]):
                 blocks.append(
                     cells if shard.is_sparse else sparse.csr_array(centre[:, None] + scale[:, None] * cells)
                 )
-            return sparse.vstack(blocks, format="csr")[np.argsort(np.concatenate(order))]
+            return sparse.vstack(blocks, format="csr")
 
         cells = sparse.csr_array(sparse.hstack([of(shard) for shard in band], format="csr"))
         if (centre := self.centre[numbers]).any():

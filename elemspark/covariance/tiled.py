@@ -10,6 +10,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,11 @@ from elemspark.statistics.shards import Read
 
 _MOST_KEPT = 256  # correlations a variable, from the first pass
 _KEPT_IN_ALL, _LEAST_KEPT = 2**23, 32  # so wider tables keep fewer
+# The trial of the second pass takes this share of the variables, or as many as cost so many products (a
+# second's worth), and no fewer than the third.
+_TRIED, _CHEAP, _LEAST_TRIED = 0.02, 1e11, 500
+_STRANGERS = 0.03  # a variable, that would count as hidden neighbours by chance
+_TOLERATED = 0.005  # hidden neighbours for each one that is known
 _HIDDEN = 2  # times the cutoff: what the correlations that were not kept may add up to, in a residual
 # A panel's features. Tall ones take the first, since the sums of two such are 256 MiB. Below the third, a
 # panel is not cut for the sake of idle cores.
@@ -53,39 +59,43 @@ class TiledCovariances:
     def screen(self) -> Sparse:
         """The strongest correlations, at a threshold that about ten pass by chance for each variable."""
         self.nu = self._passed_by(10)
-        leaders = Leaders(np.full(self.size, self.nu, np.float32), SCREENED)
-        kept = self._first_pass[0].tocoo()
-        leaders.add((kept.data, kept.row, kept.col))
-        return abs(as_matrix([leaders.entries()], self.size))
+        return self._screened(self.nu, np.arange(self.size))
 
     def residual_screen(self, regressions: Sequence[Neighbourhood], cutoff: float) -> Sparse:
         """A residual is a sum Σ wₖxₖ, so its correlations are sums of those that the first pass kept.
 
-        What that left out is below a floor fₖ. The rows are multiplied again only for the residuals in which
-        it could hide a neighbour, by ‖w ∘ f‖; and for all where variables are blocks, whose signs are lost.
+        What that left out is below a floor fₖ. The rows are multiplied again for the residuals in which it
+        weighs much, by ‖w ∘ f‖, and for a trial of the others. If that finds neighbours that the sums hid,
+        they are multiplied for all; and likewise where variables are blocks, whose signs were not kept.
         """
         shapes, spread = self.shapes, np.zeros(self.size)
         regressions = [one for one in regressions if one.selected.any()]
-        for one in regressions:
-            spread[one.target] = one.residual.trace() / len(one.residual)
+        spread[[one.target for one in regressions]] = [
+            one.residual.trace() / len(one.residual) for one in regressions
+        ]
         targets = np.flatnonzero(spread > EXACT)
         scale = sparse.diags(np.repeat(np.maximum(spread, EXACT) ** -0.5, shapes.widths))
         recipes = sparse.csr_array(
             scale @ (sparse.identity(shapes.starts[-1]) - coefficients(regressions, shapes))
         )
-        leaders = Leaders(np.full(self.size, cutoff, np.float32), SCREENED)
-        if not shapes.levels:
-            kept, floors = self._first_pass
-            hides = (recipes.power(2) @ floors**2)[targets] > (_HIDDEN * cutoff) ** 2
-            leaders.floors[targets[~hides]] /= 2  # as terms are missing from their sums
-            for some in np.array_split(targets[~hides], 1 + kept.nnz // 2**20):
-                sums = (recipes[some] @ kept).tocoo()
-                is_new = np.asarray((recipes[some] != 0)[sums.row, sums.col]).ravel() == 0 if sums.nnz else []
-                leaders.add((sums.data[is_new].astype(np.float32), some[sums.row[is_new]], sums.col[is_new]))
-            targets = targets[hides]
-        for entries in self._run(swept, self._second_pass(targets, recipes, leaders.floors), Sweep.sources):
-            leaders.add(entries)
-        return abs(as_matrix([leaders.entries()], self.size))
+        exactly = partial(self._second_pass, recipes, cutoff)
+        row_cells = self.data.cell_bytes / 4 * sum(shard.n_rows for shard in self.data.shards)
+        n_tried = int(max(self.size * _TRIED, _CHEAP / (row_cells * self.size), _LEAST_TRIED))
+        if shapes.levels or len(targets) <= 2 * n_tried:
+            return exactly(targets)
+        kept, floors = self._first_pass
+        hides = (recipes.power(2) @ floors**2)[targets] > (_HIDDEN * cutoff) ** 2
+        others = np.random.default_rng(0).permutation(targets[~hides])
+        tried, rest = np.sort(others[:n_tried]), np.sort(others[n_tried:])
+        found, proposed = exactly(np.union1d(tried, targets[hides])), _summed(recipes, kept, others, cutoff)
+        known = proposed[tried] + self._screened(self._passed_by(10), tried)
+        beyond = found[tried] > max(self._passed_by(_STRANGERS), cutoff)
+        n_hidden = (beyond > known.astype(bool)).sum() - _STRANGERS * len(tried)
+        if n_hidden > max(
+            _TOLERATED * (recipes[tried].nnz - len(tried)), 3 * np.sqrt(_STRANGERS * len(tried))
+        ):
+            return found + exactly(rest)
+        return found.maximum(proposed)
 
     def solve(self, solver: Solver[Solved], lists: Lists) -> Iterator[Solved]:
         """A wave of tasks at a time, so that what they bring back can be let go before the next."""
@@ -94,11 +104,12 @@ class TiledCovariances:
         cells = (sizes**2 + 256) * (4 if (self.data.seen < 1).any() else 1)  # with Python's own objects
         n_tasks = slots * math.ceil(cells.sum() / _TASK_CELLS / slots)
         pieces = [
-            lists[span] for span in runs_within(cells, cells.sum() / max(n_tasks, 1) + cells.max(initial=0))
+            (np.concatenate(lists[span]), np.cumsum([*map(len, lists[span])]))
+            for span in runs_within(cells, cells.sum() / max(n_tasks, 1) + cells.max(initial=0))
         ]
         task = partial(_solved, self.shapes, self.removed, solver)
         for wave in spans(len(pieces), slots):
-            for part in self._run(task, pieces[wave], lambda piece, _: np.unique(np.concatenate(piece))):
+            for part in self._run(task, pieces[wave], lambda piece, _: np.unique(piece[0])):
                 yield from part
 
     def entries(self, first: Ints, second: Ints) -> Floats:
@@ -156,6 +167,15 @@ class TiledCovariances:
         ridge = nu if ridge is None else ridge
         return sparse_backward_map(kept.astype(np.float64), threshold, ridge, wanted, run, self.scratch.slots)
 
+    def _screened(self, cutoff: float, variables: Ints) -> Sparse:
+        leaders, kept = (
+            Leaders(np.full(len(variables), cutoff, np.float32), SCREENED),
+            self._first_pass[0][variables].tocoo(),
+        )
+        leaders.add((kept.data, kept.row, kept.col))
+        values, rows, columns = leaders.entries()
+        return sparse.csr_array((np.abs(values), (rows, columns)), shape=kept.shape)
+
     def _passed_by(self, n_strangers: float) -> float:
         """The correlation that so many of all the variables exceed by chance."""
         return float(-special.ndtri(min(n_strangers / 2 / self.size, 0.49)) / np.sqrt(self.shapes.n_rows))
@@ -186,9 +206,10 @@ class TiledCovariances:
             entries, first = leaders.entries(), 2 * first or 1
         return as_matrix([entries], self.size), leaders.floors
 
-    def _second_pass(self, targets: Ints, recipes: Sparse, floors: Floats) -> list[Sweep]:
+    def _second_pass(self, recipes: Sparse, cutoff: float, targets: Ints) -> Sparse:
+        leaders = Leaders(np.full(self.size, cutoff, np.float32), SCREENED)
         residuals = [
-            replace(self._panel(targets[span], recipes), floors=floors[targets[span]])
+            replace(self._panel(targets[span], recipes), floors=leaders.floors[targets[span]])
             for span in runs_within(self.shapes.widths[targets], self._panel_width)
         ]
         # Enough tasks for every slot, and none that is much longer than one of the first pass.
@@ -197,11 +218,14 @@ class TiledCovariances:
             math.ceil(len(residuals) * len(panels) / self.scratch.slots),
             math.ceil(self._panel_width / max(n_features, 1)),
         )
-        return [
-            Sweep(left, panels[span], SCREENED, False)
-            for left in residuals
+        sweeps = [
+            Sweep(one, panels[span], SCREENED, False)
+            for one in residuals
             for span in spans(len(panels), most)
         ]
+        for entries in self._run(swept, sweeps, Sweep.sources):
+            leaders.add(entries)
+        return abs(as_matrix([leaders.entries()], self.size))
 
     @cached_property
     def _panel_width(self) -> float:
@@ -238,6 +262,16 @@ class TiledCovariances:
         return self.scratch.run(partial(task, data), pieces, lambda one: data.file_names(sources(one, data)))
 
 
+def _summed(recipes: Sparse, kept: Sparse, targets: Ints, cutoff: float) -> Sparse:
+    """Each target's strongest sums of the correlations `kept`, with variables outside its own recipe."""
+    leaders = Leaders(np.full(kept.shape[0], cutoff, np.float32), SCREENED)
+    for some in np.array_split(np.sort(targets), 1 + kept.nnz // 2**20):
+        sums = recipes[some] @ kept
+        sums = sparse.coo_array(sums - sums.multiply(recipes[some] != 0))
+        leaders.add((sums.data.astype(np.float32), some[sums.row], sums.col))
+    return abs(as_matrix([leaders.entries()], kept.shape[0]))
+
+
 def _first_lines(problems: Sequence[Problem]) -> list[tuple[int, Floats]]:
     return [(int(problem.members[0]), problem.local.matrix[0, 1:].copy()) for problem in problems]
 
@@ -251,7 +285,13 @@ def _times(matrix: Floats, read: Read, data: ScratchRows) -> Floats:
 
 
 def _solved(
-    shapes: Shapes, removed: Removed, solver: Solver[Solved], data: ScratchRows, read: Read, lists: Lists
+    shapes: Shapes,
+    removed: Removed,
+    solver: Solver[Solved],
+    data: ScratchRows,
+    read: Read,
+    joined: tuple[Ints, Ints],
 ) -> list[Solved]:
+    lists = [joined[0][begin:end] for begin, end in pairwise([0, *joined[1].tolist()])]
     problems = [removed.of(problem, shapes) for problem in problems_of(data, read, lists)]
     return list(solver(sorted(problems, key=lambda problem: len(problem.local.matrix))))

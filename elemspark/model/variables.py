@@ -6,6 +6,7 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from sys import intern
 
 import numpy as np
 
@@ -37,7 +38,7 @@ class Terms:
     covariance: Floats
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Variable:
     """A column as the model sees it.
 
@@ -181,7 +182,7 @@ def _numeric(margins: Margins, asked: Collection[str]) -> list[Variable]:
     mean, std = np.where(n > 0, mean, np.nan), np.where(n > 0, np.sqrt(variance), np.nan)
     columns = (status, n, mean, std, margins.skewness)
     rows = zip(margins.numeric, *(column.tolist() for column in columns), strict=True)
-    return [Variable(name, "numeric", *values) for name, *values in rows]
+    return [Variable(name, "numeric", intern(own), *values) for name, own, *values in rows]
 
 
 def _categorical(

@@ -13,7 +13,7 @@ from elemspark.arrays import Bools, Floats, Ints, starts
 from elemspark.inference.conditional import block_weight
 from elemspark.inference.corrections import least_weight
 from elemspark.inference.significance import q_values
-from elemspark.model.neighbourhood import Neighbourhood, Search
+from elemspark.model.neighbourhood import Search, side_by_side
 from elemspark.model.shapes import EXACT, Shapes
 
 Pair = tuple[int, int]  # the lower position first
@@ -67,7 +67,15 @@ class Edges:
 
 def significant(searched: Search, shapes: Shapes, fdr: float, min_weight: float) -> Edges:
     """The pairs that the model's tests accept among all p(p − 1)/2, and that are large enough to matter."""
-    directions = _Directions.of(searched, shapes)
+    fits, p = list(searched.neighbourhoods.values()), len(shapes.widths)
+    # No p-value above this can pass the rule, and a pair's is below it only if one of its directions' is.
+    level = fdr * min(sum(len(one.candidates) for one in fits) / max(searched.n_pairs, 1), 1)
+    hopeful = [
+        _keys(source, target, p)[statistic >= special.chdtri(dfs, level)[which]]
+        for _, (source, target, statistic, df) in side_by_side(fits, "candidates", "statistic", "df")
+        for dfs, which in [np.unique(df, return_inverse=True)]
+    ]
+    directions = _Directions.of(searched, shapes, np.concatenate(hopeful))
     q = q_values(directions.p_value, searched.n_pairs)
     edges = replace(directions.edges(q <= fdr, searched, shapes), q_value=q[q <= fdr])
     return edges[large_enough(edges, searched, shapes, min_weight)]
@@ -75,8 +83,9 @@ def significant(searched: Search, shapes: Shapes, fdr: float, min_weight: float)
 
 def among(searched: Search, shapes: Shapes, pairs: Collection[Pair]) -> Edges:
     """Those of these pairs that could be tested, however weak they are."""
-    directions, p = _Directions.of(searched, shapes), len(shapes.widths)
-    return directions.edges(np.isin(directions.keys, [i * p + j for i, j in pairs]), searched, shapes)
+    first, second = np.array(list(pairs), np.int64).reshape(-1, 2).T
+    directions = _Directions.of(searched, shapes, _keys(first, second, len(shapes.widths)))
+    return directions.edges(np.ones(len(directions.one), bool), searched, shapes)
 
 
 def large_enough(edges: Edges, searched: Search, shapes: Shapes, min_weight: float) -> Bools:
@@ -125,7 +134,7 @@ def determined(searched: Search, shapes: Shapes) -> Edges:
 
 @dataclass(frozen=True)
 class _Directions:
-    """Every test of every regression. `one` and `other` are the positions of a pair's two directions.
+    """The tests of some pairs. `one` and `other` are the positions of a pair's two directions.
 
     Where only one could be tested, it counts twice. A pair's statistic is the mean of the two.
     """
@@ -135,30 +144,34 @@ class _Directions:
     slope: Floats
     effect: Floats
     error: Floats
-    keys: Ints
     one: Ints
     other: Ints
     statistic: Floats
     df: Floats
 
     @classmethod
-    def of(cls, searched: Search, shapes: Shapes) -> _Directions:
-        fits = list(searched.neighbourhoods.values())
-        source = np.repeat([one.target for one in fits], [len(one.candidates) for one in fits])
-        target, statistic, df, effect, error = (
-            np.concatenate([getattr(one, name) for one in fits])
-            for name in ("candidates", "statistic", "df", "effect", "error")
+    def of(cls, searched: Search, shapes: Shapes, wanted: Ints) -> _Directions:
+        """For the pairs whose `_keys` are `wanted`."""
+        wanted, parts, names = (
+            np.sort(np.append(wanted, -1)),
+            [],
+            ("candidates", "statistic", "df", "effect", "error"),
         )
-        slope = np.concatenate([_leading_slopes(one, shapes) for one in fits])
-        tested = np.flatnonzero(~np.isnan(statistic) & ~np.isin(target, list(searched.redundant)))
-        keys = (
-            np.minimum(source, target).astype(np.int64) * len(shapes.widths) + np.maximum(source, target)
-        )[tested]
+        for some, columns in side_by_side(list(searched.neighbourhoods.values()), *names):
+            source, target, statistic = columns[:3]
+            slope = np.concatenate([one.slopes[0] for one in some])[starts(shapes.widths[target])[:-1]]
+            keys = _keys(source, target, len(shapes.widths))
+            tested = ~np.isnan(statistic) & ~np.isin(target, list(searched.redundant))
+            tested &= wanted[np.searchsorted(wanted, keys, "right") - 1] == keys
+            parts.append([own[tested] for own in (keys, slope, *columns)])
+        keys, slope, source, target, statistic, df, effect, error = map(
+            np.concatenate, zip(*parts, strict=True)
+        )
         order = np.argsort(keys, kind="stable")
-        keys, first, count = np.unique(keys[order], return_index=True, return_counts=True)
-        one, other = tested[order[first]], tested[order[first + count - 1]]
+        _, first, count = np.unique(keys[order], return_index=True, return_counts=True)
+        one, other = order[first], order[first + count - 1]
         joint = (statistic[one] + statistic[other]) / 2
-        return cls(source, target, slope, effect, error, keys, one, other, joint, (df[one] + df[other]) / 2)
+        return cls(source, target, slope, effect, error, one, other, joint, (df[one] + df[other]) / 2)
 
     @property
     def p_value(self) -> Floats:
@@ -231,7 +244,6 @@ def _are_wide(first: Ints, second: Ints, shapes: Shapes) -> Bools:
     return np.asarray((shapes.widths[first] > 1) | (shapes.widths[second] > 1))
 
 
-def _leading_slopes(one: Neighbourhood, shapes: Shapes) -> Floats:
-    return np.asarray(
-        one.slopes[0, starts(shapes.widths[one.candidates])[:-1]] if shapes.levels else one.slopes[0]
-    )
+def _keys(first: Ints, second: Ints, n_variables: int) -> Ints:
+    """One number for each pair, whichever end comes first."""
+    return np.asarray(np.minimum(first, second).astype(np.int64) * n_variables + np.maximum(first, second))

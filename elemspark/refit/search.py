@@ -38,9 +38,11 @@ def search(
         alive = np.ones(p, bool)
         alive[list(state.redundant)] = False
         lists = [_list(strength, target, alive, shapes, state) for target in pending.tolist()]
-        solved = list(source.solve(partial(select_all, shapes, admission), lists))
-        changed = [new for new in solved if _differs(new, state.neighbourhoods.get(new.target))]
-        state.neighbourhoods.update((new.target, new) for new in solved)
+        changed = []
+        for new in source.solve(partial(select_all, shapes, admission), lists):
+            if _differs(new, state.neighbourhoods.get(new.target)):
+                changed.append(new)
+            state.neighbourhoods[new.target] = new
 
         rounds += 1
         grown = np.zeros(p, bool)
@@ -76,8 +78,11 @@ def refitted(
 
 def _is_full(one: Neighbourhood, shapes: Shapes) -> bool:
     """Whether the regression has no room for another neighbour."""
-    size = int(shapes.widths[one.members[1:]].sum())
-    return size + shapes.widths[one.members].max() > MAX_FEATURES or not has_room(size, shapes.n_rows)
+    widths = (
+        shapes.widths[one.members].tolist() if shapes.levels else [1] * (1 + np.count_nonzero(one.selected))
+    )
+    size = sum(widths[1:])
+    return size + max(widths) > MAX_FEATURES or not has_room(size, shapes.n_rows)
 
 
 def select_all(shapes: Shapes, admission: Admission, problems: Sequence[Problem]) -> Iterator[Neighbourhood]:
@@ -96,9 +101,6 @@ def select_all(shapes: Shapes, admission: Admission, problems: Sequence[Problem]
 
 
 def _symmetric(strength: Sparse) -> Sparse:
-    entries = strength.tocoo()
-    off = entries.row != entries.col
-    strength = sparse.csr_array((entries.data[off], (entries.row[off], entries.col[off])), strength.shape)
     return sparse.csr_array(strength.maximum(strength.T))
 
 
@@ -107,12 +109,12 @@ def _list(strength: Sparse, target: int, alive: Bools, shapes: Shapes, state: Se
     candidates, scores = strength.indices[row], strength.data[row]
     if state.redundant:
         candidates, scores = candidates[alive[candidates]], scores[alive[candidates]]
-    if shapes.widths[candidates].sum() > MAX_FEATURES:
+    if (shapes.widths[candidates].sum() if shapes.levels else len(candidates)) > MAX_FEATURES:
         if before := state.neighbourhoods.get(target):
             scores = np.where(np.isin(candidates, before.candidates[before.selected]), np.inf, scores)
         ranked = candidates[np.argsort(-scores, kind="stable")]
         candidates = np.sort(ranked[np.cumsum(shapes.widths[ranked]) <= MAX_FEATURES])
-    return np.concatenate([[target], candidates]).astype(np.int32)
+    return np.concatenate([[target], candidates], dtype=np.int32)
 
 
 def _differs(new: Neighbourhood, old: Neighbourhood | None) -> bool:

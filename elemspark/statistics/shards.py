@@ -10,13 +10,14 @@ from __future__ import annotations
 import secrets
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from elemspark.arrays import Floats, Ints, Sparse, spans
+from elemspark.arrays import Floats, Ints, Sparse, spans, starts
 from elemspark.statistics.aggregation import Statistic
 from elemspark.statistics.batch import Batch
 from elemspark.statistics.kept import level_tags
@@ -48,8 +49,8 @@ class Shard:
         ]
         return blocks + [f"{self.name}-weights"] * self.is_weighted
 
-    def numbers(self, read: Read, columns: Ints) -> Iterator[tuple[Ints, Any, Floats, Floats]]:
-        """Block by block: positions in `columns`, their cells (those, rows), and a centre and a scale.
+    def numbers(self, read: Read, columns: Ints) -> Iterator[tuple[slice, Any, Floats, Floats]]:
+        """Block by block: a span of the rising `columns`, its cells (span, rows), a centre and a scale.
 
         A value is centre + scale × cell. The cells are CSR if the shard is sparse.
         """
@@ -57,7 +58,7 @@ class Shard:
             if self.is_sparse:
                 entries = block["cells"].values, block["rows"].values, block["rows"].offsets
                 cells = sparse.csr_array(tuple(map(np.asarray, entries)), shape=(len(block), self.n_rows))
-                yield at, cells[lines], np.zeros(len(at)), np.ones(len(at))
+                yield at, cells[lines], np.zeros(len(lines)), np.ones(len(lines))
             else:
                 cells = _matrix(block["cells"])
                 cells = cells if len(lines) == len(cells) else cells[lines]
@@ -73,11 +74,14 @@ class Shard:
     def weights(self, read: Read) -> Floats:
         return np.asarray(_unpacked(read(f"{self.name}-weights"))[0])
 
-    def _blocks(self, read: Read, kind: str, columns: Ints) -> Iterator[tuple[Ints, Ints, pa.RecordBatch]]:
-        order = np.argsort(columns, kind="stable")
-        blocks, first = np.unique(columns[order] // self.block, return_index=True)
-        for block, at in zip(blocks, np.split(order, first[1:]), strict=False):
-            yield at, columns[at] % self.block, _unpacked(read(f"{self.name}-{kind}{block}"))
+    def _blocks(self, read: Read, kind: str, columns: Ints) -> Iterator[tuple[slice, Ints, pa.RecordBatch]]:
+        blocks, counts = np.unique(columns // self.block, return_counts=True)
+        for block, (begin, end) in zip(blocks, pairwise(starts(counts)), strict=True):
+            yield (
+                slice(begin, end),
+                columns[begin:end] % self.block,
+                _unpacked(read(f"{self.name}-{kind}{block}")),
+            )
 
 
 @dataclass(frozen=True)

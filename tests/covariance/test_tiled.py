@@ -13,7 +13,6 @@ from elemspark.engines.scratch import Folder, SharedScratch
 from elemspark.lake.files import locate
 from elemspark.model.features import Features
 from elemspark.model.variables import describe
-from elemspark.refit.least_squares import regress_all
 from elemspark.statistics import shards
 from elemspark.statistics.aggregation import fold
 from elemspark.statistics.batch import Batch
@@ -90,21 +89,31 @@ def test_a_tile_reads_only_its_own_columns(cramped, tmp_path):
     assert len(asked) == 8 * 9 / 2 and max(map(len, asked)) < len(list(tmp_path.iterdir())) / 2.5
 
 
-@pytest.mark.parametrize("is_sparse", [False, True])
-def test_the_rows_are_multiplied_again_only_for_a_residual_that_can_hide_a_neighbour(tmp_path, is_sparse):
-    """Column 0 is nearly column 1, and owes the rest to column 2, which correlates with neither."""
-    rng = np.random.default_rng(0)
-    x = rng.normal(size=(2000, 3000)) * (rng.random((2000, 3000)) < (0.05 if is_sparse else 1))
-    x[:, 2] -= x[:, 1] * (x[:, 1] @ x[:, 2]) / (x[:, 1] @ x[:, 1])
-    x[:, 0], x[:, 10] = x[:, 1] + 0.02 * x[:, 2], x[:, 10] + 0.3 * x[:, 11]
-    source, asked = tiled_of(x, tmp_path, is_sparse)
-    assert source.screen()[0, 2] == 0
-    fits = source.solve(lambda some: regress_all(source.shapes, some), [np.array([0, 1]), np.array([10, 11])])
-    close, loose = sorted(fits, key=lambda one: one.target)
-    asked.clear()
-    source.residual_screen([loose], 0.08)
-    assert not asked
-    assert source.residual_screen([close], 0.08)[0, 2] == pytest.approx(1, abs=1e-2)
+@pytest.fixture
+def multiplied_again(monkeypatch):
+    """The variables of each second pass, with the solver as thrifty as at a million."""
+    for name, value in {"_CHEAP": 0, "_KEPT_IN_ALL": 0, "_LEAST_TRIED": 200}.items():
+        monkeypatch.setattr(tiled, name, value)
+    passes, second_pass = [], tiled.TiledCovariances._second_pass
+    monkeypatch.setattr(
+        tiled.TiledCovariances, "_second_pass", lambda *given: passes.append(given[-1]) or second_pass(*given)
+    )
+    return passes
+
+
+def test_the_second_pass_takes_a_residual_that_can_hide_a_neighbour_and_spares_the_rest(multiplied_again):
+    """Column 0 is nearly column 1, and owes the rest to column 900, which correlates with neither."""
+    x = planted("chain", p=2000, n=1000)[0].to_pandas().to_numpy()
+    x[:, 0] = x[:, 1] + 0.04 * x[:, 900] + 0.06 * np.random.default_rng(1).normal(size=1000)
+    x[:, 1] -= 0.04 * x[:, 900]
+    assert ("x[0]", "x[900]") in weights(elemspark.fit(x, solver="tiles", sample=0))
+    assert 0 in multiplied_again[0] and sum(map(len, multiplied_again)) < 700
+
+
+def test_the_second_pass_takes_all_where_its_trial_finds_hidden_neighbours(multiplied_again):
+    table = planted("random", p=2000, n=500)[0]
+    tiles, dense = (weights(elemspark.fit(table, solver=one, sample=0)) for one in ("tiles", "dense"))
+    assert sum(map(len, multiplied_again[:2])) > 1700 and len(tiles) > 0.97 * len(dense)
 
 
 @pytest.mark.parametrize("seed", range(5))
