@@ -14,6 +14,7 @@ from elemspark.statistics.margins import EVERY_ROW, Indicator
 
 # Up to this many levels, a column's indicators are cheaper as dense BLAS input than as a sparse array.
 _DENSE_LEVELS = 32
+_MOST_TABLED = 2**25  # pairs of levels
 
 
 @dataclass(frozen=True)
@@ -105,12 +106,28 @@ def pair_counts(sets: RowSets, n_rows: int) -> Sparse:
     restore = sets.restoring()
     counts = sparse.csr_array(restore @ (restore @ mirrored(dense).astype(np.int64)).T)
     if sets.broad:
-        broad, across = (
-            sets.broad_matrix(slice(0, n_rows)),
-            sparse.csr_array(mixed.astype(np.int64) @ restore.T),
-        )
-        counts = sparse.bmat([[counts, across.T], [across, broad @ broad.T]], format="csr")
+        counts = _with_broad(counts.toarray(), mixed.astype(np.int64) @ restore.T, sets, n_rows)
     return sparse.csr_array(counts, dtype=np.int64)
+
+
+def _with_broad(narrow: Ints, across: Ints, sets: RowSets, n_rows: int) -> Sparse:
+    """Where the rows fill the pairs of levels, counting each pair of columns beats a sparse product."""
+    ends = len(narrow) + starts(np.array([width for _, width in sets.broad]))
+    if ends[-1] ** 2 > min(n_rows * len(sets.broad) ** 2, _MOST_TABLED):
+        broad, corner, side = sets.broad_matrix(slice(0, n_rows)), *map(sparse.csr_array, (narrow, across))
+        return sparse.bmat([[corner, side.T], [side, broad @ broad.T]], format="csr")
+    table, cells = np.empty((ends[-1], ends[-1]), np.int64, order="F"), np.empty(n_rows, np.intp)
+    table[: len(narrow)] = np.hstack([narrow, across.T])
+    for at, (codes, height) in enumerate(sets.broad):
+        for other, (theirs, width) in enumerate(sets.broad[at:], at):
+            np.add(np.multiply(codes, width, out=cells), theirs, out=cells)
+            counts = np.bincount(cells, minlength=height * width).reshape(height, width)
+            table[ends[at] : ends[at + 1], ends[other] : ends[other + 1]] = counts
+    filled = (table := mirrored(table)) != 0
+    columns = np.broadcast_to(np.arange(len(table), dtype=np.int32), table.shape)[filled]
+    return sparse.csr_array(
+        (table[filled], columns, starts(filled.sum(axis=1)).astype(np.int32)), shape=table.shape
+    )
 
 
 def pair_weights(sets: RowSets, weights: Floats) -> tuple[Sparse, Floats]:
