@@ -48,6 +48,10 @@ def restratified(
     return {pair: graph.verdict(pair) for pair in sorted(graph.pairs)}
 
 
+def _is_crowded(strata: Strata, crowd: float) -> bool:
+    return bool(strata.sizes[strata.sizes >= crowd].sum() >= _CROWDED_SHARE * strata.sizes.sum())
+
+
 class _Graph:
     def __init__(self, rows: SampledRows, edges: Edges, worth: Worth, n_tests: float, fdr: float) -> None:
         self.rows, self.edges, self.worth, self.n_tests, self.fdr = rows, edges, worth, n_tests, fdr
@@ -59,7 +63,7 @@ class _Graph:
             self._toggle(pair)
             self.weakest |= dict.fromkeys(pair, at)
         self._strata = lru_cache(32)(self._find_strata)
-        self._judged = lru_cache(None)(self._judge)
+        self._judged, self._too_fine = lru_cache(None)(self._judge), lru_cache(None)(self._are_too_many)
 
     def prune(self) -> None:
         """The least sure go first, one at a time for each variable, as two edges may each hide the other."""
@@ -89,7 +93,10 @@ class _Graph:
             tried, grew = sorted(passing.keys() - set(joining)), True
 
     def verdict(self, pair: Pair) -> Verdict | None:
-        if not self.rows.shapes.discrete[list(pair)].all():
+        shapes = self.rows.shapes
+        if not shapes.discrete[list(pair)].all() or shapes.widths[list(pair)].prod() > MOST_DF:
+            return None
+        if all(self._too_fine(self.neighbours[end]) for end in pair):
             return None
         verdict = self._judged(pair, *(self.neighbours[end] - set(pair) for end in pair))
         if verdict is None or pair not in self.linear:
@@ -109,10 +116,7 @@ class _Graph:
         tests = [
             StratifiedTest(strata.counts(first, second, self.rows.weights))
             for strata in map(self._strata, dict.fromkeys(given))
-            if strata
-            and strata.sizes[strata.sizes >= crowd].sum() >= _CROWDED_SHARE * strata.sizes.sum()
-            and (first[1] - 1) * (second[1] - 1) <= MOST_DF
-            and strata.count * first[1] * second[1] <= MOST_CELLS
+            if strata and _is_crowded(strata, crowd) and strata.count * first[1] * second[1] <= MOST_CELLS
         ]
         if not tests:
             return None
@@ -122,6 +126,18 @@ class _Graph:
         p_value = 2 * tail(statistic / factor, np.maximum(df, 1), worth.df).min()
         sizes = test.counts.sum(axis=(1, 2))
         return Verdict(min(float(p_value), 1), test.effect, float(np.maximum(sizes - 1, 0).sum()))
+
+    def _are_too_many(self, neighbours: frozenset[int]) -> bool:
+        """Whether two separate groups of them leave no crowds. Then all but one of them do not either."""
+        order = sorted(neighbours)
+        enough = 1 + np.searchsorted(
+            np.cumsum(np.log(self.rows.shapes.widths[order] + 1)), np.log(8 * len(self.rows))
+        )
+        groups = [order[:enough], order[enough : 2 * enough]] if len(order) >= 2 * enough else []
+        return bool(groups) and all(
+            strata is not None and not _is_crowded(strata, _CROWD)
+            for strata in (self._find_strata(frozenset(group)) for group in groups)
+        )
 
     def _find_strata(self, given: frozenset[int]) -> Strata | None:
         if (always := self.rows.given) is None or not self.rows.shapes.discrete[list(given)].all():
