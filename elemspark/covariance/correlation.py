@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from elemspark.arrays import Bools, Floats, Ints, Sparse, stripes
+from elemspark.arrays import Bools, Floats, Ints, Sparse, runs_within, starts, stripes
 from elemspark.model.features import Features
 from elemspark.model.terms import Flat
 from elemspark.statistics.margins import Margins
 from elemspark.statistics.pairs import Statistics
 
 _LEAST_SHARED = 10
+_CODED_TOGETHER = 128  # features
 _NO_ROWS = 1e-9  # under weights, what rounding leaves of every row less the missing ones
 
 
@@ -34,7 +35,7 @@ class Correlation:
     excess: Floats | None = None
 
     def among(self, features: Ints) -> Correlation:
-        grid = features[:, None] * len(self.matrix) + features
+        grid = features[:, None].astype(np.intp) * len(self.matrix) + features
         gaps = (None if part is None else part.take(grid) for part in (self.overlap, self.excess))
         return Correlation(self.matrix.take(grid), *gaps)
 
@@ -153,7 +154,6 @@ def _products(statistics: Statistics, features: Features) -> tuple[Floats, Float
     scale = 1 / features.std[:, None]
     # Categorical features x indicators: a feature is a weighted sum of indicators.
     coded = sparse.csr_array(features.coding.T @ features.pooling(margins))[k:]
-    coded_counts = coded @ statistics.pair_counts
     by_level = statistics.left_by_level[:, numeric] * np.stack([scale, scale**2])
 
     size = int(features.shapes.widths.sum())
@@ -164,8 +164,28 @@ def _products(statistics: Statistics, features: Features) -> tuple[Floats, Float
         np.multiply(stripe, scale[rows] * scale.T, out=products[rows, :k])
     products[k:, :k] = coded @ by_level[0].T
     products[:k, k:] = products[k:, :k].T
-    products[k:, k:] = (coded_counts @ coded.T).toarray()
+    _fill_coded(products[k:, k:], coded, statistics.pair_counts, features.shapes.widths[k:])
     return products, by_level, coded
+
+
+def _fill_coded(out: Floats, coded: Sparse, counts: Sparse, widths: Ints) -> None:
+    """out = C N Cᵀ for the features' coding C and the counts N, a few variables at a time by BLAS."""
+    ends, blocks = starts(widths), []
+    for span in runs_within(widths, _CODED_TOGETHER):
+        own = coded[rows := slice(ends[span.start], ends[span.stop])]
+        sets = np.unique(own.indices)
+        blocks.append((rows, sets, own[:, sets]))
+    if (
+        counts.shape[0] > 2 * len(out) + _CODED_TOGETHER
+    ):  # most levels were pooled, and their counts are sparse
+        out[:] = (coded @ counts @ coded.T).toarray()
+        return
+    blocks = [(rows, sets, own.toarray()) for rows, sets, own in blocks]
+    for at, (rows, sets, own) in enumerate(blocks):
+        half = own @ counts[sets].toarray().astype(np.float64)
+        for columns, theirs, other in blocks[at:]:
+            out[rows, columns] = block = half[:, theirs] @ other.T
+            out[columns, rows] = block.T
 
 
 def normalised(

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from itertools import chain
 
 import numpy as np
 from scipy import sparse
 
-from elemspark.arrays import Floats, Ints, Sparse, spans
+from elemspark.arrays import Floats, Ints, Sparse, spans, times_dense
 from elemspark.covariance.backward import BackwardMap, Wanted, backward_map
 from elemspark.covariance.correlation import Correlation
 from elemspark.covariance.inverse import SMALL, chosen_inverse, default_nu
 from elemspark.covariance.problems import CHUNK_CELLS, Lists, Problem, Solved, Solver, chunks
 from elemspark.covariance.screening import SCREENED, block_sizes, strongest
+from elemspark.machine import cores, on_threads, one_blas_thread
 from elemspark.model.neighbourhood import Neighbourhood, as_matrix, coefficients
 from elemspark.model.shapes import EXACT, Shapes, Whitening
+
+_SCREENED_FEATURES = 200  # that a variable's first candidates have between them, on average
 
 
 class DenseCovariances:
@@ -22,6 +26,7 @@ class DenseCovariances:
 
     def __init__(self, correlation: Correlation, shapes: Shapes) -> None:
         self.correlation, self.shapes = correlation, shapes
+        self._screened = int(np.clip(_SCREENED_FEATURES // shapes.widths.mean(), 3, SCREENED))
         self.nu: float | None = None
         self.ridge: float | None = None
 
@@ -33,19 +38,27 @@ class DenseCovariances:
         return backward_map(covariance, nu, ridge, usual_nu, wanted)
 
     def screen(self) -> Sparse:
-        """The strongest partial correlations of the elementary estimate. Float32 can rank many."""
-        shapes, p = self.shapes, len(self.shapes.widths)
-        nu = default_nu(shapes.n_rows, p)
-        dtype = np.float64 if shapes.starts[-1] <= SMALL else np.float32
-        # Thresholding single entries of a block would depend on how its levels were coded.
-        inverse = chosen_inverse(self.correlation.matrix, 0 if shapes.levels else nu, dtype, floor=2 * nu)
-        self.nu, self.ridge = inverse.nu, inverse.ridge
-        scale = np.diagonal(inverse.matrix) ** -0.5
+        """The strongest partial correlations of the elementary estimate. Float32 can rank many.
+
+        Where the variables have many levels, each is costly to test and the inverse is vast for so few of
+        them. Then a few of the strongest correlations start the search, and the residuals find the rest.
+        """
+        shapes, p, matrix = self.shapes, len(self.shapes.widths), self.correlation.matrix
+        count, scale = self._screened, None
+        if count == SCREENED or len(matrix) <= SMALL:
+            nu = default_nu(shapes.n_rows, p)
+            dtype = np.float64 if len(matrix) <= SMALL else np.float32
+            # Thresholding single entries of a block would depend on how its levels were coded.
+            inverse = chosen_inverse(matrix, 0 if shapes.levels else nu, dtype, floor=2 * nu)
+            self.nu, self.ridge, matrix, count = inverse.nu, inverse.ridge, inverse.matrix, SCREENED
+            scale = np.diagonal(matrix) ** -0.5
         entries = []
         for targets in self._groups(np.arange(p)):
-            rows = shapes.features_of(targets)
-            scores = self._sizes(inverse.matrix[rows] * scale[rows, None] * scale, targets)
-            entries.append(strongest(scores, targets, SCREENED))
+            scores = matrix[rows := shapes.features_of(targets)]
+            if scale is not None:
+                scores *= scale[rows, None]
+                scores *= scale
+            entries.append(strongest(self._sizes(scores, targets), targets, count))
         return as_matrix(entries, p)
 
     def residual_screen(self, regressions: Sequence[Neighbourhood], cutoff: float) -> Sparse:
@@ -58,15 +71,19 @@ class DenseCovariances:
         spread = np.sqrt(np.where(spread > EXACT, spread, np.inf))
         entries = []
         for targets in self._groups(np.array([one.target for one in regressions])):
-            covariances = recipes[shapes.features_of(targets)] @ matrix
+            covariances = times_dense(recipes[shapes.features_of(targets)], matrix)
             covariances /= np.repeat(spread[targets], shapes.widths[targets])[:, None]
             entries.append(strongest(self._sizes(covariances, targets), targets, SCREENED, cutoff))
         return as_matrix(entries, len(shapes.widths))
 
     def solve(self, solver: Solver[Solved], lists: Lists) -> Iterable[Solved]:
-        return (
-            one for some in chunks(lists, self.shapes, CHUNK_CELLS) for one in solver(self.problems(some))
-        )
+        """Only wide blocks spend enough of their time outside Python's lock to gain by threads."""
+        n_threads = cores() if self._screened < SCREENED else 1
+        for some in chunks(lists, self.shapes, CHUNK_CELLS):
+            shares = [some[first::n_threads] for first in range(n_threads)]
+            with one_blas_thread():
+                parts = on_threads(lambda share: list(solver(self.problems(share))), shares)
+            yield from chain.from_iterable(parts)
 
     def entries(self, first: Ints, second: Ints) -> Floats:
         return np.asarray(self.correlation.matrix[first, second])

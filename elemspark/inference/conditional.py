@@ -5,6 +5,7 @@ Equation numbers are those of docs/inference.md. Leading axes, written …, stac
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -17,6 +18,7 @@ from elemspark.inference.corrections import residual_skewness, skew_factor, temp
 from elemspark.model.shapes import EXACT
 
 _LARGEST_R = 1 - 1e-6  # keeps Fisher's z finite
+_SOUND = 100  # a whitening with no larger entry is far from any exact relation
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,7 @@ class ConditionalTest:
         whitened = self._between(self.target.whitening, self.other.whitening)
         if whitened.shape[-2:] == (1, 1):
             return np.clip(whitened[..., 0, 0], -1, 1)
-        return block_weight(_squared_singular_values(whitened))
+        return np.asarray(np.sqrt(-np.expm1(_log_lambda(whitened))))
 
     @cached_property
     def error(self) -> Floats:
@@ -104,7 +106,7 @@ class ConditionalTest:
     def statistic(self) -> Floats:
         """(…) χ² for no dependence, equation 8. It is NaN where nothing is left of the target to explain."""
         whitened = self._between(self.target.widened_whitening, self.other.widened_whitening)
-        log_lambda = log_unexplained(self._tempered_squares(whitened)).sum(axis=-1)
+        log_lambda = _log_lambda(self._tempered(whitened))
         a, b = self._ranks
         bartlett = np.maximum(self.n_rows - 1 - self.n_given - (a + b + 1) / 2, 0)
         return np.where(a > 0, -bartlett * log_lambda * (b > 0), np.nan)
@@ -162,14 +164,14 @@ class ConditionalTest:
         )
         return self._between(_flipped(self.target.cells), _flipped(self.other.cells)) * _outer(*scales)
 
-    def _tempered_squares(self, whitened: Floats) -> Floats:
-        """(…, a) τρ² of equation 8, where τ is the share that is left once each pair of cells is tempered."""
+    def _tempered(self, whitened: Floats) -> Floats:
+        """(…, a, b) Times √τ of equation 8, the share that is left once each pair of cells is tempered."""
         n_rows, skew_product = self.n_rows[..., None, None], _outer(self.target.skewness, self.other.skewness)
         if whitened.shape[-2:] == (1, 1):  # the one pair of cells is the pair itself
-            return tempered(whitened, n_rows, skew_product)[..., 0] ** 2
+            return tempered(whitened, n_rows, skew_product)
         raw = self._cell_correlations(self.target.widened, self.other.widened)
         kept, whole = ((r**2).sum(axis=(-2, -1)) for r in (tempered(raw, n_rows, skew_product), raw))
-        return np.asarray(_squared_singular_values(whitened) * (kept / np.where(whole, whole, 1))[..., None])
+        return np.asarray(whitened * np.sqrt(kept / np.where(whole, whole, 1))[..., None, None])
 
 
 def excess_of(recipes: Floats, excess: Floats | None) -> Floats | None:
@@ -189,6 +191,11 @@ def log_unexplained(squared_correlation: Floats) -> Floats:
 
 def whitening_of(variance: Floats) -> Floats:
     """The W with WᵀVW = I on the directions that vary, and a column of zeros for each of the others."""
+    if variance.shape[-1] > 1:
+        with suppress(np.linalg.LinAlgError):  # a fifth of the time, where every direction varies
+            inverse = np.linalg.inv(np.linalg.cholesky(variance))
+            if np.abs(inverse).max() < _SOUND:
+                return _flipped(inverse)
     values, vectors = _eigen(variance)
     return vectors * _inverse_root(values)[..., None, :]
 
@@ -201,8 +208,16 @@ def _inverse_root(variances: Floats) -> Floats:
     return 1 / np.sqrt(np.where(variances > EXACT, variances, np.inf))
 
 
-def _squared_singular_values(matrices: Floats) -> Floats:
-    return np.linalg.eigvalsh(matrices @ _flipped(matrices))
+def _log_lambda(whitened: Floats) -> Floats:
+    """(…) Σ log(1 − ρ²) over the singular values of (…, a, b). It is a determinant, unless one is near 1."""
+    narrow = whitened if whitened.shape[-2] <= whitened.shape[-1] else _flipped(whitened)
+    if narrow.shape[-2] == 1:
+        return log_unexplained((narrow**2).sum(axis=(-2, -1)))
+    squares = narrow @ _flipped(narrow)
+    logs = np.array(np.linalg.slogdet(np.eye(narrow.shape[-2]) - squares)[1])
+    if (near := (squares**2).sum(axis=(-2, -1)) > 0.99).any():
+        logs[near] = log_unexplained(np.linalg.eigvalsh(squares[near])).sum(axis=-1)
+    return np.asarray(np.minimum(logs, 0))
 
 
 # Most variables have one feature. LAPACK and matmul are slow on stacks of 1 x 1, so these two spare them.

@@ -45,19 +45,20 @@ def tempered(correlation: Floats, n_rows: Floats, skew_product: Floats) -> Float
     coincidences. Its tail is Poisson's, far heavier than the normal one; each correlation is cut to the
     value whose normal tail equals it. For a symmetric variable μ is infinite and nothing changes.
     """
-    root_n = np.broadcast_to(np.sqrt(n_rows), correlation.shape)
-    z = np.abs(correlation) * root_n
-    skewed = (correlation * skew_product > _LEAST_DEPARTURE) & (z > _LEAST_Z)
-    if not skewed.any():
+    root_n, departure = np.sqrt(n_rows), correlation * skew_product
+    z = correlation * root_n
+    skewed = np.flatnonzero((departure > _LEAST_DEPARTURE) & (np.abs(z) > _LEAST_Z))
+    if not len(skewed):
         return correlation
-    z, root_n = z[skewed], root_n[skewed]
-    mean = (root_n / np.broadcast_to(skew_product, correlation.shape)[skewed]) ** 2
-    count = mean + z * np.sqrt(mean)
+    z, departure = np.abs(z.take(skewed)), departure.take(skewed)
+    mean = (z / departure) ** 2
+    count = mean * (1 + departure)
     tail = special.gammainc(count, mean)
-    deviance = np.sqrt(2 * np.maximum(special.xlogy(count, count / mean) - count + mean, 0))
-    worth = np.clip(np.where(tail > _UNDERFLOW, -special.ndtri(tail), deviance), 0, z)
+    worth = -special.ndtri(tail)
+    if (far := tail <= _UNDERFLOW).any():
+        worth[far] = np.sqrt(2 * (count * np.log1p(departure) - count + mean)[far])
     out = correlation.copy()
-    out[skewed] = np.sign(correlation[skewed]) * worth / root_n
+    out.flat[skewed] *= np.clip(worth / z, 0, 1)
     return out
 
 

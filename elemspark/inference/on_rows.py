@@ -176,18 +176,22 @@ class _Terms:
     def __init__(self, rows: SampledRows, pairs: Pairs) -> None:
         shapes, ends = rows.shapes, np.union1d(pairs.first, pairs.second)
         own = np.union1d(pairs.u.indices, pairs.v.indices)
+        sides = sparse.vstack([pairs.u, pairs.v], format="csr")[:, own]
         recipes = sparse.csr_array(pairs.residuals[own])
-        needed = np.unique(np.repeat(np.arange(len(shapes.widths)), shapes.widths)[recipes.indices])
-        recipes = sparse.csr_array(recipes[:, shapes.features_of(needed)], dtype=np.float32)
-        self.pairs, self.residuals = pairs, np.empty((len(own), len(rows)), np.float32)
+        if sides.shape[0] < len(own):  # variables of many levels have more features than edges
+            recipes, sides = sides @ recipes, sparse.identity(sides.shape[0], format="csr")
+        self.pairs, self.residuals = pairs, np.empty((recipes.shape[0], len(rows)), np.float32)
+        summed = rows.sums(sparse.csr_array(recipes))
 
         def fill(span: slice) -> None:
-            self.residuals[:, span] = recipes @ rows.cells(needed, span)
+            self.residuals[:, span] = summed(span)
             if rows.weights is not None:
                 self.residuals[:, span] *= np.sqrt(rows.weights[span])
 
         on_threads(fill, spans(len(rows), _CACHED_ROWS))
-        self.u, self.v = (sparse.csr_array(side[:, own], dtype=np.float32) for side in (pairs.u, pairs.v))
+        self.u, self.v = (
+            sparse.csr_array(side, dtype=np.float32) for side in (sides[: len(pairs)], sides[len(pairs) :])
+        )
         self.seen = {end: rows.seen(end) for end in ends[shapes.has_gaps[ends]].tolist()}
 
     def of(self, span: slice) -> tuple[Floats, Floats]:

@@ -61,9 +61,7 @@ class Neighbourhood:
 
     def slopes_on(self, candidate: int, shapes: Shapes) -> Floats:
         """The block of slopes on one candidate, which is empty for any other variable."""
-        return np.asarray(
-            self.slopes[:, np.repeat(self.candidates == candidate, shapes.widths[self.candidates])]
-        )
+        return self.slopes.compress((self.candidates == candidate).repeat(shapes.widths[self.candidates]), 1)
 
 
 def _from_buffer(target: int, m: int, height: int, width: int, content: bytes) -> Neighbourhood:

@@ -80,6 +80,9 @@ class ResidualRows(SampledRows):
             cells[widths[:at].sum() : widths[: at + 1].sum(), ~seen] = 0
         return np.asarray(self.whitening[own][:, own].astype(kind) @ cells)
 
+    def level_coding(self, variable: int) -> None:
+        return None
+
     def taken_out(self, rows: Ints) -> Floats:
         own = [self._inputs(rows)] if self.cause.slopes.shape[1] <= _MOST_REGRESSED else []
         return np.vstack([self.base.taken_out(rows), *own])

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
-from elemspark.arrays import Bools, Floats, Ints
+from elemspark.arrays import Bools, Floats, Ints, Sparse, times_dense
 from elemspark.model.features import Features
 from elemspark.statistics.kept import MISSING, Kept, positions_of, tag
 from elemspark.statistics.sample import Sample
@@ -16,6 +17,7 @@ from elemspark.statistics.terms import MISSING_LEVEL, term_values
 Column = tuple[Ints, int]  # each row's level, and their number, which is also the code of a missing cell
 
 _ROWS_A_SLOPE = 5
+_FEW_FEATURES = 4
 
 
 class SampledRows:
@@ -117,6 +119,36 @@ class SampledRows:
                     self.levels(variable)[rows], 1, own, "clip"
                 )
         return out
+
+    def sums(self, recipes: Sparse) -> Callable[[slice], Floats]:
+        """For some rows, recipes @ cells in float32. `recipes` is (k, features).
+
+        A category that has more features than it has uses is looked up by its level instead.
+        """
+        shapes, by_feature = self.shapes, sparse.csc_array(recipes)
+        needed = np.unique(np.searchsorted(shapes.starts, recipes.indices, "right") - 1)
+        tables = {}
+        for variable in needed[shapes.widths[needed] > _FEW_FEATURES].tolist():
+            block = by_feature[:, shapes.starts[variable] : shapes.starts[variable + 1]]
+            users = np.unique(block.indices)
+            if len(users) < shapes.widths[variable] and (coding := self.level_coding(variable)) is not None:
+                tables[variable] = users, (block[users] @ coding).astype(np.float32)
+        needed = np.setdiff1d(needed, list(tables))
+        rest = sparse.csr_array(recipes[:, shapes.features_of(needed)], dtype=np.float32)
+
+        def summed(rows: slice) -> Floats:
+            total = times_dense(rest, self.cells(needed, rows))
+            for variable, (users, table) in tables.items():
+                total[users] += table.take(self.levels(variable)[rows], 1, mode="clip")
+            return total
+
+        return summed
+
+    def level_coding(self, variable: int) -> Floats | None:
+        """(features, levels + 1) A category's cells at its `levels`, or None if those do not fix them."""
+        if self.features.variables[variable].kind == "numeric":
+            return None
+        return np.pad(self.features.coding_of(variable).T, ((0, 0), (0, 1)))
 
     def complete(self, members: Ints, most: int) -> Floats:
         """(features, rows) in float64 and in the members' order: up to `most` rows that have them all.

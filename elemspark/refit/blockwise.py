@@ -1,225 +1,174 @@
-"""Stepwise regression where variables are blocks of features, as categorical ones are.
-
-Levels often determine each other exactly (every city lies in one state), so each block enters with only
-the directions that are still unexplained, and the degrees of freedom count only those.
-"""
+"""Stepwise regression where variables are blocks of features, as categorical ones are."""
 
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from elemspark.arrays import Floats, Ints, starts
+from elemspark.arrays import Bools, Floats, Ints, starts
 from elemspark.covariance.problems import Problem
-from elemspark.inference.conditional import ConditionalTest, Residual, excess_of
+from elemspark.inference.conditional import ConditionalTest, Residual
 from elemspark.inference.corrections import gap_excess, shared_rows
 from elemspark.inference.significance import normal_score
 from elemspark.model.neighbourhood import Neighbourhood
 from elemspark.model.shapes import EXACT, Shapes
+from elemspark.refit.partialling import Partialling, Residuals
 from elemspark.refit.stepwise import Admission, first_best, has_room
 
 _MAX_ROUNDS = 3
-# Testing is the main cost. Above this many features, a step first retests only the last test's leaders.
-_LARGE, _LEADERS = 400, 4
+# Testing is the main cost. Beyond this many neighbours, this share of those that pass enter together, and
+# only they, or those that fail, are tested again until none is left.
+_FEW, _SHARE = 6, 0.3
 
 
-@dataclass(frozen=True)
-class _Residuals:
-    """The target and one candidate, with the other selected candidates regressed out."""
+def select_blocks(
+    problem: Problem, shapes: Shapes, admission: Admission, start: Sequence[int] = ()
+) -> Neighbourhood:
+    """Add the best candidate while any passes the test, then drop the weakest while any fails it.
 
-    covariance: Floats
-    target_variance: Floats
-    own_variance: Floats
-    target_excess: Floats | None
-    own_excess: Floats | None
-
-
-def select_blocks(problem: Problem, shapes: Shapes, admission: Admission) -> Neighbourhood:
-    """Add the best candidate while any passes the test, then drop the weakest while any fails it."""
+    It begins with those of the variables `start` that are candidates.
+    """
     regression = _Regression(problem, shapes, admission)
-    everyone = range(1, len(problem.members))
+    if chosen := np.flatnonzero(np.isin(problem.members, start)).tolist():
+        regression.fit.add(chosen)
     for _ in range(_MAX_ROUNDS):
-        while entering := regression.entering():
-            regression.add(entering[first_best(regression.scores[entering])])
-        settled = True
-        while True:
-            regression.test(list(regression.bases))
-            failing = [member for member in regression.bases if not regression.passes[member]]
-            if not failing:
-                break
-            regression.remove(failing[first_best(-regression.scores[failing])])
-            settled = False
-        if settled:
+        regression.forward()
+        if not regression.backward():
             break
     else:
-        regression.test(list(everyone))
-    target = regression.spans[0]
+        regression.test(~regression.selected)
+    fit = regression.fit
     return Neighbourhood(
         int(problem.members[0]),
         problem.members[1:],
-        np.isin(everyone, list(regression.bases)),
+        regression.selected[1:],
         regression.statistic[1:],
         regression.df[1:],
         regression.effect[1:],
         regression.error[1:],
-        regression.slopes[:, target.stop :],
-        regression.unexplained[target, target].copy(),
+        regression.slopes[:, fit.target.stop :],
+        fit.unexplained,
     )
 
 
+@dataclass(frozen=True)
+class _Alike:
+    """Candidates of one shape: their positions (g,), features (g, b), cells (g, k, b) and skewness (g, k)."""
+
+    members: Ints
+    features: Ints
+    cells: Floats
+    skewness: Floats
+
+
 class _Regression:
+    """Its arrays have the last test of each member. The target is the first, and is never tested."""
+
     def __init__(self, problem: Problem, shapes: Shapes, admission: Admission) -> None:
-        self.members, self.shapes, self.admission = problem.members, shapes, admission
-        self.matrix = problem.local.matrix
-        edges = starts(shapes.widths[self.members])
-        self.spans = [slice(int(edges[at]), int(edges[at + 1])) for at in range(len(self.members))]
-        self.cells = [shapes.cells_of(member) for member in self.members.tolist()]
-        self.excess, self.n_rows = gap_excess(problem, shapes), shared_rows(problem, shapes)
-        overlap = problem.local.overlap
+        members, overlap = problem.members, problem.local.overlap
+        self.shapes, self.admission, self.widths = shapes, admission, shapes.widths[members]
+        edges, cells = starts(self.widths), [shapes.cells_of(member) for member in members.tolist()]
+        self.fit = Partialling(problem.local.matrix, gap_excess(problem, shapes), edges)
+        self.n_rows, self.rarity = (
+            shared_rows(problem, shapes),
+            shapes.rarity[members[0]] * shapes.rarity[members],
+        )
         self.apart = None if overlap is None else overlap[np.ix_(edges[:-1], edges[:-1])] == 0
-        self.statistic, self.scores, self.effect, self.error = np.zeros((4, len(self.members)))
+        by_shape = defaultdict(list)
+        for at, (directions, _) in enumerate(cells[1:], 1):
+            by_shape[directions.shape].append(at)
+        self.target_cells, self.groups = (
+            cells[0],
+            [
+                _Alike(
+                    np.array(own),
+                    edges[own, None] + np.arange(width),
+                    *map(np.array, zip(*(cells[at] for at in own), strict=True)),
+                )
+                for (_, width), own in by_shape.items()
+            ],
+        )
+        self.statistic, self.scores, self.effect, self.error = np.zeros((4, len(members)))
         self.statistic[:] = np.nan
-        self.df, self.passes = np.ones(len(self.members), np.int32), np.zeros(len(self.members), bool)
+        self.df, (self.passes, self.varies) = (
+            np.ones(len(members), np.int32),
+            np.zeros((2, len(members)), bool),
+        )
         self.slopes = np.zeros((edges[1], edges[-1]))
-        self._restart()
 
     @property
-    def rank(self) -> int:
-        return sum(basis.shape[1] for basis in self.bases.values())
+    def selected(self) -> Bools:
+        selected = np.zeros(len(self.widths), bool)
+        selected[list(self.fit.ranks)] = True
+        return selected
 
-    def is_testable(self, member: int) -> bool:
-        """A regression holds no two variables that were never seen together."""
-        return self.apart is None or not self.apart[member, [0, *self.bases]].any()
+    def forward(self) -> None:
+        """Ends with a test of all the candidates that are outside."""
+        hopeful = everyone = np.ones(len(self.widths), bool)
+        while True:
+            self.test(outside := hopeful & ~self.selected)
+            passing = np.flatnonzero(outside & self.passes & self.varies)
+            if len(passing) and has_room(self.fit.rank, self.shapes.n_rows):
+                self.fit.add(self._entering(passing))
+                hopeful = everyone if len(self.fit.ranks) <= _FEW else self.passes.copy()
+            elif hopeful is everyone:
+                return
+            else:
+                hopeful = everyone
 
-    def entering(self) -> list[int]:
-        """Candidates that pass the test now. Where none does, all have been tested."""
-        outside = [member for member in range(1, len(self.members)) if member not in self.bases]
-        room = has_room(self.rank, self.shapes.n_rows)
-        groups = [outside]
-        if room and self.bases and len(self.matrix) > _LARGE:
-            groups.insert(0, sorted(outside, key=lambda member: -self.scores[member])[:_LEADERS])
-        for group in groups:
-            self.test(group)
-            if room and (passing := [one for one in group if self.passes[one] and self._varies(one)]):
-                return passing
-        return []
+    def backward(self) -> bool:
+        """Whether any was dropped."""
+        doubted = everyone = np.ones(len(self.widths), bool)
+        dropped = False
+        while True:
+            self.test(inside := doubted & self.selected)
+            failing = [member for member in self.fit.ranks if inside[member] and not self.passes[member]]
+            if failing:
+                self.fit.remove(failing[first_best(-self.scores[failing])])
+                doubted, dropped = everyone if len(self.fit.ranks) <= _FEW else ~self.passes, True
+            elif doubted is everyone:
+                return dropped
+            else:
+                doubted = everyone
 
-    def add(self, member: int) -> None:
-        span = self.spans[member]
-        values, vectors = np.linalg.eigh(self.unexplained[span, span])
-        basis = vectors[:, values > EXACT]
-        whitening = basis / np.sqrt(values[values > EXACT])
-        loading = self.unexplained[:, span] @ whitening
-        self.unexplained -= loading @ np.ascontiguousarray(loading.T)
-        if self.excess is not None:
-            self.recipes -= self.recipes[:, span] @ whitening @ loading.T
-        if basis.size:
-            self.bases[member] = basis
+    def test(self, which: Bools) -> None:
+        """Candidates that are all selected, or all not."""
+        for group in self.groups:
+            if len(some := np.flatnonzero(which[group.members])):
+                residuals = self.fit.inside if group.members[some[0]] in self.fit.ranks else self.fit.outside
+                own = _Alike(
+                    group.members[some], group.features[some], group.cells[some], group.skewness[some]
+                )
+                self._test_alike(own, residuals(own.features))
 
-    def remove(self, member: int) -> None:
-        others = [other for other in self.bases if other != member]
-        self._restart()
-        for other in others:
-            self.add(other)
-
-    def test(self, members: list[int]) -> None:
-        residuals = self._outside([member for member in members if member not in self.bases])
-        if any(member in self.bases for member in members):
-            residuals |= self._inside()
-        by_shape = defaultdict(list)
-        for member in members:
-            by_shape[self.cells[member][0].shape].append(member)
-        for group in by_shape.values():
-            self._test_group(np.array(group), [residuals[member] for member in group])
-
-    def _varies(self, member: int) -> bool:
-        """One that the others fix adds nothing, even where any candidate is admitted."""
-        span = self.spans[member]
-        return bool(np.diagonal(self.unexplained[span, span]).max() > EXACT)
-
-    def _restart(self) -> None:
-        self.bases: dict[
-            int, Floats
-        ] = {}  # each selected member's directions, in the order that they came in
-        self.unexplained = self.matrix.copy()
-        # The residuals as sums of features, which only the excess needs.
-        self.recipes = np.eye(0 if self.excess is None else len(self.matrix))
-
-    def _outside(self, members: list[int]) -> dict[int, _Residuals]:
-        target, left = self.spans[0], self.unexplained
-        weighted = None if self.excess is None or not members else self.excess @ self.recipes
-
-        def excess(span: slice) -> Floats | None:
-            return None if weighted is None else self.recipes[:, span].T @ weighted[:, span]
-
-        shared = excess(target)
-        return {
-            member: _Residuals(
-                left[target, span], left[target, target], left[span, span], shared, excess(span)
-            )
-            for member in members
-            for span in [self.spans[member]]
-        }
-
-    def _inside(self) -> dict[int, _Residuals]:
-        target = self.spans[0]
-        edges = starts(np.array([basis.shape[1] for basis in self.bases.values()]))
-        places = {member: slice(edges[at], edges[at + 1]) for at, member in enumerate(self.bases)}
-        directions = np.zeros((len(self.matrix), edges[-1]))
-        for member, basis in self.bases.items():
-            directions[self.spans[member], places[member]] = basis
-        projected = directions.T @ self.matrix
-        precision = np.linalg.inv(projected @ directions)
-        slopes = precision @ projected[:, target]
-        residuals = {}
-        for member, basis in self.bases.items():
-            place = places[member]
-            variance = np.linalg.inv(precision[place, place])
-            covariance = slopes[place].T @ variance
-            target_excess = own_excess = None
-            if self.excess is not None:
-                own = directions @ precision[:, place] @ variance
-                rest = self.recipes[:, target] + own @ slopes[place]
-                target_excess = excess_of(rest, self.excess)
-                own_excess = excess_of(own @ basis.T, self.excess)
-            residuals[member] = _Residuals(
-                covariance @ basis.T,
-                self.unexplained[target, target] + covariance @ slopes[place],
-                basis @ variance @ basis.T,
-                target_excess,
-                own_excess,
-            )
-        return residuals
-
-    def _test_group(self, group: Ints, residuals: list[_Residuals]) -> None:
-        """Test candidates of one shape together. Those outside the selection share the target's residual."""
-        own_ranks = np.array([self.bases[m].shape[1] if m in self.bases else 0 for m in group.tolist()])
-        distinct = residuals if own_ranks.any() else residuals[:1]
-        cells, skewness = zip(*(self.cells[member] for member in group), strict=True)
-        gaps = self.excess is not None
-        test = ConditionalTest(
-            Residual(
-                np.array([r.target_variance for r in distinct]),
-                np.array([r.target_excess for r in distinct]) if gaps else None,
-                *self.cells[0],
-            ),
-            Residual(
-                np.array([r.own_variance for r in residuals]),
-                np.array([r.own_excess for r in residuals]) if gaps else None,
-                np.array(cells),
-                np.array(skewness),
-            ),
-            np.array([r.covariance for r in residuals]),
-            self.n_rows[group],
-            self.rank - own_ranks,
+    def _entering(self, passing: Ints) -> list[int]:
+        if len(self.fit.ranks) < _FEW or (
+            self.apart is not None and self.apart[np.ix_(passing, passing)].any()
+        ):
+            return [int(passing[first_best(self.scores[passing])])]
+        best = passing[np.argsort(-self.scores[passing], kind="stable")[: max(int(len(passing) * _SHARE), 1)]]
+        return list(
+            best[has_room(self.fit.rank + starts(self.widths[best])[:-1], self.shapes.n_rows)].tolist()
         )
-        testable = np.array([self.is_testable(member) for member in group.tolist()])
-        self.statistic[group], self.df[group] = np.where(testable, test.statistic, np.nan), test.df
-        self.effect[group], self.error[group] = test.effect, test.error
-        self.scores[group] = normal_score(np.nan_to_num(test.statistic), test.df)
-        rarity = self.shapes.rarity[self.members]
-        self.passes[group] = self.admission.admits(test, rarity[0] * rarity[group]) & testable
-        for member, slopes in zip(group, test.slopes, strict=True):
-            self.slopes[:, self.spans[member]] = slopes
+
+    def _test_alike(self, group: _Alike, residuals: Residuals) -> None:
+        at = group.members
+        test = ConditionalTest(
+            Residual(residuals.target_variance, residuals.target_excess, *self.target_cells),
+            Residual(residuals.own_variance, residuals.own_excess, group.cells, group.skewness),
+            residuals.covariance,
+            self.n_rows[at],
+            self.fit.rank - np.array([self.fit.ranks.get(member, 0) for member in at.tolist()]),
+        )
+        # A regression holds no two variables that were never seen together.
+        testable = True if self.apart is None else ~self.apart[np.ix_(at, [0, *self.fit.ranks])].any(axis=1)
+        self.statistic[at], self.df[at] = np.where(testable, test.statistic, np.nan), test.df
+        self.effect[at], self.error[at] = test.effect, test.error
+        self.scores[at] = normal_score(np.fmax(test.statistic, 0), test.df)
+        self.passes[at] = self.admission.admits(test, self.rarity[at]) & testable
+        # One that the others fix adds nothing, even where any candidate is admitted.
+        self.varies[at] = np.einsum("gii->gi", residuals.own_variance).max(axis=1) > EXACT
+        self.slopes[:, group.features] = test.slopes.swapaxes(0, 1)

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import cache
+
 import numpy as np
 import pyarrow as pa
 
@@ -9,7 +12,7 @@ from elemspark import schemas
 from elemspark.arrays import Floats
 from elemspark.covariance.problems import Covariances
 from elemspark.model.features import Features
-from elemspark.model.neighbourhood import Search
+from elemspark.model.neighbourhood import Neighbourhood, Search
 from elemspark.model.tables import Naming, Tables, residual_shares
 from elemspark.refit.edges import Edges
 
@@ -26,12 +29,17 @@ def parameters(features: Features, searched: Search, edges: Edges) -> tuple[Tabl
     root, i, j = np.sqrt(diagonal), edges.first[numeric], edges.second[numeric]
     theta[numeric] = -edges.weight[numeric] * root[i] * root[j]
 
+    @cache
+    def inverse(target: int) -> Floats:
+        values, vectors = np.linalg.eigh(_regression(searched, target).residual)
+        return np.asarray((vectors / np.maximum(values, _LEAST_VARIANCE)) @ vectors.T)
+
     cells = [(np.zeros(0, int), np.zeros(0, int), np.zeros(0))]
     for at in np.flatnonzero(~numeric):
         first, second = int(edges.first[at]), int(edges.second[at])
         block = (
             features.coding_of(first)
-            @ _interaction(features, searched, first, second)
+            @ _interaction(features, searched, first, second, inverse)
             @ features.coding_of(second).T
         )
         theta[at] = np.linalg.norm(block)
@@ -63,18 +71,22 @@ def covariances_table(features: Features, source: Covariances, edges: Edges) -> 
     return Naming.of(features).pairs("covariances", i, j, covariance=covariance)
 
 
-def _interaction(features: Features, searched: Search, first: int, second: int) -> Floats:
+def _interaction(
+    features: Features, searched: Search, first: int, second: int, inverse: Callable[[int], Floats]
+) -> Floats:
     """The negative of the pair's precision block: (residual covariance)⁻¹ x slopes, from either end."""
     exact = [v for v, other in ((first, second), (second, first)) if _determined_by(searched, v, other)]
     estimates = []
     for target in exact or (first, second):
-        one = searched.redundant.get(target) or searched.neighbourhoods[target]
-        slopes = one.slopes_on(first + second - target, features.shapes)
+        slopes = _regression(searched, target).slopes_on(first + second - target, features.shapes)
         if slopes.size:
-            values, vectors = np.linalg.eigh(one.residual)
-            block = (vectors / np.maximum(values, _LEAST_VARIANCE)) @ vectors.T @ slopes
+            block = inverse(target) @ slopes
             estimates.append(block if target == first else block.T)
-    return np.asarray(np.mean(estimates, axis=0))
+    return np.asarray(sum(estimates) / len(estimates))
+
+
+def _regression(searched: Search, target: int) -> Neighbourhood:
+    return searched.redundant.get(target) or searched.neighbourhoods[target]
 
 
 def _determined_by(searched: Search, variable: int, other: int) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse, special
 
 from elemspark.arrays import Bools, Ints, Sparse
-from elemspark.covariance.problems import Covariances, Problem, chunks
+from elemspark.covariance.problems import Covariances, Problem, Solver, chunks
 from elemspark.model.neighbourhood import Neighbourhood, Search
 from elemspark.model.sampled import SampledRows
 from elemspark.model.shapes import Shapes
@@ -22,6 +22,7 @@ from elemspark.refit.sweep import select_scalars
 
 MAX_FEATURES = 1500  # in one regression; bounds its memory and time, and so a hub's degree
 _MAX_ROUNDS = 8
+_COSTLY = 32  # selected features
 
 
 def search(
@@ -39,7 +40,7 @@ def search(
         alive[list(state.redundant)] = False
         lists = [_list(strength, target, alive, shapes, state) for target in pending.tolist()]
         changed = []
-        for new in source.solve(partial(select_all, shapes, admission), lists):
+        for new in source.solve(_selecting(shapes, admission, state), lists):
             if _differs(new, state.neighbourhoods.get(new.target)):
                 changed.append(new)
             state.neighbourhoods[new.target] = new
@@ -72,7 +73,7 @@ def refitted(
         own = own[np.argsort(~np.isin(own, before.members), kind="stable")]  # if not all fit, the selected do
         lists.append(np.append(target, np.sort(own[np.cumsum(shapes.widths[own]) <= MAX_FEATURES])))
     admission = Admission.among(len(shapes.widths), shapes.n_rows, min_weight)
-    solved = source.solve(partial(select_all, shapes, admission), lists)
+    solved = source.solve(_selecting(shapes, admission, searched), lists)
     return replace(searched, neighbourhoods=searched.neighbourhoods | {one.target: one for one in solved})
 
 
@@ -85,7 +86,20 @@ def _is_full(one: Neighbourhood, shapes: Shapes) -> bool:
     return size + max(widths) > MAX_FEATURES or not has_room(size, shapes.n_rows)
 
 
-def select_all(shapes: Shapes, admission: Admission, problems: Sequence[Problem]) -> Iterator[Neighbourhood]:
+def _selecting(shapes: Shapes, admission: Admission, before: Search) -> Solver[Neighbourhood]:
+    """A costly regression on blocks goes on from where it was. The others start afresh."""
+    fits = before.neighbourhoods.values() if shapes.levels else ()
+    chosen = ((one.target, one.candidates[one.selected]) for one in fits)
+    starts = {target: own.tolist() for target, own in chosen if shapes.widths[own].sum() > _COSTLY}
+    return partial(select_all, shapes, admission, starts=starts)
+
+
+def select_all(
+    shapes: Shapes,
+    admission: Admission,
+    problems: Sequence[Problem],
+    starts: Mapping[int, Sequence[int]] | None = None,
+) -> Iterator[Neighbourhood]:
     """Problems of one-feature variables are solved in stacks that fit the cache, and the others singly."""
     scalar = []
     for whole in problems:
@@ -93,7 +107,7 @@ def select_all(shapes: Shapes, admission: Admission, problems: Sequence[Problem]
         if len(problem.local.matrix) == len(problem.members):
             scalar.append(problem)
         else:
-            yield select_blocks(problem, shapes, admission)
+            yield select_blocks(problem, shapes, admission, (starts or {}).get(int(problem.members[0]), ()))
     done = 0
     for stack in chunks([problem.members for problem in scalar], shapes, 2**17):
         yield from select_scalars(scalar[done : done + len(stack)], shapes, admission)

@@ -35,7 +35,8 @@ class Admission:
 
     def admits(self, test: ConditionalTest, rarity: Floats) -> Bools:
         """The statistic is compared with its quantile, which is far cheaper than a tail for each test."""
-        critical = special.chdtri(test.df if test.df.max() > 1 else 1, self.level)
+        usual = test.df.max()
+        critical = special.chdtri(usual if (test.df == usual).all() else test.df, self.level)
         # Gaps can push a residual variance to zero or below. Then there is no effect, and the tail decides.
         large = (np.abs(test.effect) >= least_weight(self.min_weight, rarity)) | (test.effect == 0)
         return np.asarray((test.statistic >= critical) & large)

@@ -59,6 +59,9 @@ class DerivedRows(SampledRows):
             return np.asarray(matrix[np.ix_(features, rows)], kind)
         return np.asarray(matrix[:, rows] if len(features) == len(matrix) else matrix[features, rows], kind)
 
+    def level_coding(self, variable: int) -> None:
+        return None
+
     def through(self, recipes: Sparse, shapes: Shapes) -> DerivedRows:
         """The same rows, with features that are sums of these."""
 
