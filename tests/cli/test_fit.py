@@ -109,7 +109,7 @@ def test_a_bad_table_name_or_destination_is_refused(spark, cli, faults):
     assert "Cannot write" in cli("fit", good, "--out", good / "lake", expect=2).err
     assert "catalog" in cli("fit", "table:nonesuch", "--out", faults / "new", expect=2).err
     for more, remedy in (
-        (("--where", "x0 > 0", "--reader", "direct"), "--reader auto"),
+        (("--where", "sin(x0) > 0", "--reader", "direct"), "--reader auto"),
         (("--input-format", "nonesuch"), "spark.jars.packages"),
     ):
         assert remedy in cli("fit", good, "--out", faults / "new", *more, expect=2).err

@@ -73,6 +73,7 @@ def test_a_frame_that_only_picks_rows_and_columns_is_read_directly(spark, rows, 
     frame = spark.read.parquet(str(tmp_path))
     assert assert_direct(frame) == 1800
     assert assert_direct(frame.where("k = 2 AND x2 > 0").select("x3", "x0", "x1"), where="x1 <> 'v0'") < 450
+    assert assert_direct(frame.where("X2 > 0 AND (k = 1 OR x0 > 0)").select("K", "x2", "X0")) < 900
     frame.write.orc(str(tmp_path / "_orc"))
     assert assert_direct(spark.read.option("recursiveFileLookup", True).orc(f"{tmp_path}/_orc/*.orc")) == 1800
 

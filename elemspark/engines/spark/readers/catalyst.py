@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from decimal import Decimal
 from typing import Any
@@ -12,6 +12,7 @@ from py4j.protocol import Py4JError
 from pyspark.sql import DataFrame
 
 from elemspark.engines.spark.compat import context
+from elemspark.engines.spark.session import minds_case
 from elemspark.errors import NeedsSpark
 from elemspark.table.predicate import OPERATIONS, Term
 
@@ -20,6 +21,18 @@ _TYPES = dict(zip(("tinyint", "smallint", "int", "bigint", "float", "double"), _
 _TYPES |= {"boolean": pa.bool_(), "string": pa.string(), "date": pa.date32()}
 _TYPES |= {"timestamp": pa.timestamp("us", "UTC"), "timestamp_ntz": pa.timestamp("us")}
 _ON_TEXT = ("StartsWith", "EndsWith", "Contains")
+
+Spelling = Callable[[str], str]
+
+
+def spelling_of(frame: DataFrame) -> Spelling:
+    """One name for each column, the frame's own or else the first met, since a plan keeps what was typed."""
+    if minds_case(frame.sparkSession):
+        return str
+    usual = {name.lower(): name for name in frame.columns}
+    if len(usual) < len(frame.columns):
+        raise NeedsSpark("some columns' names differ in letter case alone")
+    return lambda name: usual.setdefault(name.lower(), name)
 
 
 @contextmanager
@@ -54,15 +67,15 @@ def under_filters(plan: Any) -> tuple[Any, list[Any]]:
     return node, conditions
 
 
-def as_terms(conditions: list[Any]) -> tuple[Term, ...]:
+def as_terms(conditions: list[Any], spell: Spelling) -> tuple[Term, ...]:
     """That must all hold."""
-    return tuple(term for condition in conditions for term in _conjuncts(condition))
+    return tuple(term for condition in conditions for term in _conjuncts(condition, spell))
 
 
-def _conjuncts(node: Any) -> list[Term]:
+def _conjuncts(node: Any, spell: Spelling) -> list[Term]:
     if class_of(node) == "And":
-        return [*_conjuncts(node.left()), *_conjuncts(node.right())]
-    term = _term(node)
+        return [*_conjuncts(node.left(), spell), *_conjuncts(node.right(), spell)]
+    term = _term(node, spell)
     return [term if isinstance(term, Term) else Term("EqualTo", (term, pa.scalar(True)))]
 
 
@@ -84,22 +97,22 @@ def _type(kind: Any) -> pa.DataType:
     return _TYPES[name]
 
 
-def _term(node: Any) -> Any:
+def _term(node: Any, spell: Spelling) -> Any:
     name, children = class_of(node), items(node.children())
     if name == "AttributeReference":
-        return pa.field(node.name(), _type(node.dataType()))
+        return pa.field(spell(node.name()), _type(node.dataType()))
     if name == "Literal":
         return constants([node.value()], node.dataType())[0]
     are_constant = all(class_of(one) == "Literal" for one in children[1:])
     if name in ("In", "InSet") and are_constant:
         values = items(node.hset()) if name == "InSet" else [one.value() for one in children[1:]]
-        return Term("In", (_term(children[0]), constants(values, children[0].dataType())))
+        return Term("In", (_term(children[0], spell), constants(values, children[0].dataType())))
     if name in _ON_TEXT and are_constant:
-        return Term(name, (_term(children[0]), _term(children[1]).as_py()))
+        return Term(name, (_term(children[0], spell), _term(children[1], spell).as_py()))
     if name == "Cast":
         before, after = _type(children[0].dataType()), _type(node.dataType())
         if before in _WIDENING and after in _WIDENING[_WIDENING.index(before) :]:
-            return Term(name, (_term(children[0]), after))
+            return Term(name, (_term(children[0], spell), after))
     elif name in OPERATIONS.keys() - {"In", *_ON_TEXT}:
-        return Term(name, tuple(map(_term, children)))
+        return Term(name, tuple(_term(child, spell) for child in children))
     raise NeedsSpark(f"the condition has {node.prettyName()}, which only Spark evaluates")

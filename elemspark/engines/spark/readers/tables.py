@@ -12,11 +12,13 @@ from pyspark.sql import DataFrame
 
 from elemspark.engines.spark.compat import context
 from elemspark.engines.spark.readers.catalyst import (
+    Spelling,
     as_terms,
     class_of,
     constants,
     items,
     plan_of,
+    spelling_of,
     under_filters,
 )
 from elemspark.errors import InputError, NeedsSpark
@@ -56,6 +58,7 @@ class LiveFiles:
 
 def live_files(frame: DataFrame) -> LiveFiles:
     with plan_of(frame) as plan:
+        spell = spelling_of(frame)
         if "__delta_internal" in plan.collectLeaves().head().schema().json():
             raise NeedsSpark("the Delta table has deletion vectors; REORG TABLE … APPLY (PURGE) removes them")
         leaf, conditions = under_filters(plan)
@@ -63,7 +66,7 @@ def live_files(frame: DataFrame) -> LiveFiles:
         if not plan.subqueriesAll().isEmpty():
             raise NeedsSpark("the condition has a subquery")
         if kind == "FileSourceScanExec":
-            live = _of_spark(frame, leaf)
+            live = _of_spark(frame, leaf, spell)
         elif kind == "BatchScanExec" and leaf.scan().getClass().getName().startswith("org.apache.iceberg."):
             live = _of_iceberg(frame, leaf)
         else:
@@ -73,7 +76,7 @@ def live_files(frame: DataFrame) -> LiveFiles:
             live,
             entries=[live.entries[at] for at in order],
             partitions=[live.partitions[at] for at in order],
-            conditions=as_terms(conditions),
+            conditions=as_terms(conditions, spell),
         )
 
 
@@ -147,7 +150,7 @@ def _ids_in(fields: Any, above: Path = ()) -> Iterator[tuple[Path, int | None]]:
             yield from _ids_in(one.type, path)
 
 
-def _of_spark(frame: DataFrame, scan: Any) -> LiveFiles:
+def _of_spark(frame: DataFrame, scan: Any, spell: Spelling) -> LiveFiles:
     """Plain files, a catalog's table or Delta's. Spark has left out those that a condition rules out."""
     relation, conf = scan.relation(), frame.sparkSession.conf
     format = class_of(relation.fileFormat())
@@ -161,7 +164,7 @@ def _of_spark(frame: DataFrame, scan: Any) -> LiveFiles:
         raise NeedsSpark("the columns are known by numbers")
     if changed := [key for key in _SETTINGS if str(conf.get(key, "false")).lower() == "true"]:
         raise NeedsSpark(f"{changed[0]} is set")
-    keys = [(one.name(), one.dataType()) for one in relation.partitionSchema().fields()]
+    keys = [(spell(one.name()), one.dataType()) for one in relation.partitionSchema().fields()]
     folders = items(relation.location().listFiles(scan.partitionFilters(), scan.dataFilters()))
     values = {
         name: constants([folder.values().get(at, kind) for folder in folders], kind)

@@ -10,7 +10,14 @@ from pyspark.sql import SparkSession
 
 from elemspark.engines.spark.compat import collect
 from elemspark.engines.spark.jobs import map_pieces
-from elemspark.engines.spark.readers.catalyst import as_terms, class_of, items, plan_of, under_filters
+from elemspark.engines.spark.readers.catalyst import (
+    as_terms,
+    class_of,
+    items,
+    plan_of,
+    spelling_of,
+    under_filters,
+)
 from elemspark.engines.spark.readers.general import filtered
 from elemspark.engines.spark.session import mind_case
 from elemspark.errors import NeedsSpark
@@ -25,14 +32,15 @@ def with_condition(spark: SparkSession, source: Source, where: str) -> Source:
     named = [one for one in source.held if one.name.lower().replace("`", "``") in where.lower()]
     schema = pa.schema([(one.name, portable_type(one.type)) for one in named or source.held])
     partitions = _partitions(source, schema)
-    with plan_of(filtered(map_pieces(spark, list, [], schema), where)) as plan:
+    spell = spelling_of(frame := filtered(map_pieces(spark, list, [], schema), where))
+    with plan_of(frame) as plan:
         node, conditions = under_filters(plan)
         if "MapInArrow" not in class_of(node) or not plan.subqueriesAll().isEmpty():
             raise NeedsSpark("--where is more than a test of each row")
         try:
-            terms = as_terms(conditions)
+            terms = as_terms(conditions, spell)
         except NeedsSpark:
-            names = {column.name() for one in conditions for column in items(one.references().toSeq())}
+            names = {spell(column.name()) for one in conditions for column in items(one.references().toSeq())}
             if not (
                 names
                 and names <= {*partitions.schema.names}
