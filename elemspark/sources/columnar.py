@@ -50,6 +50,9 @@ class ColumnarFile:
         try:
             with self.files.open(self.path) as stream:
                 for rows in self.format.batches(stream, chunks, names, request, remote):
+                    if not self.spelled and rows.schema == request.schema:
+                        yield rows
+                        continue
                     own = (self.spelled.get(name, name) for name in rows.schema.names)
                     columns = dict(zip(own, rows.columns, strict=True))
                     yield conformed({**columns, **self.partitions}, rows.num_rows, request.schema)

@@ -13,6 +13,8 @@ _INT96_UNIT = "us"  # nanoseconds, the default, reach only the years 1678 to 226
 # With a buffer, a column is read a page at a time, so memory does not grow with the row group.
 # pyarrow 17 and 18 fail on sound files when given one (Arrow's GH-43949).
 _BUFFER_BYTES = 0 if pa.cpp_version_info.major in (17, 18) else 2**15
+_SMALL_BYTES = 2**21  # such a file is fetched in one read, and not in one for each column
+_CODE_BYTES, _DICTIONARY_BYTES = 2, 2**16  # the most that a coded column takes for each value, and besides
 
 
 class Parquet:
@@ -28,39 +30,48 @@ class Parquet:
     def batches(
         self, stream: pa.NativeFile, chunks: range, names: Sequence[str], request: Request, remote: bool
     ) -> Iterator[pa.RecordBatch]:
-        metadata = pq.read_metadata(stream)
-        leaves = _leaves(metadata)
-        texts = [leaves[name][0] for name in names if name in request.categories]
+        is_small = stream.size() <= _SMALL_BYTES
+        stream = pa.BufferReader(stream.read_buffer()) if is_small else stream
+        options = {
+            "pre_buffer": remote and not is_small,
+            "buffer_size": 0 if remote or is_small else _BUFFER_BYTES,
+            "coerce_int96_timestamp_unit": _INT96_UNIT,
+        }
+        (reader := pq.ParquetReader()).open(stream, **options)
+        metadata, leaves = reader.metadata, _leaves(reader.schema_arrow, reader.metadata.num_columns)
         columns = [leaf for name in names for leaf in leaves[name]]
-        reader = pq.ParquetReader()
-        reader.open(
-            stream,
-            metadata=metadata,
-            read_dictionary=[leaf for leaf in texts if not _delta_encoded(metadata, chunks, leaf)],
-            pre_buffer=remote,
-            buffer_size=0 if remote else _BUFFER_BYTES,
-            coerce_int96_timestamp_unit=_INT96_UNIT,
-        )
+        texts = [leaves[name][0] for name in names if name in request.categories]
+        if coded := [leaf for leaf in texts if _is_coded(metadata, chunks, leaf)]:
+            (reader := pq.ParquetReader()).open(stream, metadata=metadata, read_dictionary=coded, **options)
         # One group at a time: a batch that spanned two would have to be copied together.
         for group in chunks:
-            yield from reader.iter_batches(
-                request.batch_rows, [group], column_indices=columns, use_threads=False
-            )
+            n_rows = min(request.batch_rows, max(metadata.row_group(group).num_rows, 1))
+            yield from reader.iter_batches(n_rows, [group], column_indices=columns, use_threads=False)
 
 
-def _delta_encoded(metadata: pq.FileMetaData, groups: Sequence[int], leaf: int) -> bool:
-    """pyarrow cannot read such a column as a dictionary."""
-    return any("DELTA" in name for at in groups for name in metadata.row_group(at).column(leaf).encodings)
+def _is_coded(metadata: pq.FileMetaData, groups: Sequence[int], leaf: int) -> bool:
+    """Whether to read it as a dictionary, which pyarrow cannot do for the DELTA encodings.
+
+    Where values hardly repeat, the dictionary would grow with each batch, and each would carry all of it.
+    """
+    columns = [metadata.row_group(at).column(leaf) for at in groups]
+    return not any(
+        any("DELTA" in name for name in one.encodings)
+        or one.total_uncompressed_size > _CODE_BYTES * one.num_values + _DICTIONARY_BYTES
+        for one in columns
+    )
 
 
-def _leaves(metadata: pq.FileMetaData) -> dict[str, list[int]]:
+def _leaves(schema: pa.Schema, n_leaves: int) -> dict[str, list[int]]:
     """Each column's leaf positions. Asking by name would take a dot in a name for nesting."""
 
     def count(kind: pa.DataType) -> int:
         kind = getattr(kind, "storage_type", kind)
         return sum(count(kind.field(at).type) for at in range(kind.num_fields)) or 1
 
+    if len(schema) == n_leaves:
+        return {name: [at] for at, name in enumerate(schema.names)}
     leaves, at = {}, 0
-    for field in metadata.schema.to_arrow_schema():
+    for field in schema:
         leaves[field.name] = list(range(at, at := at + count(field.type)))
     return leaves

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -24,6 +24,7 @@ from elemspark.table.text import parse_numbers
 from elemspark.table.types import is_text, is_vector, seconds
 
 PLACE = "\x00place"  # a column that readers add: int64, rising in the table's order
+_MANY_LEVELS = 2**12
 
 
 @dataclass(frozen=True)
@@ -125,6 +126,22 @@ def _whole_numbers(array: pa.Array) -> Ints:
     return np.asarray(array.cast(pa.int64(), safe=False).fill_null(-1))
 
 
+@dataclass(frozen=True)
+class _Texts(Sequence[str]):
+    """Distinct levels that stay in Arrow until they are asked for."""
+
+    array: pa.Array
+
+    def __len__(self) -> int:
+        return len(self.array)
+
+    def __getitem__(self, at: Any) -> Any:
+        return self.array[at].to_pylist() if isinstance(at, slice) else self.array[int(at)].as_py()
+
+    def __iter__(self) -> Iterator[str]:
+        yield from self.array.to_pylist()
+
+
 def _labels(array: pa.Array, name: str) -> Labels:
     if types.is_nested(array.type):
         raise InputError(f"Column {name!r} is nested where categories were expected. Flatten it first.")
@@ -136,10 +153,12 @@ def _labels(array: pa.Array, name: str) -> Labels:
         values = values.cast(pa.timestamp("us"), safe=False)
     if types.is_floating(values.type):  # NaN is a missing cell, and -0 is 0
         values = pc.if_else(pc.is_nan(values), None, pc.add(values, pa.scalar(0, values.type)))
-    levels = _text(values, name).to_pylist()
-    codes = encoded.indices
+    texts, codes = _text(values, name), encoded.indices
+    # Such a column is most likely left out, and then nobody asks for most of its levels.
+    is_lazy = len(texts) > _MANY_LEVELS and is_text(array.type) and not texts.null_count
+    levels: Any = _Texts(texts) if is_lazy else texts.to_pylist()
     codes = (codes.cast(pa.int32()).fill_null(len(levels)) if codes.null_count else codes).to_numpy()
-    if None in levels or len(set(levels)) < len(levels):
+    if not is_lazy and (None in levels or len(set(levels)) < len(levels)):
         distinct = {level: at for at, level in enumerate(dict.fromkeys(x for x in levels if x is not None))}
         return Labels(
             np.array([distinct.get(x, len(distinct)) for x in [*levels, None]])[codes], list(distinct)
