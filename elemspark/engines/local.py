@@ -156,7 +156,7 @@ class LocalRows(Rows):
 
     @property
     def local_tasks(self) -> int:
-        return min(self.engine.slots, sum(len(file.chunk_rows) for file in self.source.files))
+        return len(self._shares(2**30))
 
     def width_of(self, name: str) -> int | None:
         return self.source.width_of(name)
@@ -219,7 +219,7 @@ class LocalRows(Rows):
         )
 
     def _read(self, share: Share, request: Request) -> Iterator[pa.RecordBatch]:
-        n_rows = sum(stretch.file.chunk_rows[at] for stretch in share for at in stretch.chunks)
+        n_rows = sum(stretch.n_rows for stretch in share)
 
         def counted() -> Iterator[pa.RecordBatch]:
             for rows in read_share(share, request):

@@ -113,7 +113,8 @@ def as_matrix(entries: Iterable[tuple[Floats, Ints, Ints]], size: int) -> Sparse
 
 def coefficients(regressions: Iterable[Neighbourhood], shapes: Shapes) -> Sparse:
     """Features x features: each target's slopes on its selected neighbours."""
-    fits, entries = list(regressions), [(np.zeros(0), np.zeros(0, int), np.zeros(0, int))]
+    fits = list(regressions)
+    entries: list[tuple[Floats, Ints, Ints]] = [(np.zeros(0), np.zeros(0, int), np.zeros(0, int))]
     single = [one for one in fits if len(one.slopes) == 1]
     for some, (targets, candidates, selected) in side_by_side(single, "candidates", "selected"):
         slopes, widths = np.concatenate([one.slopes for one in some], axis=1)[0], shapes.widths[candidates]

@@ -51,6 +51,7 @@ def opened(
         text_columns,
         unused,
         words_among(settings.missing_codes),
+        bool(settings.sample) or settings.is_series,
     )
     if is_pandas_frame(data):  # which may keep a series' keys in its index
         absent = [key for key in (settings.time, settings.entity) if key and key not in data.columns]

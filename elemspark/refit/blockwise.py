@@ -164,7 +164,7 @@ class _Regression:
             self.fit.rank - np.array([self.fit.ranks.get(member, 0) for member in at.tolist()]),
         )
         # A regression holds no two variables that were never seen together.
-        testable = True if self.apart is None else ~self.apart[np.ix_(at, [0, *self.fit.ranks])].any(axis=1)
+        testable = True if self.apart is None else ~self.apart[:, [0, *self.fit.ranks]][at].any(axis=1)
         self.statistic[at], self.df[at] = np.where(testable, test.statistic, np.nan), test.df
         self.effect[at], self.error[at] = test.effect, test.error
         self.scores[at] = normal_score(np.fmax(test.statistic, 0), test.df)

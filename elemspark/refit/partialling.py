@@ -50,7 +50,7 @@ class Partialling:
 
     @property
     def rank(self) -> int:
-        return self._x.shape[1]
+        return int(self._x.shape[1])
 
     @property
     def unexplained(self) -> Floats:

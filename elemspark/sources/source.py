@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from elemspark.arrays import starts
+from elemspark.arrays import spans, starts
 from elemspark.table.batching import batch_rows
 from elemspark.table.columns import Layout
 from elemspark.table.decode import PLACE, common_length, levels_of
@@ -22,6 +22,8 @@ _SMALL_CELLS = 2**20  # below this, a second task costs more than it saves
 
 # Where rows are not counted before the scan, each file and each of its chunks has this many places.
 FILE_PLACES, CHUNK_PLACES = 2**42, 2**27
+# A large chunk is shared by one task for so many columns, whose products then outweigh decoding it again.
+_COLUMNS_A_PART, _MOST_PARTS = 50, 16
 _FEW_TESTED = 0.25  # up to this share of the columns, those of a condition are looked at first
 _WORST_GUESS = 2  # how many times too high a guess at the rows is allowed to be
 
@@ -32,6 +34,7 @@ class Reading:
 
     CSV, JSON and pandas leave open whether text is numbers. `as_text` picks from a table's names the columns
     that stay as they were written, and `unused` those that nothing will read. `missing_words` are the user's.
+    Unless `placed`, no pass will ask for the rows' places, which take Spark two more copies of each row.
     """
 
     input_format: str | None = None
@@ -41,6 +44,7 @@ class Reading:
     as_text: Callable[[Sequence[str]], set[str]] = lambda names: set()
     unused: Callable[[Sequence[str]], set[str]] = lambda names: set()
     missing_words: tuple[str, ...] = ()
+    placed: bool = True
 
 
 @dataclass(frozen=True)
@@ -72,12 +76,24 @@ class File(Protocol):
 
 @dataclass(frozen=True)
 class Stretch:
-    """Consecutive chunks of a file. `place` is that of their first row, and the rest follow if `counted`."""
+    """Consecutive chunks of a file. `place` is that of their first row, and the rest follow if `counted`.
+
+    Of one large chunk, it may be only the rows `part`.
+    """
 
     file: File
     chunks: range
     place: int
     counted: bool
+    part: slice | None = None
+
+    @property
+    def n_rows(self) -> float:
+        return (
+            self.part.stop - self.part.start
+            if self.part
+            else sum(self.file.chunk_rows[at] for at in self.chunks)
+        )
 
     def read(self, request: Request) -> Iterator[pa.RecordBatch]:
         if not request.conditions:
@@ -109,14 +125,25 @@ class Stretch:
 
     def _every_row(self, request: Request) -> Iterator[pa.RecordBatch]:
         if not request.placed:
-            yield from self.file.read(self.chunks, request)
+            yield from self._within_part(self.file.read(self.chunks, request))
             return
         for at, chunks in enumerate(
             [self.chunks] if self.counted else [range(c, c + 1) for c in self.chunks]
         ):
-            place = self.place + at * CHUNK_PLACES
-            for rows in self.file.read(chunks, request):
+            place = self.place + at * CHUNK_PLACES + (self.part.start if self.part else 0)
+            for rows in self._within_part(self.file.read(chunks, request)):
                 yield rows.append_column(PLACE, pa.array(np.arange(place, place := place + rows.num_rows)))
+
+    def _within_part(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        """pyarrow cannot begin inside a row group, so the rows before the part are decoded and dropped."""
+        if not self.part:
+            yield from batches
+            return
+        seen = 0
+        for rows in batches:
+            yield rows[max(self.part.start - seen, 0) : self.part.stop - seen]
+            if (seen := seen + rows.num_rows) >= self.part.stop:
+                return
 
 
 Share = list[Stretch]  # what one task reads
@@ -173,15 +200,23 @@ class Source:
         total, before = self.n_rows, 0.0
         n_tasks = n_tasks if total * width > _SMALL_CELLS else 1
         shares: dict[int, Share] = {}
+        most_parts = min(max(width // _COLUMNS_A_PART, 2), _MOST_PARTS) if self.counted else 1
         for position, (file, place) in enumerate(zip(self.files, self.first_places, strict=True)):
             for at, n_rows in enumerate(() if position in self.pruned else file.chunk_rows):
-                if n_rows:
-                    share = shares.setdefault(int((before + n_rows / 2) * n_tasks / total), [])
-                    if share and share[-1].file is file:
+                n_parts = min(round(n_rows * n_tasks / total), most_parts) if n_rows else 0
+                parts: Sequence[slice | None] = (
+                    list(spans(int(n_rows), -(-int(n_rows) // n_parts)))
+                    if n_parts > 1
+                    else [None] * bool(n_rows)
+                )
+                for part in parts:
+                    own = Stretch(file, range(at, at + 1), place, self.counted, part)
+                    share = shares.setdefault(int((before + own.n_rows / 2) * n_tasks / total), [])
+                    if share and share[-1].file is file and not (part or share[-1].part):
                         share[-1] = replace(share[-1], chunks=range(share[-1].chunks.start, at + 1))
                     else:
-                        share.append(Stretch(file, range(at, at + 1), place, self.counted))
-                    before += n_rows
+                        share.append(own)
+                    before += own.n_rows
                 place += int(n_rows) if self.counted else CHUNK_PLACES
         return list(shares.values())
 

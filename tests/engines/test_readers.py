@@ -3,6 +3,7 @@ import decimal
 import gzip
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.orc
 import pyarrow.parquet as pq
@@ -12,6 +13,10 @@ from pyspark.ml.linalg import Vectors
 import elemspark
 from elemspark import InputError
 from elemspark.engines.spark.readers.general import FrameRows
+from elemspark.lake.files import locate
+from elemspark.sources.listing import list_input
+from elemspark.sources.opening import open_files
+from elemspark.sources.source import Reading
 from elemspark.statistics.moments import Moments
 from elemspark.table.columns import Choice
 from elemspark.table.decode import Decoder
@@ -23,6 +28,7 @@ from tests.samples import (
     planted,
     public,
     statistics_of,
+    whole_of,
     with_gaps,
     write,
 )
@@ -189,3 +195,38 @@ def test_a_table_with_a_log_is_never_read_as_plain_files(spark, tmp_path, mixed)
         elemspark.fit(tmp_path)
     with pytest.raises(InputError, match="inside the delta table"):
         elemspark.fit(tmp_path / "k=1")
+
+
+def test_one_large_row_group_is_shared_by_tasks_and_gives_the_same_sample(engine, tmp_path):
+    table = planted(p=120, n=10_001)[0]
+    source = open_files(
+        list_input(*locate(str(write(table, tmp_path / "one/t.parquet"))), None), Reading(), None, 1
+    )
+    assert [stretch.n_rows for [stretch] in source.shares(8, 120)] == [5001, 5000]
+    write(table, tmp_path / "many/t.parquet", row_group_size=700)
+    for where in (None, "x001 > 0"):
+        one, many = (
+            whole_of(tmp_path / name, sample=900, where=where, engine=engine) for name in ("one", "many")
+        )
+        assert_same_statistics(one.statistics, many.statistics)
+        np.testing.assert_array_equal(one.sample.rows.numbers, many.sample.rows.numbers)
+
+
+def test_columns_of_many_levels_are_counted_and_one_of_unique_text_is_left_out(way, tmp_path):
+    rng = np.random.default_rng(0)
+    sizes = {"a": 40, "b": 45, "c": 3, "wide": 9000}
+    frame = pd.DataFrame({name: rng.integers(0, size, 60_000).astype(str) for name, size in sizes.items()})
+    frame = frame.assign(key=[f"row {at}" for at in range(60_000)]).mask(rng.random((60_000, 5)) < 0.01)
+    write(frame, tmp_path / "t.parquet")
+    for columns in ("a,b,c,key", "a,wide,key"):
+        statistics = statistics_of(
+            tmp_path, exclude=[one for one in frame if one not in columns.split(",")], **way
+        )
+        margins, other = statistics.margins, columns.split(",")[1]
+        expected = frame.groupby(["a", other]).size()
+        first, second = (
+            [margins.position[name, level] for level in expected.index.get_level_values(name)]
+            for name in ("a", other)
+        )
+        assert margins.overflowed == {"key"}
+        np.testing.assert_array_equal(np.ravel(statistics.pair_counts[second, first]), expected)

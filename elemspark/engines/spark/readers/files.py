@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial, reduce
-from typing import Any
+from typing import Any, cast
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -15,9 +15,10 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as f
 from pyspark.sql.types import StringType, StructField, StructType
 
-from elemspark.engines.spark.hadoop import literal
+from elemspark.engines.spark.hadoop import LISTED_HERE, literal
 from elemspark.engines.spark.jobs import spark_type
 from elemspark.engines.spark.readers.places import with_origins
+from elemspark.engines.spark.session import configured
 from elemspark.sources.columnar import Footers
 from elemspark.sources.listing import Listing
 from elemspark.sources.source import Reading
@@ -43,11 +44,15 @@ def loaded(
             **{"basePath": listed.base, "mode": "FAILFAST", **options}
         )
 
-    literals, typed = [literal(path) for path in paths], listed.typed_partitions()
+    def load(source: Any) -> DataFrame:
+        with configured(spark, LISTED_HERE):
+            return cast(DataFrame, source.load([literal(path) for path in paths]))
+
+    typed = listed.typed_partitions()
     if not typed.num_columns:
-        return opened(reader().load(literals))
+        return opened(load(reader()))
     folded = {name.lower() for name in typed.column_names}
-    stored = reader().option("recursiveFileLookup", True).load(literals).schema
+    stored = load(reader().option("recursiveFileLookup", True)).schema
     fields = [field for field in stored if field.name.lower() not in folded]
     escaped, spark_names = defaultdict(set), dict[str, str]()
     for entry in listed.entries or []:
@@ -55,7 +60,7 @@ def loaded(
             escaped[unquote(key).lower()].add(value)
             spark_names.setdefault(unquote(key), unquote(key, "latin-1"))
     keys = [StructField(spark_names[name], StringType()) for name in typed.column_names]
-    frame = opened(reader().schema(StructType(fields + keys)).load(literals))
+    frame = opened(load(reader().schema(StructType(fields + keys))))
     names = {key.name.lower(): name for key, name in zip(keys, typed.column_names, strict=True)}
     frame = frame.toDF(*(names.get(name.lower(), name) for name in frame.columns))
     return frame.withColumns(
@@ -74,14 +79,15 @@ def united(spark: SparkSession, listed: Listing, footers: Footers, reading: Read
     """Spark cannot merge files whose types differ, so each kind of file is a frame of its own."""
     table, alike = footers.source.schema, defaultdict(list)
     for path, schema in footers.schemas.items():
-        alike[schema].append(path)
+        # Spark finds a file's columns by their names, so their order makes no other kind.
+        alike[frozenset(zip(schema.names, schema.types, strict=True))].append(path)
     in_folders, frames = set(listed.typed_partitions().column_names), []
-    opened = partial(with_origins, by_row=footers.source.counted)
-    for schema, paths in alike.items():
+    opened = partial(with_origins, by_row=footers.source.counted) if reading.placed else lambda frame: frame
+    for fields, paths in alike.items():
         frame = loaded(spark, listed, paths, {"mergeSchema": False, **reading.options}, opened)
         if footers.spelled:
             frame = frame.toDF(*(footers.spelled.get(name, name) for name in frame.columns))
-        own = {footers.spelled.get(field.name, field.name): field.type for field in schema}
+        own = {footers.spelled.get(name, name): kind for name, kind in fields}
         changes = {
             name: column
             for name, kind in zip(table.names, table.types, strict=True)

@@ -178,7 +178,7 @@ def _columnar(
     mind_case(spark, source.schema.names)
     placing = Placing.of(list(footers.schemas), source.first_places, source.counted)
     frame = united(spark, listed, footers, reading)
-    return FrameRows(frame, reading.where, source.schema, source.notices, placing)
+    return FrameRows(frame, reading.where, source.schema, source.notices, placing if reading.placed else None)
 
 
 def _through_pyarrow(spark: SparkSession, source: Source, reading: Reading) -> Rows:
