@@ -8,7 +8,7 @@ CONDA := $(firstword $(shell for tool in micromamba mamba conda; do command -v $
 # The tests start hundreds of processes, and each would spend two seconds on compiling the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-local test-spark lint test-integration test-slow test-services test-crashes test-spark35 zip benchmark-tools java
+.PHONY: demo test test-local test-spark lint test-integration test-slow test-services test-crashes test-spark35 zip benchmark-tools benchmark-lakes java
 
 demo: .venv/installed
 	@rm -rf $(DEMO)
@@ -68,6 +68,10 @@ benchmark-tools: .venv/installed
 	$(BIN)/pip install -q -e ".[benchmark]"
 	micromamba create -qy -p $(CURDIR)/$(TOOLS)/r-glasso -c conda-forge r-base=4.2 r-glassofast
 	micromamba create -qy -p $(CURDIR)/$(TOOLS)/r-huge -c conda-forge r-huge r-glmnet
+
+benchmark-lakes: $(SERVICES) $(TOOLS)/spark35/installed $(TOOLS)/table-jars
+	SPARK_DIST_CLASSPATH="$(CURDIR)/$(TOOLS)/table-jars/*" $(TOOLS)/spark35/bin/python -m benchmarks.lakes tables
+	$(BIN)/python -m benchmarks.lakes s3
 
 # Where the machine has no Java that Spark runs on, the tests get one inside the checkout.
 java:

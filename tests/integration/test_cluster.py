@@ -64,23 +64,13 @@ def test_shipped_code_summarises_csv_and_writes_edges_to_s3(cluster, s3):
     run(cluster.submit("summarize", "s3a://lake/text", "--out", "s3a://lake/stats"), **options)
     run(cluster.submit("fit", "--stats", "s3a://lake/stats", "--out", "s3a://lake/merged"), **options)
     assert_same_network(elemspark.load("s3a://lake/merged"), elemspark.fit(table))
-    run(
-        cluster.submit(
-            "fit",
-            "s3a://lake/text",
-            "--out",
-            "s3a://lake/merged",
-            "--method",
-            "elementary",
-            "--solver",
-            "tiles",
-            "--nu",
-            0.05,
-            "--lambda",
-            0.1,
-        ),
-        **options,
-    )
+    # With a provider in place of keys, only Hadoop reaches the input and the scratch files.
+    provider = "software.amazon.awssdk.auth.credentials.EnvironmentVariableCredentialsProvider"
+    conf = ["access.key=", "secret.key=", f"aws.credentials.provider={provider}"]
+    settings = ["--method=elementary", "--solver=tiles", "--nu=0.05", "--lambda=0.1", "--where=x00 < 99"]
+    command = cluster.submit("fit", "s3a://lake/text", "--out", "s3a://lake/merged", *settings)
+    done = run([command[0], *(f"--conf=spark.hadoop.fs.s3a.{one}" for one in conf), *command[1:]], **options)
+    assert "direct reader" in done.stdout and "/scratch" in done.stdout + done.stderr
     assert_same_network(
         elemspark.load("s3a://lake/merged"), elemspark.fit(table, method="elementary", nu=0.05, lam=0.1), 1e-5
     )
