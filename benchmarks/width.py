@@ -62,19 +62,17 @@ def baskets(engine, n=1_000_000, p=20_000):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--variables", type=int, nargs="*", default=[100_000])
+    parser.add_argument(
+        "shapes", nargs="*", default=["1000x100000", "50000x30000", "long"], help="ROWSxVARIABLES, or long"
+    )
     parser.add_argument("--engine", choices=("local", "spark"), default="spark")
-    parser.add_argument("--rows", type=int, default=1000)
-    parser.add_argument("--long", action=argparse.BooleanOptionalAction, default=True)
     arguments = parser.parse_args()
     CACHE.mkdir(parents=True, exist_ok=True)
     if arguments.engine == "spark":
         start()
     header("table", "fit s", "BLAS s", "ratio", "F1", "peak memory")
-    for p in arguments.variables:
-        grid(arguments.engine, arguments.rows, p)
-    if arguments.long:
-        baskets(arguments.engine)
+    for shape in arguments.shapes:
+        baskets(arguments.engine) if shape == "long" else grid(arguments.engine, *map(int, shape.split("x")))
 
 
 if __name__ == "__main__":

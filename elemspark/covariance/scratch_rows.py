@@ -89,6 +89,11 @@ class ScratchRows:
         n_bytes = sum(shard.n_bytes for shard in self.shards) + 12 * n_rows * (len(self.seen) - k)
         return n_bytes / n_rows / len(self.seen)
 
+    @property
+    def feature_bytes(self) -> float:
+        """And one feature, in all the rows."""
+        return self.cell_bytes * sum(shard.n_rows for shard in self.shards)
+
     def only(self, kept: Ints) -> ScratchRows:
         """These variables, which rise."""
         numbers, categories = self._by_kind(kept)

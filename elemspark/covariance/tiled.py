@@ -19,12 +19,12 @@ from scipy import sparse, special
 from elemspark.arrays import Floats, Ints, Sparse, runs_within, spans
 from elemspark.covariance.backward import BackwardMap, Wanted
 from elemspark.covariance.local_sums import problems_of
+from elemspark.covariance.passes import Passes
 from elemspark.covariance.problems import Lists, Problem, Solved, Solver
 from elemspark.covariance.removed import Removed
 from elemspark.covariance.scratch_rows import Scratch, ScratchRows
 from elemspark.covariance.screening import SCREENED, Leaders
 from elemspark.covariance.sparse_inverse import sparse_backward_map
-from elemspark.covariance.tiles import PANEL_BYTES, Panel, Sweep, swept
 from elemspark.errors import InputError
 from elemspark.model.neighbourhood import Neighbourhood, as_matrix, coefficients
 from elemspark.model.shapes import EXACT, Shapes, Whitening
@@ -38,9 +38,6 @@ _TRIED, _CHEAP, _LEAST_TRIED = 0.02, 1e11, 500
 _STRANGERS = 0.03  # a variable, that would count as hidden neighbours by chance
 _TOLERATED = 0.005  # hidden neighbours for each one that is known
 _HIDDEN = 2  # times the cutoff: what the correlations that were not kept may add up to, in a residual
-# A panel's features. Tall ones take the first, since the sums of two such are 256 MiB. Below the third, a
-# panel is not cut for the sake of idle cores.
-_TALL_PANEL, _WIDEST_PANEL, _LEAST_PANEL = 2**13, 2**15, 2**10
 _TASK_CELLS = 2**25  # in the matrices of one task's regressions: 256 MiB
 
 
@@ -52,6 +49,7 @@ class TiledCovariances:
     ) -> None:
         self.data, self.shapes, self.scratch = data, shapes, scratch
         self.removed = removed or Removed.nothing(shapes.starts[-1])
+        self.passes = Passes(data, self.removed, scratch)
         self.size = len(shapes.widths)
         self.nu: float | None = None
         self.ridge: float | None = None
@@ -78,9 +76,10 @@ class TiledCovariances:
         recipes = sparse.csr_array(
             scale @ (sparse.identity(shapes.starts[-1]) - coefficients(regressions, shapes))
         )
-        exactly = partial(self._second_pass, recipes, cutoff)
-        row_cells = self.data.cell_bytes / 4 * sum(shard.n_rows for shard in self.data.shards)
-        n_tried = int(max(self.size * _TRIED, _CHEAP / (row_cells * self.size), _LEAST_TRIED))
+        exactly = partial(self.passes.residuals, recipes, cutoff)
+        n_tried = int(
+            max(self.size * _TRIED, _CHEAP / (self.data.feature_bytes / 4 * self.size), _LEAST_TRIED)
+        )
         if shapes.levels or len(targets) <= 2 * n_tried:
             return exactly(targets)
         kept, floors = self._first_pass
@@ -107,17 +106,21 @@ class TiledCovariances:
             (np.concatenate(lists[span]), np.cumsum([*map(len, lists[span])]))
             for span in runs_within(cells, cells.sum() / max(n_tasks, 1) + cells.max(initial=0))
         ]
-        task = partial(_solved, self.shapes, self.removed, solver)
+        task = partial(_solved, self.shapes, self.removed, solver, self.data)
         for wave in spans(len(pieces), slots):
-            for part in self._run(task, pieces[wave], lambda piece, _: np.unique(piece[0])):
+            for part in self.scratch.run(
+                task, pieces[wave], lambda one: self.data.file_names(np.unique(one[0]))
+            ):
                 yield from part
 
     def entries(self, first: Ints, second: Ints) -> Floats:
+        if not len(first):
+            return np.zeros(0)
         order = np.argsort(first, kind="stable")
         targets, begins = np.unique(first[order], return_index=True)
-        lists = list(map(np.append, targets, np.split(second[order], begins[1:])))
-        solved = dict(self.solve(_first_lines, lists))
-        return np.concatenate([[], *(solved[target] for target in targets.tolist())])[np.argsort(order)]
+        lists = np.split(np.insert(second[order], begins, targets), (begins + np.arange(len(begins)))[1:])
+        owners, values = map(np.concatenate, zip(*self.solve(_first_lines, lists), strict=True))
+        return np.asarray(values[np.argsort(owners, kind="stable")][np.argsort(order)])
 
     def times(self, matrix: Floats) -> Floats:
         """With gaps, R is that of cells at their means, scaled up by the shares that each pair has."""
@@ -152,7 +155,7 @@ class TiledCovariances:
                 "The tile solver works on correlations. Remove --no-standardize, or use --solver dense."
             )
         threshold = usual_nu if nu is None else nu
-        kept, floors = self._thresholded(_MOST_KEPT + 1, max(threshold, 1e-30))
+        kept, floors = self.passes.triangle(_MOST_KEPT + 1, max(threshold, 1e-30))
         if (np.diff(kept.indptr) > _MOST_KEPT).any():
             threshold = float(floors.max())
             if nu is not None:
@@ -183,83 +186,7 @@ class TiledCovariances:
     @cached_property
     def _first_pass(self) -> tuple[Sparse, Floats]:
         count = int(np.clip(_KEPT_IN_ALL // self.size, _LEAST_KEPT, _MOST_KEPT))
-        return self._thresholded(count, self._passed_by(count / 3))
-
-    def _thresholded(self, count: int, cutoff: float) -> tuple[Sparse, Floats]:
-        """Each variable's `count` largest correlations beyond `cutoff`, and a bound on its others.
-
-        Each pair of panels is multiplied once: panel i with i + d, around the circle. The distances d come in
-        waves that double, and each starts from the floors of those before. So a wave brings back about
-        `count` entries a variable, however many panels there are.
-        """
-        leaders = Leaders(np.full(self.size, cutoff, np.float32), count)
-        n, first = len(self._panels), 0
-        while first <= n // 2:
-            panels = [replace(one, floors=leaders.floors[one.variables]) for one in self._panels]
-            sweeps = [
-                Sweep(panels[at], [panels[(at + distance) % n]] if distance else [], count, True)
-                for distance in range(first, min(2 * first or 1, n // 2 + 1))
-                for at in range(n // 2 if 2 * distance == n else n)
-            ]
-            for entries in self._run(swept, sweeps, Sweep.sources):
-                leaders.add(entries)
-            entries, first = leaders.entries(), 2 * first or 1
-        return as_matrix([entries], self.size), leaders.floors
-
-    def _second_pass(self, recipes: Sparse, cutoff: float, targets: Ints) -> Sparse:
-        leaders = Leaders(np.full(self.size, cutoff, np.float32), SCREENED)
-        residuals = [
-            replace(self._panel(targets[span], recipes), floors=leaders.floors[targets[span]])
-            for span in runs_within(self.shapes.widths[targets], self._panel_width)
-        ]
-        # Enough tasks for every slot, and none that is much longer than one of the first pass.
-        n_features, panels = self.shapes.widths[targets].sum(), self._panels
-        most = min(
-            math.ceil(len(residuals) * len(panels) / self.scratch.slots),
-            math.ceil(self._panel_width / max(n_features, 1)),
-        )
-        sweeps = [
-            Sweep(one, panels[span], SCREENED, False)
-            for one in residuals
-            for span in spans(len(panels), most)
-        ]
-        for entries in self._run(swept, sweeps, Sweep.sources):
-            leaders.add(entries)
-        return abs(as_matrix([leaders.entries()], self.size))
-
-    @cached_property
-    def _panel_width(self) -> float:
-        n_features, pairs = int(self.shapes.starts[-1]), 2 * self.scratch.slots
-        fits = PANEL_BYTES / (self.data.cell_bytes * sum(shard.n_rows for shard in self.data.shards))
-        widest = max(fits if self.data.is_sparse else min(fits, _WIDEST_PANEL), _TALL_PANEL)
-        n_panels = pairs * math.ceil(n_features / widest / pairs)
-        return max(math.ceil(n_features / n_panels), _LEAST_PANEL) + int(self.shapes.widths.max()) - 1
-
-    @cached_property
-    def _panels(self) -> list[Panel]:
-        everyone = np.arange(self.size)
-        return [self._panel(everyone[span]) for span in runs_within(self.shapes.widths, self._panel_width)]
-
-    def _panel(self, variables: Ints, recipes: Sparse | None = None) -> Panel:
-        own, whitening = self.shapes.features_of(variables), self.removed.whitening
-        recipes = sparse.csr_array(whitening[own] if recipes is None else recipes[own] @ whitening)
-        shared = self.removed.loadings * self.data.seen[:, None]
-        shared = np.column_stack([self.data.offset, shared]) if self.data.is_sparse else shared
-        floors = np.full(len(variables), np.inf, np.float32)
-        return Panel(
-            variables, self.shapes.widths[variables], recipes, (recipes @ shared).astype(np.float32), floors
-        )
-
-    def _run(
-        self,
-        task: Callable[[ScratchRows, Read, Any], Any],
-        pieces: Sequence[Any],
-        sources: Callable[[Any, ScratchRows], Ints],
-    ) -> list[Any]:
-        data = self.data
-        if not pieces:
-            return []
-        return self.scratch.run(partial(task, data), pieces, lambda one: data.file_names(sources(one, data)))
+        return self.passes.triangle(count, self._passed_by(count / 3))
 
 
 def _summed(recipes: Sparse, kept: Sparse, targets: Ints, cutoff: float) -> Sparse:
@@ -272,8 +199,10 @@ def _summed(recipes: Sparse, kept: Sparse, targets: Ints, cutoff: float) -> Spar
     return abs(as_matrix([leaders.entries()], kept.shape[0]))
 
 
-def _first_lines(problems: Sequence[Problem]) -> list[tuple[int, Floats]]:
-    return [(int(problem.members[0]), problem.local.matrix[0, 1:].copy()) for problem in problems]
+def _first_lines(problems: Sequence[Problem]) -> list[tuple[Ints, Floats]]:
+    """Each target's correlations with its candidates, and beside each of those the target."""
+    owners = np.repeat([one.members[0] for one in problems], [len(one.members) - 1 for one in problems])
+    return [(owners, np.concatenate([one.local.matrix[0, 1:] for one in problems]))]
 
 
 def _times(matrix: Floats, read: Read, data: ScratchRows) -> Floats:

@@ -11,8 +11,12 @@ from elemspark.table.columns import Layout
 
 
 def batch_rows(n_variables: int) -> int:
-    """Rows in a batch: enough that its product outweighs the p x p merge after it, within 256 MiB."""
-    return int(np.clip(2**25 // max(n_variables, 1), 256, 2**16))
+    """Rows in a batch: enough that its product outweighs the p x p merge after it, within 256 MiB.
+
+    Only tiles take the widths at which 256 rows would pass twice that, and they merge no p x p.
+    """
+    fitting = 2**25 // max(n_variables, 1)
+    return int(np.clip(fitting, min(256, 2 * fitting + 1), 2**16))
 
 
 def regrouped(

@@ -6,7 +6,7 @@ import pytest
 from scipy import sparse
 
 import elemspark
-from elemspark.covariance import local_sums, tiled, tiles
+from elemspark.covariance import local_sums, passes, tiled, tiles
 from elemspark.covariance.evidence import Spilled
 from elemspark.covariance.screening import Leaders
 from elemspark.engines.scratch import Folder, SharedScratch
@@ -25,10 +25,10 @@ def cramped(request, monkeypatch):
     monkeypatch.setattr(tiles, "_TILE", 7)
     monkeypatch.setattr(tiles, "_SPARSE_ENTRIES", 60)
     for name in ("_TALL_PANEL", "_WIDEST_PANEL", "_LEAST_PANEL"):
-        monkeypatch.setattr(tiled, name, 19)
+        monkeypatch.setattr(passes, name, 19)
     monkeypatch.setattr(tiled, "_TASK_CELLS", 20_000)
     if request.param == "many bands":
-        for module, name in ((tiles, "PANEL_BYTES"), (tiled, "PANEL_BYTES"), (local_sums, "_BAND_BYTES")):
+        for module, name in ((tiles, "PANEL_BYTES"), (passes, "PANEL_BYTES"), (local_sums, "_BAND_BYTES")):
             monkeypatch.setattr(module, name, 1)
 
 
@@ -70,7 +70,7 @@ def test_one_triangle_gives_each_variables_largest_correlations(cramped, tmp_pat
     source, _ = tiled_of(x, tmp_path, kind == "sparse")
     assert source.data.is_sparse == (kind == "sparse")
     exact = np.corrcoef(x.T) - np.eye(150)
-    kept, floors = source._thresholded(6, 0.08)
+    kept, floors = source.passes.triangle(6, 0.08)
     sixth = np.sort(np.abs(exact), axis=1)[:, -6]
     expected = exact * (np.abs(exact) >= np.maximum(sixth, 0.08)[:, None])
     np.testing.assert_allclose(kept.toarray(), expected, atol=1e-5)
@@ -94,11 +94,11 @@ def multiplied_again(monkeypatch):
     """The variables of each second pass, with the solver as thrifty as at a million."""
     for name, value in {"_CHEAP": 0, "_KEPT_IN_ALL": 0, "_LEAST_TRIED": 200}.items():
         monkeypatch.setattr(tiled, name, value)
-    passes, second_pass = [], tiled.TiledCovariances._second_pass
+    targets, residuals = [], passes.Passes.residuals
     monkeypatch.setattr(
-        tiled.TiledCovariances, "_second_pass", lambda *given: passes.append(given[-1]) or second_pass(*given)
+        passes.Passes, "residuals", lambda *given: targets.append(given[-1]) or residuals(*given)
     )
-    return passes
+    return targets
 
 
 def test_the_second_pass_takes_a_residual_that_can_hide_a_neighbour_and_spares_the_rest(multiplied_again):
