@@ -83,7 +83,7 @@ def s3_store():
 
 
 def s3(shapes, repeats):
-    """The bucket `keys` has plain keys in Spark's settings, and `provider` has only a provider."""
+    """The bucket `keys` has plain keys, `provider` a provider, and `handed` is Hadoop's alone."""
     with s3_store() as (given, jars):
         os.environ["SPARK_DIST_CLASSPATH"] = jars
         conf = {
@@ -92,9 +92,9 @@ def s3(shapes, repeats):
             "path.style.access": "true",
             "bucket.keys.access.key": given["AWS_ACCESS_KEY_ID"],
             "bucket.keys.secret.key": given["AWS_SECRET_ACCESS_KEY"],
-            "bucket.provider.aws.credentials.provider": (
-                "software.amazon.awssdk.auth.credentials.EnvironmentVariableCredentialsProvider"
-            ),
+            "bucket.handed.requester.pays.enabled": "true",
+            "aws.credentials.provider": "org.apache.hadoop.fs.s3a.SimpleAWSCredentialsProvider,"
+            + ("software.amazon.awssdk.auth.credentials.EnvironmentVariableCredentialsProvider"),
         }
         store = fs.S3FileSystem(
             endpoint_override=given["S3_ENDPOINT"], region="us-east-1", allow_bucket_creation=True
@@ -104,10 +104,14 @@ def s3(shapes, repeats):
         for key in ("access", "secret"):
             spark.conf.set(f"fs.s3a.{key}.key", "")
         for shape in shapes:
-            for bucket in ("keys", "provider"):
+            for bucket in ("keys", "provider", "handed"):
                 store.create_dir(bucket)
                 fs.copy_files(str(table_of(shape)), f"{bucket}/{shape}", destination_filesystem=store)
-            kinds = {"S3, plain keys": "keys", "S3, a provider's credentials": "provider"}
+            kinds = {
+                "S3, plain keys": "keys",
+                "S3, a provider's credentials": "provider",
+                "S3, handed over": "handed",
+            }
             compare(
                 shape, {name: scan_of(f"s3a://{bucket}/{shape}") for name, bucket in kinds.items()}, repeats
             )

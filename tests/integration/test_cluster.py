@@ -61,16 +61,24 @@ def test_shipped_code_summarises_csv_and_writes_edges_to_s3(cluster, s3):
     with s3.open_output_stream("lake/text/day 1.csv.gz") as stream:
         stream.write(table.to_pandas().to_csv(index=False).encode())
     options = {"env": cluster.shipping(), "cwd": cluster.folder}
-    run(cluster.submit("summarize", "s3a://lake/text", "--out", "s3a://lake/stats"), **options)
+    provider = "software.amazon.awssdk.auth.credentials.EnvironmentVariableCredentialsProvider"
+
+    def with_s3a(conf, *arguments):
+        program, *rest = cluster.submit(*arguments)
+        done = run([program, *(f"--conf=spark.hadoop.fs.s3a.{one}" for one in conf), *rest], **options)
+        return done.stdout + done.stderr
+
+    no_keys = ["access.key=", "secret.key=", f"aws.credentials.provider={provider}"]
+    log = with_s3a(no_keys, "summarize", "s3a://lake/text", "--out", "s3a://lake/stats")
+    assert "FileSourceScanExec" not in log and os.environ["AWS_SECRET_ACCESS_KEY"] not in log
     run(cluster.submit("fit", "--stats", "s3a://lake/stats", "--out", "s3a://lake/merged"), **options)
     assert_same_network(elemspark.load("s3a://lake/merged"), elemspark.fit(table))
-    # With a provider in place of keys, only Hadoop reaches the input and the scratch files.
-    provider = "software.amazon.awssdk.auth.credentials.EnvironmentVariableCredentialsProvider"
-    conf = ["access.key=", "secret.key=", f"aws.credentials.provider={provider}"]
+    # pyarrow cannot say that the requester pays, so only Hadoop reaches the input and the scratch files.
     settings = ["--method=elementary", "--solver=tiles", "--nu=0.05", "--lambda=0.1", "--where=x00 < 99"]
-    command = cluster.submit("fit", "s3a://lake/text", "--out", "s3a://lake/merged", *settings)
-    done = run([command[0], *(f"--conf=spark.hadoop.fs.s3a.{one}" for one in conf), *command[1:]], **options)
-    assert "direct reader" in done.stdout and "/scratch" in done.stdout + done.stderr
+    log = with_s3a(
+        ["requester.pays.enabled=true"], "fit", "s3a://lake/text", "--out", "s3a://lake/merged", *settings
+    )
+    assert "direct reader" in log and "FileSourceScanExec" in log
     assert_same_network(
         elemspark.load("s3a://lake/merged"), elemspark.fit(table, method="elementary", nu=0.05, lam=0.1), 1e-5
     )

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import math
 import re
+import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import pyarrow as pa
-from py4j.protocol import Py4JJavaError
+from py4j.protocol import Py4JError, Py4JJavaError
 from pyarrow import fs
 from pyspark.sql import SparkSession
 
@@ -118,8 +120,8 @@ class HadoopFiles:
     def remove_if_empty(self, folder: str) -> None:
         """Not every store can do this atomically, and an empty folder does no harm."""
 
-    def for_tasks(self) -> ArrowFiles | None:
-        """pyarrow does not see Hadoop's settings, so it is given them where they are plain keys."""
+    def for_tasks(self, seconds: float = math.inf) -> ArrowFiles | None:
+        """On S3, pyarrow is lent the credentials that Hadoop has found, if they will last so long."""
         if not self.root.startswith("s3a://"):
             return None
         bucket = self.root.split("/")[2]
@@ -129,24 +131,53 @@ class HadoopFiles:
                 self._conf.get(f"fs.s3a.bucket.{bucket}.{name}") or self._conf.get(f"fs.s3a.{name}") or None
             )
 
-        if not (setting("access.key") and setting("secret.key")) or setting("assumed.role.arn"):
+        encryption = setting("encryption.algorithm") or ""
+        if "CSE" in encryption or encryption == "SSE-C" or setting("requester.pays.enabled") == "true":
             return None
-        if "CSE" in (setting("encryption.algorithm") or "") or setting("encryption.algorithm") == "SSE-C":
+        if (
+            setting("custom.signers")
+            or setting("accesspoint.arn")
+            or not (lent := _credentials(self._system))
+        ):
+            return None
+        access_key, secret_key, token, expiry = lent
+        # Hadoop could not renew a token from its settings either.
+        if token and token != setting("session.token") and expiry < time.time() + seconds:
             return None
         system = fs.S3FileSystem(
-            access_key=setting("access.key"),
-            secret_key=setting("secret.key"),
-            session_token=setting("session.token"),
+            access_key=access_key,
+            secret_key=secret_key,
+            session_token=token,
             region=setting("endpoint.region") or "us-east-1",
             endpoint_override=setting("endpoint"),
             scheme="http" if setting("connection.ssl.enabled") == "false" else "https",
         )
         direct = ArrowFiles(system, "s3a://")
         try:
-            direct.stat(f"s3a://{bucket}")
+            direct.stat(self.root)
         except OSError:
             return None
         return direct
+
+
+def _credentials(system: Any) -> tuple[str, str, str | None, float] | None:
+    """Those of an S3A file system: the two keys, any token, and when that expires, or 0 if it is not told."""
+    with suppress(Py4JError):
+        provider = system.shareCredentials("elemspark")
+        try:
+            if "resolveCredentials" not in dir(provider):  # up to Hadoop 3.3
+                own = provider.getCredentials()
+                token = own.getSessionToken() if "getSessionToken" in dir(own) else None
+                keys, expiry = (own.getAWSAccessKeyId(), own.getAWSSecretKey()), 0
+            else:
+                own = provider.resolveCredentials()
+                token = own.sessionToken() if "sessionToken" in dir(own) else None
+                end = own.expirationTime().orElse(None) if token else None
+                keys, expiry = (own.accessKeyId(), own.secretAccessKey()), end.getEpochSecond() if end else 0
+        finally:
+            provider.close()
+        return (*keys, token, expiry) if all(keys) else None
+    return None
 
 
 def _entry(status: Any) -> Entry:

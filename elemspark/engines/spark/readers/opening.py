@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
@@ -35,6 +35,8 @@ from elemspark.sources.source import Reading, Source
 from elemspark.table.columns import require_distinct
 
 _LEAST_USED = 0.2  # of the columns, for whole files to be worth handing over
+# Lent credentials must outlast all passes. A task's bytes a second are a fifth of those at the dense limit.
+_SPARE_SECONDS, _SLOWEST = 600, 2e6
 
 Opener = Callable[[], Rows]
 
@@ -97,7 +99,7 @@ def _open_frame(
         live = replace(
             live, entries=[replace(one, path=path) for one, path in zip(live.entries, paths, strict=True)]
         )
-        files = _openable(store, live.entries)
+        files = _openable(spark, store, live.entries)
         source = source_of(live, files, schema, not minds_case(spark))
         return DirectRows(spark, source, general, _if_handed(spark, files, source, reading), keeps_better)
 
@@ -112,9 +114,9 @@ def _open_files(spark: SparkSession, listed: Listing, reading: Reading) -> Rows:
         if listed.format == "csv":
             heads = read_heads(listed, reading)
             general = partial(CsvRows, spark, heads, reading.where)
-            source = heads.source(files := _openable(listed.files, listed.entries or []))
+            source = heads.source(files := _openable(spark, listed.files, listed.entries or []))
         elif listed.format in COLUMNAR:
-            files = _openable(listed.files, listed.entries or [])
+            files = _openable(spark, listed.files, listed.entries or [])
             footers = open_columnar(files, listed, COLUMNAR[listed.format])
             source, general = footers.source, partial(_columnar, spark, listed, footers, reading, files)
             if reading.options:
@@ -143,11 +145,13 @@ def _refused(need: NeedsSpark) -> Rows:
     raise need
 
 
-def _openable(store: Files, entries: Sequence[Entry]) -> Openable:
-    if own := store.for_tasks():
-        return own
-    assert isinstance(store, HadoopFiles)
-    return HandedFiles(store, {entry.path: entry.size for entry in entries})
+def _openable(spark: SparkSession, store: Files, entries: Sequence[Entry]) -> Openable:
+    if not isinstance(store, HadoopFiles):
+        return cast(Openable, store)
+    sizes = {entry.path: entry.size for entry in entries}
+    return store.for_tasks(_SPARE_SECONDS + sum(sizes.values()) / slots(spark) / _SLOWEST) or HandedFiles(
+        store, sizes
+    )
 
 
 def _if_handed(
