@@ -49,7 +49,8 @@ test-integration: java
 test-slow: java .venv/integration
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -m slow
 
-test-services: $(SERVICES) zip
+test-services: $(SERVICES)
+	$(MAKE) zip
 	$(BIN)/pytest -q $(filter-out %/test_crashes.py,$(wildcard tests/integration/test_*.py))
 
 test-crashes: .venv/integration
