@@ -159,6 +159,10 @@ def _if_handed(
 ) -> HandedFiles | None:
     if not isinstance(files, HandedFiles):
         return None
+    if any(path.rsplit("/", 1)[-1].startswith(("_", ".")) for path in files.sizes):
+        raise NeedsSpark(
+            "only Spark reaches this store, and it hands over no file whose name starts with _ or ."
+        )
     names = source.schema.names
     if source.counted and len(names) - len(reading.unused(names)) < _LEAST_USED * len(names):
         raise NeedsSpark("only Spark reaches this store, and few of the columns are wanted")
