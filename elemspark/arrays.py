@@ -56,6 +56,11 @@ def times_dense(left: Sparse, right: Floats) -> Floats:
     return np.asarray(left[:, used].toarray() @ (right if len(used) == len(right) else right[used]))
 
 
+def flipped(matrices: Floats) -> Floats:
+    """Each of a stack of matrices, transposed."""
+    return matrices.swapaxes(-1, -2)
+
+
 def mirrored(upper: Floats) -> Floats:
     """The symmetric matrix with this column-major upper triangle, made in place."""
     lower = upper.T

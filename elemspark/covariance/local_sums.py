@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from elemspark.arrays import Floats, Ints, spans, starts
+from elemspark.arrays import Floats, Ints, flipped, spans, starts
 from elemspark.covariance.correlation import Correlation, normalised
 from elemspark.covariance.problems import Lists, Problem
 from elemspark.covariance.scratch_rows import Part, ScratchRows
@@ -96,10 +96,10 @@ def _add_sparse(total: Floats, part: Part, lines: Ints, gaps: bool) -> None:
 def _sums(y: Floats, weights: Floats | None, gaps: bool) -> Any:
     """From (…, m, rows) to (…, 1, m, m), the products; or with gaps to the four that `normalised` takes."""
     if not gaps:
-        return ((y if weights is None else y * weights) @ y.swapaxes(-1, -2))[..., None, :, :]
+        return ((y if weights is None else y * weights) @ flipped(y))[..., None, :, :]
     missing = np.isnan(y)
     seen = (~missing).astype(np.float64)
     np.copyto(y, 0, where=missing)
     weighted, counted = (y, seen) if weights is None else (y * weights, seen * weights)
     pairs = (weighted, y), (weighted, seen), (weighted * y, seen), (counted, seen)
-    return np.stack([left @ right.swapaxes(-1, -2) for left, right in pairs], axis=-3)
+    return np.stack([left @ flipped(right) for left, right in pairs], axis=-3)

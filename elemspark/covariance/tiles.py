@@ -42,7 +42,7 @@ class Panel:
 
     def sources(self, data: ScratchRows) -> Ints:
         """The variables that it is made of."""
-        return np.unique(np.searchsorted(data.shapes.starts, self.recipes.indices, "right") - 1)
+        return data.shapes.variables_of(self.recipes.indices)
 
     def cells(self, data: ScratchRows, read: Read, band: Band) -> Any:
         """(features, rows) over √n. Residuals have many sources, which are read a panel's worth at a time."""

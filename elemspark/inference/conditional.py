@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from elemspark.arrays import Floats, Ints
+from elemspark.arrays import Floats, Ints, flipped
 from elemspark.inference.corrections import residual_skewness, skew_factor, tempered
 from elemspark.model.shapes import EXACT
 
@@ -42,7 +42,7 @@ class Residual:
         if self.excess is None:
             return self.variance
         values, vectors = _eigen(self.excess)
-        return self.variance + _product(vectors * np.maximum(values, 0)[..., None, :], _flipped(vectors))
+        return self.variance + _product(vectors * np.maximum(values, 0)[..., None, :], flipped(vectors))
 
     @property
     def widening(self) -> Floats | float:
@@ -100,7 +100,7 @@ class ConditionalTest:
     @cached_property
     def slopes(self) -> Floats:
         """(…, a, b) The target's coefficients on the other variable: C V⁺."""
-        return _product(_product(self.covariance, self.other.whitening), _flipped(self.other.whitening))
+        return _product(_product(self.covariance, self.other.whitening), flipped(self.other.whitening))
 
     @cached_property
     def statistic(self) -> Floats:
@@ -155,14 +155,14 @@ class ConditionalTest:
 
     def _between(self, left: Floats, right: Floats) -> Floats:
         """leftᵀ C right."""
-        return _product(_product(_flipped(left), self.covariance), right)
+        return _product(_product(flipped(left), self.covariance), right)
 
     def _cell_correlations(self, target_variance: Floats, other_variance: Floats) -> Floats:
         scales = (
             _inverse_root(self.target.by_cell(target_variance)),
             _inverse_root(self.other.by_cell(other_variance)),
         )
-        return self._between(_flipped(self.target.cells), _flipped(self.other.cells)) * _outer(*scales)
+        return self._between(flipped(self.target.cells), flipped(self.other.cells)) * _outer(*scales)
 
     def _tempered(self, whitened: Floats) -> Floats:
         """(…, a, b) Times √τ of equation 8, the share that is left once each pair of cells is tempered."""
@@ -176,7 +176,7 @@ class ConditionalTest:
 
 def excess_of(recipes: Floats, excess: Floats | None) -> Floats | None:
     """BᵀEB of equation 6, for residuals that are the sums of features in the columns of B."""
-    return None if excess is None else _flipped(recipes) @ excess @ recipes
+    return None if excess is None else flipped(recipes) @ excess @ recipes
 
 
 def block_weight(squared_correlations: Floats) -> Floats:
@@ -195,7 +195,7 @@ def whitening_of(variance: Floats) -> Floats:
         with suppress(np.linalg.LinAlgError):  # a fifth of the time, where every direction varies
             inverse = np.linalg.inv(np.linalg.cholesky(variance))
             if np.abs(inverse).max() < _SOUND:
-                return _flipped(inverse)
+                return flipped(inverse)
     values, vectors = _eigen(variance)
     return vectors * _inverse_root(values)[..., None, :]
 
@@ -210,10 +210,10 @@ def _inverse_root(variances: Floats) -> Floats:
 
 def _log_lambda(whitened: Floats) -> Floats:
     """(…) Σ log(1 − ρ²) over the singular values of (…, a, b). It is a determinant, unless one is near 1."""
-    narrow = whitened if whitened.shape[-2] <= whitened.shape[-1] else _flipped(whitened)
+    narrow = whitened if whitened.shape[-2] <= whitened.shape[-1] else flipped(whitened)
     if narrow.shape[-2] == 1:
         return log_unexplained((narrow**2).sum(axis=(-2, -1)))
-    squares = narrow @ _flipped(narrow)
+    squares = narrow @ flipped(narrow)
     logs = np.array(np.linalg.slogdet(np.eye(narrow.shape[-2]) - squares)[1])
     if (near := (squares**2).sum(axis=(-2, -1)) > 0.99).any():
         logs[near] = log_unexplained(np.linalg.eigvalsh(squares[near])).sum(axis=-1)
@@ -227,10 +227,6 @@ def _eigen(matrices: Floats) -> tuple[Floats, Floats]:
 
 def _product(left: Floats, right: Floats) -> Floats:
     return left * right if left.shape[-1] == 1 else left @ right
-
-
-def _flipped(matrices: Floats) -> Floats:
-    return matrices.swapaxes(-1, -2)
 
 
 def _outer(first: Any, second: Any) -> Floats:

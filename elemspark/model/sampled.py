@@ -126,7 +126,7 @@ class SampledRows:
         A category that has more features than it has uses is looked up by its level instead.
         """
         shapes, by_feature = self.shapes, sparse.csc_array(recipes)
-        needed = np.unique(np.searchsorted(shapes.starts, recipes.indices, "right") - 1)
+        needed = shapes.variables_of(recipes.indices)
         tables = {}
         for variable in needed[shapes.widths[needed] > _FEW_FEATURES].tolist():
             block = by_feature[:, shapes.starts[variable] : shapes.starts[variable + 1]]

@@ -47,6 +47,10 @@ class Shapes:
             np.repeat(self.starts[variables] - starts(widths)[:-1], widths) + np.arange(widths.sum())
         )
 
+    def variables_of(self, features: Ints) -> Ints:
+        """Those that own any of these features, rising."""
+        return np.unique(np.searchsorted(self.starts, features, "right") - 1)
+
     def cells_of(self, variable: int) -> tuple[Floats, Floats]:
         """Directions (cells x features) and skewnesses (cells). One cell stands for both of two levels."""
         return self.levels.get(variable) or (np.ones((1, 1)), self.skewness[variable : variable + 1])

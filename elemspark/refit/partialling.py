@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import lapack
 
-from elemspark.arrays import Floats, Ints
+from elemspark.arrays import Floats, Ints, flipped
 from elemspark.model.shapes import EXACT
 
 _SOUND = 1e-6  # a pivot above which blocks are independent enough to enter together
@@ -98,37 +98,35 @@ class Partialling:
         self._d[own] = 0
 
     def _resize(self, rank: int) -> None:
-        self._d, self._x = _flipped(self._room[:, :rank])
+        self._d, self._x = flipped(self._room[:, :rank])
 
     def outside(self, features: Ints) -> Residuals:
         """For blocks that are not selected, whose `features` are (g, b)."""
         target, x, within = self.target, self._x[features], (features[:, :, None], features[:, None, :])
-        covariance = _flipped(self.matrix[:, target][features] - x @ self._x[target].T)
-        variances = self.unexplained[None], self.matrix[within] - x @ _flipped(x)
+        covariance = flipped(self.matrix[:, target][features] - x @ self._x[target].T)
+        variances = self.unexplained[None], self.matrix[within] - x @ flipped(x)
         if self.excess is None:
             return Residuals(covariance, *variances)
         across, among = self._excesses()
         half = across[features] - x @ among / 2
-        own = self.excess[within] - x @ _flipped(half) - half @ _flipped(x)
+        own = self.excess[within] - x @ flipped(half) - half @ flipped(x)
         return Residuals(covariance, *variances, self._target_excess(across, among)[None], own)
 
     def inside(self, features: Ints) -> Residuals:
         """For selected blocks. Each one's own variance is the inverse of its block of the precision DDᵀ."""
         d, x = self._d[features], self._x[self.target]
-        values, vectors = np.linalg.eigh(d @ _flipped(d))
-        variance = vectors / np.where(values > _NO_PRECISION, values, np.inf)[:, None, :] @ _flipped(vectors)
+        values, vectors = np.linalg.eigh(d @ flipped(d))
+        variance = vectors / np.where(values > _NO_PRECISION, values, np.inf)[:, None, :] @ flipped(vectors)
         slopes = d @ x.T
-        covariance = _flipped(slopes) @ variance
+        covariance = flipped(slopes) @ variance
         variances = self.unexplained + covariance @ slopes, variance
         if self.excess is None:
             return Residuals(covariance, *variances)
         across, among = self._excesses()
         residual = variance @ d  # each block's, as sums of the directions
-        own = residual @ among @ _flipped(residual)
-        cross = _flipped(slopes) @ residual @ (across[self.target] - x @ among).T
-        target = (
-            self._target_excess(across, among) + cross + _flipped(cross) + _flipped(slopes) @ own @ slopes
-        )
+        own = residual @ among @ flipped(residual)
+        cross = flipped(slopes) @ residual @ (across[self.target] - x @ among).T
+        target = self._target_excess(across, among) + cross + flipped(cross) + flipped(slopes) @ own @ slopes
         return Residuals(covariance, *variances, target, own)
 
     def _excesses(self) -> tuple[Floats, Floats]:
@@ -143,7 +141,3 @@ class Partialling:
         x = self._x[self.target]
         half = across[self.target] - x @ among / 2
         return np.asarray(self.excess[self.target, self.target] - x @ half.T - half @ x.T)
-
-
-def _flipped(matrices: Floats) -> Floats:
-    return matrices.swapaxes(-1, -2)
