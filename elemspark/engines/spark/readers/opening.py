@@ -71,18 +71,21 @@ def _fastest(
     try:
         return direct()
     except NeedsSpark as need:
-        if reading.reader == "direct":
-            raise InputError(
-                f"--reader direct cannot be used, as {need.reason}. Use --reader auto."
-            ) from need
-        rows = general()
-        if is_told():
-            rows.notices = [
-                *rows.notices,
-                f"The general reader was used, which is several times slower, as {need.reason}. "
-                "--reader general silences this.",
-            ]
-        return rows
+        return _instead(need, general, reading, is_told())
+
+
+def _instead(need: NeedsSpark, general: Opener, reading: Reading, is_told: bool) -> Rows:
+    """The general reader, where the direct one will not do."""
+    if reading.reader == "direct":
+        raise InputError(f"--reader direct cannot be used, as {need.reason}. Use --reader auto.") from need
+    rows = general()
+    if is_told:
+        rows.notices = [
+            *rows.notices,
+            f"The general reader was used, which is several times slower, as {need.reason}. "
+            "--reader general silences this.",
+        ]
+    return rows
 
 
 def _open_frame(
@@ -125,7 +128,7 @@ def _open_files(spark: SparkSession, listed: Listing, reading: Reading) -> Rows:
             source, files = open_files(listed, reading, partial(run_pieces, spark), slots(spark)), None
             general = partial(_through_pyarrow, spark, source, reading)
     except NeedsSpark as need:
-        return _fastest(partial(_refused, need), general, reading)
+        return _instead(need, general, reading, is_told=reading.reader != "general")
     return _open_source(spark, source, reading, general, files)
 
 
@@ -139,10 +142,6 @@ def _open_source(
     rows = _fastest(direct, general, reading)
     rows.orders = source.orders
     return rows
-
-
-def _refused(need: NeedsSpark) -> Rows:
-    raise need
 
 
 def _openable(spark: SparkSession, store: Files, entries: Sequence[Entry]) -> Openable:
