@@ -170,17 +170,14 @@ def _products(statistics: Statistics, features: Features) -> tuple[Floats, Float
 
 def _fill_coded(out: Floats, coded: Sparse, counts: Sparse, widths: Ints) -> None:
     """out = C N Cᵀ for the features' coding C and the counts N, a few variables at a time by BLAS."""
+    if counts.shape[0] > 2 * len(out) + _CODED_TOGETHER:  # most levels are pooled, and N is sparse
+        out[:] = (coded @ counts @ coded.T).toarray()
+        return
     ends, blocks = starts(widths), []
     for span in runs_within(widths, _CODED_TOGETHER):
         own = coded[rows := slice(ends[span.start], ends[span.stop])]
         sets = np.unique(own.indices)
-        blocks.append((rows, sets, own[:, sets]))
-    if (
-        counts.shape[0] > 2 * len(out) + _CODED_TOGETHER
-    ):  # most levels were pooled, and their counts are sparse
-        out[:] = (coded @ counts @ coded.T).toarray()
-        return
-    blocks = [(rows, sets, own.toarray()) for rows, sets, own in blocks]
+        blocks.append((rows, sets, own[:, sets].toarray()))
     for at, (rows, sets, own) in enumerate(blocks):
         half = own @ counts[sets].toarray().astype(np.float64)
         for columns, theirs, other in blocks[at:]:

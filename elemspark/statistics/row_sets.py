@@ -104,9 +104,9 @@ def pair_counts(sets: RowSets, n_rows: int) -> Sparse:
         if sets.broad:
             mixed += sets.broad_matrix(rows) @ members.T
     restore = sets.restoring()
-    counts = sparse.csr_array(restore @ (restore @ mirrored(dense).astype(np.int64)).T)
+    counts = restore @ (restore @ mirrored(dense).astype(np.int64)).T
     if sets.broad:
-        counts = _with_broad(counts.toarray(), mixed.astype(np.int64) @ restore.T, sets, n_rows)
+        counts = _with_broad(counts, mixed.astype(np.int64) @ restore.T, sets, n_rows)
     return sparse.csr_array(counts, dtype=np.int64)
 
 

@@ -69,8 +69,8 @@ class SparkEngine(Engine):
         return progress_bar(label, partial(compat.share_done, self.spark))
 
     def scratch(self, files: Files, folder: str, rows: Rows, decoder: Decoder) -> ScratchStore:
-        if files.for_tasks():
-            return super().scratch(files, folder, rows, decoder)
+        if shared := files.for_tasks():
+            return super().scratch(shared, folder, rows, decoder)
         return HandedScratch(self.spark, folder, rows, decoder, self.slots)
 
     def shrink(self, attempt: Attempt | None, job: Shrinkage) -> Tables:
