@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 
 import numpy as np
@@ -13,12 +13,13 @@ from elemspark.covariance.backward import BackwardMap, Wanted, backward_map
 from elemspark.covariance.correlation import Correlation
 from elemspark.covariance.inverse import SMALL, chosen_inverse, default_nu
 from elemspark.covariance.problems import CHUNK_CELLS, Lists, Problem, Solved, Solver, chunks
-from elemspark.covariance.screening import SCREENED, block_sizes, strongest
+from elemspark.covariance.screening import SCREENED, Entries, block_sizes, strongest
 from elemspark.machine import cores, on_threads, one_blas_thread
 from elemspark.model.neighbourhood import Neighbourhood, as_matrix, coefficients
 from elemspark.model.shapes import EXACT, Shapes, Whitening
 
 _SCREENED_FEATURES = 200  # that a variable's first candidates have between them, on average
+_CHEAP_INVERSE = 5000  # features, whose inverse takes under a second
 
 
 class DenseCovariances:
@@ -40,26 +41,28 @@ class DenseCovariances:
     def screen(self) -> Sparse:
         """The strongest partial correlations of the elementary estimate. Float32 can rank many.
 
-        Where the variables have many levels, each is costly to test and the inverse is vast for so few of
-        them. Then a few of the strongest correlations start the search, and the residuals find the rest.
+        In two cases the strongest correlations start the search instead, and the residuals find the rest.
+        With more features than rows, the inverse ranks no better, and a large one costs more than the scan.
+        With many levels, each variable is costly to test and the inverse is vast for so few of them.
         """
         shapes, p, matrix = self.shapes, len(self.shapes.widths), self.correlation.matrix
         count, scale = self._screened, None
-        if count == SCREENED or len(matrix) <= SMALL:
+        if len(matrix) <= (max(_CHEAP_INVERSE, shapes.n_rows) if count == SCREENED else SMALL):
             nu = default_nu(shapes.n_rows, p)
             dtype = np.float64 if len(matrix) <= SMALL else np.float32
             # Thresholding single entries of a block would depend on how its levels were coded.
             inverse = chosen_inverse(matrix, 0 if shapes.levels else nu, dtype, floor=2 * nu)
             self.nu, self.ridge, matrix, count = inverse.nu, inverse.ridge, inverse.matrix, SCREENED
             scale = np.diagonal(matrix) ** -0.5
-        entries = []
-        for targets in self._groups(np.arange(p)):
+
+        def best(targets: Ints) -> Entries:
             scores = matrix[rows := shapes.features_of(targets)]
             if scale is not None:
                 scores *= scale[rows, None]
                 scores *= scale
-            entries.append(strongest(self._sizes(scores, targets), targets, count))
-        return as_matrix(entries, p)
+            return strongest(self._sizes(scores, targets), targets, count)
+
+        return self._by_groups(best, np.arange(p))
 
     def residual_screen(self, regressions: Sequence[Neighbourhood], cutoff: float) -> Sparse:
         shapes, matrix = self.shapes, self.correlation.matrix
@@ -69,12 +72,13 @@ class DenseCovariances:
             np.trace(one.residual) / len(one.residual) for one in regressions
         ]
         spread = np.sqrt(np.where(spread > EXACT, spread, np.inf))
-        entries = []
-        for targets in self._groups(np.array([one.target for one in regressions])):
+
+        def best(targets: Ints) -> Entries:
             covariances = times_dense(recipes[shapes.features_of(targets)], matrix)
             covariances /= np.repeat(spread[targets], shapes.widths[targets])[:, None]
-            entries.append(strongest(self._sizes(covariances, targets), targets, SCREENED, cutoff))
-        return as_matrix(entries, len(shapes.widths))
+            return strongest(self._sizes(covariances, targets), targets, SCREENED, cutoff)
+
+        return self._by_groups(best, np.array([one.target for one in regressions]))
 
     def solve(self, solver: Solver[Solved], lists: Lists) -> Iterable[Solved]:
         """Only wide blocks spend enough of their time outside Python's lock to gain by threads."""
@@ -113,9 +117,11 @@ class DenseCovariances:
             Problem(members, self.correlation.among(self.shapes.features_of(members))) for members in lists
         ]
 
-    def _groups(self, targets: Ints) -> Iterable[Ints]:
+    def _by_groups(self, best: Callable[[Ints], Entries], targets: Ints) -> Sparse:
         size = 2**19 // int(self.shapes.starts[-1] * self.shapes.widths.mean())
-        return (targets[span] for span in spans(len(targets), size))
+        with one_blas_thread():
+            entries = on_threads(best, (targets[span] for span in spans(len(targets), size)))
+        return as_matrix(entries, len(self.shapes.widths))
 
     def _sizes(self, correlations: Floats, targets: Ints) -> Floats:
         """Targets x variables: each block of correlations as one number, less what noise alone would give."""

@@ -66,7 +66,8 @@ def covariances_table(features: Features, source: Covariances, edges: Edges) -> 
     """Of these pairs, each once. Only plain numbers have the matrices that are made from them."""
     if features.n_numeric < len(features):
         return schemas.table("covariances")
-    i, j = np.unique(np.sort([edges.first, edges.second], axis=0), axis=1)
+    pairs = np.sort([edges.first, edges.second], axis=0)
+    i, j = pairs[:, np.unique(np.ravel_multi_index(pairs, (len(features),) * 2), return_index=True)[1]]
     covariance = source.entries(i, j) * features.std[i] * features.std[j]
     return Naming.of(features).pairs("covariances", i, j, covariance=covariance)
 

@@ -109,7 +109,7 @@ def select_all(
         else:
             yield select_blocks(problem, shapes, admission, (starts or {}).get(int(problem.members[0]), ()))
     done = 0
-    for stack in chunks([problem.members for problem in scalar], shapes, 2**17):
+    for stack in chunks([problem.members for problem in scalar], shapes, 2**18):
         yield from select_scalars(scalar[done : done + len(stack)], shapes, admission)
         done += len(stack)
 

@@ -139,6 +139,17 @@ def test_a_constant_beside_a_counter_is_a_run_with_no_edges():
     assert network.edges.empty and "constant: 'a'" in network.notices[0]
 
 
+def test_a_wide_table_needs_no_inverse_to_find_its_graph(monkeypatch):
+    model = plant("grid", "gaussian", 900)
+    table = model.table(800, np.random.default_rng(0))
+    inverted = elemspark.fit(table, sample=0)
+    monkeypatch.setattr("elemspark.covariance.dense._CHEAP_INVERSE", 0)
+    spared = elemspark.fit(table, sample=0)
+    assert inverted.run["nu"] > 0 and spared.run["nu"] is None
+    with_it, without = (precision_and_f1(one, set(model.edges))[1] for one in (inverted, spared))
+    assert without > max(0.97, with_it - 0.005)
+
+
 @pytest.mark.parametrize("method", ["refit", "elementary"])
 @pytest.mark.parametrize("shape", [(30, 100), (10, 120), (2, 5)])
 def test_more_columns_than_rows_is_fine(shape, method):
