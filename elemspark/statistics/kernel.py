@@ -18,6 +18,8 @@ from elemspark.statistics.margins import EVERY_ROW, MAX_DISTINCT, Indicator, Mar
 from elemspark.statistics.pairs import Statistics
 from elemspark.statistics.row_sets import RowSets, chunk_rows, pair_counts, pair_weights
 
+_STRIP_CELLS = 2**16  # are copied, centred and summed while they lie in the core's own cache
+
 
 def from_batch(batch: Batch, earlier: Margins | None = None, level_budget: float = np.inf) -> Statistics:
     """The statistics of one batch. Sharing the centres of `earlier` makes merging with it a plain sum."""
@@ -78,22 +80,25 @@ def _dense_sums(batch: Batch, centre: Floats, sets: RowSets, gaps_known: bool = 
     products, powers = np.zeros((p, p), order="F"), np.zeros((3, p))
     by_level = np.zeros((2, p, len(sets.keys) - 1))
     by_rows = any(_lies_by_rows(part) and part.shape[1] > p / 2 for part in batch.parts)  # spares a transpose
-    z, narrow = np.empty((0, p)), np.empty((n_narrow, 0))
-    for rows in spans(batch.n_rows if p else 0, chunk_rows(p + n_narrow)):
+    z, narrow, n_rows = np.empty((0, p)), np.empty((n_narrow, 0)), min(chunk_rows(p + n_narrow), batch.n_rows)
+    strips = [(slice(None), batch)]
+    if not (by_rows or batch.is_sparse) and n_rows * p > _STRIP_CELLS:
+        strips = [(span, batch.only(span)) for span in spans(p, _STRIP_CELLS // n_rows)]
+    for rows in spans(batch.n_rows if p else 0, n_rows):
         if len(z) != rows.stop - rows.start:
             z = np.empty((rows.stop - rows.start, p), order="C" if by_rows else "F")
-            narrow = np.empty((n_narrow, len(z)))
-        batch.fill(z, rows, centre)
-        if gaps_known:
-            np.copyto(z, 0, where=np.isnan(z))
-        roots = _weigh(z, batch, rows)
-        cells, trans = (z.T, 0) if by_rows else (z, 1)
-        totals = blas.dgemv(1.0, cells, np.ones(len(z)) if roots is None else roots, trans=trans)
-        if not gaps_known and np.isnan(totals).any():
+            narrow, ones = np.empty((n_narrow, len(z))), np.ones(len(z))
+        for span, strip in strips:
+            strip.fill(own := z[:, span], rows, centre[span])
+            if gaps_known:
+                np.copyto(own, 0, where=np.isnan(own))
+            roots = _weigh(own, batch, rows)
+            cells, trans = (own.T, 0) if by_rows else (own, 1)
+            powers[0, span] += blas.dgemv(1.0, cells, ones if roots is None else roots, trans=trans)
+            powers[2, span] += _sums_of_cubes(own, roots)
+        if not gaps_known and np.isnan(powers[0]).any():
             return _dense_sums(batch, centre, sets.with_gaps(_gaps(batch)), gaps_known=True)
-        powers[0] += totals
         add_gram(products, z)
-        powers[2] += _sums_of_cubes(z, roots)
         if by_level.size:
             sets.fill_narrow(narrow, rows)
             broad = sets.broad_matrix(rows)
@@ -128,10 +133,10 @@ def _sums_of_cubes(z: Floats, roots: Floats | None) -> Floats:
     if z.flags.c_contiguous:
         return np.asarray(np.einsum("ij,ij,ij->j", z, z, z))
     # Each is a dot product of a column with its squares, which BLAS makes twice as fast as einsum.
-    dots, squares = np.empty((z.shape[1], 1, 1)), np.empty((np.clip(2**18 // len(z), 1, z.shape[1]), len(z)))
-    for span in spans(z.shape[1], len(squares)):
+    dots = np.empty((z.shape[1], 1, 1))
+    for span in spans(z.shape[1], _STRIP_CELLS // len(z)):
         some = z[:, span].T
-        np.matmul(np.square(some, out=squares[: len(some)])[:, None, :], some[:, :, None], out=dots[span])
+        np.matmul(np.square(some)[:, None, :], some[:, :, None], out=dots[span])
     return dots.ravel()
 
 

@@ -13,10 +13,11 @@ from elemspark.table.columns import Layout
 def batch_rows(n_variables: int) -> int:
     """Rows in a batch: enough that its product outweighs the p x p merge after it, within 256 MiB.
 
+    A quarter of that will do while it holds 8,192 rows, and fresh memory is dear.
     Only tiles take the widths at which 256 rows would pass twice that, and they merge no p x p.
     """
     fitting = 2**25 // max(n_variables, 1)
-    return int(np.clip(fitting, min(256, 2 * fitting + 1), 2**16))
+    return int(np.clip(fitting, min(256, 2 * fitting + 1), np.clip(fitting // 4, 2**13, 2**16)))
 
 
 def regrouped(
