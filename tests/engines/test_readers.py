@@ -39,7 +39,9 @@ def mixed():
     return with_gaps(planted(kind="mixed", n=1200)[0], 0.05)
 
 
-def test_many_row_groups_and_tiles_give_the_statistics_of_one_batch(way, tmp_path):
+@pytest.mark.parametrize("few_tasks", [0, 4], ids=["on executors", "on the driver"])
+def test_many_row_groups_and_tiles_give_the_statistics_of_one_batch(way, tmp_path, monkeypatch, few_tasks):
+    monkeypatch.setattr("elemspark.engines.spark.rows._FEW_TASKS", few_tasks)
     table = planted(p=600, n=2000)[0].append_column("c", pa.array(["a", None, "b", "c"] * 500))
     pq.write_table(table, tmp_path / "t.parquet", row_group_size=300)
     assert_same_statistics(statistics_of(tmp_path, **way), statistics_of(table))

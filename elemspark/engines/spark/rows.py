@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import itertools
+import math
 from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial, reduce
+from typing import Any
 
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
@@ -24,6 +26,8 @@ from elemspark.table.decode import Decoder
 
 Fold = Callable[[Iterator[Batch]], Iterable[pa.RecordBatch]]
 
+_FEW_TASKS = 4  # in local mode, the driver merges their states in less time than a second stage takes
+
 
 class SparkRows(Rows):
     """A reader supplies `folded`, and the rest is the same for all."""
@@ -38,9 +42,9 @@ class SparkRows(Rows):
     def folded(self, decoder: Decoder, fold: Fold, schema: pa.Schema) -> DataFrame:
         """The rows that `fold` makes in each task from that task's batches."""
 
-    def is_one_task(self, layout: Layout) -> bool:
-        """Whether that is known before the job."""
-        return False
+    def n_tasks(self, layout: Layout) -> float:
+        """Of a pass; infinite where that is not known before the job."""
+        return math.inf
 
     def settings(self, layout: Layout) -> dict[str, object]:
         """Session settings for a pass. Spark's own batches are sized by rows, however wide those are."""
@@ -62,6 +66,9 @@ class SparkRows(Rows):
             spool_folder(self.spark) as spool,
             configured(self.spark, self.settings(decoder.layout)),
         ):
+            if spool and not by and self.n_tasks(decoder.layout) <= _FEW_TASKS:
+                wholes = collect(self.folded(decoder, partial(_wholes, statistic, spool), PARCELS))
+                return {tuple(key): result for key, result in _merged(statistic, wholes.to_batches())}
             parcels = collect(self.finished_parts(statistic, replace(decoder, by=tuple(by)), spool))
             for (key, label), result in unpacked(parcels.to_batches()):
                 parts[tuple(key)][tuple(label)] = result
@@ -72,14 +79,14 @@ class SparkRows(Rows):
     ) -> DataFrame:
         """One parcel for each part of each key, so the driver's traffic does not grow with the partitions."""
         least_tasks = 1 if spool else statistic.least_tasks
-        alone = self.is_one_task(decoder.layout) and least_tasks == 1
+        alone = self.n_tasks(decoder.layout) == 1 and least_tasks == 1
         partials = self.folded(decoder, partial(_parts, statistic, alone, spool), PARCELS)
         if alone:
             return partials
         n_tasks = slots(self.spark)
         n_tasks = n_tasks if decoder.by else min(n_tasks, statistic.n_parts(decoder.layout.width))
         together = partials.repartition(max(n_tasks, least_tasks), "key").sortWithinPartitions("key")
-        return map_batches(together, partial(_merged, statistic, spool), PARCELS)
+        return map_batches(together, partial(_finished, statistic, spool), PARCELS)
 
 
 def _parts(
@@ -90,6 +97,14 @@ def _parts(
             yield parcel((key, label), statistic.finish(part) if finish else part, spool)
 
 
-def _merged(statistic: Statistic[State, Result], spool: str | None, batches: Batches) -> Batches:
+def _wholes(statistic: Statistic[State, Result], spool: str, batches: Iterator[Batch]) -> Batches:
+    return (parcel(key, state, spool) for key, state in fold(statistic, batches).items())
+
+
+def _finished(statistic: Statistic[State, Result], spool: str | None, batches: Batches) -> Batches:
+    return (parcel(key, result, spool) for key, result in _merged(statistic, batches))
+
+
+def _merged(statistic: Statistic[State, Result], batches: Batches) -> Iterator[tuple[Any, Result]]:
     for key, parcels in itertools.groupby(unpacked(batches), key=lambda pair: pair[0]):
-        yield parcel(key, statistic.finish(reduce(statistic.merge, (part for _, part in parcels))), spool)
+        yield key, statistic.finish(reduce(statistic.merge, (part for _, part in parcels)))

@@ -53,8 +53,8 @@ class DirectRows(SparkRows):
     def width_of(self, name: str) -> int | None:
         return self.source.width_of(name)
 
-    def is_one_task(self, layout: Layout) -> bool:
-        return len(_shares(self.spark, self.source, layout.width)) == 1
+    def n_tasks(self, layout: Layout) -> float:
+        return len(_shares(self.spark, self.source, layout.width))
 
     def settings(self, layout: Layout) -> dict[str, object]:
         return super().settings(layout) | {"spark.sql.adaptive.enabled": "false"} | self._handing
