@@ -6,12 +6,14 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import Protocol
 
 import pyarrow as pa
 
+from elemspark.arrays import spans
 from elemspark.errors import InputError
-from elemspark.lake.files import Openable
+from elemspark.lake.files import ArrowFiles, Openable
 from elemspark.sources.listing import Listing, scalars
 from elemspark.sources.source import Request, Source
 from elemspark.table.columns import require_distinct
@@ -28,7 +30,7 @@ class Format(Protocol):
     def batches(
         self, stream: pa.NativeFile, chunks: range, names: Sequence[str], request: Request, remote: bool
     ) -> Iterator[pa.RecordBatch]:
-        """At least the columns `names`, which the file has."""
+        """At least the columns `names`, which the file has in this order."""
 
 
 @dataclass(frozen=True)
@@ -109,8 +111,12 @@ def open_columnar(files: Openable, listed: Listing, format: Format) -> Footers:
 def read_footers(
     files: Openable, format: Format, paths: Sequence[str]
 ) -> dict[str, tuple[pa.Schema, list[float]]]:
-    with ThreadPoolExecutor(16) as pool:
-        return dict(zip(paths, pool.map(partial(_footer, files, format), paths), strict=True))
+    """Many threads hide a store's latency. On a disk they would only queue for Python's lock."""
+    n_threads = 4 if isinstance(files, ArrowFiles) and not files.prefix else 16
+    runs = [paths[span] for span in spans(len(paths), min(len(paths) // n_threads, 50))]
+    with ThreadPoolExecutor(n_threads) as pool:
+        footers = pool.map(lambda run: [_footer(files, format, path) for path in run], runs)
+        return dict(zip(paths, chain.from_iterable(footers), strict=True))
 
 
 def _without(schema: pa.Schema, folded_names: Collection[str]) -> pa.Schema:

@@ -24,8 +24,9 @@ class Parquet:
     counted = True
 
     def footer(self, stream: pa.NativeFile) -> tuple[pa.Schema, list[float]]:
-        file = pq.ParquetFile(stream, coerce_int96_timestamp_unit=_INT96_UNIT)
-        return file.schema_arrow, [file.metadata.row_group(at).num_rows for at in range(file.num_row_groups)]
+        (reader := pq.ParquetReader()).open(stream, coerce_int96_timestamp_unit=_INT96_UNIT)
+        groups = map(reader.metadata.row_group, range(reader.num_row_groups))
+        return reader.schema_arrow, [group.num_rows for group in groups]
 
     def batches(
         self, stream: pa.NativeFile, chunks: range, names: Sequence[str], request: Request, remote: bool
@@ -38,7 +39,7 @@ class Parquet:
             "coerce_int96_timestamp_unit": _INT96_UNIT,
         }
         (reader := pq.ParquetReader()).open(stream, **options)
-        metadata, leaves = reader.metadata, _leaves(reader.schema_arrow, reader.metadata.num_columns)
+        metadata, leaves = reader.metadata, _leaves(reader, names)
         columns = [leaf for name in names for leaf in leaves[name]]
         texts = [leaves[name][0] for name in names if name in request.categories]
         if coded := [leaf for leaf in texts if _is_coded(metadata, chunks, leaf)]:
@@ -62,16 +63,20 @@ def _is_coded(metadata: pq.FileMetaData, groups: Sequence[int], leaf: int) -> bo
     )
 
 
-def _leaves(schema: pa.Schema, n_leaves: int) -> dict[str, list[int]]:
-    """Each column's leaf positions. Asking by name would take a dot in a name for nesting."""
+def _leaves(reader: pq.ParquetReader, names: Sequence[str]) -> dict[str, list[int]]:
+    """The leaf positions of at least `names`, which are in the file's order.
+
+    Asking by name would take a dot in a name for nesting.
+    """
 
     def count(kind: pa.DataType) -> int:
         kind = getattr(kind, "storage_type", kind)
         return sum(count(kind.field(at).type) for at in range(kind.num_fields)) or 1
 
-    if len(schema) == n_leaves:
-        return {name: [at] for at, name in enumerate(schema.names)}
+    n_leaves = reader.metadata.num_columns
+    if len(names) == n_leaves or len(names := reader.schema_arrow.names) == n_leaves:
+        return {name: [at] for at, name in enumerate(names)}
     leaves, at = {}, 0
-    for field in schema:
+    for field in reader.schema_arrow:
         leaves[field.name] = list(range(at, at := at + count(field.type)))
     return leaves

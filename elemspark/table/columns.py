@@ -121,7 +121,8 @@ def matches(patterns: Sequence[str], names: Sequence[str], option: str, required
 
 
 def require_distinct(names: Sequence[str], where: str = "The table") -> None:
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+    if len(set(names)) < len(names):
+        repeated = [name for name, count in Counter(names).items() if count > 1]
         raise InputError(f"{where} has more than one column named {listing(repeated)}. Rename all but one.")
 
 
