@@ -22,7 +22,7 @@ WAYS = {"local": {"engine": "local"}} | {
 # Runs in either checkout, and so uses only what the first release had.
 REFIT = """
 import json, sys, elemspark, pyarrow.parquet as pq
-network = elemspark.fit(pq.read_table(sys.argv[1]))
+network = elemspark.fit(pq.read_table(sys.argv[1]), **json.loads(sys.argv[2]))
 print(json.dumps([dict(network.run["seconds"])["estimate"], len(network.edges)]))
 """
 
@@ -99,18 +99,17 @@ REFITS = {
 }
 
 
-def refit(name, checkouts):
-    folder, cells = cached("refit-{}x{}".format(*REFITS[name]), lambda at: categories(at, *REFITS[name])), []
-    for checkout in checkouts:
-        command = [sys.executable, "-c", REFIT, folder / "t.parquet"]
-        cells.append(
-            json.loads(subprocess.run(command, cwd=checkout, capture_output=True, check=True).stdout)
-        )
-    row(
-        name,
-        *(f"{seconds:.1f} ({n_edges:,} edges)" for seconds, n_edges in cells),
-        f"{cells[0][0] / cells[-1][0]:.2f}",
-    )
+def refit(name, against):
+    """The first release confirmed no edges, so it does the work of `--sample 0`."""
+    folder = cached("refit-{}x{}".format(*REFITS[name]), lambda at: categories(at, *REFITS[name]))
+
+    def run(checkout, **settings):
+        command = [sys.executable, "-c", REFIT, folder / "t.parquet", json.dumps(settings)]
+        return json.loads(subprocess.run(command, cwd=checkout, capture_output=True, check=True).stdout)
+
+    runs = [run(".", sample=0), run("."), *([run(against)] if against else [])]
+    cells = [f"{seconds:.1f} ({n_edges:,} edges)" for seconds, n_edges in runs]
+    row(name, *cells, *(f"{seconds / runs[2][0]:.2f}" for seconds, _ in runs[:2] if against))
 
 
 def main():
@@ -121,9 +120,10 @@ def main():
     parser.add_argument("--against", help="a checkout of the first release, 5aae3fa")
     arguments = parser.parse_args()
     if "refits" in arguments.cliffs:
-        header("refit", "s", *["first release s"] * bool(arguments.against), "ratio")
+        older = ["first release s", "refit / first", "confirmed / first"] if arguments.against else []
+        header("table", "refit s", "confirmed s", *older)
         for name in REFITS:
-            refit(name, [".", *filter(None, [arguments.against])])
+            refit(name, arguments.against)
     header("cliff", "way", "s", "clean twin s", "ratio")
     for way in arguments.ways:
         if way != "local":
