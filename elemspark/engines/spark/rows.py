@@ -50,7 +50,7 @@ class SparkRows(Rows):
         """Session settings for a pass. Spark's own batches are sized by rows, however wide those are."""
         width = max(layout.width, 1)
         return {
-            "spark.sql.execution.arrow.maxRecordsPerBatch": min(max(2**19 // width, 16), 2**14),
+            "spark.sql.execution.arrow.maxRecordsPerBatch": min(max(2**17 // width, 16), 2**14),
             # Spark walks these row by row, so all the columns should lie in the cache together.
             "spark.sql.parquet.columnarReaderBatchSize": min(max(2**18 // width, 200), 1000),
             # Generated code for thousands of columns is too large for the JVM to compile well.
