@@ -8,7 +8,7 @@ CONDA := $(firstword $(shell for tool in micromamba mamba conda; do command -v $
 # The tests start hundreds of processes, and each would spend two seconds on compiling the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-local test-spark lint test-integration test-slow test-services test-crashes test-spark35 zip benchmark-tools benchmark-lakes java
+.PHONY: demo test test-local test-spark lint tools test-integration test-slow test-services test-crashes test-spark35 zip benchmark-tools benchmark-lakes java
 
 demo: .venv/installed
 	@rm -rf $(DEMO)
@@ -39,11 +39,13 @@ lint: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# What the integration tests need outside .venv.
+tools: $(TOOLS)/airflow/installed $(TOOLS)/spark35/installed $(TOOLS)/services/bin/weed $(TOOLS)/table-jars
+
 # The slow tests, and real components on loopback: two suites at a time, as each keeps about one core busy.
-# The services take longest, so their tools are installed first and they start at once.
-# It also needs Maven, micromamba, Chromium, curl and wget.
+# The services take longest, so they start first. It also needs Maven, micromamba, Chromium, curl and wget.
 test-integration: java
-	$(MAKE) -j2 --output-sync $(SERVICES)
+	$(MAKE) -j2 --output-sync .venv/integration tools
 	$(MAKE) -j2 --output-sync test-services test-slow test-spark35 test-crashes
 
 test-slow: java .venv/integration
@@ -58,7 +60,7 @@ test-crashes: .venv/integration
 
 test-spark35: $(TOOLS)/spark35/installed $(TOOLS)/table-jars
 	SPARK_DIST_CLASSPATH="$(CURDIR)/$(TOOLS)/table-jars/*" $(TOOLS)/spark35/bin/pytest -q tests/integration/table_checks.py
-	$(TOOLS)/spark35/bin/pytest -q -m spark
+	$(TOOLS)/spark35/bin/pytest -q -m "spark and not slow"
 
 # What --py-files ships: the package alone, which is pure Python.
 zip:
@@ -109,10 +111,10 @@ $(TOOLS)/table-jars: | $(TOOLS)/s3-jars
 
 $(TOOLS)/airflow/installed: conf/airflow-requirements.txt
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install -q -r $<
+	$(@D)/bin/pip install -q --no-compile -r $<
 	@touch $@
 
 $(TOOLS)/spark35/installed: pyproject.toml
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install -q -e ".[test]" "pyspark==3.5.*" "numpy<2" "pyarrow<18" setuptools
+	$(@D)/bin/pip install -q --no-compile -e ".[test]" "pyspark==3.5.*" "numpy<2" "pyarrow<18" setuptools
 	@touch $@
