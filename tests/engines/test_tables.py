@@ -4,12 +4,14 @@ import datetime
 import decimal
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from pyspark.sql import functions as f
 
 import elemspark
+from elemspark.errors import InputError
 from tests.samples import assert_same_network, assert_same_statistics, planted, statistics_of, told, write
 
 
@@ -189,7 +191,7 @@ def store(spark, tmp_path):
 def test_spark_hands_over_the_files_of_a_store_that_pyarrow_cannot_open(spark, store, rows, tmp_path):
     table = planted(p=60, n=24_000)[0]
     for at, (begin, size) in enumerate(((0, 4000), (4000, 14_000), (18_000, 6000))):
-        write(table.slice(begin, size), tmp_path / f"t/k={at}/a b%41 [é].parquet", row_group_size=3000)
+        write(table.slice(begin, size), tmp_path / f"t/k={at}/a b%41, [é].parquet", row_group_size=3000)
     network = elemspark.fit(f"{store}/t", sample=5000)
     assert network.run["reader"] == "direct"
     assert_same_network(network, elemspark.fit(tmp_path / "t", sample=5000))
@@ -197,6 +199,17 @@ def test_spark_hands_over_the_files_of_a_store_that_pyarrow_cannot_open(spark, s
     assert told(elemspark.fit(f"{store}/t", columns="x00,x01"), "few of the columns")
     rows.to_pandas().to_csv(tmp_path / "t.csv.gz", index=False)
     assert assert_direct(f"{store}/t.csv.gz") == 900
+
+
+def test_handed_files_are_scored_and_a_damaged_one_is_named(spark, store, rows, tmp_path):
+    path = write(rows.append_column("id", pa.array(range(900))), tmp_path / "t.parquet")
+    network = elemspark.fit(rows)
+    handed, local = (network.score(data, keep="id,day") for data in (f"{store}/t.parquet", path))
+    pd.testing.assert_frame_equal(handed.sort_values("id", ignore_index=True), local)
+    with path.open("r+b") as file:
+        file.write(b"PAR1" + b"\xff" * 2000)
+    with pytest.raises(InputError, match=r"t\.parquet"):
+        elemspark.fit(f"{store}/t.parquet")
 
 
 def test_a_file_that_would_not_fit_the_heap_is_left_to_spark(spark, store, rows, tmp_path, monkeypatch):

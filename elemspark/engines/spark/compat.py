@@ -10,7 +10,7 @@ from pyspark.sql.pandas.types import to_arrow_schema
 
 
 def context(spark: SparkSession) -> Any:
-    """The SparkContext, or None under Spark Connect. It is asked for facts, never to compute."""
+    """The SparkContext, or None under Spark Connect."""
     return None if "connect" in type(spark).__module__ else spark.sparkContext
 
 

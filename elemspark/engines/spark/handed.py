@@ -3,21 +3,29 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
-from elemspark.engines.spark.compat import task_heap
-from elemspark.engines.spark.hadoop import LISTED_HERE, HadoopFiles, literal
-from elemspark.engines.spark.session import configured
-from elemspark.engines.spark.task import Batches
+from elemspark.engines.spark.compat import context, task_heap
+from elemspark.engines.spark.hadoop import HadoopFiles, literal
+from elemspark.engines.spark.jobs import map_batches
+from elemspark.engines.spark.task import Batches, guarded
 from elemspark.errors import NeedsSpark
 
 ONE_AT_A_TIME = {"spark.sql.execution.arrow.maxRecordsPerBatch": 1}
 
+Files = Iterable[tuple[str, bytes]]
+
+_CLASSES = (
+    "org.apache.spark.input.StreamInputFormat",
+    "java.lang.String",
+    "org.apache.spark.input.PortableDataStream",
+)
 _COPIES = 5  # of a file that a task's heap holds on the way to Python, with room to spare
 _LARGEST = 2**30
 
@@ -70,14 +78,36 @@ def require_room(spark: SparkSession, file_bytes: int) -> None:
         )
 
 
-def whole_files(spark: SparkSession, paths: Sequence[str]) -> DataFrame:
-    """A row for each file, with its path and its bytes."""
-    with configured(spark, LISTED_HERE):
-        reader = spark.read.format("binaryFile").option("recursiveFileLookup", True)
-        return reader.load([literal(path) for path in paths]).select("path", "content")
+def map_files(
+    spark: SparkSession,
+    paths: Sequence[str],
+    n_tasks: int,
+    function: Callable[[Files], Batches],
+    schema: pa.Schema,
+) -> DataFrame:
+    """`function` of the paths and bytes of each task's files.
+
+    They come through an RDD. As rows of Spark's `binaryFile` source they take over 15 times their size.
+    """
+    from pyspark import RDD
+    from pyspark.serializers import NoOpSerializer, PairDeserializer, UTF8Deserializer
+
+    own, conf = context(spark), spark._jsparkSession.sessionState().newHadoopConf()
+    listed = ",".join(re.sub(r"[\\,]", r"\\\g<0>", literal(path)) for path in paths)
+    for key, value in {"inputdir": listed, "split.maxsize": "1", "list-status.num-threads": "16"}.items():
+        conf.set(f"mapreduce.input.fileinputformat.{key}", value)
+    classes = map(own._jvm.java.lang.Class.forName, _CLASSES)
+    streams = own._jsc.newAPIHadoopRDD(conf, *classes).coalesce(n_tasks)
+    files: RDD[tuple[str, bytes]] = RDD(streams, own, PairDeserializer(UTF8Deserializer(), NoOpSerializer()))
+    results = files.mapPartitions(guarded(lambda held: map(_packed, function(held))))
+    return map_batches(spark.createDataFrame(results, "rows binary", verifySchema=False), _unpacked, schema)
 
 
-def received(batches: Batches) -> Iterator[tuple[str, pa.Buffer]]:
-    for rows in batches:
-        for name, content in zip(rows[0].to_pylist(), rows[1], strict=True):
-            yield name, content.as_buffer()
+def _packed(rows: pa.RecordBatch) -> tuple[bytes]:
+    with pa.ipc.new_stream(sink := io.BytesIO(), rows.schema) as writer:
+        writer.write_batch(rows)
+    return (sink.getvalue(),)
+
+
+def _unpacked(batches: Batches) -> Batches:
+    return (pa.ipc.open_stream(cell.as_buffer()).read_next_batch() for rows in batches for cell in rows[0])

@@ -17,7 +17,7 @@ from elemspark.engines.base import Rows
 from elemspark.engines.scratch import Folder
 from elemspark.engines.spark.compat import collect
 from elemspark.engines.spark.hadoop import LISTED_HERE, literal
-from elemspark.engines.spark.handed import ONE_AT_A_TIME, received
+from elemspark.engines.spark.handed import ONE_AT_A_TIME
 from elemspark.engines.spark.jobs import PARCELS, map_batches, parcel, run_pieces, spark_schema, unpacked
 from elemspark.engines.spark.session import configured
 from elemspark.engines.spark.task import Batches
@@ -95,6 +95,7 @@ def _as_rows(batches: Iterator[tuple[Batch, list[pa.Array]]]) -> Iterator[list[p
 def _with_files(function: Callable[[Read, Any], Any], piece: Any, batches: Batches) -> Batches:
     with tempfile.TemporaryDirectory(prefix="elemspark-") as path:
         folder = Folder(*locate(path))
-        for name, content in received(batches):
-            folder.write(name, content)
+        for rows in batches:
+            for name, content in zip(rows[0].to_pylist(), rows[1], strict=True):
+                folder.write(name, content.as_buffer())
         yield parcel(None, function(folder.read, piece))

@@ -11,8 +11,8 @@ from pyspark.sql import DataFrame, SparkSession
 
 from elemspark.engines.base import Gathered, Output, Rows, StreamFunction
 from elemspark.engines.spark.compat import slots
-from elemspark.engines.spark.handed import ONE_AT_A_TIME, HandedFiles, received, whole_files
-from elemspark.engines.spark.jobs import SparkOutput, map_batches, map_pieces
+from elemspark.engines.spark.handed import ONE_AT_A_TIME, Files, HandedFiles, map_files
+from elemspark.engines.spark.jobs import SparkOutput, map_pieces
 from elemspark.engines.spark.readers.general import of_this_task
 from elemspark.engines.spark.readers.places import within_store
 from elemspark.engines.spark.rows import Fold, SparkRows
@@ -103,15 +103,15 @@ class DirectRows(SparkRows):
         [whole] = self.source.shares(1, width)
         stretches = {within_store(paths[id(one.file)]): (paths[id(one.file)], one) for one in whole}
 
-        def read(files: Batches) -> Iterator[pa.RecordBatch]:
-            for name, content in received(files):
+        def read(files: Files) -> Iterator[pa.RecordBatch]:
+            for name, content in files:
                 path, stretch = stretches[within_store(name)]
-                handed.holds = {path: content}
+                handed.holds = {path: pa.py_buffer(content)}
                 yield from read_share([stretch], request)
             handed.holds = {}
 
-        frame = whole_files(self.spark, [path for path, _ in stretches.values()]).coalesce(len(shares))
-        return map_batches(frame, lambda files: task(read(files)), schema)
+        needed = [path for path, _ in stretches.values()]
+        return map_files(self.spark, needed, len(shares), lambda files: task(read(files)), schema)
 
 
 def as_frame(spark: SparkSession, source: Source) -> DataFrame:

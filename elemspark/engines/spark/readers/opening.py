@@ -20,7 +20,7 @@ from elemspark.engines.spark.readers.csv import CsvRows
 from elemspark.engines.spark.readers.direct import DirectRows, as_frame
 from elemspark.engines.spark.readers.files import loaded, reads_alike, united
 from elemspark.engines.spark.readers.general import FrameRows, arrow_schema, filtered
-from elemspark.engines.spark.readers.places import Placing
+from elemspark.engines.spark.readers.places import Placing, within_store
 from elemspark.engines.spark.readers.tables import live_files, reads_files, source_of
 from elemspark.engines.spark.readers.where import with_condition
 from elemspark.engines.spark.session import mind_case, minds_case
@@ -162,6 +162,8 @@ def _if_handed(
         raise NeedsSpark(
             "only Spark reaches this store, and it hands over no file whose name starts with _ or ."
         )
+    if any(":" in within_store(path) for path in files.sizes):
+        raise NeedsSpark("only Spark reaches this store, and it hands over no file with a colon in its path")
     names = source.schema.names
     if source.counted and len(names) - len(reading.unused(names)) < _LEAST_USED * len(names):
         raise NeedsSpark("only Spark reaches this store, and few of the columns are wanted")
