@@ -23,6 +23,7 @@ from elemspark.statistics.batch import Batch
 from elemspark.statistics.kept import level_tags
 from elemspark.statistics.kernel import level_margins, numeric_margins
 from elemspark.statistics.margins import Margins, side_by_side
+from elemspark.statistics.packing import as_bytes, from_bytes
 
 Read = Callable[[str], pa.Buffer]  # a scratch file's bytes, by its name
 
@@ -72,7 +73,7 @@ class Shard:
         return tags
 
     def weights(self, read: Read) -> Floats:
-        return np.asarray(_unpacked(read(f"{self.name}-weights"))[0])
+        return np.asarray(from_bytes(read(f"{self.name}-weights"))[0])
 
     def _blocks(self, read: Read, kind: str, columns: Ints) -> Iterator[tuple[slice, Ints, pa.RecordBatch]]:
         blocks, counts = np.unique(columns // self.block, return_counts=True)
@@ -80,7 +81,7 @@ class Shard:
             yield (
                 slice(begin, end),
                 columns[begin:end] % self.block,
-                _unpacked(read(f"{self.name}-{kind}{block}")),
+                from_bytes(read(f"{self.name}-{kind}{block}")),
             )
 
 
@@ -133,12 +134,12 @@ def as_shard(batch: Batch) -> tuple[Margins, Shard, Iterator[tuple[str, pa.Buffe
     def files() -> Iterator[tuple[str, pa.Buffer]]:
         for at, span in enumerate(spans(p, block)):
             lines = _dense_lines(batch, span, margins) if cells is None else _sparse_lines(cells[:, span])
-            yield f"{shard.name}-numbers{at}", _packed(lines)
+            yield f"{shard.name}-numbers{at}", as_bytes(pa.record_batch(lines))
         for at, span in enumerate(spans(len(batch.labels), block)):
             tags = np.array([level_tags(labels) for labels in batch.labels[span]])
-            yield f"{shard.name}-tags{at}", _packed({"cells": _lists(tags)})
+            yield f"{shard.name}-tags{at}", as_bytes(pa.record_batch({"cells": _lists(tags)}))
         if batch.weights is not None:
-            yield f"{shard.name}-weights", _packed({"weights": batch.weights})
+            yield f"{shard.name}-weights", as_bytes(pa.record_batch({"weights": batch.weights}))
 
     return margins, shard, files()
 
@@ -164,14 +165,3 @@ def _lists(matrix: Floats | Ints) -> pa.Array:
 
 def _matrix(lists: pa.Array) -> Any:
     return lists.values.to_numpy().reshape(len(lists), -1)
-
-
-def _packed(columns: dict[str, Any]) -> pa.Buffer:
-    lines, sink = pa.record_batch(columns), pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, lines.schema) as writer:
-        writer.write_batch(lines)
-    return sink.getvalue()
-
-
-def _unpacked(content: pa.Buffer) -> pa.RecordBatch:
-    return pa.ipc.open_stream(content).read_next_batch()

@@ -16,10 +16,11 @@ from elemspark.engines.spark.hadoop import HadoopFiles, literal
 from elemspark.engines.spark.jobs import map_batches
 from elemspark.engines.spark.task import Batches, guarded
 from elemspark.errors import NeedsSpark
+from elemspark.statistics.packing import as_bytes, from_bytes
 
 ONE_AT_A_TIME = {"spark.sql.execution.arrow.maxRecordsPerBatch": 1}
 
-Files = Iterable[tuple[str, bytes]]
+Contents = Iterable[tuple[str, bytes]]
 
 _CLASSES = (
     "org.apache.spark.input.StreamInputFormat",
@@ -82,7 +83,7 @@ def map_files(
     spark: SparkSession,
     paths: Sequence[str],
     n_tasks: int,
-    function: Callable[[Files], Batches],
+    function: Callable[[Contents], Batches],
     schema: pa.Schema,
 ) -> DataFrame:
     """`function` of the paths and bytes of each task's files.
@@ -99,15 +100,12 @@ def map_files(
     classes = map(own._jvm.java.lang.Class.forName, _CLASSES)
     streams = own._jsc.newAPIHadoopRDD(conf, *classes).coalesce(n_tasks)
     files: RDD[tuple[str, bytes]] = RDD(streams, own, PairDeserializer(UTF8Deserializer(), NoOpSerializer()))
-    results = files.mapPartitions(guarded(lambda held: map(_packed, function(held))))
-    return map_batches(spark.createDataFrame(results, "rows binary", verifySchema=False), _unpacked, schema)
 
+    def packed(held: Contents) -> Iterable[tuple[bytes]]:
+        return ((as_bytes(rows).to_pybytes(),) for rows in function(held))
 
-def _packed(rows: pa.RecordBatch) -> tuple[bytes]:
-    with pa.ipc.new_stream(sink := io.BytesIO(), rows.schema) as writer:
-        writer.write_batch(rows)
-    return (sink.getvalue(),)
+    def restored(batches: Batches) -> Batches:
+        return (from_bytes(cell.as_buffer()) for rows in batches for cell in rows[0])
 
-
-def _unpacked(batches: Batches) -> Batches:
-    return (pa.ipc.open_stream(cell.as_buffer()).read_next_batch() for rows in batches for cell in rows[0])
+    results = spark.createDataFrame(files.mapPartitions(guarded(packed)), "rows binary", verifySchema=False)
+    return map_batches(results, restored, schema)

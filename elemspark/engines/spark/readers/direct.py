@@ -11,7 +11,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from elemspark.engines.base import Gathered, Output, Rows, StreamFunction
 from elemspark.engines.spark.compat import slots
-from elemspark.engines.spark.handed import ONE_AT_A_TIME, Files, HandedFiles, map_files
+from elemspark.engines.spark.handed import ONE_AT_A_TIME, Contents, HandedFiles, map_files
 from elemspark.engines.spark.jobs import SparkOutput, map_pieces
 from elemspark.engines.spark.readers.general import of_this_task
 from elemspark.engines.spark.readers.places import within_store
@@ -103,7 +103,7 @@ class DirectRows(SparkRows):
         [whole] = self.source.shares(1, width)
         stretches = {within_store(paths[id(one.file)]): (paths[id(one.file)], one) for one in whole}
 
-        def read(files: Files) -> Iterator[pa.RecordBatch]:
+        def read(files: Contents) -> Iterator[pa.RecordBatch]:
             for name, content in files:
                 path, stretch = stretches[within_store(name)]
                 handed.holds = {path: pa.py_buffer(content)}
