@@ -123,7 +123,6 @@ def main():
     parser.add_argument("--shapes", nargs="*", default=["tall", "medium"])
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
-    CACHE.mkdir(parents=True, exist_ok=True)
     header("shape", "input", "rows", "direct s", "over the first", "general s")
     {"tables": tables, "s3": s3}[arguments.part](arguments.shapes, arguments.repeats)
 

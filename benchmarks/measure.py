@@ -9,6 +9,7 @@ from pathlib import Path
 import psutil
 
 CACHE = Path(os.environ.get("ELEMSPARK_BENCHMARK_CACHE", Path(__file__).parent.parent / ".cache/benchmarks"))
+CACHE.mkdir(parents=True, exist_ok=True)
 
 
 def timed(function):

@@ -122,7 +122,6 @@ def planning(spark, small):
 
 
 def main():
-    CACHE.mkdir(parents=True, exist_ok=True)
     small = noise("small.parquet", 1000, 20)
     header("cost", "measured")
     start_up(small)

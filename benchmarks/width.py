@@ -67,7 +67,6 @@ def main():
     )
     parser.add_argument("--engine", choices=("local", "spark"), default="spark")
     arguments = parser.parse_args()
-    CACHE.mkdir(parents=True, exist_ok=True)
     if arguments.engine == "spark":
         start()
     header("table", "fit s", "BLAS s", "ratio", "F1", "peak memory")
