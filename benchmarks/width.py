@@ -2,6 +2,8 @@
 
 import argparse
 import math
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -10,7 +12,6 @@ import pyarrow.parquet as pq
 
 import elemspark
 from benchmarks.measure import CACHE, PeakMemory, f1, header, pairs, row, timed
-from elemspark.cli import main as command
 from elemspark.engines.spark.session import start
 
 TILE = 4000
@@ -29,7 +30,9 @@ def blas_seconds(n, p, most=60):
 def grid(engine, n, p):
     folder = CACHE / f"grid-{n}x{p}"
     if not (folder / "data/_SUCCESS").exists():
-        command(["simulate", "--out", str(folder), "--graph=grid", f"--rows={n}", f"--variables={p}"])
+        # In a process of its own, or the memory that it keeps would count as the fit's.
+        options = [f"--out={folder}", "--graph=grid", f"--rows={n}", f"--variables={p}"]
+        subprocess.run([sys.executable, "-m", "elemspark", "simulate", *options], check=True)
     bare = blas_seconds(n, p)
     with PeakMemory() as memory:
         seconds, network = timed(lambda: elemspark.fit(folder / "data", solver="tiles", engine=engine))
