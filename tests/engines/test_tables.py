@@ -220,6 +220,13 @@ def test_a_file_that_would_not_fit_the_heap_is_left_to_spark(spark, store, rows,
     assert_same_network(network, elemspark.fit(rows))
 
 
+def test_a_path_with_a_colon_is_left_to_spark(spark, store, rows, tmp_path):
+    write(rows, tmp_path / "t/2026-01-01T12:00/t.parquet")
+    network = elemspark.fit(f"{store}/t/2026-01-01T12:00")
+    assert network.run["reader"] == "general" and told(network, "colon")
+    assert_same_network(network, elemspark.fit(rows))
+
+
 def test_the_tile_solver_keeps_its_scratch_on_such_a_store(spark, store, rows, tmp_path):
     table = rows.append_column("w", pa.array(np.random.default_rng(0).gamma(9, size=900)))
     write(table, tmp_path / "t.parquet")
