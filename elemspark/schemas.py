@@ -47,14 +47,7 @@ TABLES = {
     "baselines": pa.schema({"name": _TEXT, "level": _TEXT, "term": _COUNT, "coefficient": _REAL}),
     "quantiles": pa.schema({"name": _TEXT, "value": _REAL, "score": _REAL}),
 }
-# The tables that format 1 lacks, each with the column of `runs` that is null where a run has no rows in it.
-OPTIONAL = {
-    "leads": "step",
-    "baselines": "step",
-    "loadings": "n_factors",
-    "segments": "n_segments",
-    "covariances": "engine",
-}
+OPTIONAL = ("leads", "baselines", "loadings", "segments", "covariances")  # those that format 1 lacks
 
 RUNS = pa.schema(
     {"run_id": _TEXT, "kind": _TEXT, "as_of": _TIME, "finished_at": _TIME, "format_version": pa.int32()}
@@ -65,14 +58,14 @@ RUNS = pa.schema(
     | {"settings": _TEXT, "notices": pa.list_(_TEXT), "seconds": pa.map_(_TEXT, _REAL)}
     | {"engine": _TEXT, "n_effective": _REAL}
     | {"step": _TEXT, "first_time": _REAL, "last_time": _REAL, "n_leads": _COUNT}
-    | {"n_factors": _COUNT, "n_segments": _COUNT}
+    | {"n_factors": _COUNT, "n_segments": _COUNT, "checksums": _TEXT}
 )
 
 SLICES = pa.schema(
     {"slice_id": _TEXT, "as_of": _TIME, "finished_at": _TIME, "format_version": pa.int32()}
     | {"inputs": pa.list_(_TEXT), "reader": _TEXT, "n_rows": _COUNT}
     | {"settings": _TEXT, "columns": _TEXT, "notices": pa.list_(_TEXT), "engine": _TEXT}
-    | {"sample_rows": _COUNT, "step": _TEXT}
+    | {"sample_rows": _COUNT, "step": _TEXT, "checksums": _TEXT}
 )
 SERIES = pa.schema({"part": _TEXT, "shape": pa.list_(_COUNT), "cells": pa.binary()})
 

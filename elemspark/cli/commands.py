@@ -11,6 +11,7 @@ from elemspark.lake import views
 from elemspark.lake.files import Files, is_local, locate, write_output
 from elemspark.lake.runs import Lake
 from elemspark.lake.slices import Slices
+from elemspark.lake.store import despite_pruning
 from elemspark.network import Network
 from elemspark.pipeline import diff as comparing
 from elemspark.pipeline import simulate as sampling
@@ -53,11 +54,13 @@ def diff(arguments: Namespace, settings: Settings) -> None:
 
 def sql(arguments: Namespace, settings: Settings) -> None:
     lake = Lake(*_locate(arguments.lake, settings))
-    run = lake.choose(arguments.run, arguments.run_as_of)
+    chosen = partial(lake.choose, arguments.run, arguments.run_as_of)
     if arguments.views:
+        chosen()
         print("".join(f"{statement};\n" for statement in views.statements(lake, arguments.views)), end="")
     else:
-        printing.result(views.query(lake, run, arguments.query), arguments.format)
+        table = despite_pruning(lambda: views.query(lake, chosen(), arguments.query))
+        printing.result(table, arguments.format)
 
 
 def report(arguments: Namespace, settings: Settings) -> None:
@@ -97,8 +100,9 @@ def prune(arguments: Namespace, settings: Settings) -> None:
     if not store.records() and not where.stat(f"{root}/_staging"):
         raise InputError(f"{root} holds neither runs nor statistics. Check the path.")
     old, abandoned = store.beyond(arguments.keep), store.abandoned(arguments.grace * 3600)
-    for key in old + abandoned:
+    for key in old:
         store.remove(key)
+    abandoned = list(filter(store.discard, abandoned))
     print(f"Removed {len(old):,} {store.record_folder} and {len(abandoned):,} abandoned attempts from {root}")
 
 

@@ -133,7 +133,7 @@ class LocalOutput(Output):
             name = f"part-{at:05}.parquet"
             with (
                 files.create(f"{folder}/.{name}") as stream,
-                pq.ParquetWriter(stream, self.schema, **options) as writer,
+                pq.ParquetWriter(stream, self.schema, write_page_checksum=True, **options) as writer,
             ):
                 for rows in self.function(self.pieces[at]) if self.pieces else ():
                     writer.write_batch(rows)

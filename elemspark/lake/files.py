@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 from pyarrow import fs
 
 from elemspark.errors import InputError
@@ -109,8 +108,9 @@ class ArrowFiles:
         self.system.move(self.inner(source), self.inner(target))
 
     def delete(self, path: str) -> None:
-        if entry := self.stat(path):
-            (self.system.delete_dir if entry.is_folder else self.system.delete_file)(self.inner(path))
+        with suppress(FileNotFoundError):  # another prune may be at it
+            if entry := self.stat(path):
+                (self.system.delete_dir if entry.is_folder else self.system.delete_file)(self.inner(path))
 
     def remove_if_empty(self, folder: str) -> None:
         if not self.prefix:
@@ -162,20 +162,6 @@ def walk(files: Files, folder: str) -> list[Entry]:
 
 def parquet_files(files: Files, folder: str) -> list[Entry]:
     return [entry for entry in files.list(folder) if entry.name.endswith(".parquet") and not entry.is_hidden]
-
-
-def read_table(files: Files, path: str) -> pa.Table:
-    """On this thread alone: one of Arrow's that frees Python's bytes while Python exits aborts it."""
-    try:
-        return pq.ParquetFile(pa.BufferReader(files.read(path))).read(use_threads=False)
-    except (pa.ArrowException, OSError) as error:
-        raise InputError(f"Cannot read {path}: {error}. Restore the file, or remove it.") from error
-
-
-def write_table(files: Files, path: str, table: pa.Table, **options: object) -> None:
-    sink = pa.BufferOutputStream()
-    pq.write_table(table, sink, **options)
-    files.write(path, sink.getvalue())
 
 
 def write_output(files: Files, path: str, content: bytes) -> None:

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from elemspark import schemas
 from elemspark.errors import InputError, nearest
-from elemspark.lake.store import Record, Store
+from elemspark.lake.store import Record, Store, despite_pruning
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -53,6 +53,7 @@ def modelled_nodes(run: Run) -> pa.Table:
 
 class Lake(Store):
     what = "lake"
+    remaking = "fit again"
     key = "run_id"
     record_folder = "runs"
     record_schema = schemas.RUNS
@@ -86,12 +87,14 @@ class Lake(Store):
         return earlier[-1]
 
     def table(self, name: str, run: Record) -> pa.Table:
-        lacks_it = name in schemas.OPTIONAL and run[schemas.OPTIONAL[name]] is None
-        return schemas.table(name) if lacks_it else self.read(name, run["run_id"])
+        lacks_it = name in schemas.OPTIONAL and run["format_version"] == 1
+        return schemas.table(name) if lacks_it else self.read(name, run)
 
     def load(self, run_id: str | None = None, as_of: datetime | None = None) -> Run:
         """The run that `choose` picks."""
-        record = self.choose(run_id, as_of)
+        return despite_pruning(lambda: self._whole(self.choose(run_id, as_of)))
+
+    def _whole(self, record: Record) -> Run:
         tables = {name: self.table(name, record) for name in schemas.TABLES}
         tables["edges"] = schemas.strongest_first(tables["edges"])
         return Run(tables, {**record, "seconds": dict(record["seconds"])})

@@ -38,6 +38,7 @@ _ALIKE: dict[str, Callable[[Any], object]] = {
 
 class Slices(Store):
     what = "folder of statistics"
+    remaking = "summarise that day again"
     key = "slice_id"
     record_folder = "slices"
     record_schema = schemas.SLICES
@@ -55,11 +56,14 @@ class Slices(Store):
         return {day_of(record): record for record in self.records()}
 
     def beyond(self, keep: int) -> list[str]:
-        """The slices that were replaced, or whose day is not among the last `keep`."""
-        current = self.current()
-        days = [None, *sorted(day for day in current if day)[-keep:]]
-        kept = {current[day]["slice_id"] for day in days if day in current}
-        return [record["slice_id"] for record in self.records() if record["slice_id"] not in kept]
+        """The slices that were replaced, or whose day is not among the last `keep`.
+
+        The oldest come first, so that a reader beside their removal never sees a hole or a replaced slice.
+        """
+        records = self.records()
+        current = {day_of(record): record["slice_id"] for record in records}
+        kept = {current.get(day) for day in [None, *sorted(day for day in current if day)[-keep:]]}
+        return [one["slice_id"] for one in sorted(records, key=in_order) if one["slice_id"] not in kept]
 
 
 Sources = list[tuple[Slices, Record]]
@@ -87,7 +91,7 @@ class Merged:
     def parts(self) -> Iterator[Statistics]:
         """Each slice again, spelled like their sum."""
         for folder, record in self.chosen.sources:
-            part = stored.from_table(folder.read("tiles", record["slice_id"]))
+            part = stored.from_table(folder.read("tiles", record))
             yield comparable(self.statistics, part, self.chosen.is_long)[1]
 
 
@@ -104,8 +108,7 @@ def joined_sample(
     sized = list(zip(sources, sizes or [record["n_rows"] for _, record in sources], strict=True))
     share = min(size / margins.n_rows, *(record["sample_rows"] / n_rows for (_, record), n_rows in sized))
     samples = (
-        saved_sample.from_table(folder.read("sample", record["slice_id"]), n_rows)
-        for (folder, record), n_rows in sized
+        saved_sample.from_table(folder.read("sample", record), n_rows) for (folder, record), n_rows in sized
     )
     return saved_sample.joined(samples, margins, share, long)
 
@@ -113,6 +116,10 @@ def joined_sample(
 def day_of(record: Record) -> date | None:
     as_of: datetime | None = record["as_of"]
     return as_of.date() if as_of else None
+
+
+def in_order(record: Record) -> tuple[date, str]:
+    return day_of(record) or date.min, record["slice_id"]
 
 
 def comparable(first: Statistics, second: Statistics, long: bool) -> tuple[Statistics, Statistics]:
@@ -167,7 +174,7 @@ def _scan(record: Record) -> dict[str, Any]:
 def merged(chosen: Chosen) -> Merged:
     total, segments = None, None
     for folder, record in chosen.sources:  # one at a time, so memory does not grow with the window
-        table = folder.read("tiles", record["slice_id"])
+        table = folder.read("tiles", record)
         own = stored.segments_from(table, chosen.shaped_by["by"]) if chosen.shaped_by["by"] else None
         part = own.total() if own else stored.from_table(table)
         total = Statistics.merge(*comparable(total, part, chosen.is_long)) if total else part
@@ -211,6 +218,4 @@ def _chosen(
         raise InputError(
             f"No slice lies in {span}up to {end}. Change --as-of or --window, or summarise those days."
         )
-    return sorted(
-        chosen.values(), key=lambda pair: (day_of(pair[1]) or date.min, pair[1]["slice_id"])
-    ), notices
+    return sorted(chosen.values(), key=lambda pair: in_order(pair[1])), notices

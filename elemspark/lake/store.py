@@ -7,28 +7,45 @@ record does, so a crash at any point leaves every earlier result as it was.
 
 from __future__ import annotations
 
+import json
 import re
 import secrets
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime, timezone
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import pyarrow as pa
 
 from elemspark.background import alongside
 from elemspark.errors import InputError, listing
-from elemspark.lake.files import Files, parquet_files, read_table, walk, write_table
+from elemspark.lake.checksums import as_parquet, checksum, from_parquet, is_sealed, sealed
+from elemspark.lake.files import Files, parquet_files, walk
 from elemspark.schemas import FORMAT_VERSION
 
 Record = dict[str, Any]
+Outcome = TypeVar("Outcome")
 
 HEARTBEAT_SECONDS = 30.0
+_MOST_STARTS = 100
 
+_CHANGED = "its checksum shows that it has changed since it was written"
 _ID = re.compile(r"\d{8}T\d{12}Z-[0-9a-f]{8}")
+
+
+class Pruned(InputError):
+    """What a reader had chosen is no longer committed."""
+
+
+def despite_pruning(reading: Callable[[], Outcome]) -> Outcome:
+    """`reading` must choose its run or its slices afresh each time that it is called."""
+    for _ in range(_MOST_STARTS - 1):
+        with suppress(Pruned):
+            return reading()
+    return reading()
 
 
 def new_id() -> str:
@@ -48,6 +65,7 @@ class Store:
     root: str
 
     what: ClassVar[str]
+    remaking: ClassVar[str]  # how to replace what a record stood for
     key: ClassVar[str]
     record_folder: ClassVar[str]
     record_schema: ClassVar[pa.Schema]
@@ -55,21 +73,18 @@ class Store:
     write_options: ClassVar[Mapping[str, object]] = {}
 
     def records(self) -> list[Record]:
-        """Every committed record, oldest first. A column that an older format lacks is null."""
-        records = []
-        for entry in parquet_files(self.files, f"{self.root}/{self.record_folder}"):
-            rows = read_table(self.files, entry.path).to_pylist()
-            if len(rows) != 1 or self.key not in rows[0] or "format_version" not in rows[0]:
-                raise InputError(
-                    f"{entry.path} was not written by elemspark. Move it, or use another folder."
-                )
-            if rows[0]["format_version"] > FORMAT_VERSION:
-                raise InputError(
-                    f"{self.root} holds format version {rows[0]['format_version']}, and this elemspark "
-                    f"reads up to version {FORMAT_VERSION}. Upgrade elemspark."
-                )
-            records.append(dict.fromkeys(self.record_schema.names) | rows[0])
-        return records
+        """Every committed record at one moment, oldest first. A column that an older format lacks is null.
+
+        A listing beside a commit and a prune may show neither the new record nor the old, so two must agree.
+        """
+        known: dict[str, Record] = {}
+        earlier, paths = None, self._record_paths()
+        while paths != earlier:
+            for path in set(paths) - known.keys():
+                with suppress(FileNotFoundError):
+                    known[path] = self._record(path)
+            earlier, paths = paths, self._record_paths()
+        return [known[path] if path in known else self._record(path) for path in paths]
 
     def exists(self) -> bool:
         return self.files.stat(f"{self.root}/{self.record_folder}") is not None
@@ -77,13 +92,28 @@ class Store:
     def folder(self, table: str, key: str) -> str:
         return f"{self.root}/{table}/{self.key}={key}"
 
-    def read(self, table: str, key: str) -> pa.Table:
-        parts = [
-            read_table(self.files, entry.path) for entry in parquet_files(self.files, self.folder(table, key))
-        ]
-        if not parts:
-            raise InputError(f"{self.folder(table, key)} has no files. Restore them, or choose another run.")
-        return pa.concat_tables(_with_all_columns(part, self.schemas[table]) for part in parts)
+    def read(self, table: str, record: Record) -> pa.Table:
+        """Raises Pruned where the record has gone since it was read."""
+        key = record[self.key]
+        folder, parts = self.folder(table, key), []
+        path = folder
+        try:
+            if record["checksums"]:
+                listed = json.loads(record["checksums"])[table]
+            else:  # format 1
+                listed = dict.fromkeys(entry.name for entry in parquet_files(self.files, folder))
+                if not (listed and self.files.stat(self._record_path(key))):
+                    raise OSError("it has no files")
+            for name, expected in listed.items():
+                content = self.files.read(path := f"{folder}/{name}")
+                if expected and checksum(content) != expected:
+                    raise OSError(_CHANGED)
+                parts.append(_with_all_columns(from_parquet(content), self.schemas[table]))
+        except (pa.ArrowException, OSError) as error:
+            if not self.files.stat(self._record_path(key)):
+                raise Pruned(f"A prune removed {folder} while it was read. Run this again.") from error
+            raise self._unreadable(path, error, self._record_path(key)) from error
+        return pa.concat_tables(parts)
 
     @contextmanager
     def attempt(self) -> Iterator[Attempt]:
@@ -103,9 +133,7 @@ class Store:
                 yield attempt
         finally:
             with suppress(OSError):  # what cannot be removed now is left for `prune`
-                self.files.delete(attempt.staging)
-                if not self.files.stat(self._record_path(attempt.id)):
-                    self.remove(attempt.id)
+                if self.discard(attempt.id):
                     self.files.remove_if_empty(f"{self.root}/_staging")
                     if not existed:
                         self.files.remove_if_empty(self.root)
@@ -115,6 +143,14 @@ class Store:
         self.files.delete(self._record_path(key))
         for folder in self._folders(key):
             self.files.delete(folder)
+
+    def discard(self, key: str) -> bool:
+        """End an attempt, and remove it unless it committed, which it cannot do once its staging is gone."""
+        self.files.delete(f"{self.root}/_staging/{key}")
+        if self.files.stat(self._record_path(key)):
+            return False
+        self.remove(key)
+        return True
 
     def abandoned(self, grace_seconds: float) -> list[str]:
         """Attempts with no record that began, and last wrote, longer ago than the grace."""
@@ -139,6 +175,34 @@ class Store:
 
     def _record_path(self, key: str) -> str:
         return f"{self.root}/{self.record_folder}/{key}.parquet"
+
+    def _record_paths(self) -> list[str]:
+        return [entry.path for entry in parquet_files(self.files, f"{self.root}/{self.record_folder}")]
+
+    def _record(self, path: str) -> Record:
+        try:
+            content = self.files.read(path)
+            rows = from_parquet(content).to_pylist()
+        except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
+            if not self.files.stat(path):
+                raise FileNotFoundError(path) from error
+            raise self._unreadable(path, error, "it") from error
+        if len(rows) != 1 or self.key not in rows[0] or not isinstance(rows[0].get("format_version"), int):
+            raise InputError(
+                f"{path} is damaged, or was not written by elemspark. Move it, or use another folder."
+            )
+        if (version := rows[0]["format_version"]) > FORMAT_VERSION:
+            raise InputError(
+                f"{self.root} holds format version {version}, and this elemspark reads up to version "
+                f"{FORMAT_VERSION}. Upgrade elemspark."
+            )
+        if (version != 1 or rows[0].get("checksums")) and not is_sealed(content.to_pybytes()):
+            raise self._unreadable(path, _CHANGED, "it")
+        return dict.fromkeys(self.record_schema.names) | dict(rows[0])
+
+    def _unreadable(self, path: str, cause: object, record: str) -> InputError:
+        gist = str(cause).strip().split("\n")[0].rstrip(".")
+        return InputError(f"Cannot read {path}: {gist}. Restore it; or remove {record}, and {self.remaking}.")
 
     def _require_ours(self) -> bool:
         root = self.files.stat(self.root)
@@ -177,22 +241,24 @@ class Attempt:
         again.
         """
         store, files = self.store, self.store.files
-        staged = {}
+        checksums: dict[str, dict[str, str]] = {}
         for name in store.schemas:
-            if not parquet_files(files, f"{self.staging}/{name}"):
-                write_table(
-                    files, f"{self.staging}/{name}/part-0.parquet", tables[name], **store.write_options
-                )
-            staged[name] = parquet_files(files, f"{self.staging}/{name}")
-        for name, entries in staged.items():
-            for entry in entries:
-                files.move(entry.path, f"{store.folder(name, self.id)}/{entry.name}")
+            staged = parquet_files(files, f"{self.staging}/{name}")
+            checksums[name] = {entry.name: checksum(files.read(entry.path)) for entry in staged}
+            if not staged:
+                content = as_parquet(tables[name], **store.write_options)
+                files.write(f"{self.staging}/{name}/part-0.parquet", content)
+                checksums[name] = {"part-0.parquet": checksum(content)}
+        for name, parts in checksums.items():
+            for part in parts:
+                files.move(f"{self.staging}/{name}/{part}", f"{store.folder(name, self.id)}/{part}")
         record = record | {
             store.key: self.id,
             "finished_at": datetime.now(timezone.utc),
             "format_version": FORMAT_VERSION,
+            "checksums": json.dumps(checksums),
         }
-        write_table(files, f"{self.staging}/record", pa.Table.from_pylist([record], store.record_schema))
+        files.write(f"{self.staging}/record", sealed(pa.Table.from_pylist([record], store.record_schema)))
         if not files.stat(f"{self.staging}/_started"):
             raise InputError(
                 "A prune removed this attempt while it ran. Run it again, and give prune a longer --grace."

@@ -9,7 +9,7 @@ import pyarrow as pa
 from elemspark import schemas
 from elemspark.errors import InputError
 from elemspark.lake.runs import Lake
-from elemspark.lake.store import Record
+from elemspark.lake.store import Pruned, Record
 
 _SPARK_TYPES = {
     pa.string(): "STRING",
@@ -25,7 +25,7 @@ _SPARK_TYPES = {
 _SINCE_FORMAT_1 = {
     "runs": "NULL::VARCHAR AS engine, NULL::DOUBLE AS n_effective, NULL::VARCHAR AS step, "
     "NULL::DOUBLE AS first_time, NULL::DOUBLE AS last_time, NULL::BIGINT AS n_leads, "
-    "NULL::BIGINT AS n_factors, NULL::BIGINT AS n_segments",
+    "NULL::BIGINT AS n_factors, NULL::BIGINT AS n_segments, NULL::VARCHAR AS checksums",
     "edges": "NULL::DOUBLE AS std_error, NULL::BOOLEAN AS signed, NULL::DOUBLE AS q_differs",
     "nodes": "NULL::DOUBLE AS strength, NULL::DOUBLE AS innovation_std, NULL::DOUBLE AS change",
     "regressions": "NULL::BIGINT AS lag",
@@ -38,13 +38,16 @@ def query(lake: Lake, run: Record, sql: str) -> pa.Table:
     import duckdb
 
     words = set(re.findall(r"\w+", sql.lower()))
+    runs = lake.runs()
+    if run not in runs:
+        raise Pruned(f"A prune removed the run {run['run_id']}. Run this again.")
     everything = "show" in words or "information_schema" in words
     with duckdb.connect() as connection:
         connection.execute("SET TimeZone = 'UTC'")
         for prefix in ("", "all_"):
             for name in (*schemas.TABLES, "runs"):
                 if everything or prefix + name in words:
-                    connection.register(prefix + name, _table(lake, name, lake.runs() if prefix else [run]))
+                    connection.register(prefix + name, _table(lake, name, runs if prefix else [run]))
         try:
             result = connection.sql(sql)
             return pa.table({} if result is None else result)

@@ -18,6 +18,7 @@ from elemspark.engines.base import Engine
 from elemspark.errors import InputError
 from elemspark.lake.runs import Run
 from elemspark.lake.slices import Slices, comparable
+from elemspark.lake.store import despite_pruning
 from elemspark.model.tables import Estimate
 from elemspark.model.variables import Variable
 from elemspark.pipeline.launch import on_engine
@@ -64,7 +65,7 @@ def diff(before: Any, after: Any, settings: Settings, out: str | None = None) ->
             dated = shaped.model_copy(update={"as_of": settings.as_of})
             return published(about.run(changes, n_rows, dated, "diff"), attempt)
 
-    return on_engine(job, settings, None, [*_paths(before), *_paths(after), out])
+    return despite_pruning(lambda: on_engine(job, settings, None, [*_paths(before), *_paths(after), out]))
 
 
 def _of_tables(first: Whole, second: Whole, settings: Settings, about: Provenance) -> Estimate:

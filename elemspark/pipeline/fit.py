@@ -15,6 +15,7 @@ from elemspark.engines.base import Engine
 from elemspark.errors import InputError
 from elemspark.lake.runs import Run
 from elemspark.lake.slices import Slices
+from elemspark.lake.store import despite_pruning
 from elemspark.machine import cores, is_submitted
 from elemspark.pipeline.estimate import estimate
 from elemspark.pipeline.launch import on_engine
@@ -50,7 +51,7 @@ def fit_saved(folders: Sequence[str], settings: Settings, out: str | None = None
                 raise InputError(saved.unapplied[0])
             return published(estimated(saved.evidence, saved.settings, about), attempt)
 
-    return on_engine(job, settings, None, [*folders, out])
+    return despite_pruning(lambda: on_engine(job, settings, None, [*folders, out]))
 
 
 def estimated(

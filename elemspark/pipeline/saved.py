@@ -135,7 +135,7 @@ def _note_sources(chosen: Chosen, about: Provenance) -> dict[str, str]:
         about.slices.append(record["slice_id"])
         about.notices += record["notices"]
         if chosen.shaped_by["transform"] in RANKED:
-            about.quantiles = folder.read("quantiles", record["slice_id"])
+            about.quantiles = folder.read("quantiles", record)
     about.notices += chosen.notices
     return left_out
 

@@ -21,12 +21,10 @@ def saved_series(chosen: Chosen, sample_rows: int) -> Series:
 
     def parts() -> Iterator[Lagged]:
         for folder, record in sources:
-            series, tiles = (folder.read(name, record["slice_id"]) for name in ("series", "tiles"))
+            series, tiles = (folder.read(name, record) for name in ("series", "tiles"))
             yield Lagged(lagged.from_table(series), stored.from_table(tiles))
 
-    each = (
-        lagged.from_table(folder.read("series", record["slice_id"])).margins for folder, record in sources
-    )
+    each = (lagged.from_table(folder.read("series", record)).margins for folder, record in sources)
     margins = reduce(
         lambda total, one: total.merge(one if chosen.is_long else margins_like(one, total)), each
     )

@@ -37,6 +37,7 @@ class Parquet:
             "pre_buffer": remote and not is_small,
             "buffer_size": 0 if remote or is_small else _BUFFER_BYTES,
             "coerce_int96_timestamp_unit": _INT96_UNIT,
+            "page_checksum_verification": True,
         }
         (reader := pq.ParquetReader()).open(stream, **options)
         metadata, leaves = reader.metadata, _leaves(reader, names)

@@ -14,7 +14,8 @@ from elemspark.elementary.shrinkage import Shrinkage, run_here
 from elemspark.engines.spark.compat import collect, is_local_mode
 from elemspark.engines.spark.hadoop import spark_path
 from elemspark.engines.spark.jobs import map_pieces
-from elemspark.lake.files import is_local, parquet_files, read_table
+from elemspark.lake.checksums import from_parquet
+from elemspark.lake.files import is_local, parquet_files
 from elemspark.lake.store import Attempt
 from elemspark.model.tables import Tables
 
@@ -33,7 +34,7 @@ def edge_stage(spark: SparkSession, attempt: Attempt | None, job: Shrinkage) -> 
         files, folder = attempt.store.files, f"{attempt.staging}/{name}"
         frame.write.parquet(spark_path(folder))
         tables[name] = pa.concat_tables(
-            read_table(files, e.path).cast(schema) for e in parquet_files(files, folder)
+            from_parquet(files.read(e.path)).cast(schema) for e in parquet_files(files, folder)
         )
     return tables
 
