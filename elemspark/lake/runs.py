@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from elemspark import schemas
 from elemspark.errors import InputError, nearest
 from elemspark.lake.store import Record, Store, despite_pruning
+from elemspark.redaction import safe_location
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -98,6 +99,12 @@ class Lake(Store):
         tables = {name: self.table(name, record) for name in schemas.TABLES}
         tables["edges"] = schemas.strongest_first(tables["edges"])
         return Run(tables, {**record, "seconds": dict(record["seconds"])})
+
+    def publish(self, run: Run) -> str:
+        """As a new run, whose id this returns. One of format 1 may have a password among its inputs."""
+        record = {**run.run, "inputs": [safe_location(name) for name in run.run["inputs"]]}
+        with self.attempt() as attempt:
+            return str(attempt.commit(run.tables, record)["run_id"])
 
     def beyond(self, keep: int) -> list[str]:
         """The runs that are not among the last `keep` of their kind."""

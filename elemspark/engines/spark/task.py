@@ -12,6 +12,7 @@ from contextlib import contextmanager
 import pyarrow as pa
 
 from elemspark.errors import InputError
+from elemspark.redaction import redact
 
 Batches = Iterable[pa.RecordBatch]
 
@@ -22,6 +23,11 @@ _REMEDIES = {
     r"No module named 'elemspark'": "Ship the code to the executors with --py-files, or install it there.",
     r"ClassNotFoundException|DATA_SOURCE_NOT_FOUND|No FileSystem for scheme": (
         "Check the name, or add the connector with --conf spark.jars.packages=GROUP:ARTIFACT:VERSION."
+    ),
+    r"No suitable driver": "Add the database's driver with --conf spark.jars=FILE.",
+    r"No keys available|ParquetCryptoRuntimeException": (
+        "The file is encrypted. Give Spark its keys, with --conf spark.hadoop.parquet.crypto.factory.class "
+        "and spark.hadoop.parquet.encryption.kms.client.class."
     ),
     r"PARQUET_TYPE_|Illegal Parquet type|PARQUET_COLUMN_DATA|Parquet column cannot be converted": (
         "Use --reader direct, or cast the column."
@@ -75,7 +81,7 @@ def plain_errors() -> Iterator[None]:
             raise InputError(json.loads(marked[1])) from error
         for pattern, remedy in _REMEDIES.items():
             if line := re.search(rf"^.*(?:{pattern}).*$", text, re.MULTILINE):
-                raise InputError(f"{headline(line[0])} {remedy}") from error
+                raise InputError(f"{redact(headline(line[0]))} {remedy}") from error
         raise
 
 
