@@ -1,22 +1,58 @@
-"""Facts about the process and its machine."""
+"""Facts about the process and its machine. Executors import this, and lack psutil and threadpoolctl."""
 
+import math
 import os
 import shutil
 import sys
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cache
+from pathlib import Path
 from typing import Any, cast
-
-from threadpoolctl import ThreadpoolController
 
 NO_JAVA = "Java was not found: install Java 17 or 21 (Debian: openjdk-17-jre-headless), or fix JAVA_HOME."
 
 
 def cores() -> int:
-    """The cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    """The cores that this process may use, within its container's quota."""
+    own = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    return math.ceil(min(own, _limits()[0]))
+
+
+def memory_bytes() -> int:
+    """The machine's memory, or its container's limit."""
+    import psutil
+
+    return int(min(psutil.virtual_memory().total, _limits()[1]))
+
+
+def container_limits(membership: Path, mount: Path) -> tuple[float, float]:
+    """The least cores and bytes that a process's control groups allow, in version 1 or 2; else infinity.
+
+    A container may see its own group at the mount's root, so every folder up to that is looked at.
+    """
+
+    def words(folder: Path, *names: str) -> list[str]:
+        return [
+            word
+            for name in names
+            if (folder / name).is_file()
+            for word in (folder / name).read_text().split()
+        ]
+
+    n_cores = n_bytes = math.inf
+    for line in membership.read_text().splitlines() if membership.is_file() else ():
+        _, controllers, group = line.split(":", 2)
+        own = Path(group.lstrip("/"))
+        for folder in (mount / controllers / part for part in (own, *own.parents)):
+            with suppress(OSError, ValueError):  # which no limit at all gives too
+                quota, period = map(int, words(folder, "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us"))
+                n_cores = min(n_cores, quota / period) if quota > 0 else n_cores
+            with suppress(OSError, ValueError):
+                [limit] = map(int, words(folder, "memory.max", "memory.limit_in_bytes"))
+                n_bytes = min(n_bytes, limit)
+    return n_cores, n_bytes
 
 
 def on_threads(function: Callable[[Any], Any], pieces: Iterable[Any]) -> list[Any]:
@@ -47,6 +83,22 @@ def small_products(width: int) -> AbstractContextManager[object]:
     return one_blas_thread() if width <= 2000 else nullcontext()
 
 
+def blas_within_quota() -> AbstractContextManager[object]:
+    """BLAS counts the host's cores, and threads past a container's quota only wait for each other."""
+    threads = [library["num_threads"] for library in _libraries().select(user_api="blas").info()]
+    if max(threads, default=0) <= cores():
+        return nullcontext()
+    return cast(AbstractContextManager[object], _libraries().limit(limits=cores(), user_api="blas"))
+
+
 @cache
-def _libraries() -> ThreadpoolController:
+def _limits() -> tuple[float, float]:
+    return container_limits(Path("/proc/self/cgroup"), Path("/sys/fs/cgroup"))
+
+
+@cache
+def _libraries() -> Any:
+    import scipy.linalg  # noqa: F401 - a controller knows the libraries that were loaded before it
+    from threadpoolctl import ThreadpoolController
+
     return ThreadpoolController()

@@ -9,11 +9,11 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal
 
-import psutil
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from elemspark.clashes import early_clashes, scan_clashes
 from elemspark.errors import InputError, nearest
+from elemspark.machine import memory_bytes
 from elemspark.redaction import HIDDEN
 from elemspark.values import Codes, Count, Duration, Long, Names, Pairs, Time
 
@@ -124,7 +124,7 @@ class Settings(BaseModel):
 
     @property
     def memory_bytes(self) -> float:
-        return self.memory * 2**30 if self.memory else float(psutil.virtual_memory().total) / 2
+        return self.memory * 2**30 if self.memory else memory_bytes() / 2
 
     def recorded(self) -> str:
         """As JSON, for the lake. Spark's settings and unfamiliar reader options can hold credentials."""
