@@ -14,13 +14,12 @@ from datetime import date, datetime
 from typing import Any
 
 from elemspark.errors import InputError
-from elemspark.lake.files import locate
 from elemspark.lake.runs import Lake
 from elemspark.network import Network
 from elemspark.pipeline import diff as comparing
 from elemspark.pipeline import summarize as saving
 from elemspark.pipeline.fit import fit_rows, fit_saved
-from elemspark.pipeline.launch import as_input
+from elemspark.pipeline.launch import as_input, located
 from elemspark.settings import DIFF_SETTINGS, FIT_SETTINGS, SUMMARIZE_SETTINGS, Settings
 from elemspark.values import parse_time
 
@@ -57,4 +56,4 @@ def diff(before: Any, after: Any, *, names: Names = None, **settings: Any) -> Ne
 
 def load(lake: Place, *, run: str | None = None, as_of: str | date | datetime | None = None) -> Network:
     """The lake's current network; or the run with this id, or the last at or before `as_of`."""
-    return Network.of(Lake(*locate(os.fspath(lake))).load(run, parse_time(as_of)))
+    return Network.of(Lake(*located(lake)).load(run, parse_time(as_of)))

@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING, Any
 from elemspark.analysis import matrices
 from elemspark.arrays import Floats, Sparse
 from elemspark.errors import InputError, nearest
-from elemspark.lake.files import locate
 from elemspark.lake.runs import Lake, Run, modelled_nodes
-from elemspark.pipeline.launch import as_input
+from elemspark.pipeline.launch import as_input, located
 from elemspark.pipeline.score import scored
 from elemspark.settings import SCORE_SETTINGS, Settings
 from elemspark.values import split_names
@@ -94,7 +93,7 @@ class Network(Run):
         """Write one self-contained HTML page."""
         from elemspark.report.page import write_page
 
-        write_page(self, *locate(os.fspath(path)))
+        write_page(self, *located(path))
 
     def adjacency(self) -> Sparse:
         """The weights as a symmetric SciPy CSR array."""
@@ -130,8 +129,7 @@ class Network(Run):
 
     def save(self, lake: str | os.PathLike[str]) -> str:
         """Publish this network as a new run of the lake, and return the run's id."""
-        with Lake(*locate(os.fspath(lake))).attempt() as attempt:
-            return str(attempt.commit(self.tables, dict(self.run))["run_id"])
+        return Lake(*located(lake)).publish(self)
 
     def __repr__(self) -> str:
         leads = " {n_leads:,} leads in steps of {step}," if self.run["step"] else ""

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import os
+import re
+import secrets
+import shutil
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Protocol
@@ -10,7 +13,8 @@ from typing import Protocol
 import pyarrow as pa
 from pyarrow import fs
 
-from elemspark.errors import InputError
+from elemspark.errors import InputError, NeedsSpark
+from elemspark.redaction import redact
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,9 @@ class Files(Protocol):
     def move(self, source: str, target: str) -> None:
         """Move one file so that it appears whole or not at all."""
 
+    def replace(self, path: str, data: bytes) -> None:
+        """Write a file that may exist, so that it is the old one or the new one at every moment."""
+
     def delete(self, path: str) -> None:
         """Remove a file or a tree, if it is there."""
 
@@ -69,13 +76,14 @@ class Openable(Protocol):
 
 @dataclass(frozen=True)
 class ArrowFiles:
-    """`prefix` is the part of each path that pyarrow does not want, such as `s3a://`."""
+    """Where a path has `prefix`, as in `abfss://CONTAINER@ACCOUNT`, pyarrow wants `top`: the container."""
 
     system: fs.FileSystem
     prefix: str = ""
+    top: str = ""
 
     def inner(self, path: str) -> str:
-        return path.removeprefix(self.prefix)
+        return self.top + path.removeprefix(self.prefix) or "/"
 
     def open(self, path: str) -> pa.NativeFile:
         return self.system.open_input_file(self.inner(path))
@@ -107,6 +115,19 @@ class ArrowFiles:
         self._make_parent(target)
         self.system.move(self.inner(source), self.inner(target))
 
+    def replace(self, path: str, data: bytes) -> None:
+        is_old = not self.prefix and os.path.exists(path)
+        if is_old and not os.path.isfile(path):  # such as a pipe
+            return self.write(path, data)
+        draft = draft_of(path := os.path.realpath(path) if is_old else path)
+        try:
+            self.write(draft, data)
+            if is_old:
+                shutil.copymode(path, draft)
+            self.move(draft, path)
+        finally:
+            self.delete(draft)
+
     def delete(self, path: str) -> None:
         with suppress(FileNotFoundError):  # another prune may be at it
             if entry := self.stat(path):
@@ -121,16 +142,23 @@ class ArrowFiles:
         return self
 
     def _make_parent(self, path: str) -> None:
-        if not self.prefix:  # an object store has no folders to make
-            os.makedirs(path.rsplit("/", 1)[0], exist_ok=True)
+        if self.system.type_name not in ("s3", "gcs"):  # which have no folders to make
+            self.system.create_dir(self.inner(path.rsplit("/", 1)[0]))
 
     def _entry(self, info: fs.FileInfo) -> Entry:
-        path = self.prefix + info.path.rstrip("/")
+        path = self.prefix + info.path.removeprefix(self.top).rstrip("/")
         return Entry(path, info.type == fs.FileType.Directory, info.size or 0, (info.mtime_ns or 0) / 1e9)
 
 
+def split_uri(location: str) -> tuple[str, str]:
+    """Its scheme with any authority, and its path. `dbfs:/x` is a URI, and `C:/x` is not."""
+    store = re.match(r"(?:[A-Za-z][\w+.-]+:(?://[^/]*|(?=/)))?", location)
+    assert store
+    return store[0], location[store.end() :]
+
+
 def is_local(location: str) -> bool:
-    return "://" not in location or location.startswith("file:")
+    return location.startswith("file:") or not split_uri(location)[0]
 
 
 def locate(location: str) -> tuple[ArrowFiles, str]:
@@ -138,20 +166,37 @@ def locate(location: str) -> tuple[ArrowFiles, str]:
     if not location:
         raise InputError("A path is empty. Give a folder or a URI.")
     if is_local(location):
-        path = os.path.expanduser(location.removeprefix("file://").removeprefix("file:"))
+        path = os.path.expanduser(re.sub(r"^file:(//(localhost(?=/))?)?", "", location))
         return ArrowFiles(fs.LocalFileSystem()), os.path.abspath(path).replace(os.sep, "/")
-    scheme, rest = location.rstrip("/").split("://", 1)
+    store, path = split_uri(location.rstrip("/"))
+    scheme, _, authority = store.partition("://")
     try:
         if scheme in ("s3", "s3a"):
             # pyarrow takes its keys from the environment, but not its endpoint.
-            store = fs.S3FileSystem(endpoint_override=os.environ.get("AWS_ENDPOINT_URL"))
-            return ArrowFiles(store, f"{scheme}://"), f"{scheme}://{rest}"
-        system, inner = fs.FileSystem.from_uri(f"{scheme}://{rest}")
+            endpoint = os.environ.get("AWS_ENDPOINT_URL")
+            system = fs.S3FileSystem(endpoint_override=endpoint, region=s3_region(authority, endpoint))
+            return ArrowFiles(system, store, authority), store + path
+        system, top = fs.FileSystem.from_uri(f"{store}/")
     except (pa.ArrowException, OSError) as error:
-        raise InputError(
-            f"Cannot open {location} without Spark: {error}. Use spark-submit with jobs/."
-        ) from error
-    return ArrowFiles(system, f"{scheme}://{rest}".removesuffix(inner)), f"{scheme}://{rest}"
+        raise NeedsSpark(f"pyarrow cannot open {redact(location)} ({str(error).rstrip('.')})") from error
+    return ArrowFiles(system, store, top.rstrip("/")), store + path
+
+
+def s3_region(bucket: str, endpoint: str | None) -> str | None:
+    """As AWS tells it, or as the endpoint's name does. With None, pyarrow takes that of the environment."""
+    if endpoint and (
+        named := re.search(r"[.-]([a-z]{2}(?:-[a-z]+)+-\d+)\.(?:vpce\.)?amazonaws\.com", endpoint)
+    ):
+        return named[1]
+    if not endpoint or "s3.amazonaws.com" in endpoint:
+        with suppress(OSError):
+            return str(fs.resolve_s3_region(bucket))
+    return None
+
+
+def draft_of(path: str) -> str:
+    """A hidden name beside it."""
+    return f"{path.rsplit('/', 1)[0]}/.elemspark-{secrets.token_hex(4)}"
 
 
 def walk(files: Files, folder: str) -> list[Entry]:
@@ -167,6 +212,6 @@ def parquet_files(files: Files, folder: str) -> list[Entry]:
 def write_output(files: Files, path: str, content: bytes) -> None:
     """Write to a place that the user named."""
     try:
-        files.write(path, content)
+        files.replace(path, content)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error}. Choose a folder that you may write.") from error

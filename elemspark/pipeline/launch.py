@@ -13,8 +13,8 @@ from typing import Any, TypeVar
 from elemspark.engines.base import Engine, is_spark_frame
 from elemspark.engines.local import LocalEngine
 from elemspark.errors import InputError, NeedsSpark
-from elemspark.lake.files import is_local, locate
-from elemspark.machine import NO_JAVA, has_java, is_submitted
+from elemspark.lake.files import Files, is_local, locate
+from elemspark.machine import NO_JAVA, blas_within_quota, has_java, is_submitted
 from elemspark.redaction import redact
 from elemspark.settings import Settings
 from elemspark.sources.memory import Named
@@ -38,7 +38,7 @@ def on_engine(
     """
     if not _starts_on_spark(settings, data, [place for place in places if place and not is_local(place)]):
         try:
-            with ExitStack() as closing:
+            with blas_within_quota(), ExitStack() as closing:
                 return job(LocalEngine(closing))
         except NeedsSpark as need:
             if settings.engine == "local":
@@ -49,8 +49,17 @@ def on_engine(
     from elemspark.engines.spark.engine import spark_engine
 
     verbose = logging.getLogger("elemspark").isEnabledFor(logging.DEBUG)
-    with spark_engine(data, settings.master, settings.conf, verbose) as engine:
+    with blas_within_quota(), spark_engine(data, settings.master, settings.conf, verbose) as engine:
         return job(engine)
+
+
+def located(place: str | os.PathLike[str]) -> tuple[Files, str]:
+    """Through pyarrow if that reaches the store, and otherwise through Spark."""
+    path = os.fspath(place)
+    try:
+        return locate(path)
+    except NeedsSpark:
+        return on_engine(lambda engine: engine.locate(path), Settings(), None, [path])
 
 
 def _starts_on_spark(settings: Settings, data: Any, remote_places: list[str]) -> bool:

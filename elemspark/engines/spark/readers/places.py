@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from urllib.parse import unquote
@@ -15,6 +14,7 @@ from pyspark.sql import functions as f
 
 from elemspark.arrays import Ints
 from elemspark.engines.spark.task import Batches
+from elemspark.lake.files import split_uri
 from elemspark.sources.lines import CHUNK_BYTES
 from elemspark.sources.source import CHUNK_PLACES
 from elemspark.table.decode import PLACE
@@ -29,7 +29,7 @@ SAME_CHUNKS |= {"spark.sql.files.minPartitionNum": 1}
 
 def within_store(path: str) -> str:
     """A path without its scheme and host, which Spark may write in another way."""
-    return re.sub(r"^[\w+.-]+:(//[^/]*)?", "", path)
+    return split_uri(path)[1]
 
 
 def with_origins(frame: DataFrame, by_row: bool) -> DataFrame:
