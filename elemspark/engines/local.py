@@ -60,9 +60,9 @@ class LocalEngine(Engine):
         elif reading.reader == "general":
             raise NeedsSpark("--reader general is its own")
         else:
-            source = open_files(
-                list_input(*locate(data), reading.input_format), reading, self.run, self.slots
-            )
+            listed = list_input(*locate(data), reading.input_format)
+            source = open_files(listed, reading, self.run, self.slots)
+            source = replace(source, notices=[*listed.notices, *source.notices])
         if not reading.where:
             return LocalRows(self, source)
         from elemspark.engines.condition import Condition

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -13,6 +12,7 @@ import pyarrow.compute as pc
 
 from elemspark.errors import InputError, listing
 from elemspark.lake.files import Entry, Files
+from elemspark.sources.paths import data_files, enclosing_tables, fixed_part, glob
 from elemspark.statistics.spelling import first_spellings
 
 _FORMATS = {"parquet": "parquet", "parq": "parquet", "pq": "parquet", "orc": "orc", "avro": "avro"}
@@ -25,8 +25,6 @@ _FORMATS |= {
     "jsonl": "json",
     "ndjson": "json",
 }
-# A folder with one of these holds files that are no longer, or not yet, part of the table.
-_MANAGED = {"_delta_log": "delta", ".hoodie": "hudi", "_spark_metadata": "parquet"}
 # Narrower than Arrow's own casts, which would take 0x1f and inf for numbers.
 _PARTITION_TYPES = {
     r"-?\d{1,18}": pa.int64(),
@@ -34,7 +32,6 @@ _PARTITION_TYPES = {
     r"\d{4}-\d\d-\d\d": pa.date32(),
     r"\d{4}-\d\d-\d\d( \d\d:\d\d:\d\d(\.\d+)?)?": pa.timestamp("us"),
 }
-_WILD = re.compile(r"[*?\[{]")
 
 
 @dataclass(frozen=True)
@@ -45,6 +42,7 @@ class Listing:
     base: str
     format: str
     entries: list[Entry] | None
+    notices: tuple[str, ...] = ()
 
     def folder_values(self, entry: Entry) -> dict[str, str]:
         """The NAME=VALUE of the folders between the base and a file, still escaped."""
@@ -83,90 +81,59 @@ def _typed(values: pa.Array) -> pa.Array:
 def list_input(files: Files, path: str, input_format: str | None) -> Listing:
     input_format = input_format and _FORMATS.get(input_format.lower(), input_format)
     try:
-        found = files.stat(path)
-        roots = [found] if found else _glob(files, path)
+        tables: dict[str, str] = {}
+        if found := files.stat(path):
+            roots, base = [found], path if found.is_folder else path.rsplit("/", 1)[0]
+            tables = {root: form for form, root in enclosing_tables(files, base)}
+        else:
+            roots, base = glob(files, path, tables), fixed_part(path)
         if not roots:
             raise InputError(
                 f"Nothing exists at {path}. Check the path; quote a glob so that the shell leaves it."
             )
-        base = (
-            path if found and found.is_folder else _fixed_part(path) if not found else path.rsplit("/", 1)[0]
-        )
-        if managed := _managed_format(files, base):
-            if not (found and found.is_folder and managed[1] == path):
-                raise InputError(
-                    f"{path} lies inside the {managed[0]} table {managed[1]}, whose folder also holds rows "
-                    "that are not current. Give the table's own path, with --where to choose a part."
-                )
-            return Listing(
-                files, base, input_format if managed[0] == "parquet" and input_format else managed[0], None
-            )
+        if found and (form := tables.get(path)):
+            return Listing(files, base, (input_format or "parquet") if form == "streaming" else form, None)
+        _require_outside(tables, roots, path, input_format)
         if input_format and input_format not in _FORMATS.values() and found:
             return Listing(files, path, input_format, None)
         entries = [
-            entry for root in roots for entry in (_data_files(files, root) if root.is_folder else [root])
+            entry for root in roots for entry in (data_files(files, root) if root.is_folder else [root])
         ]
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error}. Check the path and your access to it.") from error
-    if not entries:
-        raise InputError(f"{path} holds no data files. Check the path, or the job that writes it.")
-    return Listing(files, base, input_format or _format_of(entries, files, path), entries)
-
-
-def _fixed_part(pattern: str) -> str:
-    return _WILD.split(pattern)[0].rsplit("/", 1)[0]
-
-
-def _glob(files: Files, pattern: str) -> list[Entry]:
-    if choice := re.search(r"\{([^{}]*)\}", pattern):
-        options = (
-            pattern[: choice.start()] + option + pattern[choice.end() :] for option in choice[1].split(",")
-        )
-        return list({entry.path: entry for option in options for entry in _glob(files, option)}.values())
-    base = _fixed_part(pattern)
-    found = [Entry(base, True, 0, 0)]
-    for part in pattern[len(base) + 1 :].split("/"):
-        below = (entry for folder in found if folder.is_folder for entry in files.list(folder.path))
-        found = [entry for entry in below if fnmatchcase(entry.name, part) and not entry.is_hidden]
-    return found if _WILD.search(pattern) else [entry for entry in found if entry.path == pattern]
-
-
-def _managed_format(files: Files, folder: str) -> tuple[str, str] | None:
-    """The table format that governs a folder, and that table's root."""
-    while True:
-        for marker, name in _MANAGED.items():
-            if files.stat(f"{folder}/{marker}"):
-                return name, folder
-        metadata = files.stat(f"{folder}/metadata")
-        if (
-            metadata
-            and metadata.is_folder
-            and any(e.name.endswith(".metadata.json") for e in files.list(metadata.path))
-        ):
-            return "iceberg", folder
-        parent, name = folder.rsplit("/", 1) if "/" in folder else ("", "")
-        if "=" not in name and name != "data":
-            return None
-        folder = parent
-
-
-def _data_files(files: Files, folder: Entry) -> list[Entry]:
-    everything = files.list(folder.path)
-    entries = [entry for entry in everything if not entry.is_hidden and not entry.name.endswith("._COPYING_")]
-    odd = [entry.name for entry in entries if entry.is_folder and "=" not in entry.name]
-    if odd or any(entry.name in _MANAGED for entry in everything):
+    filled, empty = [one for one in entries if one.size], [one.path for one in entries if not one.size]
+    if not filled:
+        cause = f"no rows, as {listing(empty, 3)} has 0 bytes" if empty else "no data files"
+        raise InputError(f"{path} holds {cause}. Check the path, or the job that writes it.")
+    # Text and ORC may have no rows in this way, but the shortest Parquet file has a footer.
+    if cut := [one for one in empty if _extension_format(one) == "parquet"]:
         raise InputError(
-            f"{folder.path} holds folders that are not partitions (NAME=VALUE): "
-            f"{listing(odd or _MANAGED, 3)}. Give the folder of one table, or a glob of the files to read."
+            f"{listing(cut, 3)} has 0 bytes, as a failed upload does. Write it again, or remove it."
         )
-    return [
-        found for e in entries for found in (_data_files(files, e) if e.is_folder else [e] if e.size else [])
-    ]
+    notice = f"{listing(empty, 3)} has 0 bytes, and gave no rows. If its upload failed, write it again."
+    return Listing(
+        files, base, input_format or _format_of(filled, files, path), filled, (notice,) * bool(empty)
+    )
+
+
+def _require_outside(tables: dict[str, str], roots: list[Entry], path: str, input_format: str | None) -> None:
+    """Text that lies in a table's folder is no part of it, unless a stream wrote that."""
+    for table, form in tables.items():
+        within = [root for root in roots if root.path.startswith(f"{table}/")]
+        formats = {input_format or _extension_format(root.name) for root in within}
+        if formats - (set() if form == "streaming" else {"csv", "json"}):
+            raise InputError(
+                f"{path} lies inside the {form} table {table}, whose folder also holds rows that are not "
+                "current. Give the table's own path, with --where to choose a part."
+            )
+
+
+def _extension_format(name: str) -> str | None:
+    return _FORMATS.get(re.sub(r"\.(gz|bz2)$", "", name.lower()).rsplit(".", 1)[-1])
 
 
 def _format_of(entries: list[Entry], files: Files, path: str) -> str:
-    names = (re.sub(r"\.(gz|bz2)$", "", entry.name.lower()) for entry in entries)
-    formats = {_FORMATS.get(name.rsplit(".", 1)[-1]): name for name in names}
+    formats = {_extension_format(entry.name): entry.name for entry in entries}
     if (
         list(formats) == [None] and files.read(entries[0].path, 4) == b"PAR1"
     ):  # Hive and Trino add no extension
