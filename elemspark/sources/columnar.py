@@ -12,7 +12,7 @@ from typing import Protocol
 import pyarrow as pa
 
 from elemspark.arrays import spans
-from elemspark.errors import InputError
+from elemspark.errors import InputError, NeedsSpark
 from elemspark.lake.files import ArrowFiles, Openable
 from elemspark.sources.listing import Listing, scalars
 from elemspark.sources.source import Request, Source
@@ -25,7 +25,7 @@ class Format(Protocol):
     counted: bool  # whether the footer gives each chunk's rows exactly
 
     def footer(self, stream: pa.NativeFile) -> tuple[pa.Schema, list[float]]:
-        """The schema, and the rows in each chunk."""
+        """The schema, and the rows in each chunk. The reason of a NeedsSpark follows the file's name."""
 
     def batches(
         self, stream: pa.NativeFile, chunks: range, names: Sequence[str], request: Request, remote: bool
@@ -151,6 +151,8 @@ def _footer(files: Openable, format: Format, path: str) -> tuple[pa.Schema, list
     try:
         with files.open(path) as stream:
             schema, chunk_rows = format.footer(stream)
+    except NeedsSpark as need:
+        raise NeedsSpark(f"{path} {need.reason}") from None
     except (pa.ArrowException, OSError) as error:
         raise _damaged(path, format, error) from error
     require_distinct(schema.names, path)

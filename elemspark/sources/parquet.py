@@ -7,12 +7,15 @@ from collections.abc import Iterator, Sequence
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from elemspark.errors import NeedsSpark
 from elemspark.sources.source import Request
 
 _INT96_UNIT = "us"  # nanoseconds, the default, reach only the years 1678 to 2261
 # With a buffer, a column is read a page at a time, so memory does not grow with the row group.
 # pyarrow 17 and 18 fail on sound files when given one (Arrow's GH-43949).
 _BUFFER_BYTES = 0 if pa.cpp_version_info.major in (17, 18) else 2**15
+_TAIL_BYTES = 2**16  # which hold most footers
+_SIGNATURE_BYTES = 28  # after the footer of a file in which only columns are encrypted
 _SMALL_BYTES = 2**21  # such a file is fetched in one read, and not in one for each column
 _CODE_BYTES, _DICTIONARY_BYTES = 2, 2**16  # the most that a coded column takes for each value, and besides
 
@@ -24,7 +27,15 @@ class Parquet:
     counted = True
 
     def footer(self, stream: pa.NativeFile) -> tuple[pa.Schema, list[float]]:
-        (reader := pq.ParquetReader()).open(stream, coerce_int96_timestamp_unit=_INT96_UNIT)
+        """Encryption must be found here, as pyarrow aborts the process on an encrypted column's metadata."""
+        size = stream.size()
+        tail = stream.read_at(min(size, _TAIL_BYTES), max(size - _TAIL_BYTES, 0))
+        n_bytes, is_plain = int.from_bytes(tail[-8:-4], "little"), tail[-4:] != b"PARE"
+        if is_plain:
+            whole = pa.BufferReader(tail) if n_bytes + 8 <= len(tail) else stream
+            (reader := pq.ParquetReader()).open(whole, coerce_int96_timestamp_unit=_INT96_UNIT)
+        if not is_plain or n_bytes - reader.metadata.serialized_size == _SIGNATURE_BYTES:
+            raise NeedsSpark("is encrypted, and only Spark's own reader takes keys")
         groups = map(reader.metadata.row_group, range(reader.num_row_groups))
         return reader.schema_arrow, [group.num_rows for group in groups]
 
