@@ -25,7 +25,8 @@ _SPARK_TYPES = {
 _SINCE_FORMAT_1 = {
     "runs": "NULL::VARCHAR AS engine, NULL::DOUBLE AS n_effective, NULL::VARCHAR AS step, "
     "NULL::DOUBLE AS first_time, NULL::DOUBLE AS last_time, NULL::BIGINT AS n_leads, "
-    "NULL::BIGINT AS n_factors, NULL::BIGINT AS n_segments, NULL::VARCHAR AS checksums",
+    "NULL::BIGINT AS n_factors, NULL::BIGINT AS n_segments, NULL::VARCHAR[] AS locations, "
+    "NULL::VARCHAR AS checksums",
     "edges": "NULL::DOUBLE AS std_error, NULL::BOOLEAN AS signed, NULL::DOUBLE AS q_differs",
     "nodes": "NULL::DOUBLE AS strength, NULL::DOUBLE AS innovation_std, NULL::DOUBLE AS change",
     "regressions": "NULL::BIGINT AS lag",
@@ -105,18 +106,23 @@ def _duckdb(root: str, names: list[str]) -> list[str]:
 
 def _spark(root: str, names: list[str]) -> list[str]:
     folder = root.replace("\\", "\\\\").replace("'", "\\'")
+    runs = f"all_runs ({_spark_columns(schemas.RUNS)}) USING parquet LOCATION '{folder}/runs'"
+    # The names may stand for another lake, so they are made anew. Dropping a table that has a LOCATION
+    # deletes no file, and the query fails first where `all_runs` is some other table of the user's.
     made = [
-        f"CREATE TABLE IF NOT EXISTS all_runs ({_spark_columns(schemas.RUNS)}) USING parquet "
-        f"LOCATION '{folder}/runs'",
-        "REFRESH TABLE all_runs",
+        f"CREATE TABLE IF NOT EXISTS {runs}",
+        "SELECT run_id, format_version, n_edges FROM all_runs LIMIT 0",
+        "DROP TABLE all_runs",
+        f"CREATE TABLE {runs}",
     ]
     for name in names:
         made += [
-            f"CREATE TABLE IF NOT EXISTS stored_{name} ({_spark_columns(schemas.TABLES[name])}, "
+            f"DROP TABLE IF EXISTS stored_{name}",
+            f"CREATE TABLE stored_{name} ({_spark_columns(schemas.TABLES[name])}, "
             f"run_id STRING) USING parquet PARTITIONED BY (run_id) LOCATION '{folder}/{name}'",
-            f"MSCK REPAIR TABLE stored_{name} SYNC PARTITIONS",
+            f"MSCK REPAIR TABLE stored_{name}",
         ]
-    return made
+    return made + [f"DROP TABLE IF EXISTS stored_{name}" for name in schemas.TABLES if name not in names]
 
 
 def _spark_columns(schema: pa.Schema) -> str:
