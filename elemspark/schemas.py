@@ -58,14 +58,15 @@ RUNS = pa.schema(
     | {"settings": _TEXT, "notices": pa.list_(_TEXT), "seconds": pa.map_(_TEXT, _REAL)}
     | {"engine": _TEXT, "n_effective": _REAL}
     | {"step": _TEXT, "first_time": _REAL, "last_time": _REAL, "n_leads": _COUNT}
-    | {"n_factors": _COUNT, "n_segments": _COUNT, "checksums": _TEXT}
+    | {"n_factors": _COUNT, "n_segments": _COUNT, "locations": pa.list_(_TEXT), "checksums": _TEXT}
 )
 
 SLICES = pa.schema(
     {"slice_id": _TEXT, "as_of": _TIME, "finished_at": _TIME, "format_version": pa.int32()}
     | {"inputs": pa.list_(_TEXT), "reader": _TEXT, "n_rows": _COUNT}
     | {"settings": _TEXT, "columns": _TEXT, "notices": pa.list_(_TEXT), "engine": _TEXT}
-    | {"sample_rows": _COUNT, "step": _TEXT, "checksums": _TEXT}
+    | {"sample_rows": _COUNT, "step": _TEXT, "profile": _TEXT}
+    | {"locations": pa.list_(_TEXT), "checksums": _TEXT}
 )
 SERIES = pa.schema({"part": _TEXT, "shape": pa.list_(_COUNT), "cells": pa.binary()})
 

@@ -87,7 +87,9 @@ class Store:
         return [known[path] if path in known else self._record(path) for path in paths]
 
     def exists(self) -> bool:
-        return self.files.stat(f"{self.root}/{self.record_folder}") is not None
+        with suppress(OSError):  # as for a table that only Spark may read
+            return self.files.stat(f"{self.root}/{self.record_folder}") is not None
+        return False
 
     def folder(self, table: str, key: str) -> str:
         return f"{self.root}/{table}/{self.key}={key}"

@@ -16,8 +16,9 @@ from elemspark.analysis.time.changes import series_difference
 from elemspark.covariance.evidence import Whole
 from elemspark.engines.base import Engine
 from elemspark.errors import InputError
+from elemspark.lake.merging import comparable
 from elemspark.lake.runs import Run
-from elemspark.lake.slices import Slices, comparable
+from elemspark.lake.slices import Slices
 from elemspark.lake.store import despite_pruning
 from elemspark.model.tables import Estimate
 from elemspark.model.variables import Variable
@@ -102,9 +103,7 @@ def _side(
     engine: Engine, side: Any, settings: Settings, about: Provenance
 ) -> tuple[Whole | Series, Settings]:
     """The statistics, and the settings that shaped them. A table is scanned on the engine that suits it."""
-    folders = (
-        [] if settings.input_format == "jdbc" else [Slices(*engine.locate(path)) for path in _paths(side)]
-    )
+    folders = [Slices(*engine.locate(path)) for path in _paths(side)]
     if folders and (not isinstance(side, str) or folders[0].exists()):
         saved = read_saved(folders, settings, about)
         about.notices += saved.unapplied
@@ -128,4 +127,4 @@ def _with_sums(long: bool, side: Whole, sums: Statistics) -> Whole:
 def _paths(side: Any) -> list[str]:
     if isinstance(side, list | tuple) and all(isinstance(path, str | os.PathLike) for path in side):
         return [os.fspath(path) for path in side]
-    return [side] if isinstance(side, str) and not side.startswith("table:") else []
+    return [side] if isinstance(side, str) and not side.startswith(("table:", "jdbc:")) else []

@@ -8,6 +8,7 @@ from typing import Any
 
 from elemspark.engines.base import Engine, Rows
 from elemspark.errors import InputError
+from elemspark.lake.files import is_local
 from elemspark.pipeline.record import Provenance
 from elemspark.settings import Settings
 from elemspark.sources.memory import is_pandas_frame
@@ -83,7 +84,10 @@ def planned(engine: Engine, data: Any, settings: Settings) -> tuple[Rows, Layout
 
 def note_opened(about: Provenance, engine: Engine, data: Any, rows: Rows, layout: Layout) -> None:
     about.engine, about.reader = engine.name, rows.reader
-    about.inputs += [data] if isinstance(data, str) else []
+    if isinstance(data, str):
+        about.inputs.append(data)
+        is_path = not data.startswith(("table:", "jdbc:"))
+        about.locations.append(engine.locate(data)[1] if is_path and is_local(data) else data)
     about.asked += layout.asked
     about.covariates.update(layout.covariates)
     about.left_out |= layout.left_out

@@ -19,7 +19,7 @@ from elemspark.lake.runs import Lake, Run
 from elemspark.lake.store import Attempt
 from elemspark.model.tables import Estimate
 from elemspark.model.variables import Variable, describe
-from elemspark.redaction import redact
+from elemspark.redaction import safe_location
 from elemspark.refit.confirmation import Standard
 from elemspark.schemas import MODELLED
 from elemspark.settings import Settings
@@ -32,6 +32,7 @@ class Provenance:
     """Filled in as a job goes along."""
 
     inputs: list[str] = field(default_factory=list)
+    locations: list[str] = field(default_factory=list)  # those in full, and those of any slices
     slices: list[str] = field(default_factory=list)
     engine: str | None = None
     reader: str | None = None
@@ -53,6 +54,14 @@ class Provenance:
     @property
     def unread(self) -> list[Variable]:
         return [Variable(name, None, status) for name, status in self.left_out.items()]
+
+    @property
+    def origins(self) -> dict[str, list[str]]:
+        """As a record has them."""
+        return {
+            "inputs": [safe_location(name) for name in self.inputs],
+            "locations": [safe_location(name) for name in dict.fromkeys(self.locations)],
+        }
 
     def variables(self, margins: Margins, max_levels: int) -> list[Variable]:
         return describe(margins, max_levels, {*self.asked, *self.covariates}, self.orders, self.covariates)
@@ -78,7 +87,7 @@ class Provenance:
             "engine": self.engine,
             "reader": self.reader,
             "solver": self.solver,
-            "inputs": [redact(name) for name in self.inputs],
+            **self.origins,
             "slices": self.slices,
             "n_rows": n_rows,
             "n_variables": sum(

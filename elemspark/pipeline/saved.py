@@ -5,21 +5,16 @@ from __future__ import annotations
 import json
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from elemspark.analysis.causes import in_rows
 from elemspark.clashes import clashes
 from elemspark.covariance.evidence import Whole
 from elemspark.errors import InputError, listing
 from elemspark.inference.on_slices import LEAST_SLICES
-from elemspark.lake.slices import (
-    RANKED,
-    Chosen,
-    Merged,
-    Slices,
-    chosen_slices,
-    joined_sample,
-    merged,
-)
+from elemspark.lake.merging import Merged, joined_sample, merged
+from elemspark.lake.slices import Slices
+from elemspark.lake.window import RANKED, Chosen, chosen_slices
 from elemspark.pipeline.record import Provenance
 from elemspark.pipeline.refusals import require_accountable
 from elemspark.pipeline.saved_series import saved_series
@@ -42,20 +37,20 @@ class Saved:
 
 def read_saved(folders: Sequence[Slices], settings: Settings, about: Provenance) -> Saved:
     with about.stage("merge"):
-        chosen = chosen_slices(folders, settings.as_of, settings.window)
+        chosen = chosen_slices(folders, settings.as_of, settings.window, partial(_wanted, settings))
         is_series = chosen.shaped_by["time"] or chosen.shaped_by["entity"]
         whole = saved_series(chosen, settings.sample) if is_series else merged(chosen)
     left_out = _note_sources(chosen, about)
     about.inputs += [folder.root for folder in folders]
     # One settings file may serve both commands, so what the latest scan already did is no mistake here.
-    mine, scanned_with = json.loads(settings.recorded()), json.loads(chosen.sources[-1][1]["settings"])
+    mine, scanned_with = json.loads(settings.recorded()), json.loads(chosen.slices[-1].record["settings"])
     new = {name for name, value in mine.items() if value and value != scanned_with.get(name)}
 
     margins = without_terms(whole.statistics.margins) if isinstance(whole, Merged) else whole.margins
     names = [*margins.numeric, *margins.categorical]
     kept = matches(settings.columns, names, "--columns", "columns" in new) if settings.columns else set(names)
     kept -= matches(settings.exclude, [*names, *left_out], "--exclude", "exclude" in new)
-    scanned_for = matches(scanned_with.get("adjust", ()), names, "--adjust", required=False)
+    scanned_for = matches(scanned_with.get("adjust", ()), names, "--adjust", required=False) - chosen.mixed
     covariates = _covariates(settings.adjust, names, left_out, chosen) if settings.adjust else scanned_for
     about.covariates |= covariates
     kept |= covariates
@@ -95,14 +90,22 @@ def read_saved(folders: Sequence[Slices], settings: Settings, about: Provenance)
     return Saved(evidence, shaped, unapplied)
 
 
+def _wanted(settings: Settings, names: Sequence[str]) -> set[str]:
+    picked, excluded, adjusted = (
+        matches(patterns, names, "", required=False)
+        for patterns in (settings.columns or ["*"], settings.exclude, settings.adjust)
+    )
+    return picked - excluded | adjusted
+
+
 def _evidence(whole: Merged, columns: Collection[str], settings: Settings) -> Whole:
-    statistics, segments, sources = whole.statistics, whole.segments, whole.chosen.sources
+    statistics, segments, slices = whole.statistics, whole.segments, whole.chosen.slices
     margins, long = without_terms(statistics.margins), whole.chosen.is_long
     if len(columns) < len(statistics.margins.numeric + margins.categorical):
         statistics = statistics.select(columns)
         segments = segments and segments.changed(lambda part: part.select(columns))
-    sample = joined_sample(sources, margins, settings.sample, long) if settings.sample else None
-    are_many = settings.sample and len(sources) >= LEAST_SLICES and not (sample or segments)
+    sample = joined_sample(slices, margins, settings.sample, long) if settings.sample else None
+    are_many = settings.sample and len(slices) >= LEAST_SLICES and not (sample or segments)
     return Whole(statistics, settings.memory_bytes, sample, whole.parts if are_many else None, segments)
 
 
@@ -120,22 +123,24 @@ def _covariates(
 
 def _codes(chosen: Chosen) -> tuple[str, ...]:
     """Those of any slice, so that scoring knows them all. Format 1 has none."""
-    scans = (json.loads(record["settings"]) for _, record in chosen.sources)
+    scans = (json.loads(one.record["settings"]) for one in chosen.slices)
     return tuple(dict.fromkeys(code for scan in scans for code in scan.get("missing_codes", ())))
 
 
 def _note_sources(chosen: Chosen, about: Provenance) -> dict[str, str]:
     """Record the slices in `about`, and return the columns that their scans left out."""
     left_out: dict[str, str] = {}
-    for folder, record in chosen.sources:
+    for one in chosen.slices:
+        record = one.record
         columns = json.loads(record["columns"])
         left_out |= columns["left_out"]
         about.asked += columns["asked"]
         about.orders |= columns.get("orders", {})
+        about.locations += record["locations"] or record["inputs"]
         about.slices.append(record["slice_id"])
         about.notices += record["notices"]
         if chosen.shaped_by["transform"] in RANKED:
-            about.quantiles = folder.read("quantiles", record)
+            about.quantiles = one.read("quantiles")
     about.notices += chosen.notices
     return left_out
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import reduce
 
-from elemspark.lake.slices import Chosen, joined_sample
+from elemspark.lake.merging import joined_sample
+from elemspark.lake.window import Chosen
 from elemspark.series import lagged
 from elemspark.series.lagged import Lagged, Series
-from elemspark.statistics import stored
 from elemspark.statistics.margins import Margins
 from elemspark.statistics.sample import Sample
 from elemspark.statistics.spelling import margins_like
@@ -17,24 +17,23 @@ from elemspark.table.step import Step
 
 def saved_series(chosen: Chosen, sample_rows: int) -> Series:
     """The sums are read again whenever they are needed, so memory does not grow with the window."""
-    sources, scan = chosen.sources, chosen.shaped_by
+    slices, scan = chosen.slices, chosen.shaped_by
 
     def parts() -> Iterator[Lagged]:
-        for folder, record in sources:
-            series, tiles = (folder.read(name, record) for name in ("series", "tiles"))
-            yield Lagged(lagged.from_table(series), stored.from_table(tiles))
+        return (Lagged(lagged.from_table(one.read("series")), one.statistics()) for one in slices)
 
-    each = (lagged.from_table(folder.read("series", record)).margins for folder, record in sources)
+    each = (lagged.from_table(one.read("series")).margins for one in slices)
+    each = (own.select(chosen.mergeable(own)) for own in each)
     margins = reduce(
         lambda total, one: total.merge(one if chosen.is_long else margins_like(one, total)), each
     )
     sample: Sample | None = None
-    if sample_rows and all(record["sample_rows"] for _, record in sources):
+    if sample_rows and all(one.record["sample_rows"] for one in slices):
         stacked = [part.statistics.margins for part in parts()]
         sample = joined_sample(
-            sources, reduce(Margins.merge, stacked), sample_rows, False, [m.n_rows for m in stacked]
+            slices, reduce(Margins.merge, stacked), sample_rows, False, [m.n_rows for m in stacked]
         )
-    steps = [Step.parse(record["step"]) for _, record in sources if record["step"]]
+    steps = [Step.parse(one.record["step"]) for one in slices if one.record["step"]]
     step = max(steps, key=lambda one: len(one.closed), default=None)
-    n_parts = len(sources) if sample_rows else 1  # --sample 0 asks for no confirming
+    n_parts = len(slices) if sample_rows else 1  # --sample 0 asks for no confirming
     return Series(margins, parts, n_parts, step, scan["lags"] or 0, bool(scan["entity"]), sample)

@@ -15,23 +15,26 @@ from elemspark.covariance.evidence import Whole
 from elemspark.engines.base import Engine
 from elemspark.inference.on_rows import RowWitness
 from elemspark.inference.worth import Witness
-from elemspark.lake.slices import KINDS, Slices, day_of, merging_obstacle
+from elemspark.lake.slices import Slices, day_of, kinds_of
 from elemspark.lake.store import Record
+from elemspark.lake.window import merging_obstacle
 from elemspark.model.variables import USED
 from elemspark.pipeline.launch import on_engine
 from elemspark.pipeline.record import Provenance
 from elemspark.pipeline.rows import sampled_rows, whole_of
 from elemspark.pipeline.series import series_of
-from elemspark.redaction import redact
 from elemspark.series import lagged
 from elemspark.settings import Settings
 from elemspark.statistics import saved_sample, stored
+from elemspark.statistics.likeness import profile_of
 from elemspark.statistics.margins import Margins
+from elemspark.statistics.pairs import Statistics
 from elemspark.statistics.sample import Sample
 
 
 @dataclass(frozen=True)
 class _Scanned:
+    statistics: Statistics
     tiles: pa.Table
     sample: Sample | None
     margins: Margins
@@ -58,7 +61,7 @@ def summarize(data: Any, settings: Settings, out: str, warn: Callable[[str], Non
             kept = scanned.sample if settings.keep_sample else None
             record = {
                 "as_of": settings.as_of,
-                "inputs": [redact(name) for name in about.inputs],
+                **about.origins,
                 "engine": about.engine,
                 "reader": about.reader,
                 "n_rows": scanned.margins.n_rows,
@@ -66,9 +69,10 @@ def summarize(data: Any, settings: Settings, out: str, warn: Callable[[str], Non
                 "settings": settings.recorded(),
                 "columns": json.dumps(
                     {"asked": about.asked, "left_out": about.left_out, "orders": about.orders}
-                    | _kinds(scanned.margins)
+                    | kinds_of(scanned.margins)
                 ),
                 "sample_rows": len(kept.rows) if kept else 0,
+                "profile": json.dumps(profile_of(scanned.statistics)),
                 "notices": about.notices,
             }
             if not obstacle and (obstacle := merging_obstacle([*others[-1:], record])):
@@ -85,18 +89,12 @@ def summarize(data: Any, settings: Settings, out: str, warn: Callable[[str], Non
     return on_engine(job, settings, data, [out])
 
 
-def _kinds(margins: Margins) -> dict[str, list[str]]:
-    """Of the columns that have values, since an empty one merges with either kind."""
-    empty = margins.empty_columns()
-    return {kind: [name for name in getattr(margins, kind) if name not in empty] for kind in KINDS}
-
-
 def _of_table(engine: Engine, data: Any, settings: Settings, about: Provenance) -> _Scanned:
     whole = whole_of(engine, data, settings, about)
     if not settings.keep_sample:
         about.notices += in_rows.need_confirming(_witness(whole, settings, about))
     tiles = stored.segments_to_table(whole.segments) if whole.segments else stored.to_table(whole.statistics)
-    return _Scanned(tiles, whole.sample, whole.margins, schemas.SERIES.empty_table())
+    return _Scanned(whole.statistics, tiles, whole.sample, whole.margins, schemas.SERIES.empty_table())
 
 
 def _witness(whole: Whole, settings: Settings, about: Provenance) -> Witness | None:
@@ -116,6 +114,7 @@ def _of_series(engine: Engine, data: Any, settings: Settings, about: Provenance)
     series = series_of(engine, data, settings, about, whole=False)
     [part], step = series.parts(), str(series.step) if series.step else None
     about.notices += in_series.of_slice(part, series)
+    tiles = stored.to_table(part.statistics)
     return _Scanned(
-        stored.to_table(part.statistics), series.sample, series.margins, lagged.to_table(part.summary), step
+        part.statistics, tiles, series.sample, series.margins, lagged.to_table(part.summary), step
     )

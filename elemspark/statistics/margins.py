@@ -237,9 +237,9 @@ def side_by_side(blocks: Sequence[Margins]) -> Margins:
     )
 
 
-def mixed_kinds(name: str) -> str:
+def mixed_kinds(*names: str) -> str:
     return (
-        f"Column {name!r} is numeric in some statistics and categorical in others. Summarise "
+        f"Column {listing(names)} is numeric in some statistics and categorical in others. Summarise "
         "those days again with --numeric or --categorical, or leave it out with --exclude."
     )
 

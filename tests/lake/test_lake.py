@@ -86,7 +86,7 @@ class Dying(ArrowFiles):
 def test_a_crash_at_any_move_changes_nothing_and_prune_clears_it(cli, tmp_path, moves):
     first = publish(tmp_path, 1)
     network = elemspark.fit(planted(p=5)[0])
-    dying = Lake(Dying(fs.LocalFileSystem(), "", [None] * moves), str(tmp_path))
+    dying = Lake(Dying(fs.LocalFileSystem(), moves_left=[None] * moves), str(tmp_path))
     with pytest.raises(IndexError), dying.attempt() as attempt:
         attempt.commit(network.tables, dict(network.run))
     assert query(cli, tmp_path, "SELECT DISTINCT run_id FROM all_edges") == [{"run_id": first}]

@@ -1,0 +1,195 @@
+"""Which slices a fit merges: those of its days, each set of rows once, and only if they belong together."""
+
+from __future__ import annotations
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta, timezone
+from itertools import combinations, pairwise
+from typing import Any
+
+from elemspark.errors import InputError, listing
+from elemspark.lake.slices import Slice, Slices, day_of, in_order
+from elemspark.lake.store import Record
+from elemspark.statistics.likeness import are_same, chance_of_likeness
+from elemspark.statistics.margins import Margins, mixed_kinds
+from elemspark.statistics.spelling import first_spellings
+
+RANKED = ("rank", "curves")
+
+_FALSE_ALARMS = 1e-3  # the share of fits of different rows that may be told of an overlap
+
+# The settings that shape a scan, each with what of it must agree among slices.
+_ALIKE: dict[str, Callable[[Any], object]] = {
+    "missing": lambda policy: policy == "drop",
+    "transform": lambda transform: transform == "clr",
+    "long": bool,
+    "time": bool,
+    "entity": bool,
+    "lags": str,
+    "every": str,
+    "by": lambda name: name and name.lower(),
+    "weights": bool,
+}
+
+
+@dataclass(frozen=True)
+class Chosen:
+    """Slices that can be merged. `shaped_by` has the settings of their scans that a run must record.
+
+    The columns `mixed` are numbers in some slices, and the fit will leave them out.
+    """
+
+    slices: list[Slice]
+    shaped_by: Mapping[str, Any]
+    notices: list[str]
+    mixed: frozenset[str]
+
+    @property
+    def is_long(self) -> bool:
+        return bool(self.shaped_by["long"])
+
+    def mergeable(self, margins: Margins) -> set[str]:
+        """A slice's columns, but for the `mixed` ones where it has them as categories."""
+        folded = {name.lower() for name in self.mixed}
+        return {*margins.numeric, *(name for name in margins.categorical if name.lower() not in folded)}
+
+
+def chosen_slices(
+    folders: Sequence[Slices],
+    as_of: datetime | None,
+    window: int | None,
+    wanted: Callable[[Sequence[str]], set[str]],
+) -> Chosen:
+    """The slices up to the day of `as_of`, and only those of the last `window` days if that is given.
+
+    Of some columns, `wanted` picks those that the fit would use.
+    """
+    slices, notices = _of_days(folders, as_of, window)
+    records = [one.record for one in slices]
+    mixed = _mixed(records)
+    if obstacle := merging_obstacle(records, wanted(mixed)):
+        raise InputError(obstacle)
+    slices, repeats = _without_repeats(slices)
+    shaped_by = {name: _scan(records[-1]).get(name) for name in _ALIKE}
+    return Chosen(slices, shaped_by, notices + repeats + _overlaps(slices), frozenset(mixed))
+
+
+def merging_obstacle(records: Sequence[Record], used: set[str] | None = None) -> str | None:
+    """Why these slices cannot be merged, as far as their records tell. One may have only its `settings`."""
+    scans = [_scan(record) for record in records]
+    if len(scans) > 1 and (ranked := {scan["transform"] for scan in scans} & set(RANKED)):
+        return (
+            f"Statistics made with --transform {min(ranked)} cannot be merged, because each slice was ranked "
+            "on its own. Fit one slice with --window 1, or fit the rows themselves."
+        )
+    for name, kind in _ALIKE.items():
+        if len({kind(scan.get(name)) for scan in scans}) > 1:
+            return f"The slices were made with different --{name} settings. Summarise them alike."
+    if len({frozenset(scan.get("adjust", ())) for scan in scans if scan["transform"] == "clr"}) > 1:
+        return "The slices were made with --transform clr and different --adjust. Summarise them alike."
+    if len(steps := {str(record["step"]).split()[0] for record in records if "step" in record}) > 1:
+        return f"The slices have different steps: {listing(sorted(steps))}. Summarise them with one --every."
+    mixed = _mixed(records) if used is None else sorted(used)
+    return mixed_kinds(*mixed) if mixed else None
+
+
+def _scan(record: Record) -> dict[str, Any]:
+    scan: dict[str, Any] = json.loads(record["settings"])
+    lags = (1 if scan["lags"] is None else scan["lags"]) if scan.get("time") else None
+    return scan | {"long": tuple(scan["long"]), "lags": lags}
+
+
+def _mixed(records: Sequence[Record]) -> list[str]:
+    """The columns that are numbers in some slices and categories in others, spelled as the first are."""
+    columns = [json.loads(record.get("columns", "{}")) for record in records]
+    numbers, categories = ([one.get(kind, []) for one in columns] for kind in ("numeric", "categorical"))
+    spelled = first_spellings(
+        [*numbers, *(own + more for own, more in zip(numbers, categories, strict=True))]
+    )
+    numeric, categorical = (
+        {spelled.get(name, name) for names in kind for name in names} for kind in (numbers, categories)
+    )
+    return sorted(numeric & categorical)
+
+
+def _of_days(
+    folders: Sequence[Slices], as_of: datetime | None, n_days: int | None
+) -> tuple[list[Slice], list[str]]:
+    end = (as_of or datetime.now(timezone.utc)).date()
+    window = [end - timedelta(days=back) for back in range(min(n_days or 0, 36_500))]
+    chosen, notices = {}, []
+    for folder in folders:
+        current = folder.current()
+        if not current:
+            raise InputError(
+                f"{folder.root} holds no statistics. Check the path, or run `elemspark summarize` first."
+            )
+        for day, record in current.items():
+            if day in window if window else not (day and as_of) or day <= end:
+                chosen[record["slice_id"]] = Slice.of(folder, record)  # a folder may be named twice
+        if window and None in current:
+            notices.append(f"The slice with no date in {folder.root} lies in no window, and was left out.")
+        if absent := [day.isoformat() for day in reversed(window) if day not in current]:
+            notices.append(
+                f"{folder.root} has no slice for {len(absent)} of the {len(window)} days: "
+                f"{listing(absent, 10)}."
+            )
+    if not chosen:
+        span = f"the {len(window)} days " if window else ""
+        raise InputError(
+            f"No slice lies in {span}up to {end}. Change --as-of or --window, or summarise those days."
+        )
+    return sorted(chosen.values(), key=lambda one: in_order(one.record)), notices
+
+
+def _same_day_pairs(slices: Sequence[Slice]) -> list[tuple[Slice, Slice]]:
+    by_day = defaultdict[date | None, list[Slice]](list)
+    for one in slices:
+        by_day[day_of(one.record)].append(one)
+    return [pair for own in by_day.values() for pair in combinations(own, 2)]
+
+
+def _without_repeats(slices: list[Slice]) -> tuple[list[Slice], list[str]]:
+    """Of one day's slices with the same sums, the newest stays."""
+    repeats = [
+        (first, second)
+        for first, second in _same_day_pairs(slices)
+        if first.record["n_rows"] == second.record["n_rows"]
+        and (chance_of_likeness(first.profile, second.profile) == 0 or not first.profile)
+        and are_same(first.statistics(), second.statistics())
+    ]
+    older = {first for first, _ in repeats}
+    notice = f"These slices hold the same rows, which were counted once: {_listed(repeats)}."
+    return [one for one in slices if one not in older], [notice] * bool(repeats)
+
+
+def _overlaps(slices: list[Slice]) -> list[str]:
+    """Among one day's slices, and between each slice and the next in its folder."""
+    by_folder = defaultdict[str, list[Slice]](list)
+    for one in slices:
+        by_folder[one.folder.root].append(one)
+    same_day = _same_day_pairs(slices)
+    pairs = same_day + [pair for own in by_folder.values() for pair in pairwise(own)]
+    alike = [
+        (a, b) for a, b in pairs if chance_of_likeness(a.profile, b.profile) * len(pairs) < _FALSE_ALARMS
+    ]
+    from_one = [(a, b) for a, b in same_day if a.origin and a.origin == b.origin and (a, b) not in alike]
+    causes = {
+        "their sums are too alike for different rows": alike,
+        "they were made from one input, for one day and with one condition": from_one,
+    }
+    return [
+        f"These slices may overlap, as {cause}: {_listed(own)}. Rows in both count twice, which can make "
+        "false edges. If so, leave one --stats out, or summarise again with a --where that gives each its "
+        "own rows."
+        for cause, own in causes.items()
+        if own
+    ]
+
+
+def _listed(pairs: Sequence[tuple[Slice, Slice]]) -> str:
+    rest = f"; and {len(pairs) - 3:,} more pairs" if len(pairs) > 3 else ""
+    return "; ".join(f"{first} and {second}" for first, second in pairs[:3]) + rest
