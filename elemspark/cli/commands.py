@@ -8,7 +8,7 @@ from functools import partial
 from elemspark.cli import printing
 from elemspark.errors import InputError
 from elemspark.lake import views
-from elemspark.lake.files import Files, is_local, locate, write_output
+from elemspark.lake.files import Files, is_local, locate
 from elemspark.lake.runs import Lake
 from elemspark.lake.slices import Slices
 from elemspark.lake.store import despite_pruning
@@ -21,6 +21,7 @@ from elemspark.pipeline.launch import on_engine
 from elemspark.pipeline.score import write_scores
 from elemspark.redaction import redact
 from elemspark.report.export import exporter
+from elemspark.report.output import write_view
 from elemspark.settings import Settings
 from elemspark.simulation.planted import plant
 from elemspark.simulation.rows import Process
@@ -71,8 +72,8 @@ def report(arguments: Namespace, settings: Settings) -> None:
 
 
 def export(arguments: Namespace, settings: Settings) -> None:
-    content = exporter(arguments.out)(_network(arguments.lake, arguments, settings))
-    write_output(*_locate(arguments.out, settings), content)
+    encode, network = exporter(arguments.out), _network(arguments.lake, arguments, settings)
+    write_view(network, *_locate(arguments.out, settings), encode(network))
     print(f"Wrote {_shown(arguments.out)}")
 
 

@@ -14,8 +14,10 @@ from plotly.offline import get_plotlyjs
 
 from elemspark.errors import InputError
 from elemspark.inference.worth import FAR_FEWER
-from elemspark.lake.files import Files, write_output
+from elemspark.lake.files import Files
 from elemspark.lake.runs import Run, differing_edges
+from elemspark.redaction import safe_location
+from elemspark.report.output import write_view
 from elemspark.schemas import MODELLED
 
 MAX_NODES = 600
@@ -27,7 +29,7 @@ _MAX_LEFT_OUT = 200
 def write_page(network: Run, where: Files, path: str) -> None:
     if not path.lower().endswith((".html", ".htm")):
         raise InputError(f"A report is a web page, so its name must end in .html, unlike {path}.")
-    write_output(where, path, page(network).encode())
+    write_view(network, where, path, page(network).encode())
 
 
 def page(network: Run) -> str:
@@ -38,8 +40,10 @@ def page(network: Run) -> str:
     graph = _strongest_part(edges.slice(0, MAX_EDGES).to_pylist())
     left_out = [row for row in nodes.select(["name", "status"]).to_pylist() if row["status"] not in MODELLED]
     hubs = nodes.sort_by([("degree", "descending"), ("name", "ascending")]).slice(0, _LISTED).to_pylist()
-    return environment.from_string((folder / "page.html").read_text("utf-8")).render(
+    template = environment.from_string((folder / "page.html").read_text("utf-8"))
+    return template.render(
         run=network.run,
+        inputs=[safe_location(name) for name in network.run["inputs"]],  # format 1 hid less
         far_fewer=FAR_FEWER,
         settings=json.loads(network.run["settings"]),
         drawing=_drawing(graph),
