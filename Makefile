@@ -109,6 +109,23 @@ $(TOOLS)/table-jars: | $(TOOLS)/s3-jars
 	mvn -q -B dependency:copy -Dartifact=org.apache.iceberg:iceberg-spark-runtime-3.5_2.12:1.10.1 -DoutputDirectory=$@.part
 	mv $@.part $@
 
+# A real HDFS, and Parquet's own key server for tests.
+$(TOOLS)/hadoop-jars: | $(TOOLS)/table-jars
+	mvn -q -B dependency:copy -Dartifact=org.apache.hadoop:hadoop-client-minicluster:3.5.0 -DoutputDirectory=$@.part
+	mvn -q -B dependency:copy -Dartifact=org.apache.parquet:parquet-hadoop:1.15.2:jar:tests -DoutputDirectory=$@.part
+	mv $@.part $@
+
+# Spark Connect's thin client, which has no JVM and no py4j. It borrows the other libraries from .venv.
+$(TOOLS)/client/pyspark: | .venv/installed
+	$(BIN)/pip install -q --no-compile --no-deps --target $(@D) "pyspark-client==$$($(BIN)/python -c 'import pyspark; print(pyspark.__version__)')"
+
+# The oldest Python, with the least version of each dependency that pyproject.toml admits.
+$(TOOLS)/lowest/installed: pyproject.toml
+	micromamba create -qy -p $(CURDIR)/$(@D) -c conda-forge python=3.10 pip
+	$(@D)/bin/pip install -q --no-compile -e ".[test]" \
+	  $$(sed -n '/^dependencies/,/^]/s/.*"\([a-z0-9]*\)>=\([0-9.]*\).*/\1==\2/p' $<)
+	@touch $@
+
 $(TOOLS)/airflow/installed: conf/airflow-requirements.txt
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install -q --no-compile -r $<

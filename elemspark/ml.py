@@ -15,9 +15,9 @@ from pyspark.ml.util import (
 from pyspark.sql import DataFrame
 
 from elemspark.api import fit
-from elemspark.engines.spark import hadoop
+from elemspark.engines.spark.compat import context
+from elemspark.engines.spark.stages import load_network, save_network
 from elemspark.errors import InputError, listing
-from elemspark.lake.runs import Lake
 from elemspark.network import Network
 from elemspark.pipeline.score import scored
 from elemspark.settings import FIT_SETTINGS, Settings
@@ -52,6 +52,9 @@ class NetworkEstimator(
             fit(dataset, **{param.name: value for param, value in self.extractParamMap().items()})
         )
 
+    def write(self) -> DefaultParamsWriter:
+        return _Writer(self)
+
 
 class NetworkModel(Model, DefaultParamsReadable["NetworkModel"], DefaultParamsWritable):
     """`transform` adds `score`, `top_variables` and `top_shares`. Any `Network` will do, a loaded one too."""
@@ -72,18 +75,22 @@ class NetworkModel(Model, DefaultParamsReadable["NetworkModel"], DefaultParamsWr
 
 
 class _Writer(DefaultParamsWriter):
-    """Spark's own metadata, and beside it the network as a lake of one run."""
+    """Spark's own metadata, and beside it a model's network."""
 
     def saveImpl(self, path: str) -> None:
         super().saveImpl(path)
-        assert isinstance(self.instance, NetworkModel)
-        network = self.instance.network
-        with Lake(*hadoop.locate(self.sparkSession, f"{path}/lake")).attempt() as attempt:
-            attempt.commit(network.tables, dict(network.run))
+        if isinstance(self.instance, NetworkModel):
+            save_network(self.sparkSession, self.instance.network, path)
+
+    def _handleOverwrite(self, path: str) -> None:
+        if context(self.sparkSession):
+            return super()._handleOverwrite(path)
+        from pyspark.ml.connect.readwrite import RemoteMLWriter  # Spark's own writer asks for the JVM
+
+        RemoteMLWriter.handleOverwrite(path, True)
 
 
 class _Reader(DefaultParamsReader[NetworkModel]):
     def load(self, path: str) -> NetworkModel:
-        lake = Lake(*hadoop.locate(self.sparkSession, f"{path}/lake"))
-        model = NetworkModel(Network.of(lake.load()))
+        model = NetworkModel(Network.of(load_network(self.sparkSession, path)))
         return model._resetUid(self.sparkSession.read.json(f"{path}/metadata").collect()[0]["uid"])

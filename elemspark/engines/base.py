@@ -134,6 +134,9 @@ class Engine(ABC):
         assert shared is not None
         return SharedScratch(Folder(shared, folder), self.run, self.slots)
 
+    def remove_scratch(self, files: Files, folder: str) -> None:
+        files.delete(folder)
+
     def shrink(self, attempt: Attempt | None, job: Shrinkage) -> Tables:
         """The last step of the elementary method. An engine may stage its tables in the attempt."""
         return run_here(job)

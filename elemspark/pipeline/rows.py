@@ -174,4 +174,4 @@ def _scratch_folder(
     try:
         yield files, folder
     finally:
-        files.delete(folder)
+        engine.remove_scratch(files, folder)

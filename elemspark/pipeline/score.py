@@ -27,7 +27,7 @@ from elemspark.table.long import long_columns, long_layout
 from elemspark.table.planning import columns_for, plan_for
 
 if TYPE_CHECKING:
-    from elemspark.engines.spark.jobs import SparkOutput
+    from elemspark.engines.spark.output import SparkOutput
 
 
 def scored(model: Run, data: Any, keep: Sequence[str] | None, settings: Settings) -> Any:
@@ -37,7 +37,7 @@ def scored(model: Run, data: Any, keep: Sequence[str] | None, settings: Settings
     def job(engine: Engine) -> Any:
         output = _scores(engine, model, data, keep, settings, numbered=not is_spark_frame(data))
         if is_spark_frame(data):
-            return cast("SparkOutput", output).frame
+            return cast("SparkOutput", output).beside(data)
         with engine.progress("Scoring"):
             table = output.collect()
         if ROW in table.column_names:

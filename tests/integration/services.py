@@ -3,7 +3,9 @@
 import json
 import os
 import random
+import re
 import signal
+import socket
 import subprocess
 import sys
 import sysconfig
@@ -40,7 +42,7 @@ def run(command, **options):
     done = subprocess.run(
         [str(part) for part in command], capture_output=True, text=True, timeout=400, **options
     )
-    assert done.returncode == 0, (done.stdout + done.stderr)[-6000:]
+    assert done.returncode == 0, re.sub(r"\n.*\sat [\w.$/]+\(.*", "", done.stdout + done.stderr)[-9000:]
     return done
 
 
@@ -58,6 +60,35 @@ def table_formats(folder):
         "spark.sql.warehouse.dir": str(folder / "warehouse"),
         "spark.databricks.delta.snapshotPartitions": "2",
     }
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def is_listening(port):
+    with socket.socket() as client:
+        return client.connect_ex(("127.0.0.1", port)) == 0
+
+
+def python_with(folder, picks, *more):
+    """A Python with the libraries here that `picks` takes by name, and the folders `more`."""
+    run([sys.executable, "-m", "venv", "--without-pip", folder])
+    [packages] = folder.glob("lib/*/site-packages")
+    for library in [
+        *(one for one in Path(sysconfig.get_path("purelib")).iterdir() if picks(one.name)),
+        *more,
+    ]:
+        (packages / library.name).symlink_to(library)
+    return folder / "bin/python"
+
+
+def executor_python(folder, *more):
+    """With only what docs/operations.md asks of executors, what pandas needs, and Spark Connect's own."""
+    names = "numpy|scipy|pyarrow|pandas|dateutil|pytz|six|tzdata|grpc|google|zstandard|typing_extensions"
+    return python_with(folder, re.compile(names).match, *more)
 
 
 class Compose:
@@ -85,7 +116,7 @@ class Compose:
         ]
         self.services = json.loads(run(command, cwd=ROOT, env=os.environ | variables).stdout)["services"]
         self.master = self.services["demo"]["environment"]["SPARK_MASTER_URL"]
-        self.bare_python = self._python_without_elemspark()
+        self.bare_python = executor_python(folder / "bare")
 
     def environment(self, name):
         """A service's own, over what the image would set."""
@@ -133,13 +164,3 @@ class Compose:
             ROOT / f"jobs/{job}.py",
             *map(str, arguments),
         ]
-
-    def _python_without_elemspark(self):
-        """It sees this environment's libraries, but not the .pth file by which elemspark is installed."""
-        run([sys.executable, "-m", "venv", "--without-pip", self.folder / "bare"])
-        [packages] = (self.folder / "bare").glob("lib/*/site-packages")
-        (packages / "libraries.pth").write_text(sysconfig.get_path("purelib"))
-        python = self.folder / "bare/bin/python"
-        check = "import importlib.util as u; assert u.find_spec('numpy') and not u.find_spec('elemspark')"
-        run([python, "-c", check], cwd=self.folder)
-        return python

@@ -1,76 +1,50 @@
+"""Runs the client's checks against a real server, whose executors have only the libraries that they need."""
+
 import os
-import socket
 import subprocess
-import sys
 
-import pyarrow.parquet as pq
-
-import elemspark
-from tests.integration.services import BIN, kill_tree, run, wait_for
-from tests.samples import assert_same_network, planted, write
-from tests.series.tables import assert_same_series, planted_series
-
-CLIENT = """
-import sys, elemspark
-from pyspark.sql import SparkSession
-from elemspark.cli import main
-url, data, out = sys.argv[1:]
-assert main(["fit", data, "--out", f"{out}/direct", "--method", "elementary", "--master", url]) == 0
-spark = SparkSession.getActiveSession()
-assert "connect" in type(spark).__module__
-elemspark.fit(spark.read.parquet(data).repartition(3), transform="rank").save(f"{out}/frame")
-assert main(["score", data, "--model", f"{out}/frame", "--out", f"{out}/scores"]) == 0
-assert main(["fit", data, "--out", f"{out}/none", "--where", "nonesuch > 1"]) == 2
-for form in ("parquet", "csv", "json"):
-    spark.read.parquet(data).selectExpr("*", "'7d' AS span").write.partitionBy("span").save(
-        f"{out}/{form}", form, header=True
-    )
-    elemspark.fit(f"{out}/{form}", where="span = '7d'").save(f"{out}/{form}-lake")
-panel = spark.read.parquet(f"{out}/panel.parquet").repartition(3)
-elemspark.fit(panel, time="t", entity="host").save(f"{out}/series")
-assert main(["score", f"{out}/panel.parquet", "--model", f"{out}/series", "--out", f"{out}/steps"]) == 0
-"""
+from tests.integration.services import (
+    BIN,
+    TOOLS,
+    executor_python,
+    free_port,
+    is_listening,
+    kill_tree,
+    python_with,
+    run,
+    wait_for,
+)
+from tests.samples import ROOT
 
 
-def test_a_spark_connect_session_runs_the_main_job(tmp_path):
-    table = planted(n=2000)[0]
-    pq.write_table(table, tmp_path / "t.parquet")
-    panel = planted_series(n_entities=4)[0]
-    write(panel, tmp_path / "panel.parquet", coerce_timestamps="us")
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+def test_a_thin_client_works_with_a_server_whose_folder_it_cannot_see(tmp_path):
+    port, folders = free_port(), {name: tmp_path / name for name in ("server", "client")}
+    for folder in folders.values():
+        folder.mkdir()
     conf = ["connect.grpc.binding.address=127.0.0.1", f"connect.grpc.binding.port={port}", "ui.enabled=false"]
-    command = [
-        BIN / "spark-submit",
-        "--master",
-        "local[2]",
-        "--class",
-        "org.apache.spark.sql.connect.service.SparkConnectServer",
-    ]
-    command += [part for pair in conf for part in ("--conf", f"spark.{pair}")]
+    command = [BIN / "spark-submit", "--master", "local[2]", "--conf=spark.sql.shuffle.partitions=2"]
+    command += ["--class", "org.apache.spark.sql.connect.service.SparkConnectServer"]
+    command += [f"--conf=spark.{pair}" for pair in conf]
     env = os.environ | {
         "SPARK_LOCAL_IP": "127.0.0.1",
-        "PYSPARK_PYTHON": sys.executable,
-        "PATH": f"{BIN}:{os.environ['PATH']}",
+        "SPARK_HOME": run([BIN / "python", BIN / "find_spark_home.py"]).stdout.strip(),
+        "PYSPARK_PYTHON": str(executor_python(tmp_path / "executor", ROOT / "elemspark")),
     }
-    server = subprocess.Popen(
-        command, cwd=tmp_path, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    client = python_with(
+        tmp_path / "thin",
+        lambda name: not name.startswith(("pyspark", "py4j")),
+        *(TOOLS / "client").iterdir(),
     )
-
-    def listening():
-        with socket.socket() as client:
-            return client.connect_ex(("127.0.0.1", port)) == 0
-
+    with (tmp_path / "server.log").open("w") as log:
+        server = subprocess.Popen(command, cwd=folders["server"], env=env, stdout=log, stderr=log)
     try:
-        wait_for(listening)
-        run([sys.executable, "-c", CLIENT, f"sc://127.0.0.1:{port}", tmp_path / "t.parquet", tmp_path])
+        wait_for(lambda: is_listening(port))
+        checks = [client, "-m", "pytest", "-q", "--tb=short", "--durations=9", "--noconftest"]
+        env = os.environ | {"SPARK_REMOTE": f"sc://127.0.0.1:{port}", "SERVER_FOLDER": str(folders["server"])}
+        print(
+            run(
+                [*checks, ROOT / "tests/integration/connect_checks.py"], cwd=folders["client"], env=env
+            ).stdout
+        )
     finally:
         kill_tree(server)
-    assert_same_network(elemspark.load(tmp_path / "direct"), elemspark.fit(table, method="elementary"))
-    assert_same_network(elemspark.load(tmp_path / "frame"), elemspark.fit(table, transform="rank"))
-    for form in ("parquet", "csv", "json"):
-        assert_same_network(elemspark.load(tmp_path / f"{form}-lake"), elemspark.fit(table))
-    assert len(pq.read_table(tmp_path / "scores")) == 2000
-    assert_same_series(elemspark.load(tmp_path / "series"), elemspark.fit(panel, time="t", entity="host"))
-    assert len(pq.read_table(tmp_path / "steps")) == len(panel)

@@ -8,10 +8,39 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import to_arrow_schema
 
+try:
+    from py4j.protocol import Py4JError as Py4JError
+    from py4j.protocol import Py4JJavaError as Py4JJavaError
+except ImportError:  # pyspark-client has no JVM that could raise one
+    Py4JError = Py4JJavaError = ()
+
 
 def context(spark: SparkSession) -> Any:
     """The SparkContext, or None under Spark Connect."""
     return None if "connect" in type(spark).__module__ else spark.sparkContext
+
+
+def cloned(spark: SparkSession) -> SparkSession:
+    """A session with the same tables, functions and settings; or this one, where it cannot be copied."""
+    if not (own := context(spark)):
+        return spark
+    from pyspark.sql.session import _monkey_patch_RDD
+
+    try:
+        return SparkSession(own, spark._jsparkSession.cloneSession())
+    except Py4JError:
+        return spark
+    finally:
+        _monkey_patch_RDD(spark)  # each new session takes over `RDD.toDF`
+
+
+def moved(frame: DataFrame, spark: SparkSession) -> DataFrame:
+    """The same rows, in a session that is a clone of the frame's or the other way round."""
+    if frame.sparkSession is spark:
+        return frame
+    sql = context(spark)._jvm.org.apache.spark.sql
+    dataset = sql.Dataset if spark.version.startswith("3.") else sql.classic.Dataset
+    return DataFrame(dataset.ofRows(spark._jsparkSession, frame._jdf.queryExecution().analyzed()), spark)
 
 
 def slots(spark: SparkSession) -> int:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -17,13 +18,15 @@ from elemspark.engines.progress import progress_bar
 from elemspark.engines.scratch import ScratchStore
 from elemspark.engines.spark import compat, hadoop
 from elemspark.engines.spark.edges import edge_stage
-from elemspark.engines.spark.jobs import SparkOutput, map_pieces, run_pieces
+from elemspark.engines.spark.jobs import map_pieces, run_pieces
+from elemspark.engines.spark.output import SparkOutput
 from elemspark.engines.spark.readers.general import FrameRows
 from elemspark.engines.spark.readers.opening import open_input
 from elemspark.engines.spark.scratch import HandedScratch
-from elemspark.engines.spark.session import case_restored, start
+from elemspark.engines.spark.session import for_a_job, start
 from elemspark.engines.spark.task import plain_errors
-from elemspark.lake.files import Files
+from elemspark.errors import InputError
+from elemspark.lake.files import Files, is_local
 from elemspark.lake.store import Attempt
 from elemspark.model.tables import Tables
 from elemspark.sources.source import Reading
@@ -44,7 +47,9 @@ class SparkEngine(Engine):
         return hadoop.locate(self.spark, location)
 
     def open(self, data: Any, reading: Reading) -> Rows:
-        return open_input(self.spark, data, reading)
+        return open_input(
+            self.spark, compat.moved(data, self.spark) if is_spark_frame(data) else data, reading
+        )
 
     def run(self, function: Callable[[Any], Any], pieces: Sequence[Any]) -> list[Any]:
         return run_pieces(self.spark, function, pieces)
@@ -70,11 +75,31 @@ class SparkEngine(Engine):
 
     def scratch(self, files: Files, folder: str, rows: Rows, decoder: Decoder) -> ScratchStore:
         if shared := files.for_tasks():
+            if is_local(folder) and not self.shares_disk:
+                self._require_shared(shared, folder)
             return super().scratch(shared, folder, rows, decoder)
         return HandedScratch(self.spark, folder, rows, decoder, self.slots)
 
+    def remove_scratch(self, files: Files, folder: str) -> None:
+        if is_local(folder) and not self.shares_disk:  # then the driver may not see what the tasks wrote
+            with suppress(Exception):  # which would hide why the job failed
+                self.run(files.delete, [folder] * self.slots)
+        files.delete(folder)
+
     def shrink(self, attempt: Attempt | None, job: Shrinkage) -> Tables:
         return edge_stage(self.spark, attempt, job)
+
+    def _require_shared(self, files: Files, folder: str) -> None:
+        def mark(path: str) -> None:
+            with suppress(OSError):
+                files.write(path, b"")
+
+        self.run(mark, [path := f"{folder}/_shared"])
+        if not all(self.run(os.path.exists, [path] * self.slots)):
+            raise InputError(
+                f"The tile solver needs a folder that all executors can write and read, unlike {folder}. "
+                "Give one as --scratch."
+            )
 
 
 @contextmanager
@@ -84,5 +109,5 @@ def spark_engine(
     """On a DataFrame's own session, or else the active or a new one. Failures in the block come out plain."""
     with plain_errors():
         spark = data.sparkSession if is_spark_frame(data) else start(master, conf, verbose)
-        with case_restored(spark):
-            yield SparkEngine(spark)
+        with for_a_job(spark, is_spark_frame(data)) as own:
+            yield SparkEngine(own)

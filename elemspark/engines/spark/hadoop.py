@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import math
-import re
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
 import pyarrow as pa
-from py4j.protocol import Py4JError, Py4JJavaError
 from pyarrow import fs
+from pyspark.errors import IllegalArgumentException
 from pyspark.sql import SparkSession
 
-from elemspark.engines.spark.compat import context
+from elemspark.engines.spark.compat import Py4JError, Py4JJavaError, context
+from elemspark.engines.spark.server import ServerFiles
 from elemspark.engines.spark.task import headline
-from elemspark.errors import NeedsSpark
+from elemspark.errors import InputError, NeedsSpark
 from elemspark.lake import files
 from elemspark.lake.files import ArrowFiles, Entry, Files
 from elemspark.redaction import redact
@@ -28,27 +28,33 @@ LISTED_HERE = {"spark.sql.sources.parallelPartitionDiscovery.threshold": 10_000}
 def locate(spark: SparkSession, location: str) -> tuple[Files, str]:
     """As `files.locate`, but a path with no scheme means the session's default file system."""
     if not context(spark) or not location or location.startswith("file:"):
-        return files.locate(location)
+        try:
+            return files.locate(location)
+        except NeedsSpark:
+            return (server := ServerFiles(spark)), server.full(location)
     conf = spark._jsparkSession.sessionState().newHadoopConf()
-    if "://" not in location and conf.get("fs.defaultFS", "file:").startswith("file:"):
+    if files.is_local(location) and conf.get("fs.defaultFS", "file:").startswith("file:"):
         return files.locate(location)
-    hadoop = HadoopFiles(spark._jvm, conf, location)
+    try:
+        with _os_errors():
+            hadoop = HadoopFiles(spark._jvm, conf, location)
+    except OSError as error:
+        raise InputError(
+            f"Cannot open {redact(location)}: {error} Check the URI; or add its store's connector with "
+            "--conf spark.jars.packages=GROUP:ARTIFACT:VERSION."
+        ) from error
     return hadoop, hadoop.root
 
 
 def locate_files(spark: SparkSession, paths: Sequence[str]) -> tuple[Files, list[str]]:
     """`locate` for the files of a table."""
-    if (
-        len({path.split("/", 3)[2] if "://" in path and not files.is_local(path) else "" for path in paths})
-        > 1
-    ):
+    if len({"" if files.is_local(path) else files.split_uri(path)[0] for path in paths}) > 1:
         raise NeedsSpark("the table's files lie on several stores")
     try:
-        with _os_errors():
-            store = locate(spark, paths[0])[0]
-    except OSError as error:
+        store = locate(spark, paths[0])[0]
+    except InputError as error:
         raise NeedsSpark(
-            f"only the table's own library reaches its files ({str(error).rstrip('.')})"
+            f"only the table's own library reaches its files ({str(error.__cause__).rstrip('.')})"
         ) from error
     return store, [files.locate(path)[1] for path in paths] if isinstance(store, ArrowFiles) else list(paths)
 
@@ -113,6 +119,20 @@ class HadoopFiles:
             if not self._system.rename(self._path(source), self._path(target)):
                 raise OSError(f"could not move {source} to {target}")
 
+    def replace(self, path: str, data: bytes) -> None:
+        if self.root.startswith("s3a://"):  # where a write appears whole, and a rename is a copy
+            return self.write(path, data)
+        hadoop, draft = self._jvm.org.apache.hadoop.fs, files.draft_of(path)
+        rename = getattr(hadoop, "Options$Rename")
+        options = self._jvm.java.lang.reflect.Array.newInstance(rename.OVERWRITE.getClass(), 1)
+        options[0] = rename.OVERWRITE
+        try:
+            self.write(draft, data)
+            with _os_errors():
+                hadoop.FileUtil.rename(self._system, self._path(draft), self._path(path), options)
+        finally:
+            self.delete(draft)
+
     def delete(self, path: str) -> None:
         with _os_errors():
             self._system.delete(self._path(path), True)
@@ -148,11 +168,11 @@ class HadoopFiles:
             access_key=access_key,
             secret_key=secret_key,
             session_token=token,
-            region=setting("endpoint.region") or "us-east-1",
+            region=setting("endpoint.region") or files.s3_region(bucket, setting("endpoint")),
             endpoint_override=setting("endpoint"),
             scheme="http" if setting("connection.ssl.enabled") == "false" else "https",
         )
-        direct = ArrowFiles(system, "s3a://")
+        direct = ArrowFiles(system, f"s3a://{bucket}", bucket)
         try:
             direct.stat(self.root)
         except OSError:
@@ -194,11 +214,8 @@ def _os_errors() -> Iterator[None]:
         raise (FileNotFoundError if "FileNotFoundException" in text else OSError)(
             redact(headline(text))
         ) from error
-
-
-def literal(path: str) -> str:
-    """A path in which Hadoop will see no wildcard."""
-    return re.sub(r"[*?\[\]{}\\]", r"\\\g<0>", path)
+    except IllegalArgumentException as error:  # as for a colon in a name
+        raise OSError(redact(headline(error))) from error
 
 
 def spark_path(path: str) -> str:

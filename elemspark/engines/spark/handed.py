@@ -12,10 +12,11 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
 from elemspark.engines.spark.compat import context, task_heap
-from elemspark.engines.spark.hadoop import HadoopFiles, literal
-from elemspark.engines.spark.jobs import map_batches
+from elemspark.engines.spark.hadoop import HadoopFiles
+from elemspark.engines.spark.jobs import map_batches, spark_schema
 from elemspark.engines.spark.task import Batches, guarded
 from elemspark.errors import NeedsSpark
+from elemspark.sources.paths import literal
 from elemspark.statistics.packing import as_bytes, from_bytes
 
 ONE_AT_A_TIME = {"spark.sql.execution.arrow.maxRecordsPerBatch": 1}
@@ -107,5 +108,7 @@ def map_files(
     def restored(batches: Batches) -> Batches:
         return (from_bytes(cell.as_buffer()) for rows in batches for cell in rows[0])
 
-    results = spark.createDataFrame(files.mapPartitions(guarded(packed)), "rows binary", verifySchema=False)
+    # `createDataFrame` would also make this session the user's active one.
+    cells = spark_schema(pa.schema({"rows": pa.binary()}))
+    results = spark._create_dataframe(files.mapPartitions(guarded(packed)), cells, None, False)
     return map_batches(results, restored, schema)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import json
+import os
 import pickle
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
@@ -17,10 +18,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import from_arrow_type
 from pyspark.sql.types import DataType, StructField, StructType
 
-from elemspark.engines.base import Output
-from elemspark.engines.spark.compat import collect, is_local_mode
-from elemspark.engines.spark.hadoop import spark_path
-from elemspark.engines.spark.session import configured
+from elemspark.engines.spark.compat import collect, is_local_mode, slots
 from elemspark.engines.spark.task import Batches, guarded
 
 # A Python value on its way between tasks. Those with one `key` meet in one task.
@@ -34,22 +32,6 @@ class _Spooled:
     def value(self) -> Any:
         with open(self.path, "rb") as file:
             return pickle.load(file)
-
-
-@dataclass(frozen=True)
-class SparkOutput(Output):
-    """`settings` hold for the session while it is computed."""
-
-    frame: DataFrame
-    settings: Mapping[str, object]
-
-    def write(self, folder: str) -> None:
-        with configured(self.frame.sparkSession, self.settings):
-            self.frame.write.parquet(spark_path(folder))
-
-    def collect(self) -> pa.Table:
-        with configured(self.frame.sparkSession, self.settings):
-            return collect(self.frame)
 
 
 def spark_type(kind: pa.DataType) -> DataType:
@@ -115,3 +97,14 @@ def run_pieces(spark: SparkSession, function: Callable[[Any], Any], pieces: Sequ
     """`function` of each piece, computed on executors."""
     frame = map_pieces(spark, lambda piece: [parcel(None, function(piece))], pieces, PARCELS)
     return [value for _, value in unpacked(collect(frame).to_batches())]
+
+
+def tasks_see(spark: SparkSession, path: str) -> bool:
+    """Whether executors have this very file or folder of this machine, under the same name."""
+
+    def stamp(own: str) -> int | None:
+        return os.stat(own).st_mtime_ns if os.path.exists(own) else None
+
+    if (here := stamp(path)) is None or is_local_mode(spark):
+        return here is not None
+    return set(run_pieces(spark, stamp, [path] * slots(spark))) == {here}

@@ -53,6 +53,7 @@ class SparkRows(Rows):
             "spark.sql.execution.arrow.maxRecordsPerBatch": min(max(2**17 // width, 16), 2**14),
             # Spark walks these row by row, so all the columns should lie in the cache together.
             "spark.sql.parquet.columnarReaderBatchSize": min(max(2**18 // width, 200), 1000),
+            "parquet.page.verify-checksum.enabled": "true",
             # Generated code for thousands of columns is too large for the JVM to compile well.
             **({"spark.sql.codegen.factoryMode": "NO_CODEGEN"} if len(layout.columns) > 2000 else {}),
         }

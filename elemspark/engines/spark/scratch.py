@@ -16,12 +16,13 @@ from pyspark.sql import SparkSession
 from elemspark.engines.base import Rows
 from elemspark.engines.scratch import Folder
 from elemspark.engines.spark.compat import collect
-from elemspark.engines.spark.hadoop import LISTED_HERE, literal
+from elemspark.engines.spark.hadoop import LISTED_HERE
 from elemspark.engines.spark.handed import ONE_AT_A_TIME
 from elemspark.engines.spark.jobs import PARCELS, map_batches, parcel, run_pieces, spark_schema, unpacked
 from elemspark.engines.spark.session import configured
 from elemspark.engines.spark.task import Batches
 from elemspark.lake.files import locate
+from elemspark.sources.paths import literal
 from elemspark.statistics.batch import Batch
 from elemspark.statistics.shards import Read, Shard, Shards, Spill, as_shard
 from elemspark.table.decode import Decoder

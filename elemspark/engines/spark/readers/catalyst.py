@@ -8,10 +8,9 @@ from decimal import Decimal
 from typing import Any
 
 import pyarrow as pa
-from py4j.protocol import Py4JError
 from pyspark.sql import DataFrame
 
-from elemspark.engines.spark.compat import context
+from elemspark.engines.spark.compat import Py4JError, context
 from elemspark.engines.spark.session import minds_case
 from elemspark.errors import NeedsSpark
 from elemspark.table.predicate import OPERATIONS, Term

@@ -14,7 +14,6 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as f
 
 from elemspark.arrays import Ints
-from elemspark.engines.spark.hadoop import literal
 from elemspark.engines.spark.jobs import map_batches
 from elemspark.engines.spark.readers.general import FrameRows, of_this_task
 from elemspark.engines.spark.readers.places import FILE, OFFSET, SAME_CHUNKS, Placing, with_origins
@@ -24,6 +23,7 @@ from elemspark.engines.spark.task import Batches
 from elemspark.sources.csv import OWN_OPTIONS, Heads
 from elemspark.sources.csv_cells import Cells, Typing, ragged_row
 from elemspark.sources.csv_dialect import Dialect
+from elemspark.sources.paths import literal
 from elemspark.sources.source import FILE_PLACES
 from elemspark.table.batching import sized_for
 from elemspark.table.columns import Layout

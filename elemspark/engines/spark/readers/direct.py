@@ -12,7 +12,8 @@ from pyspark.sql import DataFrame, SparkSession
 from elemspark.engines.base import Gathered, Output, Rows, StreamFunction
 from elemspark.engines.spark.compat import slots
 from elemspark.engines.spark.handed import ONE_AT_A_TIME, Contents, HandedFiles, map_files
-from elemspark.engines.spark.jobs import SparkOutput, map_pieces
+from elemspark.engines.spark.jobs import map_pieces
+from elemspark.engines.spark.output import SparkOutput
 from elemspark.engines.spark.readers.general import of_this_task
 from elemspark.engines.spark.readers.places import within_store
 from elemspark.engines.spark.rows import Fold, SparkRows

@@ -15,12 +15,13 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as f
 from pyspark.sql.types import StringType, StructField, StructType
 
-from elemspark.engines.spark.hadoop import LISTED_HERE, literal
+from elemspark.engines.spark.hadoop import LISTED_HERE
 from elemspark.engines.spark.jobs import spark_type
 from elemspark.engines.spark.readers.places import with_origins
 from elemspark.engines.spark.session import configured
 from elemspark.sources.columnar import Footers
 from elemspark.sources.listing import Listing
+from elemspark.sources.paths import literal
 from elemspark.sources.source import Reading
 from elemspark.table.drift import nature
 from elemspark.table.types import per_second, portable_type

@@ -18,7 +18,8 @@ from pyspark.sql.pandas.types import to_arrow_type
 
 from elemspark.engines.base import Gathered, Output, StreamFunction
 from elemspark.engines.spark.compat import collect, slots
-from elemspark.engines.spark.jobs import SparkOutput, map_batches, spark_schema
+from elemspark.engines.spark.jobs import map_batches, spark_schema
+from elemspark.engines.spark.output import SparkOutput
 from elemspark.engines.spark.readers.places import HIDDEN, Placing
 from elemspark.engines.spark.rows import Fold, SparkRows
 from elemspark.engines.spark.task import Batches, guarded, headline

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, cast
@@ -13,9 +14,9 @@ from pyspark.sql import DataFrame, SparkSession
 from elemspark.engines.base import Rows, is_spark_frame
 from elemspark.engines.spark import hadoop
 from elemspark.engines.spark.compat import context, slots
-from elemspark.engines.spark.hadoop import HadoopFiles, literal
+from elemspark.engines.spark.hadoop import HadoopFiles
 from elemspark.engines.spark.handed import HandedFiles, require_room
-from elemspark.engines.spark.jobs import run_pieces
+from elemspark.engines.spark.jobs import run_pieces, tasks_see
 from elemspark.engines.spark.readers.csv import CsvRows
 from elemspark.engines.spark.readers.direct import DirectRows, as_frame
 from elemspark.engines.spark.readers.files import loaded, reads_alike, united
@@ -23,14 +24,16 @@ from elemspark.engines.spark.readers.general import FrameRows, arrow_schema, fil
 from elemspark.engines.spark.readers.places import Placing, within_store
 from elemspark.engines.spark.readers.tables import live_files, reads_files, source_of
 from elemspark.engines.spark.readers.where import with_condition
+from elemspark.engines.spark.server import ServerFiles
 from elemspark.engines.spark.session import mind_case, minds_case
 from elemspark.errors import InputError, NeedsSpark, listing
-from elemspark.lake.files import Entry, Files, Openable, is_local
+from elemspark.lake.files import Entry, Files, Openable, is_local, locate
 from elemspark.sources.columnar import Footers, open_columnar
 from elemspark.sources.csv import read_heads
 from elemspark.sources.listing import Listing, list_input
 from elemspark.sources.memory import open_memory
 from elemspark.sources.opening import COLUMNAR, open_files
+from elemspark.sources.paths import literal, matching
 from elemspark.sources.source import Reading, Source
 from elemspark.table.columns import require_distinct
 
@@ -52,14 +55,12 @@ def open_input(spark: SparkSession, data: Any, reading: Reading) -> Rows:
         return _open_frame(reader.table(data.removeprefix("table:")), reading)
     if reading.input_format == "jdbc":
         return _open_frame(reader.format("jdbc").option("url", data).load(), reading)
-    if not context(spark) and not (is_local(data) and _visible(spark, data)):
-        # Under Spark Connect the server may reach what this process cannot.
-        frame = reader.format(reading.input_format or "parquet").option("mergeSchema", True).load(data)
-        return _open_frame(frame, reading)
-    listed = list_input(*hadoop.locate(spark, data), reading.input_format)
+    listed = _listed(spark, data, reading.input_format)
     if listed.entries is None:
         return _open_frame(reader.format(listed.format).load(literal(listed.base)), reading)
-    return _open_files(spark, listed, reading)
+    rows = _open_files(spark, listed, reading)
+    rows.notices = [*listed.notices, *rows.notices]
+    return rows
 
 
 def _fastest(
@@ -145,6 +146,8 @@ def _open_source(
 
 
 def _openable(spark: SparkSession, store: Files, entries: Sequence[Entry]) -> Openable:
+    if isinstance(store, ServerFiles):
+        raise NeedsSpark("only the Spark Connect server sees the files")
     if not isinstance(store, HadoopFiles):
         return cast(Openable, store)
     sizes = {entry.path: entry.size for entry in entries}
@@ -200,6 +203,21 @@ def _as_spark_infers(spark: SparkSession, listed: Listing, reading: Reading) -> 
     return FrameRows(loaded(spark, listed, paths, {"mergeSchema": True, **reading.options}), reading.where)
 
 
-def _visible(spark: SparkSession, path: str) -> bool:
-    files, full = hadoop.locate(spark, path)
-    return files.stat(full.split("*")[0].rsplit("/", 1)[0] if "*" in full else full) is not None
+def _listed(spark: SparkSession, path: str, input_format: str | None) -> Listing:
+    """Under Spark Connect a path is the server's, and this process lists it only if they share that disk."""
+    if context(spark):
+        return list_input(*hadoop.locate(spark, path), input_format)
+    found: list[Entry] = []
+    if is_local(path):
+        files, here = locate(path)
+        with suppress(OSError):
+            found = matching(files, here)
+        if found and tasks_see(spark, found[0].path):
+            return list_input(files, here, input_format)
+    full = (server := ServerFiles(spark)).full(path)
+    if found and not matching(server, full):
+        raise InputError(
+            f"{here} is on this machine, and the Spark Connect server does not see it. Put it on a store "
+            "that the server reaches; or use --engine local, and no --master."
+        )
+    return list_input(server, full, input_format)

@@ -21,6 +21,7 @@ from elemspark.engines.spark.readers.catalyst import (
     spelling_of,
     under_filters,
 )
+from elemspark.engines.spark.session import setting
 from elemspark.errors import InputError, NeedsSpark
 from elemspark.lake.files import Entry, Openable
 from elemspark.sources.columnar import ColumnarFile, read_footers
@@ -97,7 +98,7 @@ def source_of(live: LiveFiles, files: Openable, schema: pa.Schema, any_case: boo
     try:
         footers = read_footers(files, format, [entry.path for entry in live.entries])
     except InputError as error:
-        raise NeedsSpark("pyarrow cannot read every file's footer") from error
+        raise NeedsSpark(getattr(error, "reason", "pyarrow cannot read every file's footer")) from error
     checked: dict[bytes, tuple[list[str], dict[str, str]]] = {}
     readable = []
     for (path, (own, chunk_rows)), partitions in zip(footers.items(), live.partitions, strict=True):
@@ -152,7 +153,7 @@ def _ids_in(fields: Any, above: Path = ()) -> Iterator[tuple[Path, int | None]]:
 
 def _of_spark(frame: DataFrame, scan: Any, spell: Spelling) -> LiveFiles:
     """Plain files, a catalog's table or Delta's. Spark has left out those that a condition rules out."""
-    relation, conf = scan.relation(), frame.sparkSession.conf
+    relation = scan.relation()
     format = class_of(relation.fileFormat())
     if format not in _FORMATS:
         raise NeedsSpark(f"the files are read by Spark's {format}")
@@ -162,7 +163,7 @@ def _of_spark(frame: DataFrame, scan: Any, spell: Spelling) -> LiveFiles:
         raise NeedsSpark("a column has a default value")
     if '"parquet.field.id"' in columns:
         raise NeedsSpark("the columns are known by numbers")
-    if changed := [key for key in _SETTINGS if str(conf.get(key, "false")).lower() == "true"]:
+    if changed := [key for key in _SETTINGS if str(setting(frame.sparkSession, key)).lower() == "true"]:
         raise NeedsSpark(f"{changed[0]} is set")
     keys = [(spell(one.name()), one.dataType()) for one in relation.partitionSchema().fields()]
     folders = items(relation.location().listFiles(scan.partitionFilters(), scan.dataFilters()))

@@ -1,0 +1,75 @@
+"""A DataFrame's rows on their way to the driver, or to files that it can find."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import chain
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pyspark.sql import DataFrame
+from pyspark.sql.pandas.types import to_arrow_schema
+
+from elemspark.engines.base import Output
+from elemspark.engines.spark.compat import collect, moved
+from elemspark.engines.spark.hadoop import spark_path
+from elemspark.engines.spark.jobs import map_batches, tasks_see
+from elemspark.engines.spark.session import configured
+from elemspark.engines.spark.task import Batches
+from elemspark.lake.files import is_local, locate
+from elemspark.statistics.packing import as_bytes, from_bytes
+from elemspark.table.batching import regrouped
+
+_GROUP_ROWS = 2**16
+_PACKED = pa.schema({"rows": pa.binary()})
+
+
+@dataclass(frozen=True)
+class SparkOutput(Output):
+    """`settings` hold for the session while it is computed."""
+
+    frame: DataFrame
+    settings: Mapping[str, object]
+
+    def write(self, folder: str) -> None:
+        """A folder on this machine may not be the one that executors have under its name."""
+        spark = self.frame.sparkSession
+        with configured(spark, self.settings):
+            if is_local(folder) and not tasks_see(spark, os.path.dirname(folder)):
+                _write_here(self.frame, folder)
+            else:
+                self.frame.write.parquet(spark_path(folder))
+
+    def beside(self, frame: DataFrame) -> DataFrame:
+        """In that frame's session."""
+        return moved(self.frame, frame.sparkSession)
+
+    def collect(self) -> pa.Table:
+        with configured(self.frame.sparkSession, self.settings):
+            return collect(self.frame)
+
+
+def _write_here(frame: DataFrame, folder: str) -> None:
+    """The rows stream through this process into one file. Its footer tells Spark their types."""
+
+    def packed(batches: Batches) -> Batches:
+        return (pa.record_batch([[as_bytes(rows).to_pybytes()]], schema=_PACKED) for rows in batches)
+
+    positional = frame.toDF(*(f"c{at}" for at in range(len(frame.columns))))
+    batches = (
+        from_bytes(pa.py_buffer(row[0])) for row in map_batches(positional, packed, _PACKED).toLocalIterator()
+    )
+    first = next(batches, None)
+    kinds = (to_arrow_schema(frame.schema) if first is None else first.schema).types
+    about = {"org.apache.spark.sql.parquet.row.metadata": frame.schema.json()}
+    schema, (files, _) = pa.schema(zip(frame.columns, kinds, strict=True), about), locate(folder)
+    with (
+        files.create(draft := f"{folder}/.part-00000.parquet") as stream,
+        pq.ParquetWriter(stream, schema, write_page_checksum=True) as writer,
+    ):
+        for rows in regrouped(chain([first] * (first is not None), batches), _GROUP_ROWS):
+            writer.write_batch(pa.record_batch(rows.columns, schema=schema))
+    files.move(draft, f"{folder}/part-00000.parquet")
+    files.write(f"{folder}/_SUCCESS", b"")
