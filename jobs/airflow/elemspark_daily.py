@@ -5,10 +5,10 @@ an old one never becomes the lake's current network. docs/operations.md lists th
 """
 
 import os
-from datetime import datetime, timedelta, timezone
+from datetime import date, datetime, timedelta, timezone
 
 from airflow.providers.apache.spark.operators.spark_submit import SparkSubmitOperator
-from airflow.sdk import DAG, Asset, Connection, Param, task
+from airflow.sdk import DAG, Asset, Connection, Param, get_current_context, task
 from airflow.timetables.interval import CronDataIntervalTimetable
 
 
@@ -25,7 +25,7 @@ DAY = "(dag_run.logical_date or dag_run.run_after - macros.timedelta(days=1)) | 
 AS_OF = ["--as-of", "{{ " + DAY + " }}"]
 
 
-def submit(task_id: str, job: str, arguments: list[str], **options: object) -> SparkSubmitOperator:
+def submit(task_id: str, job: str, arguments: object, **options: object) -> SparkSubmitOperator:
     return SparkSubmitOperator(
         task_id=task_id,
         name=f"elemspark-{task_id}",
@@ -48,7 +48,14 @@ with DAG(
     default_args={"retries": 2, "retry_delay": timedelta(minutes=5)},
     params={
         "input": Param(
-            setting("INPUT", "s3a://lake/events/day={day}"), type="string", description="{day} is filled in"
+            setting("INPUT", "s3a://lake/events/day={day}"),
+            type="string",
+            description="{day} and {next_day} are filled in",
+        ),
+        "where": Param(
+            setting("WHERE", ""),
+            type="string",
+            description="picks the day's rows of a table, as in day = '{day}'",
         ),
         "stats": Param(setting("STATS", "s3a://lake/statistics"), type="string"),
         "lake": Param(LAKE, type="string"),
@@ -65,9 +72,22 @@ with DAG(
         """Without its connection, the operator would submit to YARN and say nothing."""
         Connection.get(CONNECTION)
 
+    @task(retries=0)  # type: ignore[untyped-decorator]
+    def choose_rows(day: str) -> list[str]:
+        """The arguments of `summarize`. Rows that do not depend on the day would count once for each day."""
+        params = get_current_context()["params"]
+        next_day = str(date.fromisoformat(day) + timedelta(days=1))
+        given = [params["input"], *[f"--where={params['where']}"] * bool(params["where"].strip())]
+        if not any("{day}" in text for text in given):
+            raise ValueError(
+                "Neither `input` nor `where` has {day}, so each day of the window would count the same rows. "
+                "Put it in the path, or set `where` (ELEMSPARK_WHERE) to a condition such as day = '{day}'."
+            )
+        rows = [text.replace("{day}", day).replace("{next_day}", next_day) for text in given]
+        return [*rows, "--out", params["stats"], "--as-of", day, "--config", params["config"]]
+
     config = ["--config", "{{ params.config }}"]
-    day_input = "{{ params.input | replace('{day}', " + DAY + ") }}"
-    summarize = submit("summarize", "summarize", [day_input, "--out", "{{ params.stats }}", *AS_OF, *config])
+    summarize = submit("summarize", "summarize", choose_rows(AS_OF[1]))
     window = ["--stats", "{{ params.stats }}", "--window", "{{ params.window }}"]
     fit = submit("fit", "fit", [*window, "--out", "{{ params.lake }}", *AS_OF, *config], outlets=[EDGES])
     prune = submit("prune", "prune", ["{{ params.lake }}", "--keep", "{{ params.keep_runs }}"])

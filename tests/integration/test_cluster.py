@@ -122,8 +122,9 @@ def nightly(cluster):
     env["ELEMSPARK_PY_FILES"], airflow = str(ROOT / "dist/elemspark.zip"), TOOLS / "airflow/bin/airflow"
     run([airflow, "db", "migrate"], env=env)
 
-    def for_day(day, rows, **params):
-        write(rows, cluster.folder / f"day={day}/rows.parquet", coerce_timestamps="us")
+    def for_day(day, rows=None, **params):
+        if rows is not None:
+            write(rows, cluster.folder / f"day={day}/rows.parquet", coerce_timestamps="us")
         command = [airflow, "dags", "test", "elemspark_daily", day, "--conf", json.dumps(params, default=str)]
         run(command, env=env, cwd=cluster.folder)
 
@@ -150,11 +151,18 @@ def test_airflow_runs_a_day_and_then_backfills_the_day_before(cluster, nightly, 
     assert n_announced(cluster) == before + 2
 
 
-def test_airflow_takes_a_series_from_its_settings_file(nightly, tmp_path):
-    frame, series = planted_series(n=1440, freq="min")
+def test_airflow_takes_one_day_of_a_table_and_a_series_from_its_settings_file(nightly, tmp_path):
+    frame, series = planted_series(n=3 * 1440, freq="min")
+    day = f"{frame.t[1440]:%Y-%m-%d}"
     (config := tmp_path / "series.toml").write_text('time = "t"\nlags = 1\nkeep_sample = true\n')
-    nightly("2026-01-05", frame, config=config, stats=tmp_path / "stats", lake=tmp_path / "lake")
-    assert set(leads(elemspark.load(tmp_path / "lake"))) == set(series.leads)
+    params = {"input": write(frame, tmp_path / "all.parquet", coerce_timestamps="us"), "config": config}
+    params |= {"stats": tmp_path / "stats", "lake": tmp_path / "lake"}
+    with pytest.raises(AssertionError, match="Neither `input` nor `where` has"):
+        nightly(day, where="x0 < 99", **params)
+    assert not (tmp_path / "stats").exists()
+    nightly(day, where="t >= '{day}' AND t < '{next_day}'", **params)
+    network = elemspark.load(tmp_path / "lake")
+    assert network.run["n_rows"] == 1440 and set(leads(network)) == set(series.leads)
 
 
 def test_losing_a_worker_during_the_scan_changes_nothing(cluster, tmp_path):
