@@ -37,11 +37,15 @@ def matching(files: Files, path: str) -> list[Entry]:
 
 def glob(files: Files, pattern: str, tables: dict[str, str]) -> list[Entry]:
     """`tables` gains the format of each one with a log that the pattern passes through, by its root."""
+    return _matches(files, pattern, tables) if _WILD.search(pattern) else []
+
+
+def _matches(files: Files, pattern: str, tables: dict[str, str]) -> list[Entry]:
     if choice := re.search(r"(?<!\\)\{([^{}]*)\}", pattern):
         options = (
             pattern[: choice.start()] + option + pattern[choice.end() :] for option in choice[1].split(",")
         )
-        return list({entry.path: entry for one in options for entry in glob(files, one, tables)}.values())
+        return list({entry.path: entry for one in options for entry in _matches(files, one, tables)}.values())
     base = fixed_part(pattern)
     tables.update({root: form for form, root in enclosing_tables(files, base)})
     found = [Entry(base, True, 0, 0)]

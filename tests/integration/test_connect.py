@@ -39,12 +39,8 @@ def test_a_thin_client_works_with_a_server_whose_folder_it_cannot_see(tmp_path):
         server = subprocess.Popen(command, cwd=folders["server"], env=env, stdout=log, stderr=log)
     try:
         wait_for(lambda: is_listening(port))
-        checks = [client, "-m", "pytest", "-q", "--tb=short", "--durations=9", "--noconftest"]
+        checks = [client, "-m", "pytest", "-q", "--tb=short", "--noconftest"]
         env = os.environ | {"SPARK_REMOTE": f"sc://127.0.0.1:{port}", "SERVER_FOLDER": str(folders["server"])}
-        print(
-            run(
-                [*checks, ROOT / "tests/integration/connect_checks.py"], cwd=folders["client"], env=env
-            ).stdout
-        )
+        run([*checks, ROOT / "tests/integration/connect_checks.py"], cwd=folders["client"], env=env)
     finally:
         kill_tree(server)

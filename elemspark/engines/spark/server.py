@@ -26,6 +26,7 @@ class ServerFiles:
     def __init__(self, spark: SparkSession) -> None:
         self._spark = spark
         self._folders: dict[str, list[Entry]] = {}
+        self._maybe_marked: dict[str, str] = {}  # a pattern for each such folder and its likes
 
     def full(self, location: str) -> str:
         """As the server spells it, which it tells only of a path that it cannot find."""
@@ -49,6 +50,9 @@ class ServerFiles:
     def list(self, folder: str) -> list[Entry]:
         if folder not in self._folders:
             self._list_below(folder)
+        if level := self._maybe_marked.get(folder):
+            self._require_listed_truly(level)
+            self._maybe_marked = {one: own for one, own in self._maybe_marked.items() if own != level}
         return self._folders[folder]
 
     def read(self, path: str, most: int | None = None) -> pa.Buffer:
@@ -102,8 +106,7 @@ class ServerFiles:
                 for folder in folders:
                     logs = (self.stat(f"{folder}/{name}") for name in LOGS)
                     inside[folder] |= {log.path: log for log in logs if log}
-            if any(TRANSACTION.search(path) for folder in folders for path in inside[folder]):
-                self._require_listed_truly(level)
+            self._maybe_marked |= {one: level for one in folders if any(map(TRANSACTION.search, inside[one]))}
         self._folders |= {folder: [own[path] for path in sorted(own)] for folder, own in inside.items()}
 
     def _require_listed_truly(self, level: str) -> None:
