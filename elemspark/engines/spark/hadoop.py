@@ -20,6 +20,7 @@ from elemspark.errors import InputError, NeedsSpark
 from elemspark.lake import files
 from elemspark.lake.files import ArrowFiles, Entry, Files
 from elemspark.redaction import redact
+from elemspark.sources.paths import literal
 
 # Given more paths than 32, Spark would start a job with a task for each, just to look at them.
 LISTED_HERE = {"spark.sql.sources.parallelPartitionDiscovery.threshold": 10_000}
@@ -219,5 +220,10 @@ def _os_errors() -> Iterator[None]:
 
 
 def spark_path(path: str) -> str:
-    """A path from `locate`, for Spark. With no scheme it would mean the default file system."""
-    return f"file:{path}" if files.is_local(path) else path
+    """A local path must say so, or Spark would look for it on the default file system."""
+    return path if files.split_uri(path)[0] else f"file:{path}"
+
+
+def to_load(path: str) -> str:
+    """A path from `locate`, in which Spark's readers will see no wildcard."""
+    return literal(spark_path(path))

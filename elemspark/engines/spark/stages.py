@@ -17,7 +17,6 @@ from elemspark.engines.spark.task import plain_errors
 from elemspark.errors import InputError
 from elemspark.lake.files import Files, locate
 from elemspark.lake.runs import Lake, Run
-from elemspark.sources.paths import literal
 
 _CELL_BYTES = 2**24
 
@@ -46,7 +45,7 @@ def load_network(spark: SparkSession, path: str) -> Run:
         files, root = _located(spark, path)
         if not files.stat(f"{root}/packed_lake"):
             return Lake(files, f"{root}/lake").load()
-        rows = collect(spark.read.parquet(literal(hadoop.spark_path(f"{root}/packed_lake"))))
+        rows = collect(spark.read.parquet(hadoop.to_load(f"{root}/packed_lake")))
     contents = defaultdict[str, bytes](bytes)
     for row in rows.sort_by("start").to_pylist():
         contents[row["name"]] += row["content"]

@@ -14,6 +14,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as f
 
 from elemspark.arrays import Ints
+from elemspark.engines.spark.hadoop import to_load
 from elemspark.engines.spark.jobs import map_batches
 from elemspark.engines.spark.readers.general import FrameRows, of_this_task
 from elemspark.engines.spark.readers.places import FILE, OFFSET, SAME_CHUNKS, Placing, with_origins
@@ -23,7 +24,6 @@ from elemspark.engines.spark.task import Batches
 from elemspark.sources.csv import OWN_OPTIONS, Heads
 from elemspark.sources.csv_cells import Cells, Typing, ragged_row
 from elemspark.sources.csv_dialect import Dialect
-from elemspark.sources.paths import literal
 from elemspark.sources.source import FILE_PLACES
 from elemspark.table.batching import sized_for
 from elemspark.table.columns import Layout
@@ -72,7 +72,7 @@ class CsvRows(FrameRows):
     def __init__(self, spark: SparkSession, heads: Heads, where: str | None) -> None:
         paths = defaultdict(list)
         for head in heads.heads:
-            paths[_Group(head.dialect, tuple(head.partitions.items()))].append(literal(head.entry.path))
+            paths[_Group(head.dialect, tuple(head.partitions.items()))].append(to_load(head.entry.path))
         raws = [_raw(spark, own, group.dialect, at, heads) for at, (group, own) in enumerate(paths.items())]
         in_order = [head.entry.path for head in heads.heads]
         placing = Placing.of(in_order, range(0, len(in_order) * FILE_PLACES, FILE_PLACES), by_row=False)

@@ -15,13 +15,12 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as f
 from pyspark.sql.types import StringType, StructField, StructType
 
-from elemspark.engines.spark.hadoop import LISTED_HERE
+from elemspark.engines.spark.hadoop import LISTED_HERE, spark_path, to_load
 from elemspark.engines.spark.jobs import spark_type
 from elemspark.engines.spark.readers.places import with_origins
 from elemspark.engines.spark.session import configured
 from elemspark.sources.columnar import Footers
 from elemspark.sources.listing import Listing
-from elemspark.sources.paths import literal
 from elemspark.sources.source import Reading
 from elemspark.table.drift import nature
 from elemspark.table.types import per_second, portable_type
@@ -42,12 +41,12 @@ def loaded(
 
     def reader() -> Any:
         return spark.read.format(listed.format).options(
-            **{"basePath": listed.base, "mode": "FAILFAST", **options}
+            **{"basePath": spark_path(listed.base), "mode": "FAILFAST", **options}
         )
 
     def load(source: Any) -> DataFrame:
         with configured(spark, LISTED_HERE):
-            return cast(DataFrame, source.load([literal(path) for path in paths]))
+            return cast(DataFrame, source.load([to_load(path) for path in paths]))
 
     typed = listed.typed_partitions()
     if not typed.num_columns:

@@ -33,7 +33,7 @@ from elemspark.sources.csv import read_heads
 from elemspark.sources.listing import Listing, list_input
 from elemspark.sources.memory import open_memory
 from elemspark.sources.opening import COLUMNAR, open_files
-from elemspark.sources.paths import literal, matching
+from elemspark.sources.paths import matching
 from elemspark.sources.source import Reading, Source
 from elemspark.table.columns import require_distinct
 
@@ -57,7 +57,7 @@ def open_input(spark: SparkSession, data: Any, reading: Reading) -> Rows:
         return _open_frame(reader.format("jdbc").option("url", data).load(), reading)
     listed = _listed(spark, data, reading.input_format)
     if listed.entries is None:
-        return _open_frame(reader.format(listed.format).load(literal(listed.base)), reading)
+        return _open_frame(reader.format(listed.format).load(hadoop.to_load(listed.base)), reading)
     rows = _open_files(spark, listed, reading)
     rows.notices = [*listed.notices, *rows.notices]
     return rows
