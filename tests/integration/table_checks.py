@@ -94,3 +94,17 @@ def test_icebergs_hidden_partitions_prune_and_its_own_columns_are_left_to_spark(
     ):
         with pytest.raises(elemspark.InputError, match="--reader direct cannot be used"):
             elemspark.fit(frame, reader="direct")
+
+
+@pytest.mark.parametrize("form", NAMES)
+def test_a_part_of_a_tables_folder_is_refused_and_the_advice_gives_its_live_rows(spark, form):
+    name = created(spark, form, "parts")
+    spark.sql(f"DELETE FROM {name} WHERE x0 > 1")
+    root = next(row[1] for row in spark.sql(f"DESCRIBE EXTENDED {name}").collect() if row[0] == "Location")
+    files = root + "/data" * (form == "iceberg")
+    one_file = spark.table(name).selectExpr("input_file_name()").first()[0]
+    for path in (f"{files}/x1=v0", f"{files}/x1=*", f"{files}/*/*.parquet", one_file):
+        with pytest.raises(elemspark.InputError, match=f"inside the {form} table.*--where"):
+            elemspark.fit(path)
+    live = ROWS.to_pandas().query("x0 <= 1 and x1 == 'v0'")
+    assert statistics_of(root, where="x1 = 'v0'").margins.n_rows == len(live)

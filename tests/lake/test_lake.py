@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import duckdb
 import pytest
 from pyarrow import fs
+from pyspark.errors import AnalysisException
 
 import elemspark
 from elemspark.lake import store
@@ -42,6 +43,27 @@ def test_a_backfill_does_not_become_current(cli, tmp_path):
     assert query(cli, tmp_path, "SELECT count(*) AS n FROM all_nodes") == [{"n": 18}]
     assert duckdb_views(cli, tmp_path).sql(sql).fetchall() == [(current, 6)]
     assert "The tables are" in cli("sql", tmp_path, "SELECT * FROM egdes", expect=2).err
+
+
+def test_spark_views_of_a_second_lake_show_it_alone_and_spare_a_table_of_the_users(spark, cli, tmp_path):
+    def make_views(lake):
+        for statement in cli("sql", tmp_path / lake, "--views", "spark").out.splitlines():
+            spark.sql(statement)
+
+    runs = {lake: publish(tmp_path / lake, 1, p=p) for lake, p in {"first": 4, "second": 6}.items()}
+    spark.sql("CREATE DATABASE two_lakes")
+    spark.sql("USE two_lakes")
+    try:
+        spark.range(3).write.saveAsTable("all_runs")
+        with pytest.raises(AnalysisException):
+            make_views("first")
+        assert spark.table("all_runs").count() == 3
+        spark.sql("DROP TABLE all_runs")
+        for lake in ("first", "second", "first"):
+            make_views(lake)
+            assert {row.run_id for row in spark.table("nodes").collect()} == {runs[lake]}
+    finally:
+        spark.sql("USE default")
 
 
 def test_spark_catalog_views_show_the_current_run(spark, cli, tmp_path):
