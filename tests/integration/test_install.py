@@ -37,7 +37,13 @@ def test_an_installed_copy_runs_outside_the_checkout(tmp_path, source):
     pq.write_table(table, tmp_path / "t.parquet")
     run([tmp_path / "env/bin/elemspark", "fit", "t.parquet", "--out", "lake"], cwd=tmp_path)
     run([tmp_path / "env/bin/elemspark", "report", "lake", "--out", "page.html"], cwd=tmp_path)
-    assert_same_network(elemspark.load(tmp_path / "lake"), elemspark.fit(table))
+    run(
+        [tmp_path / "env/bin/elemspark", "fit", "t.parquet", "--out", "spark", "--engine=spark"], cwd=tmp_path
+    )
+    for lake, engine in {"lake": "local", "spark": "spark"}.items():
+        network = elemspark.load(tmp_path / lake)
+        assert_same_network(network, elemspark.fit(table))
+        assert network.run["engine"] == engine
 
 
 @pytest.fixture
