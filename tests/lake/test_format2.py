@@ -1,0 +1,52 @@
+"""Format 2 as it was stored, in every table, still opens and means the same."""
+
+import json
+
+import pandas as pd
+import pyarrow.parquet as pq
+import pytest
+
+import elemspark
+from elemspark.lake.runs import Lake
+from elemspark.lake.slices import Slices
+from elemspark.ml import NetworkModel
+from tests.format2.write import HERE, RUNS, SLICES
+from tests.samples import assert_same_network
+
+EXPECTED = json.loads((HERE / "expected.json").read_text())
+
+
+def stored(name):
+    return elemspark.load(HERE / "lake", run=EXPECTED[name]["run"])
+
+
+@pytest.mark.parametrize(("store", "pattern"), [(Lake, "lake"), (Slices, "stats/*")])
+def test_the_fixtures_have_rows_in_every_table_with_todays_columns(store, pattern):
+    for table, schema in {**store.schemas, store.record_folder: store.record_schema}.items():
+        files = [pq.ParquetFile(path) for path in HERE.glob(f"{pattern}/{table}/**/*.parquet")]
+        assert any(file.metadata.num_rows for file in files), table
+        assert all(file.schema_arrow.names == schema.names for file in files), table
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_a_stored_run_scores_as_it_did(name):
+    scores = stored(name).score(pd.read_parquet(HERE / f"{RUNS[name][0]}.parquet"))
+    assert scores.score.sum() == pytest.approx(EXPECTED[name]["score"])
+
+
+def test_a_stored_diff_has_the_edges_whose_sign_was_turned():
+    edges = stored("diff").edges
+    assert len(edges) and (edges.source == "x0").all()
+    assert edges.weight_after.abs().tolist() == pytest.approx(edges.weight_before.abs().tolist(), abs=0.01)
+
+
+@pytest.mark.parametrize("name", SLICES)
+def test_stored_statistics_give_the_network_of_their_rows(name):
+    table, settings = SLICES[name]
+    expected = elemspark.fit(pd.read_parquet(HERE / f"{table}.parquet"), **settings)
+    assert_same_network(elemspark.fit(stats=HERE / "stats" / name), expected, 1e-5)
+
+
+@pytest.mark.parametrize("session", ["classic", "connect"])
+def test_a_stored_stage_opens_whichever_session_saved_it(spark, session):
+    assert_same_network(NetworkModel.load(str(HERE / "ml" / session)).network, stored("ranked"))
