@@ -8,7 +8,7 @@ CONDA := $(firstword $(shell for tool in micromamba mamba conda; do command -v $
 # The tests start hundreds of processes, and each would spend two seconds on compiling the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-local test-spark lint tools test-integration test-slow test-services test-crashes test-spark35 zip benchmark-tools benchmark-lakes java
+.PHONY: demo test test-local test-spark lint tools test-integration test-slow test-services test-crashes test-spark35 test-lowest zip benchmark-tools benchmark-lakes java
 
 demo: .venv/installed
 	@rm -rf $(DEMO)
@@ -40,27 +40,31 @@ lint: .venv/installed
 	$(BIN)/lint-imports
 
 # What the integration tests need outside .venv.
-tools: $(TOOLS)/airflow/installed $(TOOLS)/spark35/installed $(TOOLS)/services/bin/weed $(TOOLS)/table-jars
+tools: $(TOOLS)/airflow/installed $(TOOLS)/spark35/installed $(TOOLS)/lowest/installed $(TOOLS)/services/bin/weed \
+  $(TOOLS)/hadoop-jars $(TOOLS)/client/pyspark
 
 # The slow tests, and real components on loopback: two suites at a time, as each keeps about one core busy.
 # The services take longest, so they start first. It also needs Maven, micromamba, Chromium, curl and wget.
 test-integration: java
 	$(MAKE) -j2 --output-sync .venv/integration tools
-	$(MAKE) -j2 --output-sync test-services test-slow test-spark35 test-crashes
+	$(MAKE) -j2 --output-sync test-services test-lowest test-slow test-crashes test-spark35
 
 test-slow: java .venv/integration
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -m slow
 
-test-services: $(SERVICES)
+test-services: $(SERVICES) $(TOOLS)/hadoop-jars $(TOOLS)/client/pyspark
 	$(MAKE) zip
-	$(BIN)/pytest -q $(filter-out %/test_crashes.py,$(wildcard tests/integration/test_*.py))
+	$(BIN)/pytest -q $(filter-out %/test_crashes.py %/test_hadoop.py,$(wildcard tests/integration/test_*.py))
+	$(BIN)/pytest -q tests/integration/test_hadoop.py
 
 test-crashes: .venv/integration
 	$(BIN)/pytest -q tests/integration/test_crashes.py
 
 test-spark35: $(TOOLS)/spark35/installed $(TOOLS)/table-jars
 	SPARK_DIST_CLASSPATH="$(CURDIR)/$(TOOLS)/table-jars/*" $(TOOLS)/spark35/bin/pytest -q tests/integration/table_checks.py
-	$(TOOLS)/spark35/bin/pytest -q -m "spark and not slow"
+
+test-lowest: $(TOOLS)/lowest/installed
+	OPENBLAS_NUM_THREADS=1 $(TOOLS)/lowest/bin/pytest -q -m "not slow"
 
 # What --py-files ships: the package alone, which is pure Python.
 zip:

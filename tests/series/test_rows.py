@@ -124,7 +124,9 @@ def test_times_may_be_written_in_many_ways(spelling, tmp_path):
     assert (network.run["step"], network.notices) == ("1h", [])
 
 
-@pytest.mark.parametrize(("freq", "step"), [("B", "1d without Sat,Sun"), ("ME", "1mo"), ("250ms", "250ms")])
+@pytest.mark.parametrize(
+    ("freq", "step"), [("B", "1d without Sat,Sun"), (pd.offsets.MonthEnd(), "1mo"), ("250ms", "250ms")]
+)
 def test_the_step_is_found(freq, step):
     network = fit(FRAME.assign(t=pd.date_range("1950-01-02", periods=len(FRAME), freq=freq)))
     assert_same_series(network, fit(FRAME))
