@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -20,7 +20,7 @@ from elemspark.table.cells import Codes, to_log_ratios, with_weights, without_co
 from elemspark.table.clock import Clock
 from elemspark.table.columns import Column, Layout
 from elemspark.table.parts import field_of
-from elemspark.table.text import parse_numbers
+from elemspark.table.text import parse_numbers, without_missing
 from elemspark.table.types import is_text, is_vector, seconds
 
 PLACE = "\x00place"  # a column that readers add: int64, rising in the table's order
@@ -56,7 +56,9 @@ class Decoder:
         return list(dict.fromkeys([*(column.name for column in columns), *keys, *identifiers, *weights]))
 
     def __call__(self, rows: pa.RecordBatch) -> Batch:
-        batch = replace(_decode(rows, self.layout), keys=[_labels(rows[name], name) for name in self.by])
+        batch = replace(
+            _decode(rows, self.layout, self.codes), keys=[_labels(rows[name], name) for name in self.by]
+        )
         if self.placed:
             identifiers = {name: _whole_numbers(rows[name]) for name in self.layout.identifiers}
             batch = replace(batch, places=rows[PLACE].to_numpy(), identifiers=identifiers)
@@ -64,14 +66,14 @@ class Decoder:
             entities, times = self.clock.keys(rows, batch.places)
             batch = replace(batch, entities=entities, times=times)
         if column := self.layout.weights:
-            batch = with_weights(batch, _decode(rows, Layout((column,), {})))
+            batch = with_weights(batch, _decode(rows, Layout((column,), {}), {}))
         batch = without_codes(batch, self.codes).under_policy(self.missing)
         if self.log_ratios:
             return to_log_ratios(batch, self.layout.covariates)
         return to_normal_scores(batch, self.knots)
 
 
-def _decode(rows: pa.RecordBatch, layout: Layout) -> Batch:
+def _decode(rows: pa.RecordBatch, layout: Layout, codes: Codes) -> Batch:
     arrays = dict(zip(rows.schema.names, rows.columns, strict=True))
     parts, labels = [], []
     for column in layout.columns:
@@ -87,7 +89,7 @@ def _decode(rows: pa.RecordBatch, layout: Layout) -> Batch:
                 cells = cells if isinstance(cells, np.ndarray) else cells.toarray()
                 labels += [_labels(pa.array(values), column.name) for values in cells.T]
         elif column.kind == "numeric":
-            parts.append(numbers(array, column.variables[0]))
+            parts.append(numbers(array, column.variables[0], codes.get(column.variables[0], ())))
         else:
             labels.append(_labels(array, column.variables[0]))
     return Batch(rows.num_rows, layout.numeric, parts, layout.categorical, labels)
@@ -105,14 +107,15 @@ def common_length(array: pa.Array | pa.ChunkedArray) -> int | None:
     return lengths[0] if len(lengths) == 1 and lengths[0] else None
 
 
-def numbers(array: pa.Array, name: str) -> Any:
-    """With NaN for null, and with no copy where Arrow's buffer will do."""
+def numbers(array: pa.Array, name: str, codes: Collection[str] = ()) -> Any:
+    """With NaN for null and for text among the `codes`, and no copy where Arrow's buffer will do."""
     kind = array.type
     if types.is_float16(kind) or not (types.is_floating(kind) or types.is_integer(kind)):
         if types.is_dictionary(kind):
-            return numbers(array.dictionary_decode(), name)
+            return numbers(array.dictionary_decode(), name, codes)
         if is_text(kind):
-            array = parse_numbers(_text(array, name), name)
+            text = _text(array, name)
+            array = parse_numbers(without_missing(text, codes) if codes else text, name)
         elif types.is_temporal(kind):
             array = seconds(array)
         elif types.is_nested(kind):
@@ -168,7 +171,8 @@ def _labels(array: pa.Array, name: str) -> Labels:
 
 def _text(array: pa.Array, name: str) -> pa.Array:
     try:
-        return array.cast(pa.string())
+        (text := array.cast(pa.string())).validate(full=True)  # Spark stores any bytes as a string
+        return text
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
         raise InputError(
             f"Column {name!r} holds {array.type} that is not UTF-8 text. Leave it out with --exclude."

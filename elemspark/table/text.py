@@ -75,7 +75,7 @@ def numbers_notice(names: Sequence[str]) -> list[str]:
 
 def not_a_number(name: str, value: str) -> InputError:
     return InputError(
-        f"Column {name!r} is read as numbers, but holds {value[:60]!r}. Correct that cell; or use --option "
-        "nullValue=WORD if it means missing in a CSV file, --categorical if the column holds categories, "
-        "or --exclude."
+        f"Column {name!r} is read as numbers, but holds {value[:60]!r}. Correct that cell; or use "
+        "--missing-codes WORD if it means missing, --categorical if the column holds categories, or "
+        "--exclude."
     )
