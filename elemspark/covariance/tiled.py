@@ -161,7 +161,8 @@ class TiledCovariances:
             if nu is not None:
                 raise InputError(
                     f"With nu = {nu:g}, some variable keeps over {_MOST_KEPT} correlations, the limit of the "
-                    f"tile solver. --nu {threshold * 1.01:.3g} works; or use the default method."
+                    f"tile solver, which needs {threshold * 1.01:.3g} or more. Remove --nu, and it is chosen "
+                    "for you; or use the default method."
                 )
 
         def run(function: Callable[[Any], Any], pieces: Sequence[Any]) -> list[Any]:

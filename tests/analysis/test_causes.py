@@ -77,7 +77,9 @@ def test_a_code_is_found_outside_the_sample_behind_ranks_and_in_tiles(settings):
 
 def test_a_search_that_hit_its_cap_names_the_variable(monkeypatch):
     monkeypatch.setattr(search, "MAX_FEATURES", 20)
-    assert told(elemspark.fit(planted("hub", p=61, n=5000)[0]), "hit its cap for 'x00'")
+    table = planted("hub", p=61, n=5000)[0]
+    assert told(elemspark.fit(table), "hit its cap for 'x00'", "raise --min-weight")
+    assert not told(elemspark.fit(table, min_weight=0.3), "hit its cap")
 
 
 CLEAN = {

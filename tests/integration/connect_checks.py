@@ -7,6 +7,8 @@ Only the tests' own set-up uses the server's real folder.
 import gzip
 import os
 import shutil
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 from pathlib import Path
@@ -142,3 +144,11 @@ def test_a_session_that_refuses_its_settings(spark, monkeypatch):
         monkeypatch.setattr(type(spark.conf), name, refuse)
     assert_same_network(elemspark.fit("t.parquet", where="x0 < 99"), EXPECTED)
     assert EXPECTED.score(spark.read.parquet("t.parquet")).count() == len(ROWS)
+
+
+def test_a_thin_client_with_no_server_is_told_to_name_one(tmp_path):
+    fit = [sys.executable, "-m", "elemspark", "fit", f"{OWN}/t.parquet", "--out", tmp_path, "--engine=spark"]
+    env = {name: value for name, value in os.environ.items() if not name.startswith("SPARK_")}
+    assert "Give --master sc://" in subprocess.run(fit, env=env, capture_output=True, text=True).stderr
+    subprocess.run([*fit, "--master", os.environ["SPARK_REMOTE"]], env=env, check=True)
+    assert_same_network(elemspark.load(tmp_path), EXPECTED)

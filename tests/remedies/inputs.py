@@ -1,0 +1,138 @@
+"""Small files, each with one fault, by the name that a command gives them."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from elemspark.simulation.planted import plant
+from tests.analysis.test_causes import add_ons, coded, noise, one_hot
+from tests.analysis.test_factors import with_factors
+from tests.samples import planted
+
+N = 600
+ROWS = planted(p=6, n=N)[0].to_pandas()
+AT = np.arange(N)
+KEYED = ROWS.assign(t=pd.date_range("2026-01-05", periods=N, freq="h"), g=AT % 3, w=1.0 + AT % 2)
+TEXT = ROWS.round(3).to_csv(index=False)
+HEAD, BODY = TEXT.split("\n", 1)
+LONG = ROWS.assign(r=AT).melt("r", var_name="k", value_name="v")
+
+
+def rng():
+    return np.random.default_rng(0)
+
+
+def levels(*names, n=3):
+    return {
+        name: np.char.add("v", own.astype(str))
+        for name, own in zip(names, rng().integers(n, size=(len(names), N)), strict=True)
+    }
+
+
+def with_cell(frame, name, value, rows=(7,)):
+    return frame.assign(**{name: frame[name].mask(frame.index.isin(rows), value)})
+
+
+def batches():
+    batch = np.arange(4000) % 2
+    return (noise(rng(), 30) + 3 * batch[:, None]).assign(batch=[f"b{one}" for one in batch])
+
+
+def wild():
+    rows = planted(p=12, n=4000)[0].to_pandas()
+    return rows.mul(np.exp(3 * rng().normal(size=len(rows))), axis=0)
+
+
+TABLES = {
+    "plain": lambda: ROWS,
+    "other": lambda: planted(p=6, n=N, seed=1)[0],
+    "keyed": lambda: KEYED,
+    "positive": lambda: KEYED.assign(**np.exp(ROWS), host=AT // 100),
+    "mixed": lambda: ROWS.assign(**levels("a", "b")),
+    "levels": lambda: pd.DataFrame(levels("a", "b", "c")).assign(part=1 + AT % 16),
+    "moods": lambda: ROWS.assign(t=AT, **levels("a")),
+    "many": lambda: ROWS.assign(**levels("a", "b", n=60)),
+    "codes": lambda: coded(noise(rng()), -999, 5),
+    "walks": lambda: noise(rng()).cumsum().assign(t=range(4000)),
+    "hosts": lambda: (
+        noise(rng())
+        .add(np.arange(4000) // 200, axis=0)
+        .assign(host=np.char.add("h", (np.arange(4000) // 200).astype(str)))
+    ),
+    "batches": batches,
+    "shares": lambda: pd.DataFrame(rng().dirichlet(np.ones(6), 4000)).add_prefix("x"),
+    "hot": lambda: one_hot(rng()),
+    "addons": lambda: add_ons(rng()),
+    "wild": wild,
+    "hub": lambda: with_factors(plant("hub", "gaussian", 100), 5000, 8, 0.7, np.random.default_rng(2)),
+    "factor": lambda: noise(rng(), 30) + np.random.default_rng(1).normal(size=(4000, 1)),
+    "apart": lambda: ROWS.assign(x0=ROWS.x0.where(AT < 300), x1=ROWS.x1.where(AT >= 300), late=AT >= 300),
+    "ids": lambda: ROWS.assign(id=[f"{at:05}a" for at in AT]),
+    "days": lambda: ROWS.assign(day=pd.Timestamp("2026-01-01") + pd.to_timedelta(AT % 4, "D")),
+    "onlydays": lambda: pd.DataFrame(
+        {name: pd.to_datetime(AT % n, unit="D") for name, n in {"a": 3, "b": 4}.items()}
+    ),
+    "outlier": lambda: with_cell(ROWS, "x0", 1234.5),
+    "words": lambda: ROWS.assign(n=[str(at % 40) if at % 9 else "many" for at in AT]),
+    "bent": lambda: ROWS.add(3.0 * (AT % 5 % 2), axis=0).assign(shop=AT % 5),
+    "copy": lambda: ROWS.assign(y=ROWS.x0),
+    "one": lambda: KEYED.assign(g=1, h=AT % 2),
+    "gaps": lambda: ROWS.assign(x0=ROWS.x0.where(AT % 2 == 0), x1=ROWS.x1.where(AT % 2 == 1)),
+    "sporadic": lambda: KEYED.assign(x0=ROWS.x0.where(AT % 2 == 0)),
+    "unkeyed": lambda: with_cell(KEYED, "t", pd.NaT),
+    "short": lambda: KEYED[:40],
+    "counted": lambda: ROWS.assign(t=AT),
+    "uneven": lambda: KEYED.assign(t=KEYED.t + pd.to_timedelta(rng().integers(50, size=N), "min")),
+    "holes": lambda: KEYED[rng().random(N) < 0.45],
+    "panel": lambda: KEYED.assign(t=KEYED.t[AT // 3].to_numpy()),
+    "slow": lambda: KEYED.assign(t=pd.date_range("2026-01-05", periods=N, freq="2h")),
+    "dates": lambda: with_cell(KEYED.astype({"t": str}), "t", "soon"),
+    "infinite": lambda: with_cell(ROWS, "x0", np.inf),
+    "negative": lambda: with_cell(np.exp(ROWS), "x0", -9.0),
+    "debts": lambda: with_cell(KEYED, "w", -1.0),
+    "weightless": lambda: ROWS.assign(w=0.0, u=1.0),
+    "ragged": lambda: ROWS.assign(a=[[1.0, 2.0] + [3.0] * int(at == N - 1) for at in AT]),
+    "bytes": lambda: pa.table(ROWS).append_column("b", pa.array([b"\xff", b"a"] * 300).view(pa.string())),
+    "typo": lambda: with_cell(ROWS.round(1).astype({"x0": str}), "x0", "unknown"),
+    "kinds": lambda: ROWS.assign(n=AT % 3),
+    "kinds2": lambda: planted(p=6, n=N, seed=1)[0].to_pandas().assign(n=(AT % 3).astype(str)),
+    "never": lambda: pd.DataFrame({"a": list("xy") * 300, "b": list("pqpr") * 150}),
+    "long": lambda: LONG,
+    "longtwice": lambda: pd.concat([LONG[LONG.v > 0]] * 2),
+    "longgap": lambda: with_cell(LONG, "k", None),
+    "thousands": lambda: pd.DataFrame(rng().integers(900, size=(20_000, 4))).add_prefix("c"),
+    "serial": lambda: noise(rng(), 3).assign(g=[f"g{at % 1100}" for at in range(4000)]),
+    "spaced": lambda: ROWS.rename(columns={"x0": "a b"}),
+    "wide": lambda: pd.DataFrame(rng().normal(size=(60, 300))).add_prefix("x"),
+    "drifting": lambda: planted(p=12, n=4000)[0].to_pandas().ewm(alpha=0.02).mean(),
+}
+TEXTS = {
+    "headless.csv": pd.DataFrame(levels(*"abcd")).add(list("abcd")).to_csv(index=False, header=False),
+    "years.csv": "1990,1991,1992,1993,1994,1995\n" + BODY,
+    "units.csv": f"{HEAD}\nkg,m,s,kg,m,s\n{BODY}",
+    "unknown.csv": f"{TEXT}unknown,1,1,1,1,1\n",
+    "na.csv": ROWS.assign(land=np.array(["NA", "EU", "AS"])[AT % 3]).to_csv(index=False),
+    "marks.csv": "a;b\n"
+    + "".join(f"{1 + at % 7},{100 + at % 13};{1 + at % 5},{200 + at % 11}\n" for at in AT),
+    "total.csv": "name,a,b\n"
+    + "".join(f"n{at % 3},{at},{at % 7}\n" for at in AT)
+    + f"Total,{AT.sum()},{(AT % 7).sum()}\n",
+    "latin.csv": ROWS.assign(town=np.array(["Nîmes", "Sète"])[AT % 2]).to_csv(index=False).encode("latin-1"),
+    "title.csv": "a,b,c,d\n" + BODY,
+    "pretty.json": ROWS.to_json(orient="records", indent=1),
+    "texts.jsonl": ROWS.assign(n=(AT % 17 / 2).astype(str)).to_json(orient="records", lines=True),
+    "escaped.csv": "a,b,c\n" + f"1,2,{'x' * 500}\n3,1,y\n" * 2200 + '2,5,"say \\"a,b\\", c"\n',
+    "rows.dat": TEXT,
+}
+
+
+def write_input(path):
+    """If its name is that of one."""
+    if path.suffix == ".parquet" and path.stem in TABLES:
+        table = TABLES[path.stem]()
+        pq.write_table(
+            table if isinstance(table, pa.Table) else pa.Table.from_pandas(table, preserve_index=False), path
+        )
+    elif text := TEXTS.get(path.name):
+        path.write_bytes(text if isinstance(text, bytes) else text.encode())

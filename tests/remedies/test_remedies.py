@@ -1,0 +1,124 @@
+"""Doing what a message says ends the fault that it tells of."""
+
+import ast
+import re
+import shlex
+from itertools import count
+
+import pytest
+
+from elemspark.clashes import _CLASHES
+from elemspark.cli import main
+from elemspark.cli.arguments import _parser
+from elemspark.engines.spark.session import configured
+from tests.remedies.advice import ELSEWHERE, NOTICES, ON_SPARK, REFUSALS, UNTRIED
+from tests.remedies.inputs import write_input
+from tests.samples import ROOT
+
+COMMANDS = ("fit", "summarize", "diff", "score", "simulate", "export", "sql", "prune")
+FLAG = re.compile(r"(?<![\w-])--[a-z][a-z-]+")
+
+
+@pytest.fixture
+def said(tmp_path, monkeypatch, capsys):
+    """Runs commands in a new folder. Gives the last one's status, and all that it printed."""
+    turns = count()
+
+    def run(line, engine="local"):
+        (folder := tmp_path / str(next(turns))).mkdir()
+        monkeypatch.chdir(folder)
+        for step in line.split("; "):
+            words = [word + "arquet" * word.endswith(".p") for word in shlex.split(step)]
+            name = words.pop(0) if words[0] in COMMANDS else "fit"
+            for word in words:
+                write_input(folder / word)
+            usual = ["--out", "result"] * (name in COMMANDS[:6]) + ["--engine", engine] * (
+                name in COMMANDS[:5]
+            )
+            capsys.readouterr()
+            status = main([name, *usual, *words])
+        return status, " ".join("".join(capsys.readouterr()).split())
+
+    return run
+
+
+def assert_remedies_work(said, words, line, remedies, engine="local"):
+    """Gives the status that the fault had."""
+    fault = re.compile(".*".join(map(re.escape, words.split("{}"))))
+    status, message = said(line, engine)
+    assert fault.search(message), message
+    for remedy in remedies:
+        remedy = (
+            re.search(r"(--nu \S+(?: --ridge \S+)?) works", message)[1] if remedy == "AS TOLD" else remedy
+        )
+        old, is_edit, new = remedy.partition(" => ")
+        assert not is_edit or old in line
+        after, printed = said(line.replace(old, new) if is_edit else f"{line} {remedy}", engine)
+        assert after == 0 and not fault.search(printed), f"{remedy}: {printed}"
+    return status
+
+
+def each(rows):
+    return pytest.mark.parametrize("row", rows, ids=[row[0] for row in rows])
+
+
+@each(NOTICES)
+def test_the_remedies_of_a_notice(said, row):
+    assert assert_remedies_work(said, *row[:2], row[2:]) == 0
+
+
+@each(REFUSALS)
+def test_the_remedies_of_a_refusal(said, row):
+    assert assert_remedies_work(said, *row[:2], row[2:]) == 2
+
+
+@each(ON_SPARK)
+def test_the_remedies_on_spark(spark, said, row):
+    with configured(spark, {"spark.sql.ansi.enabled": "true"}):  # the default from Spark 4 on
+        assert_remedies_work(said, *row[:2], row[2:], "spark")
+
+
+CLASHING = {
+    "--by": "--by g",
+    "--time": "--time t",
+    "--entity": "--entity host",
+    "--weights": "--weights w",
+    "--factors": "--factors 1",
+}
+
+
+@pytest.mark.parametrize(
+    "pair", [(one, other) for one, others, _ in _CLASHES for other in others if other != "--long"], ids=str
+)
+def test_removing_either_of_two_options_that_clash(said, pair):
+    first, second = (CLASHING.get(one, one) for one in pair)
+    line, words = f"positive.p --columns 'x*' {first} {second}", " cannot go with ".join(pair)
+    assert assert_remedies_work(said, words, line, [f"{first} => ", f"{second} => "]) == 2
+
+
+def messages():
+    """The source's texts that name a flag among other words, with {} for each value."""
+    for path in sorted((ROOT / "elemspark").rglob("*.py")):
+        skipped = set()
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
+                skipped.add(node.value)
+            elif isinstance(node, ast.JoinedStr | ast.Constant) and node not in skipped:
+                skipped.update(parts := getattr(node, "values", [node]))
+                text = "".join(str(one.value) if isinstance(one, ast.Constant) else "{}" for one in parts)
+                if FLAG.search(text) and text.endswith("."):
+                    yield text
+
+
+def test_every_flag_that_a_message_names_exists():
+    known = {flag for command in _parser()[1].values() for flag in command._option_string_actions}
+    assert {flag for text in messages() for flag in FLAG.findall(text)} - known == {"--py-files"}
+
+
+def test_no_message_that_names_a_flag_is_forgotten():
+    listed, texts = (
+        [*(row[0] for row in NOTICES + REFUSALS + ON_SPARK), *ELSEWHERE, *UNTRIED],
+        list(messages()),
+    )
+    assert [text for text in texts if not any(words in text for words in listed)] == []
+    assert [words for words in (*ELSEWHERE, *UNTRIED) if not any(words in text for text in texts)] == []
