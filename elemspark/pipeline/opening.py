@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 from elemspark.engines.base import Engine, Rows
 from elemspark.errors import InputError
-from elemspark.lake.files import is_local
 from elemspark.pipeline.record import Provenance
 from elemspark.settings import Settings
 from elemspark.sources.memory import is_pandas_frame
@@ -86,8 +86,8 @@ def note_opened(about: Provenance, engine: Engine, data: Any, rows: Rows, layout
     about.engine, about.reader = engine.name, rows.reader
     if isinstance(data, str):
         about.inputs.append(data)
-        is_path = not data.startswith(("table:", "jdbc:"))
-        about.locations.append(engine.locate(data)[1] if is_path and is_local(data) else data)
+        is_full = re.match(r"table:|jdbc:|[\w+.-]+://[^/]", data)  # unlike a bare path, or hdfs:/x
+        about.locations.append(data if is_full else engine.locate(data)[1])
     about.asked += layout.asked
     about.covariates.update(layout.covariates)
     about.left_out |= layout.left_out
