@@ -32,7 +32,9 @@ def test_other_queries_never_see_a_jobs_settings(spark, tmp_path, monkeypatch):
     assert network.run["n_variables"] == 8 and meanwhile
     assert all(settings == before for settings in [*meanwhile, settings_of(spark)])
     assert SparkSession.getActiveSession() is spark is SparkSession.builder.getOrCreate()
-    assert spark.sparkContext.parallelize([(1,)]).toDF().sparkSession is spark
+    assert (
+        spark.sparkContext.parallelize([(1,)]).toDF().sparkSession._jsparkSession.equals(spark._jsparkSession)
+    )
 
 
 def test_scores_come_back_in_the_frames_own_session(spark, tmp_path):
