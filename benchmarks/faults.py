@@ -12,9 +12,10 @@ import tempfile
 import time
 import warnings
 from collections import Counter
-from contextlib import redirect_stdout, suppress
+from contextlib import contextmanager, redirect_stdout, suppress
 from itertools import cycle
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -24,19 +25,24 @@ import pyarrow.parquet as pq
 import elemspark
 from benchmarks.measure import header, row, timed
 from elemspark.cli import main as command
-from elemspark.lake.files import locate
+from elemspark.cli.commands import prune
+from elemspark.lake.files import ArrowFiles, locate
 from elemspark.lake.runs import Lake
 from elemspark.lake.slices import Slices
+from elemspark.lake.store import Pruned
+from elemspark.settings import Settings
 from elemspark.simulation.planted import plant
 
 FIXTURES = Path(__file__).parent.parent / "tests/format2"  # which have rows in every stored table
 N_ROWS = 3000
+LATENCY = 0.01  # seconds a file, as on an object store. From a local disk, a prune seldom overtakes a reader.
 
 # A commit takes milliseconds, so no timer lands in it. This dies at a given change to a file, and leaves a
 # write half done. If it lives, its last line is the number of its changes.
 DYING = """
 import os, signal, sys
 from elemspark.cli import main
+from elemspark.cli.commands import prune
 from elemspark.lake.files import ArrowFiles
 made = []
 def mortal(change):
@@ -189,20 +195,41 @@ def kills(n_kills, rng):
         row(name, engine, tally["kills"], tally["changes"], tally["harmed"])
 
 
-def churn(folder, done, n_rounds):
-    """Replace the run and a slice, and prune what they replaced."""
+def churn(folder, name, done, n_rounds):
+    """Replace the run or a slice, and prune at once: to parse a command would give a reader time to end."""
     os.chdir(folder)
-    networks, days = [elemspark.fit(planted_rows(p=p)) for p in (6, 8)], cycle((1, 2, 3))
+    pauses = np.random.default_rng(0)
+    networks, days = cycle([elemspark.fit(planted_rows(p=p)) for p in (6, 8)]), cycle((1, 2, 3))
     while not done.is_set():
-        networks[n_rounds.value % 2].save("nightly")
-        quietly("prune nightly --keep 1")
-        elemspark.summarize(planted_rows(day := next(days)), "days", as_of=f"2026-03-0{day}")
-        quietly("prune days --keep 3")
+        if name == "nightly":
+            next(networks).save(name)
+        else:
+            elemspark.summarize(planted_rows(day := next(days)), name, as_of=f"2026-03-0{day}")
+        with redirect_stdout(io.StringIO()):
+            prune(argparse.Namespace(lake=name, keep=1 if name == "nightly" else 3, grace=24), Settings())
         n_rounds.value += 1
+        time.sleep(pauses.exponential(0.3))
+
+
+@contextmanager
+def churned(name):
+    """Yields the count of another process's rounds, once that is under way."""
+    spawn = multiprocessing.get_context("spawn")
+    done, n_rounds = spawn.Event(), spawn.Value("i", 0)
+    (writer := spawn.Process(target=churn, args=(Path.cwd(), name, done, n_rounds))).start()
+    while n_rounds.value < 3 and writer.is_alive():
+        time.sleep(0.1)
+    yield n_rounds
+    done.set()
+    writer.join()
+    assert writer.exitcode == 0
 
 
 def reads(n_reads, _):
     wholes = [elemspark.fit(planted_rows(p=p)) for p in (6, 8)]
+    for day in (1, 2, 3):
+        elemspark.summarize(planted_rows(day), "days", as_of=f"2026-03-0{day}")
+    window = elemspark.fit(stats="days")
 
     def loaded():
         network = elemspark.load("nightly")
@@ -217,22 +244,23 @@ def reads(n_reads, _):
         network = elemspark.fit(stats="days")
         return network.run["n_rows"] == 3 * N_ROWS and np.allclose(network.edges.weight, window.edges.weight)
 
-    spawn = multiprocessing.get_context("spawn")
-    done, n_rounds = spawn.Event(), spawn.Value("i", 0)
-    (writer := spawn.Process(target=churn, args=(Path.cwd(), done, n_rounds))).start()
-    while n_rounds.value < 3 and writer.is_alive():
-        time.sleep(0.1)
-    window, readers = elemspark.fit(stats="days"), {"load": loaded, "sql": queried, "fit --stats": merged}
-    header("reader", "reads", "prunes beside them", "failed or not whole")
-    for at, (name, read) in enumerate(readers.items()):
-        began, n, n_whole = n_rounds.value, len(range(at, n_reads, len(readers))), 0
-        for _ in range(n):
-            with suppress(Exception):
-                n_whole += read()
-        row(name, n, n_rounds.value - began, n - n_whole)
-    done.set()
-    writer.join()
-    assert writer.exitcode == 0
+    def slowly(files, path, read=ArrowFiles.read):
+        time.sleep(LATENCY)
+        return read(files, path)
+
+    readers = {"load": (loaded, "nightly"), "sql": (queried, "nightly"), "fit --stats": (merged, "days")}
+    header("reader", "reads", "prunes beside them", "starts overtaken by one", "failed or not whole")
+    for at, (name, (read, store)) in enumerate(readers.items()):
+        with (
+            churned(store) as n_rounds,
+            patch.object(ArrowFiles, "read", slowly),
+            patch.object(Pruned, "__init__", return_value=None) as overtaken,
+        ):
+            began, n, n_whole = n_rounds.value, len(range(at, n_reads, len(readers))), 0
+            for _ in range(n):
+                with suppress(Exception):
+                    n_whole += read()
+            row(name, n, n_rounds.value - began, overtaken.call_count, n - n_whole)
 
 
 def main():
