@@ -32,7 +32,7 @@ from elemspark.statistics.sample import Sample, Sampling, bands_for, sample_size
 from elemspark.statistics.segmented import Segmented, Segments
 from elemspark.statistics.shards import Shards
 from elemspark.statistics.terms import CURVES, LOG, TermMoments, without_terms
-from elemspark.table.cells import codes_by_variable
+from elemspark.table.cells import codes_by_variable, words_among
 from elemspark.table.columns import Layout
 from elemspark.table.decode import Decoder
 
@@ -104,7 +104,8 @@ def _moments(engine: Engine, rows: Rows, layout: Layout, settings: Settings, abo
 def _decoder(engine: Engine, rows: Rows, layout: Layout, settings: Settings, about: Provenance) -> Decoder:
     """Ranks take a pass of their own."""
     codes = codes_by_variable(settings.missing_codes, layout)
-    decoder = Decoder(layout, settings.missing, codes=codes, log_ratios=settings.transform == "clr")
+    words, log_ratios = words_among(settings.missing_codes), settings.transform == "clr"
+    decoder = Decoder(layout, settings.missing, codes=codes, log_ratios=log_ratios, words=words)
     if settings.transform in ("rank", "curves") and layout.numeric:
         with about.stage("rank"), engine.progress("Ranking"):
             quantiles = Quantiles(_BINS_FOR_CURVES) if settings.transform == "curves" else Quantiles()

@@ -20,7 +20,7 @@ from elemspark.pipeline.opening import opened
 from elemspark.pipeline.score_series import ROW, series_scores
 from elemspark.settings import Settings, flag
 from elemspark.sources.memory import is_pandas_frame
-from elemspark.table.cells import codes_by_variable
+from elemspark.table.cells import codes_by_variable, words_among
 from elemspark.table.columns import matches, numeric_layout
 from elemspark.table.decode import Decoder
 from elemspark.table.long import long_columns, long_layout
@@ -119,9 +119,9 @@ def _scores(
         return series_scores(engine, model, scorer, rows, layout, kept + [ROW] * numbered, settings)
     layout = replace(layout, covariates=tuple(compress(scorer.kinds, scorer.unscored)))
     codes = codes_by_variable(settings.missing_codes, layout, required=False)
-    return rows.map(
-        scorer.score, SCORES, Decoder(layout, codes=codes, log_ratios=settings.transform == "clr"), kept
-    )
+    words, log_ratios = words_among(settings.missing_codes), settings.transform == "clr"
+    decoder = Decoder(layout, codes=codes, log_ratios=log_ratios, words=words)
+    return rows.map(scorer.score, SCORES, decoder, kept)
 
 
 def _as_fitted(model: Run, settings: Settings) -> Settings:

@@ -17,7 +17,7 @@ from elemspark.pipeline.ordering import key_columns, surveyed
 from elemspark.series.centring import Averaging
 from elemspark.series.steps import Stepping, repeated
 from elemspark.settings import Settings
-from elemspark.table.cells import codes_by_variable
+from elemspark.table.cells import codes_by_variable, words_among
 from elemspark.table.clock import KEYS, Clock
 from elemspark.table.columns import Layout
 from elemspark.table.decode import Decoder
@@ -49,6 +49,7 @@ def series_scores(
     decoder = Decoder(
         layout,
         codes=codes,
+        words=words_among(settings.missing_codes),
         clock=Clock(time, entity, replace(step, closed=()) if step and settings.every else None),
     )
     if settings.long:

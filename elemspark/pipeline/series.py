@@ -29,7 +29,7 @@ from elemspark.statistics.aggregation import Statistic
 from elemspark.statistics.margins import MAX_DISTINCT
 from elemspark.statistics.moments import Moments
 from elemspark.statistics.sample import Sampling, bands_for, sample_size
-from elemspark.table.cells import codes_by_variable
+from elemspark.table.cells import codes_by_variable, words_among
 from elemspark.table.clock import Clock
 from elemspark.table.columns import matches, numeric_layout
 from elemspark.table.decode import Decoder
@@ -99,7 +99,9 @@ def _planned(engine: Engine, data: Any, settings: Settings, about: Provenance) -
     )
     if settings.long:
         _, variable, value = long_columns(settings.long, rows.schema.names)
-        decoder = Decoder(lines_layout(variable, value), clock=clock)
+        decoder = Decoder(
+            lines_layout(variable, value), clock=clock, words=words_among(settings.missing_codes)
+        )
     else:
         layout = plan(
             rows.schema, replace(choice, exclude=(*choice.exclude, *filter(None, keys))), rows.width_of

@@ -31,6 +31,7 @@ _MANY_LEVELS = 2**12
 class Decoder:
     """Turns Arrow into a batch: by `layout`, less the `codes`, and under the `missing` policy.
 
+    The `words` are missing in text that is no variable's own column: a long table's VALUE, and the weights.
     Numbers then become `log_ratios`, or are mapped through `knots`.
     The levels of the columns `by` become the rows' keys. With `placed`, a batch has what a sample needs,
     and with a `clock` the keys of a series.
@@ -44,6 +45,7 @@ class Decoder:
     codes: Codes = field(default_factory=dict)
     log_ratios: bool = False
     clock: Clock | None = None
+    words: tuple[str, ...] = ()
 
     @property
     def names(self) -> list[str]:
@@ -56,9 +58,8 @@ class Decoder:
         return list(dict.fromkeys([*(column.name for column in columns), *keys, *identifiers, *weights]))
 
     def __call__(self, rows: pa.RecordBatch) -> Batch:
-        batch = replace(
-            _decode(rows, self.layout, self.codes), keys=[_labels(rows[name], name) for name in self.by]
-        )
+        batch = _decode(rows, self.layout, self.codes, self.words)
+        batch = replace(batch, keys=[_labels(rows[name], name) for name in self.by])
         if self.placed:
             identifiers = {name: _whole_numbers(rows[name]) for name in self.layout.identifiers}
             batch = replace(batch, places=rows[PLACE].to_numpy(), identifiers=identifiers)
@@ -66,20 +67,20 @@ class Decoder:
             entities, times = self.clock.keys(rows, batch.places)
             batch = replace(batch, entities=entities, times=times)
         if column := self.layout.weights:
-            batch = with_weights(batch, _decode(rows, Layout((column,), {}), {}))
+            batch = with_weights(batch, _decode(rows, Layout((column,), {}), {}, self.words))
         batch = without_codes(batch, self.codes).under_policy(self.missing)
         if self.log_ratios:
             return to_log_ratios(batch, self.layout.covariates)
         return to_normal_scores(batch, self.knots)
 
 
-def _decode(rows: pa.RecordBatch, layout: Layout, codes: Codes) -> Batch:
+def _decode(rows: pa.RecordBatch, layout: Layout, codes: Codes, words: Collection[str]) -> Batch:
     arrays = dict(zip(rows.schema.names, rows.columns, strict=True))
     parts, labels = [], []
     for column in layout.columns:
         array = field_of(arrays[column.name], column.path)
         if column.row_key:
-            parts.append(_long_matrix(array, arrays[column.row_key], column.variables))
+            parts.append(_long_matrix(array, arrays[column.row_key], column.variables, words))
         elif column.width is not None:
             cells = _matrix(array, column)
             cells = cells if len(column.elements) == column.width else cells[:, list(column.elements)]
@@ -89,7 +90,7 @@ def _decode(rows: pa.RecordBatch, layout: Layout, codes: Codes) -> Batch:
                 cells = cells if isinstance(cells, np.ndarray) else cells.toarray()
                 labels += [_labels(pa.array(values), column.name) for values in cells.T]
         elif column.kind == "numeric":
-            parts.append(numbers(array, column.variables[0], codes.get(column.variables[0], ())))
+            parts.append(numbers(array, column.variables[0], codes.get(column.variables[0], words)))
         else:
             labels.append(_labels(array, column.variables[0]))
     return Batch(rows.num_rows, layout.numeric, parts, layout.categorical, labels)
@@ -214,14 +215,14 @@ def _matrix(array: pa.Array, column: Column) -> Any:
     return sparse.csr_array((data, places, starts(lengths)), shape=(len(array), width))
 
 
-def _long_matrix(lists: pa.Array, row_keys: pa.Array, names: Sequence[str]) -> Sparse:
+def _long_matrix(lists: pa.Array, row_keys: pa.Array, names: Sequence[str], words: Collection[str]) -> Sparse:
     """Rows x names in CSR, from lists of (name, value). A cell of any other variable is passed over."""
     name, *value = lists.flatten().flatten()
     if row_keys.null_count or name.null_count:
         raise InputError(
             "A line of the --long table has no ROW or no VARIABLE. Filter such lines with --where."
         )
-    data = numbers(value[0], "VALUE").astype(np.float64) if value else np.ones(len(name))
+    data = numbers(value[0], "VALUE", words).astype(np.float64) if value else np.ones(len(name))
     places = pc.index_in(name, pa.array(names, pa.string())).fill_null(-1).to_numpy()
     owners = pc.list_parent_indices(lists).to_numpy()[places >= 0]
     entries = data[places >= 0], places[places >= 0], starts(np.bincount(owners, minlength=len(lists)))

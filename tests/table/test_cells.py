@@ -36,6 +36,28 @@ def test_a_code_for_some_columns_spares_the_others_and_scores_know_it(gaps):
     )
 
 
+@pytest.mark.parametrize("series", [{}, {"time": "r"}])
+def test_a_word_is_a_gap_among_a_long_tables_values(engine, gaps, series, tmp_path):
+    lines = gaps[["x0", "x2", "x4"]].reset_index(names="r").melt("r", var_name="k", value_name="v")
+    texts = lines.v.astype(str).where(lines.v.notna(), "unknown")
+    lines.assign(v=texts).to_parquet(worded := tmp_path / "t.parquet")
+    settings = {"long": "r,k,v", "engine": engine, **series}
+    with pytest.raises(elemspark.InputError, match="--missing-codes WORD"):
+        elemspark.fit(worded, **settings)
+    network = elemspark.fit(worded, missing_codes="unknown", **settings)
+    assert_same_network(network, plain := elemspark.fit(lines, **settings))
+    scores = network.score(worded, engine="local").score
+    np.testing.assert_allclose(scores, plain.score(lines, engine="local").score)
+
+
+def test_a_word_among_the_weights_is_a_missing_weight(gaps):
+    table = gaps.assign(w=["unknown"] + ["2"] * (len(gaps) - 1))
+    with pytest.raises(elemspark.InputError, match=r"'w', which has missing values.*--where"):
+        elemspark.fit(table, weights="w", missing_codes="unknown")
+    network = elemspark.fit(table, weights="w", missing_codes="2", where="w <> 'unknown'")
+    assert network.run["n_rows"] == len(gaps) - 1
+
+
 def shares(model, n_rows=3000, depth=None, seed=0):
     amounts = np.exp(drawn(model, n_rows, seed).to_pandas())
     parts = amounts.div(amounts.sum(axis=1), axis=0)
