@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 from elemspark.engines.base import Engine, Rows
 from elemspark.errors import InputError
+from elemspark.lake.files import split_uri
 from elemspark.pipeline.record import Provenance
 from elemspark.settings import Settings
 from elemspark.sources.memory import is_pandas_frame
@@ -86,7 +86,8 @@ def note_opened(about: Provenance, engine: Engine, data: Any, rows: Rows, layout
     about.engine, about.reader = engine.name, rows.reader
     if isinstance(data, str):
         about.inputs.append(data)
-        is_full = re.match(r"table:|jdbc:|[\w+.-]+://[^/]", data)  # unlike a bare path, or hdfs:/x
+        host = split_uri(data)[0].partition("://")[2]  # none in a bare path, or in hdfs:/x
+        is_full = host or data.startswith(("table:", "jdbc:"))
         about.locations.append(data if is_full else engine.locate(data)[1])
     about.asked += layout.asked
     about.covariates.update(layout.covariates)
