@@ -19,7 +19,6 @@ from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
-import psutil
 import pyarrow.parquet as pq
 
 import elemspark
@@ -32,6 +31,7 @@ from elemspark.lake.slices import Slices
 from elemspark.lake.store import Pruned
 from elemspark.settings import Settings
 from elemspark.simulation.planted import plant
+from tests.integration.services import kill_tree
 
 FIXTURES = Path(__file__).parent.parent / "tests/format2"  # which have rows in every stored table
 N_ROWS = 3000
@@ -42,7 +42,6 @@ LATENCY = 0.01  # seconds a file, as on an object store. From a local disk, a pr
 DYING = """
 import os, signal, sys
 from elemspark.cli import main
-from elemspark.cli.commands import prune
 from elemspark.lake.files import ArrowFiles
 made = []
 def mortal(change):
@@ -136,13 +135,8 @@ def killed(line, at_change, after_seconds):
     )
     with suppress(subprocess.TimeoutExpired):
         process.wait(after_seconds)
-    with suppress(psutil.NoSuchProcess, ProcessLookupError):
-        family = psutil.Process(process.pid).children(recursive=True)
-        os.killpg(process.pid, signal.SIGKILL)
-        for member in family:
-            with suppress(psutil.NoSuchProcess):
-                member.kill()
-    return process.wait() == -signal.SIGKILL
+    kill_tree(process)
+    return process.returncode == -signal.SIGKILL
 
 
 def restored():
