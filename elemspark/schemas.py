@@ -59,6 +59,7 @@ RUNS = pa.schema(
     | {"engine": _TEXT, "n_effective": _REAL}
     | {"step": _TEXT, "first_time": _REAL, "last_time": _REAL, "n_leads": _COUNT}
     | {"n_factors": _COUNT, "n_segments": _COUNT, "locations": pa.list_(_TEXT), "checksums": _TEXT}
+    | {"periods": _TEXT}
 )
 
 SLICES = pa.schema(

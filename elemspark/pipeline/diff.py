@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Callable
 from dataclasses import replace
@@ -13,6 +14,7 @@ from elemspark.analysis.causes import in_rows, in_sums
 from elemspark.analysis.difference import difference
 from elemspark.analysis.segments import segment_variable
 from elemspark.analysis.time.changes import series_difference
+from elemspark.analysis.time.tables import Span
 from elemspark.covariance.evidence import Whole
 from elemspark.engines.base import Engine
 from elemspark.errors import InputError
@@ -51,17 +53,19 @@ def diff(before: Any, after: Any, settings: Settings, out: str | None = None) ->
     def job(engine: Engine) -> Run:
         about = Provenance(engine=engine.name)
         with publishing(engine, out) as attempt:
-            (first, shaped), (second, other) = (
+            (first, shaped, earlier), (second, other, later) = (
                 _side(engine, side, undated, about) for side in (before, after)
             )
             if differing := [flag(name) for name, kind in _ALIKE.items() if kind(shaped) != kind(other)]:
                 raise InputError(f"The two sides differ in {' and '.join(differing)}. Summarise them alike.")
             with about.stage("estimate"):
                 if isinstance(first, Series) and isinstance(second, Series):
-                    changes = _of_series(first, second, shaped, about)
+                    changes, spans = _of_series(first, second, shaped, about)
+                    earlier, later = earlier | spans[0], later | spans[1]
                 else:
                     assert isinstance(first, Whole) and isinstance(second, Whole)
                     changes = _of_tables(first, second, shaped, about)
+            changes = replace(changes, chosen=changes.chosen | {"periods": json.dumps([earlier, later])})
             n_rows = first.margins.n_rows + second.margins.n_rows
             dated = shaped.model_copy(update={"as_of": settings.as_of})
             return published(about.run(changes, n_rows, dated, "diff"), attempt)
@@ -84,7 +88,9 @@ def _of_tables(first: Whole, second: Whole, settings: Settings, about: Provenanc
     return difference(first, second, variables, about.accounting(settings))
 
 
-def _of_series(first: Series, second: Series, settings: Settings, about: Provenance) -> Estimate:
+def _of_series(
+    first: Series, second: Series, settings: Settings, about: Provenance
+) -> tuple[Estimate, list[Span]]:
     if first.step and second.step and first.step.length != second.step.length:
         raise InputError(f"The sides have the steps {first.step} and {second.step}. Give both one --every.")
     if not settings.long:
@@ -100,6 +106,17 @@ def _variables(joint: Margins, settings: Settings, about: Provenance) -> list[Va
 
 
 def _side(
+    engine: Engine, side: Any, settings: Settings, about: Provenance
+) -> tuple[Whole | Series, Settings, dict[str, Any]]:
+    """What `_read` gives, and the side's entry in `runs.periods`."""
+    n_inputs, n_days = len(about.inputs), len(about.days)
+    evidence, shaped = _read(engine, side, settings, about)
+    days = [day.isoformat() for day in about.days[n_days:]]
+    period = {"inputs": about.origins["inputs"][n_inputs:], "n_rows": int(evidence.margins.n_rows)}
+    return evidence, shaped, period | {"first": min(days, default=None), "last": max(days, default=None)}
+
+
+def _read(
     engine: Engine, side: Any, settings: Settings, about: Provenance
 ) -> tuple[Whole | Series, Settings]:
     """The statistics, and the settings that shaped them. A table is scanned on the engine that suits it."""

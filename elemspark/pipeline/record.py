@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
-from datetime import datetime, timezone
+from datetime import date, datetime, timezone
 from typing import Any
 
 import numpy as np
@@ -34,6 +34,7 @@ class Provenance:
     inputs: list[str] = field(default_factory=list)
     locations: list[str] = field(default_factory=list)  # those in full, and those of any slices
     slices: list[str] = field(default_factory=list)
+    days: list[date] = field(default_factory=list)  # of those slices that have one
     engine: str | None = None
     reader: str | None = None
     solver: str = "dense"

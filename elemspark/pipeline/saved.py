@@ -13,7 +13,7 @@ from elemspark.covariance.evidence import Whole
 from elemspark.errors import InputError, listing
 from elemspark.inference.on_slices import LEAST_SLICES
 from elemspark.lake.merging import Merged, joined_sample, merged
-from elemspark.lake.slices import Slices
+from elemspark.lake.slices import Slices, day_of
 from elemspark.lake.window import RANKED, Chosen, chosen_slices
 from elemspark.pipeline.record import Provenance
 from elemspark.pipeline.refusals import require_accountable
@@ -138,6 +138,7 @@ def _note_sources(chosen: Chosen, about: Provenance) -> dict[str, str]:
         about.orders |= columns.get("orders", {})
         about.locations += record["locations"] or record["inputs"]
         about.slices.append(record["slice_id"])
+        about.days += filter(None, [day_of(record)])
         about.notices += record["notices"]
         if chosen.shaped_by["transform"] in RANKED:
             about.quantiles = one.read("quantiles")

@@ -1,10 +1,13 @@
+import json
+
 import numpy as np
 import pytest
 from scipy import sparse
 
 import elemspark
 from elemspark.simulation.planted import Planted, plant
-from tests.samples import planted, public_table, with_gaps
+from tests.samples import planted, public_table, with_gaps, write
+from tests.series.tables import carried, timed
 
 
 def changes(before, after):
@@ -44,3 +47,29 @@ def test_two_halves_of_one_table_do_not_differ():
 def test_halves_with_rare_levels_skew_or_gaps_do_not_differ(name, gaps):
     table = with_gaps(public_table(name), gaps)
     assert len(changes(table.slice(0, len(table) // 2), table.slice(len(table) // 2))) <= 1
+
+
+def periods(network):
+    return [tuple(side.values()) for side in json.loads(network.run["periods"])]
+
+
+def test_a_diff_names_the_inputs_rows_and_days_of_each_side(tmp_path, engine):
+    table, folders = planted(n=900)[0], [str(tmp_path / name) for name in ("north", "south")]
+    for at, (folder, day) in enumerate(zip(folders, ("2026-03-09", "2026-03-02"), strict=True)):
+        elemspark.summarize(table.slice(300 * at, 300), folder, as_of=day, engine="local")
+    later = str(write(table.slice(600), tmp_path / "later.parquet"))
+    elemspark.diff(folders, later, engine=engine).save(tmp_path / "lake")
+    assert periods(elemspark.load(tmp_path / "lake")) == [
+        (folders, 600, "2026-03-02", "2026-03-09"),
+        ([later], 300, None, None),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("freq", "times"),
+    [("h", ["2026-01-05", "2026-01-13T07:00", "2026-01-13T08:00"]), (None, ["0", "199", "200"])],
+)
+def test_the_sides_of_a_series_are_named_by_their_times(freq, times):
+    frame = timed(carried(np.random.default_rng(0), 400, 3), freq)
+    before, after = periods(elemspark.diff(frame[:200], frame[200:], time="t"))
+    assert [*before[2:], after[2]] == times

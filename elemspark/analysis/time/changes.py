@@ -16,7 +16,15 @@ from elemspark.analysis.time.innovations import innovations
 from elemspark.analysis.time.leads import Past, blocks_of
 from elemspark.analysis.time.regressions import Regression, pseudo_inverse
 from elemspark.analysis.time.stack import usable_stacks
-from elemspark.analysis.time.tables import as_theta, leads_table, period_of, slopes_in_units, without
+from elemspark.analysis.time.tables import (
+    Span,
+    as_theta,
+    leads_table,
+    period_of,
+    slopes_in_units,
+    span_of,
+    without,
+)
 from elemspark.arrays import Floats
 from elemspark.errors import listing
 from elemspark.inference.significance import q_values
@@ -43,8 +51,11 @@ class _Slopes:
 
 def series_difference(
     before: Series, after: Series, variables: Sequence[Variable], accounting: Accounting
-) -> Estimate:
-    """Each side's regressions take in the leads of either, so that both leave the same innovations."""
+) -> tuple[Estimate, list[Span]]:
+    """The changes, and each side's first and last time.
+
+    Each side's regressions take in the leads of either, so that both leave the same innovations.
+    """
     standard, variables = accounting.standard, shared(variables, [before.margins, after.margins])[0]
     variables, stacks = usable_stacks([before, after], variables)
     require_two(len(stacks[0].features) if stacks else 0)
@@ -57,8 +68,9 @@ def series_difference(
     sides = [accounting.of(innovations(past)) for past in pasts]
     edges = compared(sides, variables, accounting)
     notices = edges.notices + in_series.unconfirmed(pasts[0]) + in_series.unconfirmed(pasts[1])
+    spans = [span_of(stack) for stack in stacks]
     if before.step is None:
-        return replace(edges, notices=notices)
+        return replace(edges, notices=notices), spans
 
     change, chance = _changes(*pasts)
     names, nodes = stacks[0].features.names.to_pylist(), edges.tables["nodes"]
@@ -73,7 +85,7 @@ def series_difference(
             f"The columns whose behaviour changed most are {listing(notable, _MOST_NAMED)}. Look for a cause "
             "there first; `nodes.change` has the sizes."
         )
-    return Estimate(edges.tables | tables, notices, edges.chosen | period_of(stacks))
+    return Estimate(edges.tables | tables, notices, edges.chosen | period_of(stacks)), spans
 
 
 def _changed_leads(pasts: Sequence[Past], standard: Standard) -> pa.Table:

@@ -20,6 +20,8 @@ from elemspark.model.tables import Naming
 from elemspark.refit.edges import Edges
 from elemspark.series.calendar import Baseline
 
+Span = dict[str, str]
+
 
 def leads_table(leads: Edges, features: Features, **values: Floats) -> pa.Table:
     lag, source = np.divmod(leads.second, len(features))
@@ -100,3 +102,16 @@ def period_of(stacks: Sequence[Stack]) -> dict[str, Any]:
         return {}
     first, last = min(one.dial.origin for one in calendars), max(one.end for one in calendars)
     return {"step": str(stacks[0].series.step), "first_time": float(first), "last_time": float(last)}
+
+
+def span_of(stack: Stack) -> Span:
+    """Its `first` and `last` time, as `runs.periods` writes them. Without a time it has neither."""
+    if not (calendar := stack.totals.calendar):
+        return {}
+    times = {"first": calendar.dial.origin, "last": calendar.end}
+    if not calendar.dial.step.dated:
+        return {end: f"{time:.15g}" for end, time in times.items()}
+    return {
+        end: str(np.datetime_as_string(np.datetime64(round(time), "us"), "auto"))
+        for end, time in times.items()
+    }
