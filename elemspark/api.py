@@ -56,4 +56,5 @@ def diff(before: Any, after: Any, *, names: Names = None, **settings: Any) -> Ne
 
 def load(lake: Place, *, run: str | None = None, as_of: str | date | datetime | None = None) -> Network:
     """The lake's current network; or the run with this id, or the last at or before `as_of`."""
-    return Network.of(Lake(*located(lake)).load(run, parse_time(as_of)))
+    opened = Lake(*located(lake))
+    return Network.of(opened.load(run, parse_time(as_of)), opened.root)

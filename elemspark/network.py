@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import html
 import os
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from elemspark.analysis import matrices
 from elemspark.arrays import Floats, Sparse
-from elemspark.errors import InputError, nearest
 from elemspark.lake.runs import Lake, Run, modelled_nodes
 from elemspark.pipeline.launch import as_input, located
 from elemspark.pipeline.score import scored
@@ -21,12 +20,15 @@ if TYPE_CHECKING:
     import pandas
 
 
+@dataclass(frozen=True, repr=False, eq=False)
 class Network(Run):
     """A conditional-dependence network. `tables` holds the lake's tables in Arrow, and `run` its record."""
 
+    _lake: str | None = None  # that it was loaded from, whose other runs its report shows
+
     @classmethod
-    def of(cls, run: Run) -> Network:
-        return cls(run.tables, run.run)
+    def of(cls, run: Run, lake: str | None = None) -> Network:
+        return cls(run.tables, run.run, lake)
 
     @property
     def edges(self) -> pandas.DataFrame:
@@ -65,9 +67,7 @@ class Network(Run):
 
     def neighbours(self, name: str) -> pandas.DataFrame:
         """One variable's edges, strongest first: `neighbour`, and then the columns of `edges`."""
-        if name not in (names := self.tables["nodes"]["name"].to_pylist()):
-            hint = nearest(str(name), names[:5000]) or " `nodes` lists them."
-            raise InputError(f"The network has no column {name!r}.{hint}")
+        self.require_column(name)
         edges = self.edges
         own = edges[(edges.source == name) | (edges.target == name)].reset_index(drop=True)
         own.insert(0, "neighbour", own.target.where(own.source == name, own.source))
@@ -89,11 +89,11 @@ class Network(Run):
         checked = Settings.of(settings, only=SCORE_SETTINGS)
         return scored(self, as_input(data, names), split_names(keep), checked)
 
-    def report(self, path: str | os.PathLike[str]) -> None:
-        """Write one self-contained HTML page."""
+    def report(self, path: str | os.PathLike[str], focus: str | None = None) -> None:
+        """Write the explorer, one HTML page that works offline. It opens at the variable `focus`."""
         from elemspark.report.page import write_page
 
-        write_page(self, *located(path))
+        write_page(self, *located(path), focus, Lake(*located(self._lake)) if self._lake else None)
 
     def adjacency(self) -> Sparse:
         """The weights as a symmetric SciPy CSR array."""
@@ -137,12 +137,9 @@ class Network(Run):
         return text.format(**self.run)
 
     def _repr_html_(self) -> str:
-        notices = "".join(f"<li>{html.escape(notice)}</li>" for notice in self.notices)
-        strongest = (
-            self.tables["edges"].slice(0, 10).select(["source", "target", "weight", "q_value"]).to_pandas()
-        )
-        table = strongest.to_html(index=False, float_format="{:.3g}".format, na_rep="")
-        return f"<p><b>{html.escape(repr(self)[1:-1])}</b>. The strongest:</p>{table}<ul>{notices}</ul>"
+        from elemspark.report.page import for_a_notebook
+
+        return for_a_notebook(self)
 
     @property
     def _of_a_diff(self) -> list[str]:

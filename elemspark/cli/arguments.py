@@ -111,7 +111,7 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
             "fit": "learn the network and publish one run",
             "summarize": "save one slice of statistics, for later fits",
             "sql": "query a lake's tables",
-            "report": "write one self-contained HTML page",
+            "report": "write the explorer, one HTML page that works offline",
             "export": "write GraphML or an edge CSV",
             "score": "give each row an anomaly score",
             "diff": "publish the dependencies that changed between two tables",
@@ -137,6 +137,7 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
     add["fit"]("--stats", action="append", help="fit saved statistics, not rows; may be repeated")
     add["diff"]("--before", metavar="STATS|INPUT", help="the earlier statistics or table")
     add["diff"]("--after", metavar="STATS|INPUT", help="the later statistics or table")
+    add["report"]("--focus", metavar="NAME", help="open the page at this variable")
     add["score"]("--model", metavar="LAKE", help="the lake whose run to score against")
     add["score"](
         "--keep", action="extend", type=split_names, default=[], help="input columns to copy to the output"

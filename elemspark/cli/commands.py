@@ -67,7 +67,9 @@ def sql(arguments: Namespace, settings: Settings) -> None:
 def report(arguments: Namespace, settings: Settings) -> None:
     from elemspark.report.page import write_page
 
-    write_page(_network(arguments.lake, arguments, settings), *_locate(arguments.out, settings))
+    lake = Lake(*_locate(arguments.lake, settings))
+    run = lake.load(arguments.run, arguments.run_as_of)
+    write_page(run, *_locate(arguments.out, settings), arguments.focus, lake)
     print(f"Wrote {_shown(arguments.out)}")
 
 

@@ -40,6 +40,11 @@ class Run:
         leads = self.tables["leads"]
         return leads if self.run["kind"] == "diff" else leads.filter(pc.field("source") != pc.field("target"))
 
+    def require_column(self, name: str) -> None:
+        if name not in (names := self.tables["nodes"]["name"].to_pylist()):
+            hint = nearest(str(name), names[:5000]) or " `nodes` lists them."
+            raise InputError(f"The network has no column {name!r}.{hint}")
+
 
 def differing_edges(run: Run) -> pa.Table:
     """Those that differ among the segments at the run's own rate, surest first."""

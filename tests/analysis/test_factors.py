@@ -1,5 +1,3 @@
-import re
-
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -10,6 +8,7 @@ import elemspark
 from elemspark import InputError
 from elemspark.simulation.causes import with_factors
 from elemspark.simulation.planted import plant
+from tests.report.runs import contents_of
 from tests.samples import assert_same_network, planted, precision_and_f1, told, weights, with_gaps
 
 
@@ -91,9 +90,9 @@ def test_the_report_lists_the_columns_that_each_factor_moves_most(market, tmp_pa
     frame, loadings, _ = market
     frame = frame - np.outer(frame @ np.linalg.pinv(loadings)[1], loadings[:, 1])
     elemspark.fit(frame, factors=1).report(tmp_path / "page.html")
-    section = (tmp_path / "page.html").read_text("utf-8").split('id="factors"')[1].split("</section>")[0]
+    shown = contents_of(tmp_path / "page.html")["loadings"]
     common = frame.corrwith(frame @ np.linalg.pinv(loadings)[0]).abs()
-    listed = re.findall(r"x\d+", section)
+    listed = frame.columns[np.array(shown["node"])[np.argsort(-np.abs(shown["factors"][0]))[:15]]]
     assert len(listed) == 15 and set(listed) < set(common.nlargest(20).index)
 
 

@@ -1,5 +1,3 @@
-import re
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +8,7 @@ from elemspark.simulation.causes import in_segments
 from elemspark.simulation.planted import plant
 from elemspark.statistics.moments import Moments
 from elemspark.statistics.segmented import Segmented
+from tests.report.runs import contents_of
 from tests.samples import assert_same_network, told, unlinked, weights, whole_of, write
 
 MODEL = plant("grid", "gaussian", 25)
@@ -88,7 +87,7 @@ def test_a_single_segment_is_named_and_changes_no_edge(value, tmp_path):
     network.report(tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text()
     assert "no segments to compare" in page
-    assert "The edges hold within" not in page and "Where the segments differ" not in page
+    assert "The edges hold within" not in page and not contents_of(tmp_path / "page.html")["segments"]
 
 
 def test_categories_may_lack_levels_in_a_segment():
@@ -130,14 +129,16 @@ def test_slices_keep_their_segments_and_the_commands_show_them(cli, tmp_path):
     count = "SELECT count(DISTINCT segment) FROM segments"
     assert cli("sql", tmp_path / "lake", count, "--format", "csv").out.split()[-1] == "3"
     cli("report", tmp_path / "lake", "--out", tmp_path / "page.html")
-    section = (
-        (tmp_path / "page.html").read_text().split("Where the segments differ")[1].split("</section>")[0]
-    )
-    for row in section.split("<tr>")[2:]:
-        source, target, _, _, lacking = re.findall(r"<td.*?>(.*?)</td>", row, re.DOTALL)
-        having = saved.segments.set_index(["source", "target"]).segment.sort_index()[source, target]
-        assert {lacking} == {"s0", "s1", "s2"} - set(having)
-    assert section.count("<tr>") == 3
+    page = contents_of(tmp_path / "page.html")
+    names = page["nodes"]["name"]
+    assert {
+        (segment["name"], names[first], names[second]): weight
+        for segment in page["segments"]
+        for first, second, weight in zip(
+            *map(segment["edges"].get, ("first", "second", "weight")), strict=True
+        )
+    } == saved.segments.set_index(["segment", "source", "target"]).weight.to_dict()
+    assert sum(q is not None and q <= page["fdr"] for q in page["links"]["q_differs"]) == 2
     moved = frame.assign(**{name: frame[name] + 3 * (frame.segment == "s0") for name in MODEL.names})
     assert elemspark.diff(tmp_path / "s", moved, by="segment").edges.empty
 

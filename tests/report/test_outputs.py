@@ -3,11 +3,9 @@ import subprocess
 import sys
 
 import networkx
-import numpy as np
 import pytest
 
 import elemspark
-from elemspark.report import page
 from tests.samples import assert_same_network, planted, weights
 
 HOSTILE = ["</script><b>x", "=1+1", 'é, "quoted"']
@@ -36,15 +34,6 @@ def test_csv_holds_no_formula(cli, tmp_path, network):
     assert {row[end] for row in rows for end in ("source", "target")} >= {"'=1+1", HOSTILE[0], HOSTILE[2]}
     assert [float(row["weight"]) for row in rows] == list(network.edges.weight)
     assert ".graphml or .csv" in cli("export", tmp_path / "lake", "--out", tmp_path / "e.xlsx", expect=2).err
-
-
-def test_pages_escape_names_and_say_what_they_leave_out(network, monkeypatch):
-    monkeypatch.setattr(page, "MAX_EDGES", 3)
-    html = page.page(network)
-    assert 'id="partial"' in html and "<td>flat</td><td>constant</td>" in html
-    for text in (html, network._repr_html_()):
-        assert HOSTILE[0] not in text and "&lt;/script&gt;&lt;b&gt;x" in text
-    assert "<b>0</b> edges" in page.page(elemspark.fit(np.array([[1, 1], [1, 2], [1, 3]])))
 
 
 def test_a_saved_network_loads_the_same(tmp_path, network):

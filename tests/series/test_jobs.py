@@ -155,7 +155,7 @@ def test_the_commands_take_a_series(cli, tmp_path):
         sorted(lag for *_, lag in networkx.read_graphml(tmp_path / "all.graphml").edges(data="lag")) == lags
     )
     cli("report", lake, "--out", tmp_path / "page.html")
-    assert "What moves first: 6" in (tmp_path / "page.html").read_text()
+    assert "<b>6</b> leads" in (tmp_path / "page.html").read_text()
     cli(
         "score",
         tmp_path / "data",

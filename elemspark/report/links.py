@@ -1,0 +1,105 @@
+"""A run's edges and leads as one table of links, each with the word that says how it is drawn."""
+
+from __future__ import annotations
+
+import json
+import math
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import special
+
+from elemspark import schemas
+from elemspark.arrays import Floats, Ints
+from elemspark.lake.runs import Run
+from elemspark.redaction import safe_location
+from elemspark.statistics.terms import CURVES
+
+MAX_LINKS = 1_000_000  # a browser holds the page's data as one string, of at most 512 MB
+Z95 = 1.96
+_BY_CHANCE = 0.0027  # three standard errors: the share of absent links that may be taken for weak ones
+
+
+def links_of(network: Run) -> pa.Table:
+    """The columns of `edges`, strongest first, with `lag` (0 for an edge) and `kind`.
+
+    `first` and `second` are the rows of `source` and `target` in `nodes`.
+    """
+    edges, leads = (network.tables[name].slice(0, MAX_LINKS) for name in ("edges", "leads"))
+    both = [edges.append_column("lag", pa.repeat(0, len(edges))), leads]
+    links = schemas.strongest_first(pa.concat_tables(both, promote_options="default")).slice(0, MAX_LINKS)
+    first, second = (rows_of(network, links[end]) for end in ("source", "target"))
+
+    is_diff, widths = network.run["kind"] == "diff", _widths(network)
+    cells = widths[first] * widths[second]
+    weights = [numbers(links, name) for name in ("weight_before", "weight_after") * is_diff or ["weight"]]
+    # Leads and format 1 do not record `signed`.
+    signed = pc.coalesce(links["signed"], pa.array((cells == 1) | (np.min(weights, axis=0) < 0)))
+    if is_diff:
+        kind = _changes(network, links, cells)
+    else:
+        kind = np.where(np.array(signed), np.where(weights[0] < 0, "negative", "positive"), "unsigned")
+    added = {"first": first, "second": second, "signed": signed, "kind": pa.array(kind, pa.string())}
+    return pa.table(dict(zip(links.column_names, links.columns, strict=True)) | added)
+
+
+def rows_of(network: Run, names: pa.ChunkedArray) -> Ints:
+    """Where each of these columns is in `nodes`, or −1."""
+    return np.array(pc.index_in(names, network.tables["nodes"]["name"].combine_chunks()).fill_null(-1), int)
+
+
+def numbers(table: pa.Table, column: str) -> Floats:
+    """With NaN for null."""
+    return np.array(table[column], float)
+
+
+def periods_of(network: Run) -> list[dict[str, Any]]:
+    """The two sides of a diff, as in `runs.periods`. Format 1 has at most an input for each."""
+    run = network.run
+    if run["periods"]:
+        return list(json.loads(run["periods"]))
+    inputs = [[safe_location(name)] for name in run["inputs"]] if len(run["inputs"]) == 2 else [[], []]
+    return [{"inputs": own, "n_rows": None, "first": None, "last": None} for own in inputs]
+
+
+def _widths(network: Run) -> Ints:
+    """(nodes,) The number of each one's features: its levels less one, or a number with its curves."""
+    levels, nodes = network.tables["levels"], network.tables["nodes"]
+    unpooled = levels.filter(~pc.field("pooled") & (pc.field("count") > 1))
+    n_levels = np.bincount(rows_of(network, unpooled["name"]), minlength=len(nodes))
+    n_levels += np.array(nodes["pooled_level"].is_valid())
+    of_number = 1 + len(CURVES) * (json.loads(network.run["settings"])["transform"] == "curves")
+    is_number = np.array(pc.equal(nodes["kind"], "numeric").fill_null(False))
+    return np.where(is_number, of_number, np.maximum(n_levels - 1, 1))
+
+
+def _changes(network: Run, links: pa.Table, cells: Ints) -> Any:
+    """(links,) The word for each change. `cells` is the product of the widths of its ends.
+
+    A side with the share s of the rows has the error e = √(1 − s) × that of the change. Its weight w stands
+    for no dependence where (w/e)² is within χ² on `cells` degrees of freedom, or w is below `min_weight`.
+    Format 1 has no errors, and gets 2/√n, which is that of two halves. A link is `reshaped` where its size
+    is the same, yet its levels have changed partners or its slope has moved.
+    """
+    before, after, error = (numbers(links, name) for name in ("weight_before", "weight_after", "std_error"))
+    error = np.where(np.isnan(error), 2 / math.sqrt(network.run["n_rows"]), error)
+    rows = np.array([side["n_rows"] or 1 for side in periods_of(network)])
+    chance, floor = (
+        error * np.sqrt(special.chdtri(cells, _BY_CHANCE)),
+        json.loads(network.run["settings"])["min_weight"],
+    )
+    was_absent, is_absent = (
+        np.abs(weight) < np.maximum(chance * math.sqrt(1 - share), floor)
+        for weight, share in zip((before, after), rows / rows.sum(), strict=True)
+    )
+    grew = np.abs(after) > np.abs(before)
+    cases = {
+        "reshaped": np.abs(after - before) < Z95 * error,
+        "appeared": was_absent & grew,
+        "vanished": is_absent & ~grew,
+        "reversed": before * after < 0,
+        "stronger": grew,
+    }
+    return np.select(list(cases.values()), list(cases), "weaker")

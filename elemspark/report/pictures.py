@@ -1,0 +1,109 @@
+"""Which variables and links a picture holds: few enough to read, and as connected as the network is."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from elemspark.arrays import Floats, Ints, Sparse
+from elemspark.lake.runs import Run
+from elemspark.report.communities import communities
+from elemspark.report.links import links_of, numbers
+
+_WHOLE, _CORE = 500, 200  # so many variables are all drawn; of more, a core of so many
+_CORE_PARTS = 12  # a core has at most so many components, as a field of pairs shows nothing
+_LINKS_EACH, _LEAST_LINKS = 3, 200
+
+
+@dataclass(frozen=True)
+class Picture:
+    """Rows of `nodes` and of the links, and how many there were to choose from."""
+
+    nodes: list[int]
+    links: list[int]
+    n_nodes: int
+    n_links: int
+
+
+@dataclass(frozen=True)
+class Graph:
+    """`rows` are the `links` that can be drawn, and the other arrays have an entry for each of those.
+
+    Nearly every column of a series follows its own past, so only a diff draws that.
+    """
+
+    n_nodes: int
+    links: pa.Table
+    rows: Ints
+    first: Ints
+    second: Ints
+    size: Floats
+
+    @classmethod
+    def of(cls, network: Run) -> Graph:
+        links = links_of(network)
+        first, second = np.array(links["first"]), np.array(links["second"])
+        rows = np.flatnonzero((first != second) | (network.run["kind"] == "diff"))
+        size = np.abs(numbers(links, "weight")) + 1e-9  # a sparse matrix has no link of the size 0
+        return cls(len(network.tables["nodes"]), links, rows, first[rows], second[rows], size[rows])
+
+    @cached_property
+    def sizes(self) -> Sparse:
+        """(p, p) The sum of each pair's absolute weights."""
+        apart = self.first != self.second
+        ends = (self.first[apart], self.second[apart])
+        half = sparse.csr_array((self.size[apart], ends), shape=(self.n_nodes,) * 2)
+        return half + half.T
+
+    @cached_property
+    def community(self) -> Ints:
+        """By the squares of the weights, as the information that two columns share is about w²/2."""
+        return communities(self.sizes.power(2))
+
+    def overview(self) -> Picture:
+        return self.picture(np.union1d(self.first, self.second))
+
+    def picture(self, members: Ints) -> Picture:
+        """Where the links are many, it has the strongest, and those that hold the picture together."""
+        nodes = members if len(members) <= _WHOLE else members[_core(self.sizes[members][:, members])]
+        inner = self._among(nodes)
+        most = max(_LINKS_EACH * len(nodes), _LEAST_LINKS)
+        kept = np.union1d(inner[:most], self._spanning(inner)) if len(inner) > most else inner
+        return Picture(nodes.tolist(), self.rows[kept].tolist(), len(members), len(self._among(members)))
+
+    def _among(self, nodes: Ints) -> Ints:
+        is_in = np.zeros(self.n_nodes, bool)
+        is_in[nodes] = True
+        return np.flatnonzero(is_in[self.first] & is_in[self.second])
+
+    def _spanning(self, links: Ints) -> Ints:
+        """The strongest forest that joins all that these do. They are strongest first, so a row is a cost."""
+        ends = np.array([self.first[links], self.second[links]], np.int32)
+        ends, once = np.unique(ends, axis=1, return_index=True)
+        costs = sparse.csr_array((links[once] + 1.0, tuple(ends)), shape=(self.n_nodes,) * 2)
+        return np.asarray(csgraph.minimum_spanning_tree(costs).data.astype(int) - 1)
+
+
+def _core(sizes: Sparse) -> list[int]:
+    """From the hub of the largest component, take in turn the neighbour that is most tied to those taken.
+
+    A tie counts for more where the neighbour has many links itself, so that the core leads from hub to hub.
+    """
+    strength, part = sizes.sum(axis=1), csgraph.connected_components(sizes, directed=False)[1]
+    by_size = np.lexsort((-np.bincount(part, strength), -np.bincount(part)))
+    core, tie, is_free = list[int](), np.zeros(len(part)), np.ones(len(part), bool)
+    for label in by_size[:_CORE_PARTS]:
+        members = np.flatnonzero(part == label)
+        node = int(members[strength[members].argmax()])
+        for _ in range(min(len(members), _CORE - len(core))):
+            core.append(node)
+            own = slice(*sizes.indptr[node : node + 2])
+            tie[sizes.indices[own]] += sizes.data[own]
+            is_free[node] = False
+            node = int((np.sqrt(tie) * strength * is_free).argmax())
+    return core

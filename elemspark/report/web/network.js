@@ -1,0 +1,55 @@
+// The run, as report/contents.py packed it. A node is a row of `nodes`, and a link, an edge or a lead, is one of `links`.
+
+async function unpacked(base64) {
+  const text = atob(base64);
+  const bytes = new Uint8Array(text.length);
+  for (let at = 0; at < text.length; at++) bytes[at] = text.charCodeAt(at);
+  return new Response(new Response(bytes).body.pipeThrough(new DecompressionStream("deflate"))).json();
+}
+
+const run = await unpacked(byId("contents").textContent);
+const { nodes, links } = run;
+const allNodes = d3.range(nodes.name.length);
+const allLinks = d3.range(links.first.length);
+const nodeNamed = new Map(nodes.name.map((name, node) => [name, node]));
+links.weight ??= links.weight_after.map((after, link) => Math.max(-1, Math.min(after - links.weight_before[link], 1))); // a diff's
+const Z95 = 1.96;
+
+const isModelled = (node) => run.modelled.includes(nodes.status[node]);
+const isLead = (link) => links.lag[link] > 0;
+const isLoop = (link) => links.first[link] === links.second[link];
+const isDrawn = (link) => run.is_diff || !isLoop(link);
+const sizeOf = (link) => Math.abs(links.weight[link]);
+const endsOf = (link) => [links.first[link], links.second[link]];
+const otherEnd = (link, node) => links.first[link] + links.second[link] - node;
+
+// Each node's links, strongest first, how many of them are drawn, and the sum of their sizes.
+const linksAt = allNodes.map(() => []);
+const degree = new Uint32Array(allNodes.length);
+const strength = new Float64Array(allNodes.length);
+for (const link of allLinks) {
+  for (const node of isLoop(link) ? [links.first[link]] : endsOf(link)) {
+    linksAt[node].push(link);
+    if (isDrawn(link)) degree[node]++, (strength[node] += sizeOf(link));
+  }
+}
+const byDegree = allNodes.toSorted((a, b) => degree[b] - degree[a] || strength[b] - strength[a]);
+
+const linkBetween = (first, second, lag) =>
+  linksAt[first].find((link) => links.first[link] === first && links.second[link] === second && links.lag[link] === lag);
+
+// A weight with its 95% interval, if it has an error. One with no sign is a size, and cannot fall below 0.
+function estimate(weight, error, [least, most]) {
+  return { weight, interval: error == null ? null : [Math.max(weight - Z95 * error, least), Math.min(weight + Z95 * error, most)] };
+}
+const rangeOf = (signed) => (run.is_diff ? [-2, 2] : [signed ? -1 : 0, 1]);
+
+// In a diff it is that of the change, which the lake's `weight` has clipped to ±1.
+function estimateOf(link) {
+  const weight = run.is_diff ? links.weight_after[link] - links.weight_before[link] : links.weight[link];
+  return estimate(weight, links.std_error[link], rangeOf(links.signed[link]));
+}
+
+const nodeAddress = (node) => address("variable", { name: nodes.name[node] });
+const pairAddress = (first, second, lag) => address("edge", { source: nodes.name[first], target: nodes.name[second], lag });
+const linkAddress = (link) => pairAddress(...endsOf(link), links.lag[link]);
