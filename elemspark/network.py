@@ -18,6 +18,7 @@ from elemspark.values import split_names
 if TYPE_CHECKING:
     import networkx
     import pandas
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -94,6 +95,12 @@ class Network(Run):
         from elemspark.report.page import write_page
 
         write_page(self, *located(path), focus, Lake(*located(self._lake)) if self._lake else None)
+
+    def plot(self, focus: str | None = None) -> Figure:
+        """The overview, or the variable `focus` among its neighbours, as a Matplotlib figure."""
+        from elemspark.report.figure import figure
+
+        return figure(self, focus)
 
     def adjacency(self) -> Sparse:
         """The weights as a symmetric SciPy CSR array."""
