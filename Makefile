@@ -8,7 +8,7 @@ CONDA := $(firstword $(shell for tool in micromamba mamba conda; do command -v $
 # The tests start hundreds of processes, and each would spend two seconds on compiling the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-local test-spark lint tools test-integration test-slow test-services test-crashes test-spark35 test-lowest zip benchmark-tools benchmark-lakes java
+.PHONY: demo test test-local test-spark lint tools test-integration test-slow test-services test-browser test-crashes test-spark35 test-lowest zip benchmark-tools benchmark-lakes java
 
 demo: .venv/installed
 	@rm -rf $(DEMO)
@@ -41,13 +41,13 @@ lint: .venv/installed
 
 # What the integration tests need outside .venv.
 tools: $(TOOLS)/airflow/installed $(TOOLS)/spark35/installed $(TOOLS)/lowest/installed $(TOOLS)/services/bin/weed \
-  $(TOOLS)/hadoop-jars $(TOOLS)/client/pyspark
+  $(TOOLS)/hadoop-jars $(TOOLS)/client/pyspark $(TOOLS)/gecko/bin/geckodriver
 
 # The slow tests, and real components on loopback: two suites at a time, as each keeps about one core busy.
-# The services take longest, so they start first. It also needs Maven, micromamba, Chromium, curl and wget.
+# The services take longest, so they start first. It also needs Maven, micromamba, curl, wget and the browsers.
 test-integration: java
 	$(MAKE) -j2 --output-sync .venv/integration tools
-	$(MAKE) -j2 --output-sync test-services test-lowest test-slow test-crashes test-spark35
+	$(MAKE) -j2 --output-sync test-services test-lowest test-slow test-browser test-crashes test-spark35
 
 test-slow: java .venv/integration
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -m slow
@@ -56,6 +56,10 @@ test-services: $(SERVICES) $(TOOLS)/hadoop-jars $(TOOLS)/client/pyspark
 	$(MAKE) zip
 	$(BIN)/pytest -q $(filter-out %/test_crashes.py %/test_hadoop.py,$(wildcard tests/integration/test_*.py))
 	$(BIN)/pytest -q tests/integration/test_hadoop.py
+
+# Debian: chromium, chromium-driver and firefox-esr.
+test-browser: .venv/integration $(TOOLS)/gecko/bin/geckodriver
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q tests/browser
 
 test-crashes: .venv/integration
 	$(BIN)/pytest -q tests/integration/test_crashes.py
@@ -102,6 +106,10 @@ $(TOOLS)/java/lib/jvm/bin/java:
 
 $(TOOLS)/services/bin/weed:
 	micromamba create -qy -p $(CURDIR)/$(TOOLS)/services -c conda-forge seaweedfs=4.18 docker-compose
+
+# After the services, since two micromambas must not fill one cache at once.
+$(TOOLS)/gecko/bin/geckodriver: | $(TOOLS)/services/bin/weed
+	micromamba create -qy -p $(CURDIR)/$(TOOLS)/gecko -c conda-forge geckodriver
 
 $(TOOLS)/s3-jars: conf/s3-jars.xml
 	mvn -q -B -f $< dependency:copy-dependencies -DoutputDirectory=$(CURDIR)/$@
