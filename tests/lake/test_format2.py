@@ -10,9 +10,17 @@ import elemspark
 from elemspark.lake.runs import Lake
 from elemspark.lake.slices import Slices
 from elemspark.ml import NetworkModel
-from tests.format2.write import HERE, RUNS, SLICES
-from tests.samples import assert_same_network
+from tests.samples import ROOT, assert_same_network
 
+HERE = ROOT / "tests/format2"
+# Each stored run: the table that it read, and its settings. The diff negates x0 of `rows`.
+RUNS = {
+    "mixed": ("rows", {"by": "shop"}),
+    "hidden": ("rows", {"factors": 1, "adjust": "shop"}),
+    "ranked": ("rows", {"transform": "rank", "columns": "x0,x2,x4"}),
+    "series": ("series", {"time": "t", "entity": "host"}),
+}
+SLICES = {name: RUNS[name] for name in ("mixed", "ranked", "series")}
 EXPECTED = json.loads((HERE / "expected.json").read_text())
 
 

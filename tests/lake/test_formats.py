@@ -1,5 +1,6 @@
 """What a released version stored, and the queries that were written against it, keep working."""
 
+import hashlib
 import re
 import shutil
 from collections import Counter
@@ -15,10 +16,19 @@ import elemspark
 from elemspark.lake.files import locate
 from elemspark.lake.runs import Lake
 from tests.lake.test_lake import duckdb_views, query
-from tests.samples import ROOT, assert_same_network
+from tests.samples import ROOT, assert_same_network, files_in
 from tests.series.tables import planted_series
 
 FIXTURES = ROOT / "tests/format1"
+FROZEN = {"format1": "d4db632f157b10b5", "format1_ml": "0c6d4e6e515e1695", "format2": "13fd31f41c10806c"}
+
+
+@pytest.mark.parametrize("name", FROZEN)
+def test_the_fixtures_are_frozen(name):
+    """They stand for what users have stored. If this fails, restore them: a new format gets a new folder."""
+    files = sorted((path.as_posix(), content) for path, content in files_in(ROOT / "tests" / name).items())
+    digest = hashlib.sha256(b"".join(path.encode() + content for path, content in files))
+    assert digest.hexdigest()[:16] == FROZEN[name]
 
 
 def test_format_1_always_opens(cli, tmp_path):
