@@ -59,7 +59,10 @@ def packed(contents: dict[str, Any]) -> str:
     """JSON, deflated and in base64, so that no name is ever near the HTML parser."""
 
     def as_list(column: Any) -> Any:
-        return column.tolist() if isinstance(column, np.ndarray) else column.to_pylist()
+        if isinstance(column, np.ndarray):
+            return column.tolist()
+        is_real = pa.types.is_floating(column.type)  # JSON has no NaN and no infinity
+        return (pc.if_else(pc.is_finite(column), column, None) if is_real else column).to_pylist()
 
     text = json.dumps(contents, separators=(",", ":"), default=as_list, allow_nan=False)
     packer = zlib.compressobj(strategy=zlib.Z_FILTERED)  # short repeats among digits cost more than they save

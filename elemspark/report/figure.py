@@ -33,7 +33,7 @@ _KINDS: dict[str, tuple[str, Any, str]] = {
     "stronger": ("tab:blue", "-", "stronger"),
     "weaker": ("tab:orange", "--", "weaker"),
     "reversed": ("tab:purple", "-", "reversed"),
-    "reshaped": ("tab:gray", "-", "same size, other form"),
+    "reshaped": ("tab:gray", "-", "reshaped"),
 }
 _LONGEST_NAME = 28
 _MOST_NAMES = 100

@@ -8,7 +8,7 @@ import pytest
 from matplotlib.image import imread
 
 from tests.browser.visitor import number
-from tests.report.runs import HOSTILE
+from tests.report.runs import HOSTILE, with_edges
 
 
 def test_an_edge_between_categories_tells_which_levels_go_together(visitor, made):
@@ -45,12 +45,24 @@ def test_an_edge_is_a_sentence_with_its_numbers_explained(visitor, made):
     assert "higher age goes with income being >50K" in visitor.text("#sentence")
 
 
+def test_a_number_goes_with_levels_in_both_directions(visitor, made):
+    visitor.open(made("adult")[1], view="edge", source="age", target="marital_status")
+    said = visitor.each("#together li")
+    assert "higher age goes with marital_status Widowed" in said
+    assert "lower age goes with marital_status Never-married" in said
+
+
+def test_an_edge_whose_interval_reaches_zero_is_called_unsure(visitor, made, tmp_path):
+    network = with_edges(made("nightly")[0], "std_error", [0.01, 0.2])
+    network.report(tmp_path / "page.html")
+    for edge, is_unsure in zip(network.edges.itertuples(), (0, 1), strict=True):
+        visitor.open(tmp_path / "page.html", view="edge", source=edge.source, target=edge.target)
+        assert visitor.count("#unsure") == is_unsure
+
+
 def test_a_weight_is_rounded_once(visitor, made, tmp_path):
     """Rounded to four places and then to three, this would be 0.124."""
-    network = made("nightly")[0]
-    edges = network.tables["edges"]
-    edges = edges.set_column(edges.column_names.index("weight"), "weight", [[0.123499, -0.0214999]])
-    type(network)(network.tables | {"edges": edges}, network.run).report(tmp_path / "page.html")
+    with_edges(made("nightly")[0], "weight", [0.123499, -0.0214999]).report(tmp_path / "page.html")
     visitor.open(tmp_path / "page.html")
     assert [row[1] for row in visitor.rows("#strongest")] == ["0.123", "−0.021"]
     assert sorted(title[-5:] for title in visitor.each("#stage .link > title")) == ["0.021", "0.123"]

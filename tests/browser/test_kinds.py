@@ -39,6 +39,14 @@ def test_a_diff_names_its_periods_and_draws_each_change_for_what_it_is(visitor, 
     assert {row[0]: row[2] for row in visitor.rows("#edges")} == {f"{kind}_a": kind for kind in CHANGES}
 
 
+def test_a_change_of_no_size_is_drawn_and_explained(visitor, made):
+    visitor.open(made("reshaped")[1])
+    assert visitor.each(".picture .reshaped .stroke", "one.getTotalLength() > 50") == [True]
+    visitor.choose("#reshaped .number a")
+    assert "changed its form, at about the same size" in visitor.text("#sentence")
+    visitor.choose("#sentence a")
+
+
 def test_a_run_with_no_edges_says_so_and_its_variables_are_found(visitor, made):
     visitor.open(made("empty")[1])
     assert visitor.element("#nothing").is_displayed() and "No edges were found" in visitor.text("#nothing")

@@ -30,6 +30,12 @@ def contents_of(page):
     return json.loads(zlib.decompress(base64.b64decode(packed)))
 
 
+def with_edges(network, column, values):
+    edges = network.tables["edges"]
+    edges = edges.set_column(edges.column_names.index(column), column, [list(values)])
+    return elemspark.Network(network.tables | {"edges": edges}, network.run)
+
+
 def _public(name):
     return lambda _: elemspark.fit(public(f"{name}/data.parquet"), engine="local")
 
@@ -79,6 +85,14 @@ def diff(folder):
             rows = pairs({kind: both[at] for kind, both in CHANGES.items()} | {"same": 0.5}, 2000, [at, seed])
             elemspark.summarize(rows, folder / side, as_of=f"2026-{day}", engine="local")
     return elemspark.diff(folder / "march", folder / "april", fdr=0.001, engine="local")
+
+
+def reshaped(_):
+    """The same rows, but two levels have changed names, so the weight moves by nothing."""
+    before = planted("chain", "discrete", 2, 3000)[0].to_pandas()
+    first, second = sorted(set(before.x0))[:2]
+    network = elemspark.diff(before, before.assign(x0=before.x0.replace({first: second, second: first})))
+    return with_edges(network, "weight_after", network.edges.weight_before)  # not even by rounding
 
 
 NIGHTS = (0.6, 0.4, 0, -0.3)

@@ -55,6 +55,15 @@ def test_the_page_has_every_column_and_every_edge_unrounded(given, hostile):
     )
 
 
+def test_an_error_that_is_no_number_is_left_out(given, hostile):
+    errors = [np.inf, np.nan, *hostile.edges.std_error[2:]]
+    assert given(runs.with_edges(hostile, "std_error", errors))["links"]["std_error"] == [
+        None,
+        None,
+        *errors[2:],
+    ]
+
+
 def test_names_are_escaped_wherever_the_html_has_them():
     frame = planted(n=500)[0].to_pandas().rename(columns={"x0": HOSTILE[0], "x1": HOSTILE[2]})
     network = elemspark.fit(frame.assign(copy=frame[HOSTILE[2]]), adjust=["</script>*"])

@@ -6,9 +6,11 @@ function download(blob, name) {
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
-// By the rules of report/export.py: an apostrophe marks text that a spreadsheet would run, and Excel needs a mark to read UTF-8.
+// By the rules of report/export.py: an apostrophe marks text that a spreadsheet would run, and Excel needs a
+// mark to read UTF-8.
 function downloadCsv(rows) {
-  const safe = (value) => (typeof value === "string" && /^(\s*[=+\-@]|[\t\r])/.test(value) ? `'${value}` : value);
+  const safe = (value) =>
+    typeof value === "string" && /^(\s*[=+\-@]|[\t\r])/.test(value) ? `'${value}` : value;
   const text = rows.map((row) => `${d3.csvFormatRow(row.map(safe))}\r\n`).join("");
   download(new Blob([/[^\0-\x7f]/.test(text) ? "\ufeff" : "", text], { type: "text/csv" }), "edges.csv");
 }
@@ -17,12 +19,17 @@ function downloadCsv(rows) {
 async function asImage(element) {
   const copy = filled(element.cloneNode(true), { width: element.clientWidth, height: element.clientHeight });
   const originals = element.querySelectorAll("*");
-  const kept = "display fill stroke stroke-width stroke-dasharray stroke-linejoin opacity paint-order font-family font-size font-weight text-anchor".split(" ");
+  const kept =
+    "display fill stroke stroke-width stroke-dasharray stroke-linejoin opacity paint-order font-family font-size font-weight text-anchor".split(
+      " ",
+    );
   copy.querySelectorAll("*").forEach((part, at) => {
     const style = getComputedStyle(originals[at]);
     for (const name of kept) part.style.setProperty(name, style.getPropertyValue(name));
   });
-  const xml = new XMLSerializer().serializeToString(copy).replace(/[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]/g, "\ufffd");
+  const xml = new XMLSerializer()
+    .serializeToString(copy)
+    .replace(/[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]/g, "\ufffd");
   const image = html("img", { src: `data:image/svg+xml,${encodeURIComponent(xml)}` });
   await image.decode();
   return image;
@@ -31,8 +38,15 @@ async function asImage(element) {
 // As it is now, at twice the screen's size, with its legend below it.
 async function downloadPicture(picture, legend) {
   const [keys, style] = [[...legend.querySelectorAll(".key")], getComputedStyle(document.body)];
-  const canvas = html("canvas", { width: 2 * picture.width, height: 2 * (picture.height + legend.offsetHeight + 12) });
-  const pen = Object.assign(canvas.getContext("2d"), { fillStyle: style.getPropertyValue("--card"), font: ruler.font, textBaseline: "middle" });
+  const canvas = html("canvas", {
+    width: 2 * picture.width,
+    height: 2 * (picture.height + legend.offsetHeight + 12),
+  });
+  const pen = Object.assign(canvas.getContext("2d"), {
+    fillStyle: style.getPropertyValue("--card"),
+    font: ruler.font,
+    textBaseline: "middle",
+  });
   pen.fillRect(0, 0, canvas.width, canvas.height);
   pen.scale(2, 2);
   pen.drawImage(await asImage(picture.element), 0, 0);

@@ -12,11 +12,12 @@ function filled(element, attributes, children) {
   return element;
 }
 const html = (tag, attributes = {}, ...children) => filled(document.createElement(tag), attributes, children);
-const svg = (tag, attributes = {}, ...children) => filled(document.createElementNS(d3.namespaces.svg, tag), attributes, children);
-const button = (text, onclick, label) => html("button", { type: "button", onclick, "aria-label": label, title: label }, text);
+const svg = (tag, attributes = {}, ...children) =>
+  filled(document.createElementNS(d3.namespaces.svg, tag), attributes, children);
+const button = (text, onclick, label) =>
+  html("button", { type: "button", onclick, "aria-label": label, title: label }, text);
 const note = (...text) => html("p", { class: "note" }, text);
 const section = (id, title, ...body) => html("section", { id }, html("h3", {}, title), body);
-const joined = (parts, between) => parts.flatMap((part, at) => (at ? [between, part] : [part]));
 
 const whole = d3.format(",d");
 const decimals = d3.format(".3f");
@@ -26,7 +27,9 @@ const qValue = (q) => (q == null ? "" : q < 1e-12 ? "< 1e-12" : d3.format(q < 0.
 // Names often differ only at their ends, so it is the middle that goes.
 function shortened(text, most) {
   const letters = [...text];
-  return letters.length <= most ? text : [...letters.slice(0, (most - 1) >> 1), "…", ...letters.slice(-(most >> 1))].join("");
+  return letters.length <= most
+    ? text
+    : [...letters.slice(0, (most - 1) >> 1), "…", ...letters.slice(-(most >> 1))].join("");
 }
 
 // The address holds the whole view, so Back and a bookmark bring back all of it.

@@ -1,4 +1,5 @@
-// The run, as report/contents.py packed it. A node is a row of `nodes`, and a link, an edge or a lead, is one of `links`.
+// The run, as report/contents.py packed it. A node is a row of `nodes`, and a link, an edge or a lead, is one
+// of `links`.
 
 async function unpacked(base64) {
   const text = atob(base64);
@@ -12,8 +13,11 @@ const { nodes, links } = run;
 const allNodes = d3.range(nodes.name.length);
 const allLinks = d3.range(links.first.length);
 const nodeNamed = new Map(nodes.name.map((name, node) => [name, node]));
-links.weight ??= links.weight_after.map((after, link) => Math.max(-1, Math.min(after - links.weight_before[link], 1))); // a diff's
 const Z95 = 1.96;
+
+// A diff's weights follow from its two sides, so the page does not store them.
+const changeOf = (link) => links.weight_after[link] - links.weight_before[link];
+if (run.is_diff) links.weight = allLinks.map((link) => Math.max(-1, Math.min(changeOf(link), 1)));
 
 const isModelled = (node) => run.modelled.includes(nodes.status[node]);
 const isLead = (link) => links.lag[link] > 0;
@@ -30,26 +34,35 @@ const strength = new Float64Array(allNodes.length);
 for (const link of allLinks) {
   for (const node of isLoop(link) ? [links.first[link]] : endsOf(link)) {
     linksAt[node].push(link);
-    if (isDrawn(link)) degree[node]++, (strength[node] += sizeOf(link));
+    if (!isDrawn(link)) continue;
+    degree[node]++;
+    strength[node] += sizeOf(link);
   }
 }
 const byDegree = allNodes.toSorted((a, b) => degree[b] - degree[a] || strength[b] - strength[a]);
 
 const linkBetween = (first, second, lag) =>
-  linksAt[first].find((link) => links.first[link] === first && links.second[link] === second && links.lag[link] === lag);
+  linksAt[first].find(
+    (link) => links.first[link] === first && links.second[link] === second && links.lag[link] === lag,
+  );
 
 // A weight with its 95% interval, if it has an error. One with no sign is a size, and cannot fall below 0.
 function estimate(weight, error, [least, most]) {
-  return { weight, interval: error == null ? null : [Math.max(weight - Z95 * error, least), Math.min(weight + Z95 * error, most)] };
+  return {
+    weight,
+    interval:
+      error == null ? null : [Math.max(weight - Z95 * error, least), Math.min(weight + Z95 * error, most)],
+  };
 }
 const rangeOf = (signed) => (run.is_diff ? [-2, 2] : [signed ? -1 : 0, 1]);
 
 // In a diff it is that of the change, which the lake's `weight` has clipped to ±1.
 function estimateOf(link) {
-  const weight = run.is_diff ? links.weight_after[link] - links.weight_before[link] : links.weight[link];
+  const weight = run.is_diff ? changeOf(link) : links.weight[link];
   return estimate(weight, links.std_error[link], rangeOf(links.signed[link]));
 }
 
 const nodeAddress = (node) => address("variable", { name: nodes.name[node] });
-const pairAddress = (first, second, lag) => address("edge", { source: nodes.name[first], target: nodes.name[second], lag });
+const pairAddress = (first, second, lag) =>
+  address("edge", { source: nodes.name[first], target: nodes.name[second], lag });
 const linkAddress = (link) => pairAddress(...endsOf(link), links.lag[link]);

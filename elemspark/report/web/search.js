@@ -1,6 +1,11 @@
 // Finding a column by any parts of its name, whatever their case, accents or spaces.
 
-const fold = (text) => text.normalize("NFKD").replace(/\p{Diacritic}(?<=\p{M})/gu, "").toLowerCase().trim();
+const fold = (text) =>
+  text
+    .normalize("NFKD")
+    .replace(/[\u0300-\u036f]/g, "")
+    .toLowerCase()
+    .trim();
 const folded = nodes.name.map(fold);
 
 function matcher(text) {
@@ -11,7 +16,16 @@ function matcher(text) {
 // The name itself comes first, then those that start so, then the rest; and within each, the best linked.
 function matchesOf(text) {
   const wanted = fold(text);
-  const closeness = (node) => (nodes.name[node] === text ? 0 : nodes.name[node] === text.trim() ? 1 : folded[node] === wanted ? 2 : folded[node].startsWith(wanted) ? 3 : 4);
+  const closeness = (node) =>
+    nodes.name[node] === text
+      ? 0
+      : nodes.name[node] === text.trim()
+        ? 1
+        : folded[node] === wanted
+          ? 2
+          : folded[node].startsWith(wanted)
+            ? 3
+            : 4;
   const ranks = [[], [], [], [], []];
   for (const node of byDegree.filter(matcher(text))) ranks[closeness(node)].push(node);
   return ranks.flat();
@@ -34,14 +48,23 @@ function startSearch() {
   }
   function option(node, at) {
     const about = isModelled(node) ? counted(degree[node], run.is_diff ? "change" : "link") : "left out";
-    return html("li", { id: `match-${at}`, role: "option", onclick: () => choose(node) }, html("span", { class: "name" }, nodes.name[node]), html("span", { class: "quiet" }, about));
+    return html(
+      "li",
+      { id: `match-${at}`, role: "option", onclick: () => choose(node) },
+      html("span", { class: "name" }, nodes.name[node]),
+      html("span", { class: "quiet" }, about),
+    );
   }
   input.oninput = input.onfocus = () => {
     const all = input.value ? matchesOf(input.value) : [];
     [matches, current] = [all.slice(0, 50), 0];
     list.replaceChildren(...matches.map(option));
     const count = counted(all.length, "match", "matches");
-    byId("match-count").textContent = !all.length ? "No column has that in its name." : all.length > matches.length ? `${count}. Type more to narrow them.` : count;
+    byId("match-count").textContent = !all.length
+      ? "No column has that in its name."
+      : all.length > matches.length
+        ? `${count}. Type more to narrow them.`
+        : count;
     show(input.value !== "");
   };
   input.onkeydown = (event) => {
@@ -57,7 +80,9 @@ function startSearch() {
   input.onblur = () => show(false);
   found.onmousedown = (event) => event.preventDefault(); // which would close the list before the click
   document.addEventListener("keydown", (event) => {
-    if (event.key === "/" && !event.target.matches("input, select")) event.preventDefault(), input.focus();
+    if (event.key !== "/" || event.target.matches("input, select")) return;
+    event.preventDefault();
+    input.focus();
   });
   if (input.value) input.oninput(); // typed while the page was opening
 }

@@ -1,21 +1,52 @@
 // Every link, to sort, filter and download.
 
-// `field` is the column's name in the download, which has each `value` whole. Names sort as people read them, x2 before x10.
+// `field` is the column's name in the download, which has each `value` whole. Names sort as people read them,
+// x2 before x10.
 function tableColumns() {
-  const number = (field, title, show = decimals, order = null) => ({ field, title, value: (link) => links[field][link], order, cell: (link) => numberCell(links[field][link] == null ? "" : show(links[field][link])) });
-  const end = (field, title, ends) => ({ field, title, value: (link) => nodes.name[ends[link]], order: (link) => nameRank()[ends[link]], cell: (link) => cell(named(ends[link])) });
+  const number = (field, title, show = decimals, order = null) => ({
+    field,
+    title,
+    value: (link) => links[field][link],
+    order,
+    cell: (link) => numberCell(links[field][link] == null ? "" : show(links[field][link])),
+  });
+  const end = (field, title, ends) => ({
+    field,
+    title,
+    value: (link) => nodes.name[ends[link]],
+    order: (link) => nameRank()[ends[link]],
+    cell: (link) => cell(named(ends[link])),
+  });
   return present([
     end("source", "Source", links.first),
     end("target", "Target", links.second),
     run.step && number("lag", "Lag", whole),
     run.is_diff && [
-      { field: "change", title: "How", value: (link) => links.kind[link], cell: (link) => cell(key(links.kind[link])) },
+      {
+        field: "change",
+        title: "How",
+        value: (link) => links.kind[link],
+        cell: (link) => cell(key(links.kind[link])),
+      },
       number("weight_before", "Before"),
       number("weight_after", "After"),
     ],
-    { ...number("weight", run.is_diff ? "Change" : "Weight"), order: (link) => estimateOf(link).weight, cell: (link) => numberCell(linkTo(link, decimals(estimateOf(link).weight))) },
-    !run.is_diff && { field: "signed", title: "Direction", value: (link) => links.signed[link], order: (link) => links.kind[link], cell: (link) => cell(key(links.kind[link])) },
-    links.std_error.length > 0 && { ...number("std_error", "95% interval"), cell: (link) => numberCell(intervalText(estimateOf(link)), "quiet") },
+    {
+      ...number("weight", run.is_diff ? "Change" : "Weight"),
+      order: (link) => estimateOf(link).weight,
+      cell: (link) => numberCell(linkTo(link, decimals(estimateOf(link).weight))),
+    },
+    !run.is_diff && {
+      field: "signed",
+      title: "Direction",
+      value: (link) => links.signed[link],
+      order: (link) => links.kind[link],
+      cell: (link) => cell(key(links.kind[link])),
+    },
+    links.std_error.length > 0 && {
+      ...number("std_error", "95% interval"),
+      cell: (link) => numberCell(intervalText(estimateOf(link)), "quiet"),
+    },
     links.q_value.length > 0 && number("q_value", "q-value", qValue),
     links.q_differs.length > 0 && number("q_differs", "q, segments differ", qValue),
   ]);
@@ -25,7 +56,9 @@ function nameRank() {
   if (!nodes.rank) {
     const { compare } = new Intl.Collator("en", { numeric: true });
     nodes.rank = new Uint32Array(allNodes.length);
-    allNodes.toSorted((a, b) => compare(nodes.name[a], nodes.name[b])).forEach((node, rank) => (nodes.rank[node] = rank));
+    allNodes
+      .toSorted((a, b) => compare(nodes.name[a], nodes.name[b]))
+      .forEach((node, rank) => (nodes.rank[node] = rank));
   }
   return nodes.rank;
 }
@@ -44,23 +77,61 @@ function tableView() {
       refresh();
       holder.querySelector("[aria-sort] button").focus();
     };
-    return html("th", { "aria-sort": isSorted ? (tableState.descending ? "descending" : "ascending") : null }, button(title, sort));
+    return html(
+      "th",
+      { "aria-sort": isSorted ? (tableState.descending ? "descending" : "ascending") : null },
+      button(title, sort),
+    );
   }
   function refresh() {
     const fits = allNodes.map(matcher(tableState.filter));
     shown = allLinks.filter((link) => fits[links.first[link]] || fits[links.second[link]]);
     const by = columns.find(({ field }) => field === tableState.field);
     if (by) {
-      const [keys, compare] = [allLinks.map(by.order ?? by.value), tableState.descending ? d3.descending : d3.ascending];
+      const [keys, compare] = [
+        allLinks.map(by.order ?? by.value),
+        tableState.descending ? d3.descending : d3.ascending,
+      ];
       shown.sort((a, b) => (keys[a] === null) - (keys[b] === null) || compare(keys[a], keys[b]));
     }
-    const [table, more] = listing(columns.map(heading), shown, (link) => columns.map((column) => column.cell(link)), 100);
+    const [table, more] = listing(
+      columns.map(heading),
+      shown,
+      (link) => columns.map((column) => column.cell(link)),
+      100,
+    );
     holder.replaceChildren(scrolling(table, "Edges"), more);
     count.textContent = `${whole(shown.length)} of ${whole(allLinks.length)}${by ? "" : ", strongest first"}`;
   }
   refresh();
-  const oninput = ({ target }) => ((tableState.filter = target.value), refresh());
-  const filter = html("input", { id: "filter", type: "search", placeholder: "Filter by name", "aria-label": "Filter by name", autocomplete: "off", value: tableState.filter, oninput });
-  const save = () => downloadCsv([columns.map(({ field }) => field), ...shown.map((link) => columns.map(({ value }) => value(link)))]);
-  return { panel: [html("section", {}, html("div", { class: "tools" }, filter, button("Download CSV", save), count), run.step && note("An edge has the lag 0. A column that leads itself follows its own past."), holder), glossary()] };
+  const oninput = ({ target }) => {
+    tableState.filter = target.value;
+    refresh();
+  };
+  const filter = html("input", {
+    id: "filter",
+    type: "search",
+    placeholder: "Filter by name",
+    "aria-label": "Filter by name",
+    autocomplete: "off",
+    value: tableState.filter,
+    oninput,
+  });
+  const save = () =>
+    downloadCsv([
+      columns.map(({ field }) => field),
+      ...shown.map((link) => columns.map(({ value }) => value(link))),
+    ]);
+  return {
+    panel: [
+      html(
+        "section",
+        {},
+        html("div", { class: "tools" }, filter, button("Download CSV", save), count),
+        run.step && note("An edge has the lag 0. A column that leads itself follows its own past."),
+        holder,
+      ),
+      glossary(),
+    ],
+  };
 }

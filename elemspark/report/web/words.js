@@ -1,7 +1,14 @@
 // What a link, a status or a number means, in plain words.
 
 const KINDS = run.is_diff
-  ? { appeared: "appeared", vanished: "vanished", stronger: "stronger", weaker: "weaker", reversed: "reversed", reshaped: "same size, other form" }
+  ? {
+      appeared: "appeared",
+      vanished: "vanished",
+      stronger: "stronger",
+      weaker: "weaker",
+      reversed: "reversed",
+      reshaped: "reshaped",
+    }
   : { positive: "rise together", negative: "one rises, one falls", unsigned: "no single direction" };
 
 const REASONS = {
@@ -30,35 +37,69 @@ const named = (node) => html("a", { href: nodeAddress(node), class: "name" }, no
 const level = (text) => html("q", {}, text);
 const steps = (lag) => counted(lag, "step");
 const intervalText = ({ interval }) => (interval ? interval.map(decimals).join(" to ") : "");
-const linkTitle = (first, second, lag) => `${nodes.name[first]} ${lag ? "→" : "and"} ${nodes.name[second]}${lag ? `, ${steps(lag)} later` : ""}`;
+const linkTitle = (first, second, lag) =>
+  `${nodes.name[first]} ${lag ? "→" : "and"} ${nodes.name[second]}${lag ? `, ${steps(lag)} later` : ""}`;
 
 // One end of a link that has a sign, as it goes up or down.
 function moved(node, up) {
   const positive = nodes.positive_level[node];
   if (positive != null) return [named(node), up ? " being " : " not being ", level(positive)];
-  return [nodes.kind[node] === "numeric" ? (up ? "higher " : "lower ") : up ? "a later level of " : "an earlier level of ", named(node)];
+  return [
+    nodes.kind[node] === "numeric"
+      ? up
+        ? "higher "
+        : "lower "
+      : up
+        ? "a later level of "
+        : "an earlier level of ",
+    named(node),
+  ];
 }
 
 function sentence(link) {
   if (run.is_diff) return changeSentence(link);
   const [first, second] = endsOf(link);
-  const [cause, effect] = links.signed[link] ? [moved(first, true), moved(second, links.weight[link] > 0)] : [named(first), named(second)];
+  const [cause, effect] = links.signed[link]
+    ? [moved(first, true), moved(second, links.weight[link] > 0)]
+    : [named(first), named(second)];
   const size = sizeOf(link) < 0.1 ? "weak" : sizeOf(link) < 0.3 ? "moderate" : "strong";
   if (isLead(link)) {
     const beyond = isLoop(link) ? "its leads" : "its own past and its other leads";
-    return ["In this series, ", cause, " predicts ", effect, ` ${steps(links.lag[link])} later, beyond ${beyond}. The lead is ${size}, and need not be a cause.`];
+    return [
+      "In this series, ",
+      cause,
+      " predicts ",
+      effect,
+      ` ${steps(links.lag[link])} later, beyond ${beyond}. The lead is ${size}, and need not be a cause.`,
+    ];
   }
   const held = `With the other columns ${run.step ? "and the past " : ""}held fixed, `;
   if (links.signed[link]) return [held, cause, " goes with ", effect, `. The dependence is ${size}.`];
-  return [held, cause, " and ", effect, ` still depend on each other, in no single direction. The dependence is ${size}.`];
+  return [
+    held,
+    cause,
+    " and ",
+    effect,
+    ` still depend on each other, in no single direction. The dependence is ${size}.`,
+  ];
 }
 
 function changeSentence(link) {
   const [first, second] = endsOf(link).map(named);
-  const subject = isLead(link) ? ["The lead from ", first, " to ", second, `, ${steps(links.lag[link])} later,`] : ["The dependence between ", first, " and ", second];
-  const verbs = { stronger: "grew stronger", weaker: "grew weaker", reversed: "reversed its direction", reshaped: "changed its form, at about the same size" };
+  const subject = isLead(link)
+    ? ["The lead from ", first, " to ", second, `, ${steps(links.lag[link])} later,`]
+    : ["The dependence between ", first, " and ", second];
+  const verbs = {
+    stronger: "grew stronger",
+    weaker: "grew weaker",
+    reversed: "reversed its direction",
+    reshaped: "changed its form, at about the same size",
+  };
   const [before, after] = [links.weight_before[link], links.weight_after[link]].map(decimals);
-  return [subject, ` ${verbs[links.kind[link]] ?? links.kind[link]}. Its weight was ${before} before, and is ${after} after.`];
+  return [
+    subject,
+    ` ${verbs[links.kind[link]] ?? links.kind[link]}. Its weight was ${before} before, and is ${after} after.`,
+  ];
 }
 
 function glossary() {
@@ -66,10 +107,23 @@ function glossary() {
     Weight:
       "How strongly two columns depend on each other once the rest are held fixed, from −1 to 1. Between numbers it is the partial " +
       "correlation. Where there is no single direction, as among many levels, it is only a size.",
-    ...(run.is_diff && { Change: "The weight after less the weight before. A link appeared or vanished where the weight on one side cannot be told from 0." }),
+    ...(run.is_diff && {
+      Change:
+        "The weight after less the weight before. A link appeared or vanished where the weight on one side cannot be told from 0. It is reshaped where it keeps its size, but its levels have other partners or its slope has moved.",
+    }),
     Interval: "The values that the rows cannot rule out, at 95% confidence.",
     "q-value": `The share of false ${run.is_diff ? "alarms" : "links"} to expect among all those that are at least as sure as this one. Smaller is surer, not stronger.`,
-    ...(run.step && { Lead: `One column predicts another some steps later, and that is its lag. A step is ${run.step}.` }),
+    ...(run.step && {
+      Lead: `One column predicts another some steps later, and that is its lag. A step is ${run.step}.`,
+    }),
   };
-  return section("glossary", "What the numbers mean", html("dl", {}, Object.entries(terms).map(([term, text]) => [html("dt", {}, term), html("dd", {}, text)])));
+  return section(
+    "glossary",
+    "What the numbers mean",
+    html(
+      "dl",
+      {},
+      Object.entries(terms).map(([term, text]) => [html("dt", {}, term), html("dd", {}, text)]),
+    ),
+  );
 }
