@@ -61,11 +61,11 @@ def test_an_edge_whose_interval_reaches_zero_is_called_unsure(visitor, made, tmp
 
 
 def test_a_weight_is_rounded_once(visitor, made, tmp_path):
-    """Rounded to four places and then to three, this would be 0.124."""
-    with_edges(made("nightly")[0], "weight", [0.123499, -0.0214999]).report(tmp_path / "page.html")
+    """Rounded to four places and then to three, these would be 0.313 and −0.063."""
+    with_edges(made("nightly")[0], "weight", [0.312499, -0.062499]).report(tmp_path / "page.html")
     visitor.open(tmp_path / "page.html")
-    assert [row[1] for row in visitor.rows("#strongest")] == ["0.123", "−0.021"]
-    assert sorted(title[-5:] for title in visitor.each("#stage .link > title")) == ["0.021", "0.123"]
+    assert [row[1] for row in visitor.rows("#strongest")] == ["0.312", "−0.062"]
+    assert sorted(title[-5:] for title in visitor.each("#stage .link > title")) == ["0.062", "0.312"]
 
 
 def test_the_table_sorts_filters_and_downloads_what_it_shows(visitor, made):

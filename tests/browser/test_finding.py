@@ -84,6 +84,8 @@ def test_search_lists_its_matches_and_moves_only_when_one_is_taken(visitor, made
         matches = visitor.each("#matches .name")
         assert matches[0] == "BA" and set(matches) == {name for name in network.variables if "BA" in name}
         assert visitor.text("#match-count") == f"{len(matches)} matches" and not visitor.count("#title")
+    visitor.type("#search", "a ")
+    assert visitor.each("#matches .name")[0] == "A" and "Type more" in visitor.text("#match-count")
     visitor.type("#search", "qqqq" + Keys.ENTER)
     assert "No column" in visitor.text("#match-count") and not visitor.count("#title")
     visitor.press(Keys.ESCAPE)
