@@ -14,7 +14,7 @@ from scipy import sparse, special
 
 from elemspark.arrays import Floats, Ints, Sparse, starts
 from elemspark.lake.runs import Run
-from elemspark.report.links import numbers, rows_of
+from elemspark.report.links import numbers, rows_of, with_leads, with_link
 from elemspark.statistics.terms import CURVES, MISSING_LEVEL, curves_of
 
 _MOST_CELLS = 750_000  # in all grids together; the strongest links come first
@@ -41,10 +41,7 @@ def heat_maps(network: Run, links: pa.Table) -> dict[str, Any]:
     With the recipes R (lines, cells) and the potentials Θ (cells, cells), the grids are blocks of R Θ Rᵀ.
     """
     first, second, lag = (np.array(links[name]) for name in ("first", "second", "lag"))
-    terms = _terms(network)
-    keys = ["source", "target", "lag"]
-    numbered = links.select(keys).append_column("link", pa.array(np.arange(len(links))))
-    terms = terms.join(numbered, keys, join_type="inner")
+    terms = with_link(_terms(network), links)
     mapped = np.unique(terms["link"]).astype(int)
     lines = _lines(network, np.union1d(first[mapped], second[mapped]))
     widths = np.array([len(own) for own in lines], int)
@@ -73,8 +70,7 @@ def _terms(network: Run) -> pa.Table:
     has_levels = pc.field("level").is_valid() | pc.field("neighbour_level").is_valid()
     slopes = network.tables["regressions"].filter((pc.field("lag") > 0) & has_levels)
     slopes = slopes.select(["neighbour", "neighbour_level", "name", "level", "coefficient", "lag"])
-    potentials = potentials.append_column("lag", pa.repeat(0, len(potentials)))
-    return pa.concat_tables([potentials, slopes.rename_columns(potentials.column_names)])
+    return with_leads(potentials, slopes.rename_columns([*potentials.column_names, "lag"]))
 
 
 def _blocks(network: Run, terms: pa.Table, lines: list[list[_Line]]) -> Sparse:

@@ -27,9 +27,8 @@ def links_of(network: Run) -> pa.Table:
 
     `first` and `second` are the rows of `source` and `target` in `nodes`.
     """
-    edges, leads = (network.tables[name].slice(0, MAX_LINKS) for name in ("edges", "leads"))
-    both = [edges.append_column("lag", pa.repeat(0, len(edges))), leads]
-    links = schemas.strongest_first(pa.concat_tables(both, promote_options="default")).slice(0, MAX_LINKS)
+    both = with_leads(*(network.tables[name].slice(0, MAX_LINKS) for name in ("edges", "leads")))
+    links = schemas.strongest_first(both).slice(0, MAX_LINKS)
     first, second = (rows_of(network, links[end]) for end in ("source", "target"))
 
     is_diff, widths = network.run["kind"] == "diff", _widths(network)
@@ -43,6 +42,20 @@ def links_of(network: Run) -> pa.Table:
         kind = np.where(np.array(signed), np.where(weights[0] < 0, "negative", "positive"), "unsigned")
     added = {"first": first, "second": second, "signed": signed, "kind": pa.array(kind, pa.string())}
     return pa.table(dict(zip(links.column_names, links.columns, strict=True)) | added)
+
+
+def with_leads(edges: pa.Table, leads: pa.Table) -> pa.Table:
+    """One table, in which the `edges` have the lag 0."""
+    return pa.concat_tables(
+        [edges.append_column("lag", pa.repeat(0, len(edges))), leads], promote_options="default"
+    )
+
+
+def with_link(table: pa.Table, links: pa.Table) -> pa.Table:
+    """The rows of a table that are about one of the `links`, each with that one's row as `link`."""
+    keys = ["source", "target", "lag"]
+    numbered = links.select(keys).append_column("link", pa.array(np.arange(len(links))))
+    return table.join(numbered, keys, join_type="inner")
 
 
 def rows_of(network: Run, names: pa.ChunkedArray) -> Ints:

@@ -27,7 +27,7 @@ def launch(name, downloads, is_dark=False):
             "--disable-component-update",
             "--disable-smooth-scrolling",
         ]
-        flags += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+        flags += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--disable-dev-shm-usage"]
         for flag in flags + ["--no-sandbox"] * (os.geteuid() == 0) + ["--force-dark-mode"] * is_dark:
             options.add_argument(flag)
         prefs = {"download.default_directory": str(downloads)}
