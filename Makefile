@@ -44,10 +44,10 @@ tools: $(TOOLS)/airflow/installed $(TOOLS)/spark35/installed $(TOOLS)/lowest/ins
   $(TOOLS)/hadoop-jars $(TOOLS)/client/pyspark $(TOOLS)/gecko/bin/geckodriver
 
 # The slow tests, and real components on loopback: two suites at a time, as each keeps about one core busy.
-# The services take longest, so they start first. It also needs Maven, micromamba, curl, wget and the browsers.
+# The longest start first, so that both lanes end together. It also needs Maven, micromamba, curl, wget and the browsers.
 test-integration: java
 	$(MAKE) -j2 --output-sync .venv/integration tools
-	$(MAKE) -j2 --output-sync test-services test-lowest test-slow test-browser test-crashes test-spark35
+	$(MAKE) -j2 --output-sync test-services test-lowest test-crashes test-slow test-browser test-spark35
 
 test-slow: java .venv/integration
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -m slow
