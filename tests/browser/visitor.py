@@ -119,8 +119,10 @@ class Visitor:
     def select(self, selector, text):
         if self.has_mouse:
             return self.choose(f"{selector} option", text)
-        self.reach(self.element(selector))
-        return self.press(text)
+        self.reach(element := self.element(selector))
+        self.press(text)
+        assert self.driver.switch_to.active_element == element, "it was replaced while the name was typed"
+        return None
 
     def click_in_picture(self, selector, title):
         """On the dot or the line whose tooltip starts so."""

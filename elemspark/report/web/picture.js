@@ -53,11 +53,10 @@ class Picture {
     centres = [],
     faint = [],
     scale = d3.max(lines, (line) => line.size),
+    count = lines.length,
   }) {
     Object.assign(this, { layout, centres, faint });
-    this.marks = lines
-      .toReversed()
-      .map((line) => this.#mark(line, line.size / Math.max(scale, 0.25), lines.length));
+    this.marks = lines.toReversed().map((line) => this.#mark(line, line.size / Math.max(scale, 0.25), count));
     this.element = svg("svg", {
       class: "picture",
       tabindex: 0,

@@ -66,87 +66,83 @@ function segmentSection(first, second, link) {
   );
 }
 
-// Up to four at once, which the address names by their places. All have the overview's nodes in the same
-// spots, and one scale.
-function segmentsView({ shown: written = "" }) {
-  const asked = written
-    .split(",")
-    .filter((at) => /^\d+$/.test(at) && run.segments[at])
-    .map(Number);
-  const places = (asked.length ? asked : d3.range(run.segments.length)).slice(0, 4);
-  const shown = places.map((at) => run.segments[at]);
+// The segments that stand side by side. They are kept between visits.
+const shownSegments = run.segments.slice(0, 4);
+
+// All have the overview's nodes in the same spots, and one scale.
+function segmentPictures() {
   const inPicture = new Set(run.overview.nodes);
-  const drawable = shown.map((segment) =>
-    [...edgesIn(segment).values()].filter((line) => inPicture.has(line.first) && inPicture.has(line.second)),
+  const isInside = (line) => inPicture.has(line.first) && inPicture.has(line.second);
+  const most = Math.max(3 * inPicture.size, 200);
+  const drawn = shownSegments.map((segment) =>
+    [...edgesIn(segment).values()].filter(isInside).slice(0, most),
   );
-  const scale = d3.max(drawable.flat(), (line) => line.size);
-  function panelOf(segment, slot) {
-    const onchange = ({ target }) =>
-      visit(address("segments", { shown: places.with(slot, target.selectedIndex) }));
+  const scale = d3.max(drawn.flat(), (line) => line.size);
+  const pictures = shownSegments.map((segment, slot) => {
+    const [lines, count] = [drawn[slot], edgesIn(segment).size];
+    const part = lines.length < count && `, of which ${whole(lines.length)} are drawn`;
+    const about = { title: segment.name, layout: layoutOf(run.overview), lines, scale };
+    return [
+      note(counted(segment.n_rows, "row"), ", ", counted(count, "edge"), part),
+      inPicture.size > 0 && new Picture(about).element,
+    ];
+  });
+  return { pictures, legend: legendOf(drawn.flat()) };
+}
+
+function comparison(id, title, shown, text) {
+  const weightIn = (segment, link) =>
+    numberCell(weightText(segment, edgesIn(segment).get(pairKey(...endsOf(link)))));
+  const cells = (link) => [
+    cell(bothEnds(link)),
+    shownSegments.map((segment) => weightIn(segment, link)),
+    numberCell(linkTo(link, qValue(links.q_differs[link]) || "untested")),
+  ];
+  const names = shownSegments.map(({ name }) => shortened(name, 24));
+  const [table, more] = listing(["Between", ...names, "q, segments differ"], shown, cells, 15);
+  return section(
+    id,
+    `${title}: ${whole(shown.length)}`,
+    note(text),
+    shown.length > 0 && [scrolling(table, title), more],
+  );
+}
+
+// A choice redraws all but the lists to choose from, so that a name can be typed into one to its end.
+function segmentsView() {
+  const holders = shownSegments.map(() => html("div"));
+  const [legend, differing, alike] = [html("div"), html("div"), html("div")];
+  const differs = (link) => (links.q_differs[link] ?? Infinity) <= run.fdr;
+  function refresh() {
+    const drawn = segmentPictures();
+    holders.forEach((holder, slot) => holder.replaceChildren(...present(drawn.pictures[slot])));
+    legend.replaceChildren(drawn.legend);
+    const surest = d3.sort(allLinks.filter(differs), (link) => links.q_differs[link]);
+    differing.replaceChildren(comparison("differing", "Where the segments differ", surest, UNFOUND));
+    const others = allLinks.filter((link) => !differs(link));
+    alike.replaceChildren(comparison("alike", "Edges with no clear difference", others, "Strongest first."));
+  }
+  function choice(segment, slot) {
+    if (run.segments.length === shownSegments.length) return html("b", {}, segment.name);
+    const onchange = ({ target }) => {
+      shownSegments[slot] = run.segments[target.selectedIndex];
+      refresh();
+    };
     const options = run.segments.map((one) =>
       html("option", { selected: one === segment ? "" : null }, one.name),
     );
-    const choice =
-      run.segments.length > shown.length
-        ? html("select", { id: `segment-${slot}`, "aria-label": `Segment ${slot + 1}`, onchange }, options)
-        : html("b", {}, segment.name);
-    const lines = drawable[slot].slice(0, Math.max(3 * inPicture.size, 200));
-    const count = edgesIn(segment).size;
-    const caption = ` ${counted(segment.n_rows, "row")}, ${counted(count, "edge")}${lines.length < count ? `, of which ${whole(lines.length)} are drawn` : ""}`;
-    const picture =
-      inPicture.size > 0 &&
-      new Picture({ title: segment.name, layout: layoutOf(run.overview), lines, scale }).element;
-    return html(
-      "figure",
-      {},
-      html("figcaption", {}, choice, html("span", { class: "quiet" }, caption)),
-      picture,
-    );
+    return html("select", { id: `segment-${slot}`, "aria-label": `Segment ${slot + 1}`, onchange }, options);
   }
-  const compared = (id, title, own, text) => {
-    const weightIn = (segment, link) =>
-      numberCell(weightText(segment, edgesIn(segment).get(pairKey(...endsOf(link)))));
-    const cells = (link) => [
-      cell(bothEnds(link)),
-      shown.map((segment) => weightIn(segment, link)),
-      numberCell(linkTo(link, qValue(links.q_differs[link]) || "untested")),
-    ];
-    const [table, more] = listing(
-      ["Between", ...shown.map(({ name }) => shortened(name, 24)), "q, segments differ"],
-      own,
-      cells,
-      15,
-    );
-    return section(
-      id,
-      `${title}: ${whole(own.length)}`,
-      note(text),
-      own.length > 0 && [scrolling(table, title), more],
-    );
-  };
-  const differs = (link) => (links.q_differs[link] ?? Infinity) <= run.fdr;
+  refresh();
+  const figures = shownSegments.map((segment, slot) =>
+    html("figure", {}, html("figcaption", {}, choice(segment, slot)), holders[slot]),
+  );
   return {
     title: `Segments of ${run.by}`,
     panel: [
-      html(
-        "section",
-        {},
-        html("div", { id: "segments" }, shown.map(panelOf)),
-        legendOf(drawable.flat()),
-        heldSegments(),
-      ),
-      compared(
-        "differing",
-        "Where the segments differ",
-        d3.sort(allLinks.filter(differs), (link) => links.q_differs[link]),
-        UNFOUND,
-      ),
-      compared(
-        "alike",
-        "Edges with no clear difference",
-        allLinks.filter((link) => !differs(link)),
-        "Strongest first.",
-      ),
+      html("section", {}, html("div", { id: "segments" }, figures), legend, heldSegments()),
+      differing,
+      alike,
     ],
   };
 }
