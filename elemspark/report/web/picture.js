@@ -45,7 +45,7 @@ function course(from, to, lag, thickness) {
 class Picture {
   // `layout(aspect)` gives each node's place. `centres` are the nodes that the picture is about, and the
   // `faint` ones only its background. A line of the size `scale` is the thickest, but a weak one is never
-  // thick.
+  // thick. Pictures that are compared share that, and the `count` of lines by which they are faded.
   constructor({
     title,
     layout,

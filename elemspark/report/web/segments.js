@@ -78,12 +78,13 @@ function segmentPictures() {
     [...edgesIn(segment).values()].filter(isInside).slice(0, most),
   );
   const scale = d3.max(drawn.flat(), (line) => line.size);
+  const count = d3.max(drawn, (lines) => lines.length);
   const pictures = shownSegments.map((segment, slot) => {
-    const [lines, count] = [drawn[slot], edgesIn(segment).size];
-    const part = lines.length < count && `, of which ${whole(lines.length)} are drawn`;
-    const about = { title: segment.name, layout: layoutOf(run.overview), lines, scale };
+    const [lines, nEdges] = [drawn[slot], edgesIn(segment).size];
+    const part = lines.length < nEdges && `, of which ${whole(lines.length)} are drawn`;
+    const about = { title: segment.name, layout: layoutOf(run.overview), lines, scale, count };
     return [
-      note(counted(segment.n_rows, "row"), ", ", counted(count, "edge"), part),
+      note(counted(segment.n_rows, "row"), ", ", counted(nEdges, "edge"), part),
       inPicture.size > 0 && new Picture(about).element,
     ];
   });
