@@ -43,11 +43,11 @@ lint: .venv/installed
 tools: $(TOOLS)/airflow/installed $(TOOLS)/spark35/installed $(TOOLS)/lowest/installed $(TOOLS)/services/bin/weed \
   $(TOOLS)/hadoop-jars $(TOOLS)/client/pyspark $(TOOLS)/gecko/bin/geckodriver
 
-# The slow tests, and real components on loopback: three suites at a time, as each waits for much of it.
-# The longest start first, so that all end together. It also needs Maven, micromamba, curl, wget and the browsers.
+# The slow tests, and real components on loopback: two suites at a time, as each keeps about one core busy.
+# The longest start first, so that both lanes end together. It also needs Maven, micromamba, curl, wget and the browsers.
 test-integration: java
 	$(MAKE) -j2 --output-sync .venv/integration tools
-	$(MAKE) -j3 --output-sync test-services test-lowest test-crashes test-slow test-browser test-spark35
+	$(MAKE) -j2 --output-sync test-services test-lowest test-crashes test-slow test-browser test-spark35
 
 test-slow: java .venv/integration
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -m slow
