@@ -49,7 +49,7 @@ def contents(network: Run, focus: str | None = None, lake: Lake | None = None) -
         ],
         "n_segments": run["n_segments"],
         "least_segment": LEAST_ROWS,
-        "segments": _segments(network, settings["by"]) if (run["n_segments"] or 0) > 1 else [],
+        "segments": _segments(network) if (run["n_segments"] or 0) > 1 else [],
         "loadings": _loadings(network),
         "history": history(network, lake, graph.links) if lake else {"runs": [], "faults": []},
     }
@@ -74,10 +74,11 @@ def _columns(table: pa.Table, *names: str) -> dict[str, Any]:
     return {name: table[name] if table[name].null_count < len(table) else [] for name in names}
 
 
-def _segments(network: Run, column: str) -> list[dict[str, Any]]:
-    """Largest first, each with its own edges. One that has none is known from the levels of its `column`."""
+def _segments(network: Run) -> list[dict[str, Any]]:
+    """Largest first, each with its own edges. One that has none is known from the levels of their column."""
     levels, edges = network.tables["levels"], network.tables["segments"]
-    levels = levels.filter(pc.equal(pc.utf8_lower(levels["name"]), column.lower()))
+    [column] = network.tables["nodes"].filter(pc.field("status") == "segment")["name"].to_pylist()
+    levels = levels.filter(pc.field("name") == column)
     segments, n_edges = list[dict[str, Any]](), 0
     for level in levels.sort_by([("count", "descending")]).to_pylist():
         own = edges.filter(pc.field("segment") == level["level"])

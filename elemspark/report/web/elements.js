@@ -32,6 +32,6 @@ function shortened(text, most) {
     : [...letters.slice(0, (most - 1) >> 1), "…", ...letters.slice(-(most >> 1))].join("");
 }
 
-// The address holds the whole view, so Back and a bookmark bring back all of it.
+// The address names the view and its subject, so Back and a bookmark return to it.
 const address = (view, about = {}) => `#${new URLSearchParams({ view, ...about })}`;
 const visit = (href) => void (location.hash = href);

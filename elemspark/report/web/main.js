@@ -1,4 +1,4 @@
-// Shows the view that the address names. Everything on the page is made from that, so no two parts can
+// Shows the view that the address names. Its picture and its panel are made together, so they cannot
 // disagree.
 
 const TABS = {
