@@ -8,8 +8,8 @@ import pyarrow.parquet as pq
 import elemspark
 from benchmarks import peers
 from benchmarks.measure import f1, header, pairs, row
-from tests.analysis.test_scores import scores
-from tests.samples import PUBLIC, planted, public_table, public_truth, with_gaps
+from tests.monitoring.test_scores import scores
+from tests.samples import PUBLIC, planted, public_table, public_truth, with_missing
 
 # Cross-validating a graphical lasso on more columns than this takes hours.
 CV_COLUMNS = 200
@@ -80,7 +80,7 @@ def false_edges():
     }
     for name in ("bn-ecoli70", "bn-magic-irri", "bn-alarm", "bn-hailfinder", "bn-hepar2"):
         cases[f"`{name}`"] = [(public_table(name), public_truth(name))]
-        cases[f"`{name}`, 20% missing"] = [(with_gaps(public_table(name), 0.2), public_truth(name))]
+        cases[f"`{name}`, 20% missing"] = [(with_missing(public_table(name), 0.2), public_truth(name))]
     for name, samples in cases.items():
         # A q-value is the least --fdr that admits the edge, so one fit answers for all three.
         fits = [(elemspark.fit(table, fdr=0.2).edges, truth) for table, truth in samples]

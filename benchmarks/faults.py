@@ -25,12 +25,12 @@ import elemspark
 from benchmarks.measure import header, row, timed
 from elemspark.cli import main as command
 from elemspark.cli.commands import prune
-from elemspark.lake.files import ArrowFiles, locate
 from elemspark.lake.runs import Lake
 from elemspark.lake.slices import Slices
 from elemspark.lake.store import Pruned
-from elemspark.settings import Settings
+from elemspark.options.settings import Settings
 from elemspark.simulation.planted import plant
+from elemspark.util.files import ArrowFiles, locate
 from tests.integration.services import kill_tree
 
 FIXTURES = Path(__file__).parent.parent / "tests/format2"  # which have rows in every stored table

@@ -17,7 +17,7 @@ import numpy as np
 
 import elemspark
 from benchmarks.measure import header, row, timed
-from elemspark import schemas
+from elemspark.model import schemas
 from tests.browser.browsers import NAMES, launch, resize
 from tests.browser.visitor import Visitor
 from tests.samples import planted

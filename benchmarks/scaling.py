@@ -18,10 +18,10 @@ from benchmarks.scan import scan, table_of
 from elemspark.engines.spark.compat import collect
 from elemspark.engines.spark.readers.general import FrameRows
 from elemspark.engines.spark.session import start
-from elemspark.statistics.moments import Moments
+from elemspark.summaries.moments import Moments
 from elemspark.table.columns import Choice
 from elemspark.table.decode import Decoder
-from elemspark.table.planning import plan
+from elemspark.table.layouts import plan
 
 # Not `ru_maxrss`, which a child inherits from this process.
 PEAK = """

@@ -12,12 +12,12 @@ import pyarrow.parquet as pq
 from benchmarks import limit
 from benchmarks.measure import CACHE, PeakMemory, header, row, timed
 from elemspark.engines.spark.session import start
-from elemspark.machine import cores
-from elemspark.pipeline.fit import estimated
-from elemspark.pipeline.launch import on_engine
-from elemspark.pipeline.record import Provenance
-from elemspark.pipeline.rows import scanned
-from elemspark.settings import Settings
+from elemspark.jobs.fit import estimated
+from elemspark.jobs.launch import on_engine
+from elemspark.jobs.record import Provenance
+from elemspark.jobs.rows import scanned
+from elemspark.options.settings import Settings
+from elemspark.util.machine import cores
 
 SHAPES = {
     "tall": (2_000_000, 100, False),

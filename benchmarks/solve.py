@@ -10,9 +10,9 @@ import elemspark
 from benchmarks import peers
 from benchmarks.measure import PeakMemory, f1, header, median_seconds, pairs, row, timed
 from elemspark.covariance.evidence import Whole
-from elemspark.pipeline.fit import estimated
-from elemspark.pipeline.record import Provenance
-from elemspark.settings import Settings
+from elemspark.jobs.fit import estimated
+from elemspark.jobs.record import Provenance
+from elemspark.options.settings import Settings
 from elemspark.simulation.planted import plant
 from tests.samples import statistics_of
 
@@ -21,7 +21,7 @@ SIZES = [(800, 1600, 1, np.geomspace(8, 0.7, 10)), (5000, 10_000, 0, np.array([3
 
 
 def fit(evidence: Whole, **settings):
-    return elemspark.Network.of(estimated(evidence, Settings(**settings), Provenance()))
+    return elemspark.Network.from_run(estimated(evidence, Settings(**settings), Provenance()))
 
 
 def error(precision, model):

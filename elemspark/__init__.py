@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from elemspark.errors import InputError
+from elemspark.util.errors import InputError
 
 if TYPE_CHECKING:
     from elemspark.api import diff, fit, load, summarize

@@ -13,15 +13,15 @@ from collections.abc import Iterable, Sequence
 from datetime import date, datetime
 from typing import Any
 
-from elemspark.errors import InputError
+from elemspark.jobs import diff as comparing
+from elemspark.jobs import summarize as saving
+from elemspark.jobs.fit import fit_rows, fit_saved
+from elemspark.jobs.launch import as_input, located
 from elemspark.lake.runs import Lake
 from elemspark.network import Network
-from elemspark.pipeline import diff as comparing
-from elemspark.pipeline import summarize as saving
-from elemspark.pipeline.fit import fit_rows, fit_saved
-from elemspark.pipeline.launch import as_input, located
-from elemspark.settings import DIFF_SETTINGS, FIT_SETTINGS, SUMMARIZE_SETTINGS, Settings
-from elemspark.values import parse_time
+from elemspark.options.settings import DIFF_SETTINGS, FIT_SETTINGS, SUMMARIZE_SETTINGS, Settings
+from elemspark.options.values import parse_time
+from elemspark.util.errors import InputError
 
 Place = str | os.PathLike[str]
 Names = Iterable[object] | None
@@ -31,30 +31,30 @@ def fit(
     data: Any = None, *, stats: Place | Sequence[Place] | None = None, names: Names = None, **settings: Any
 ) -> Network:
     """Learn which columns depend directly on which, from a table or from one or more folders of `stats`."""
-    checked = Settings.of(settings, only=FIT_SETTINGS)
+    checked = Settings.validated(settings, only=FIT_SETTINGS)
     folders = [stats] if isinstance(stats, str | os.PathLike) else list(stats or ())
     if (data is None) == (not folders):
         raise InputError("Give either a table or `stats`.")
     if folders:
-        return Network.of(fit_saved([os.fspath(folder) for folder in folders], checked))
+        return Network.from_run(fit_saved([os.fspath(folder) for folder in folders], checked))
     if checked.window:
         raise InputError("`window` chooses among saved statistics. Give `stats`, or remove it.")
-    return Network.of(fit_rows(as_input(data, names), checked))
+    return Network.from_run(fit_rows(as_input(data, names), checked))
 
 
 def summarize(data: Any, out: Place, *, names: Names = None, **settings: Any) -> str:
     """Save a table's statistics as one slice of the folder `out`, and return the slice's id."""
-    checked = Settings.of(settings, only=SUMMARIZE_SETTINGS)
+    checked = Settings.validated(settings, only=SUMMARIZE_SETTINGS)
     return str(saving.summarize(as_input(data, names), checked, os.fspath(out), warnings.warn)["slice_id"])
 
 
 def diff(before: Any, after: Any, *, names: Names = None, **settings: Any) -> Network:
     """The dependencies that changed. Each side is a table, or a folder of statistics."""
-    checked = Settings.of(settings, only=DIFF_SETTINGS)
-    return Network.of(comparing.diff(as_input(before, names), as_input(after, names), checked))
+    checked = Settings.validated(settings, only=DIFF_SETTINGS)
+    return Network.from_run(comparing.diff(as_input(before, names), as_input(after, names), checked))
 
 
 def load(lake: Place, *, run: str | None = None, as_of: str | date | datetime | None = None) -> Network:
     """The lake's current network; or the run with this id, or the last at or before `as_of`."""
     opened = Lake(*located(lake))
-    return Network.of(opened.load(run, parse_time(as_of)), opened.root)
+    return Network.from_run(opened.load(run, parse_time(as_of)), opened.root)

@@ -17,10 +17,10 @@ from pyspark.sql import DataFrame
 from elemspark.api import fit
 from elemspark.engines.spark.compat import context
 from elemspark.engines.spark.stages import load_network, save_network
-from elemspark.errors import InputError, listing
+from elemspark.jobs.score import scored
 from elemspark.network import Network
-from elemspark.pipeline.score import scored
-from elemspark.settings import FIT_SETTINGS, Settings
+from elemspark.options.settings import FIT_SETTINGS, Settings
+from elemspark.util.errors import InputError, listing
 
 __all__ = ["NetworkEstimator", "NetworkModel"]
 
@@ -42,7 +42,7 @@ class NetworkEstimator(
         for name in _PARAMS:
             setattr(self, name, Param(self, name, Settings.model_fields[name].description or name))
         self._params = None
-        checked = Settings.of(settings)
+        checked = Settings.validated(settings)
         if unfit := checked.model_fields_set - set(_PARAMS):
             raise InputError(f"A Pipeline stage takes no {listing(sorted(unfit))}. Remove it.")
         self._set(**checked.model_dump(include=checked.model_fields_set))
@@ -92,5 +92,5 @@ class _Writer(DefaultParamsWriter):
 
 class _Reader(DefaultParamsReader[NetworkModel]):
     def load(self, path: str) -> NetworkModel:
-        model = NetworkModel(Network.of(load_network(self.sparkSession, path)))
+        model = NetworkModel(Network.from_run(load_network(self.sparkSession, path)))
         return model._resetUid(self.sparkSession.read.json(f"{path}/metadata").collect()[0]["uid"])

@@ -7,13 +7,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from elemspark.analysis import matrices
-from elemspark.arrays import Floats, Sparse
+from elemspark.estimation import matrices
+from elemspark.jobs.launch import as_input, located
+from elemspark.jobs.score import scored
 from elemspark.lake.runs import Lake, Run, modelled_nodes
-from elemspark.pipeline.launch import as_input, located
-from elemspark.pipeline.score import scored
-from elemspark.settings import SCORE_SETTINGS, Settings
-from elemspark.values import split_names
+from elemspark.options.settings import SCORE_SETTINGS, Settings
+from elemspark.options.values import split_names
+from elemspark.util.arrays import Floats, Sparse
 
 if TYPE_CHECKING:
     import networkx
@@ -28,7 +28,7 @@ class Network(Run):
     _lake: str | None = None  # that it was loaded from, whose other runs its report shows
 
     @classmethod
-    def of(cls, run: Run, lake: str | None = None) -> Network:
+    def from_run(cls, run: Run, lake: str | None = None) -> Network:
         return cls(run.tables, run.run, lake)
 
     @property
@@ -87,7 +87,7 @@ class Network(Run):
         A Spark DataFrame gives a DataFrame, and anything else pandas. The settings are those of the command
         `score`, as in `where="day = '2026-03-02'"`.
         """
-        checked = Settings.of(settings, only=SCORE_SETTINGS)
+        checked = Settings.validated(settings, only=SCORE_SETTINGS)
         return scored(self, as_input(data, names), split_names(keep), checked)
 
     def report(self, path: str | os.PathLike[str], focus: str | None = None) -> None:

@@ -11,12 +11,12 @@ import pytest
 from scipy import sparse
 
 from elemspark.covariance.evidence import Whole
+from elemspark.jobs import rows
+from elemspark.jobs.launch import as_input, on_engine
+from elemspark.jobs.record import Provenance
 from elemspark.model.features import Features
 from elemspark.model.variables import describe
-from elemspark.pipeline import rows
-from elemspark.pipeline.launch import as_input, on_engine
-from elemspark.pipeline.record import Provenance
-from elemspark.settings import Settings
+from elemspark.options.settings import Settings
 from elemspark.simulation.planted import Planted, plant
 from elemspark.simulation.rows import Process
 
@@ -61,7 +61,7 @@ def true_weights(model):
     return {(a, b): weight[at(a), at(b)] for a, b in model.edges}
 
 
-def with_gaps(table, share, seed=0):
+def with_missing(table, share, seed=0):
     rng = np.random.default_rng(seed)
     return pa.table(
         {
@@ -72,7 +72,7 @@ def with_gaps(table, share, seed=0):
 
 
 def whole_of(data, **settings):
-    checked, data = Settings.of(settings), as_input(data)
+    checked, data = Settings.validated(settings), as_input(data)
     return on_engine(lambda engine: rows.whole_of(engine, data, checked, Provenance()), checked, data)
 
 

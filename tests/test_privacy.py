@@ -14,9 +14,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import elemspark
-from elemspark.lake.files import locate
 from elemspark.lake.slices import Slice, Slices
 from elemspark.ml import NetworkEstimator
+from elemspark.util.files import locate
 from tests.samples import ROOT, flags, planted, statistics_of, told, weights, write
 
 N = 2000
@@ -160,7 +160,7 @@ def test_customers_recur_across_the_samples_of_formats_2_and_3(tmp_path, monkeyp
     frame = people()[["x0", "x1", "customer_id"]]
     with monkeypatch.context() as patch:
         patch.setattr("elemspark.lake.store.FORMAT_VERSION", 2)
-        patch.setattr("elemspark.statistics.saved_sample.hashed", lambda sample, names: sample)
+        patch.setattr("elemspark.lake.stored_sample.hashed", lambda sample, names: sample)
         elemspark.summarize(frame, tmp_path / "old", keep_sample=True)
     elemspark.summarize(frame, tmp_path / "new", keep_sample=True)
     np.testing.assert_array_equal(*(saved(tmp_path / name).sample(N).rows.tags for name in ("old", "new")))

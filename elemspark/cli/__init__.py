@@ -10,8 +10,8 @@ from collections.abc import Sequence
 
 from elemspark.cli import commands
 from elemspark.cli.arguments import parse
-from elemspark.errors import InputError
-from elemspark.redaction import redact
+from elemspark.util.errors import InputError
+from elemspark.util.redaction import redact
 
 
 def main(argv: Sequence[str] | None = None) -> int:

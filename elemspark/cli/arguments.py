@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from typing import Any, Literal, get_args, get_origin
 
 from elemspark import __version__
-from elemspark.errors import InputError, nearest
-from elemspark.settings import (
+from elemspark.options.settings import (
     DIFF_SETTINGS,
     ENGINE_SETTINGS,
     FIT_SETTINGS,
@@ -19,9 +18,10 @@ from elemspark.settings import (
     flag,
     read_config,
 )
+from elemspark.options.values import parse_time, split_names
 from elemspark.simulation.planted import GRAPHS, KINDS
 from elemspark.simulation.rows import ROW_KINDS
-from elemspark.values import parse_time, split_names
+from elemspark.util.errors import InputError, nearest
 
 _SETTINGS = {
     "fit": FIT_SETTINGS,
@@ -71,7 +71,7 @@ def parse(argv: Sequence[str]) -> tuple[argparse.Namespace, Settings]:
             values[name] = earlier | dict(pair.split("=", 1) for pair in value if "=" in pair)
         elif value is not None:
             values[name] = value
-    return arguments, Settings.of(values, (*mistakes, *_lacking(arguments, values)))
+    return arguments, Settings.validated(values, (*mistakes, *_lacking(arguments, values)))
 
 
 def _with_codes_attached(argv: Sequence[str]) -> list[str]:

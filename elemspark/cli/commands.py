@@ -6,25 +6,25 @@ from argparse import Namespace
 from functools import partial
 
 from elemspark.cli import printing
-from elemspark.errors import InputError, listing
+from elemspark.jobs import diff as comparing
+from elemspark.jobs import simulate as sampling
+from elemspark.jobs import summarize as saving
+from elemspark.jobs.fit import fit_rows, fit_saved
+from elemspark.jobs.launch import on_engine
+from elemspark.jobs.score import write_scores
 from elemspark.lake import views
-from elemspark.lake.files import Files, is_local, locate
 from elemspark.lake.runs import Lake
 from elemspark.lake.slices import Slices, time_text
 from elemspark.lake.store import despite_pruning, is_misdated
 from elemspark.network import Network
-from elemspark.pipeline import diff as comparing
-from elemspark.pipeline import simulate as sampling
-from elemspark.pipeline import summarize as saving
-from elemspark.pipeline.fit import fit_rows, fit_saved
-from elemspark.pipeline.launch import on_engine
-from elemspark.pipeline.score import write_scores
-from elemspark.redaction import redact
+from elemspark.options.settings import Settings
 from elemspark.report.export import exporter
 from elemspark.report.output import write_view
-from elemspark.settings import Settings
 from elemspark.simulation.planted import plant
 from elemspark.simulation.rows import Process
+from elemspark.util.errors import InputError, listing
+from elemspark.util.files import Files, is_local, locate
+from elemspark.util.redaction import redact
 
 
 def fit(arguments: Namespace, settings: Settings) -> None:
@@ -93,7 +93,7 @@ def score(arguments: Namespace, settings: Settings) -> None:
 def simulate(arguments: Namespace, settings: Settings) -> None:
     model = plant(arguments.graph, arguments.kind, arguments.variables, arguments.seed, arguments.levels)
     process = Process(model, arguments.rows, arguments.seed, arguments.row_kind, arguments.row_parameter)
-    keyed = sampling.Keyed.of(process, settings, arguments.entities)
+    keyed = sampling.Keyed.from_settings(process, settings, arguments.entities)
     job = partial(sampling.simulate, process=process, out=arguments.out, keyed=keyed)
     root = on_engine(job, settings, arguments.out)
     print(f"Wrote {arguments.rows:,} rows of {arguments.variables:,} variables to {root}/data")
@@ -126,7 +126,7 @@ def _locate(path: str, settings: Settings) -> tuple[Files, str]:
 
 
 def _network(path: str, arguments: Namespace, settings: Settings) -> Network:
-    return Network.of(Lake(*_locate(path, settings)).load(arguments.run, arguments.run_as_of))
+    return Network.from_run(Lake(*_locate(path, settings)).load(arguments.run, arguments.run_as_of))
 
 
 def _shown(path: str) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from elemspark.inference.worth import FAR_FEWER
+from elemspark.inference.inflation import FAR_FEWER
 from elemspark.lake.runs import Run, differing_edges
 from elemspark.report.export import spreadsheet_csv
 

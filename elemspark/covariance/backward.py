@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from elemspark.arrays import Floats, Ints, stripes
 from elemspark.covariance.inverse import chosen_inverse, threshold_and_invert
 from elemspark.covariance.screening import Entries
+from elemspark.util.arrays import Floats, Ints, stripes
 
 
 @dataclass(frozen=True)

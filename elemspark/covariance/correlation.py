@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from elemspark.arrays import Bools, Floats, Ints, Sparse, runs_within, starts, stripes
 from elemspark.model.features import Features
 from elemspark.model.terms import Flat
-from elemspark.statistics.margins import Margins
-from elemspark.statistics.pairs import Statistics
+from elemspark.summaries.margins import Margins
+from elemspark.summaries.pairs import Statistics
+from elemspark.util.arrays import Bools, Floats, Ints, Sparse, runs_within, starts, stripes
 
 _LEAST_SHARED = 10
 _CODED_TOGETHER = 128  # features
@@ -39,13 +39,15 @@ class Correlation:
         gaps = (None if part is None else part.take(grid) for part in (self.overlap, self.excess))
         return Correlation(self.matrix.take(grid), *gaps)
 
-    def gap_excess(self, kappa: Floats) -> Floats | None:
+    def missing_excess(self, kappa: Floats) -> Floats | None:
         """E of equation 5, from each feature's κ; None where there is no gap."""
         if self.overlap is None or self.excess is not None:
             return self.excess
         return np.asarray(self.matrix * (self.overlap - 1) * np.outer(kappa, kappa))
 
-    def less(self, loadings: Floats, slack: float, kappa: Floats, whitening: Sparse | Floats) -> Correlation:
+    def partial_out(
+        self, loadings: Floats, slack: float, kappa: Floats, whitening: Sparse | Floats
+    ) -> Correlation:
         """W (R − AAᵀ) Wᵀ for the `loadings` A (features, k): equation 30. A 1-d `whitening` is W's diagonal.
 
         Gaps in what the loadings stand for add `slack` times AAᵀ to the excess.
@@ -56,7 +58,7 @@ class Correlation:
                 return np.asarray(matrix * whitening * whitening[:, None])
             return np.asarray(whitening @ (whitening @ matrix).T)
 
-        shared, excess, overlap = loadings @ loadings.T, self.gap_excess(kappa), self.overlap
+        shared, excess, overlap = loadings @ loadings.T, self.missing_excess(kappa), self.overlap
         if slack:
             excess = slack * shared + (0 if excess is None else excess)
             overlap = np.ones(shared.shape) if overlap is None else overlap
@@ -75,7 +77,7 @@ class _Sums:
 
 
 def correlation(statistics: Statistics, features: Features) -> Correlation:
-    flat, margins = Flat.of(features, statistics.margins), statistics.margins
+    flat, margins = Flat.from_features(features, statistics.margins), statistics.margins
     own = _sums(statistics, flat.features, margins)
     widths = flat.features.shapes.widths
     return _of_blocks(
@@ -88,7 +90,7 @@ def within(parts: Iterable[Statistics], whole: Margins, features: Features) -> t
 
     Each pair is centred on its own rows of each part, so gaps may depend on the part.
     """
-    flat, means = Flat.of(features, whole), []
+    flat, means = Flat.from_features(features, whole), []
     widths = flat.features.shapes.widths
     owner, totals = np.repeat(np.arange(len(widths)), widths), list[Any]([0, 0, 0])
     for part in parts:
@@ -111,7 +113,7 @@ def within(parts: Iterable[Statistics], whole: Margins, features: Features) -> t
 
 def centred_products(part: Statistics, whole: Margins, features: Features) -> Floats:
     """Features x features: the sums of products over a part of the rows, about the means of the whole."""
-    flat = Flat.of(features, whole)
+    flat = Flat.from_features(features, whole)
     products = _products(_about_means(part, whole), flat.features)[0] / whole.unit
     return flat.gathered(flat.gathered(products).T)
 
@@ -129,7 +131,7 @@ def _sums(statistics: Statistics, features: Features, whole: Margins) -> _Sums:
     names = [variable.name for variable in features.variables]
     products, by_level, coded = _products(statistics, features)
     # Sums of each feature and of its square, over the rows where each variable is observed.
-    observed = whole.observed(names if whole.has_gaps(names) else names[:1])
+    observed = whole.observed(names if whole.has_missing(names) else names[:1])
     observed_counts = (statistics.pair_counts @ observed.T).toarray()
     sums = np.vstack([by_level[0] @ observed.T, coded @ observed_counts])
     squares = np.vstack([by_level[1] @ observed.T, coded.power(2) @ observed_counts])

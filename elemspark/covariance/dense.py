@@ -8,15 +8,15 @@ from itertools import chain
 import numpy as np
 from scipy import sparse
 
-from elemspark.arrays import Floats, Ints, Sparse, spans, times_dense
 from elemspark.covariance.backward import BackwardMap, Wanted, backward_map
 from elemspark.covariance.correlation import Correlation
 from elemspark.covariance.inverse import SMALL, chosen_inverse, default_nu
 from elemspark.covariance.problems import CHUNK_CELLS, Lists, Problem, Solved, Solver, chunks
 from elemspark.covariance.screening import SCREENED, Entries, block_sizes, strongest
-from elemspark.machine import cores, on_threads, one_blas_thread
 from elemspark.model.neighbourhood import Neighbourhood, as_matrix, coefficients
 from elemspark.model.shapes import EXACT, Shapes, Whitening
+from elemspark.util.arrays import Floats, Ints, Sparse, spans, times_dense
+from elemspark.util.machine import cores, on_threads, one_blas_thread
 
 _SCREENED_FEATURES = 200  # that a variable's first candidates have between them, on average
 _CHEAP_INVERSE = 5000  # features, whose inverse takes under a second
@@ -95,7 +95,9 @@ class DenseCovariances:
     def times(self, matrix: Floats) -> Floats:
         return self.correlation.matrix @ matrix
 
-    def less(self, kept: Ints, loadings: Floats, slack: float = 0) -> tuple[DenseCovariances, Whitening]:
+    def partial_out(
+        self, kept: Ints, loadings: Floats, slack: float = 0
+    ) -> tuple[DenseCovariances, Whitening]:
         shapes, is_all = self.shapes.only(kept), len(kept) == len(self.shapes.widths)
         own = self.correlation if is_all else self.correlation.among(self.shapes.features_of(kept))
         blocks = {
@@ -103,13 +105,15 @@ class DenseCovariances:
             for at in shapes.levels
             for span in [slice(*shapes.starts[at : at + 2])]
         }
-        whitening = Whitening.of(shapes, np.diagonal(own.matrix) - (loadings**2).sum(axis=1), blocks)
+        whitening = Whitening.from_variances(
+            shapes, np.diagonal(own.matrix) - (loadings**2).sum(axis=1), blocks
+        )
         inverse = whitening.inverse if shapes.levels else whitening.inverse.diagonal()
-        left = own.less(loadings, slack, self.shapes.kappa(kept), inverse)
+        left = own.partial_out(loadings, slack, self.shapes.kappa(kept), inverse)
         single = shapes.starts[:-1][shapes.widths == 1]
         left.matrix[single, single] = 1
         return DenseCovariances(
-            left, shapes.less(loadings.shape[1], slack > 0).whitened(whitening)
+            left, shapes.partial_out(loadings.shape[1], slack > 0).whitened(whitening)
         ), whitening
 
     def problems(self, lists: Lists) -> list[Problem]:

@@ -9,21 +9,21 @@ from typing import Protocol
 
 import numpy as np
 
-from elemspark.arrays import Sparse
 from elemspark.covariance.correlation import correlation
 from elemspark.covariance.dense import DenseCovariances
 from elemspark.covariance.problems import Covariances
 from elemspark.covariance.scratch_rows import Coded, Scratch, ScratchRows, are_sparse
 from elemspark.covariance.tiled import TiledCovariances
-from elemspark.errors import InputError
 from elemspark.model.features import Features
-from elemspark.statistics.kept import tag
-from elemspark.statistics.margins import Margins
-from elemspark.statistics.pairs import Statistics
-from elemspark.statistics.sample import Sample
-from elemspark.statistics.segmented import Segments
-from elemspark.statistics.shards import Shard
-from elemspark.statistics.terms import without_terms
+from elemspark.summaries.margins import Margins
+from elemspark.summaries.pairs import Statistics
+from elemspark.summaries.row_block import tag
+from elemspark.summaries.sample import Sample
+from elemspark.summaries.segmented import Segments
+from elemspark.summaries.shards import Shard
+from elemspark.summaries.terms import without_terms
+from elemspark.util.arrays import Sparse
+from elemspark.util.errors import InputError
 
 # Matrices of the size of the correlations that the dense solver holds at its peak.
 DENSE_COPIES = 3

@@ -10,9 +10,9 @@ import numpy as np
 from scipy import linalg
 from scipy.sparse.linalg import LinearOperator, eigsh
 
-from elemspark.arrays import Floats, mirrored, stripes
 from elemspark.covariance.thresholds import soft_threshold
-from elemspark.errors import InputError
+from elemspark.util.arrays import Floats, mirrored, stripes
+from elemspark.util.errors import InputError
 
 # A ridge this far above 2ν, in units of the variance, is the mark of a strong common factor.
 _LARGE_RIDGE = 0.3

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from elemspark.arrays import Floats, Ints, flipped, spans, starts
 from elemspark.covariance.correlation import Correlation, normalised
 from elemspark.covariance.problems import Lists, Problem
 from elemspark.covariance.scratch_rows import Part, ScratchRows
-from elemspark.statistics.shards import Read
+from elemspark.summaries.shards import Read
+from elemspark.util.arrays import Floats, Ints, flipped, spans, starts
 
 _BAND_BYTES = 2**30
 _CACHED_CELLS = 2**16  # of the lists whose products are made in one call
@@ -25,10 +25,10 @@ def problems_of(data: ScratchRows, read: Read, lists: Lists) -> Iterator[Problem
     needed = shapes.features_of(variables)
     line = np.zeros(len(data.seen), np.int32)
     line[needed] = np.arange(len(needed))
-    has_gaps, alike = data.seen[shapes.starts[:-1]] < 1, defaultdict(list)
+    has_missing, alike = data.seen[shapes.starts[:-1]] < 1, defaultdict(list)
     for members in lists:
         features = shapes.features_of(members)
-        alike[len(features), bool(has_gaps[members].any())].append((members, features))
+        alike[len(features), bool(has_missing[members].any())].append((members, features))
     groups = [
         (gaps, [members for members, _ in own], np.array([features for _, features in own]))
         for (_, gaps), own in alike.items()

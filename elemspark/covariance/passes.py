@@ -9,12 +9,12 @@ from functools import cached_property, partial
 import numpy as np
 from scipy import sparse
 
-from elemspark.arrays import Floats, Ints, Sparse, runs_within, spans
 from elemspark.covariance.removed import Removed
 from elemspark.covariance.scratch_rows import Scratch, ScratchRows
 from elemspark.covariance.screening import SCREENED, Leaders
 from elemspark.covariance.tiles import PANEL_BYTES, Panel, Sweep, swept
 from elemspark.model.neighbourhood import as_matrix
+from elemspark.util.arrays import Floats, Ints, Sparse, runs_within, spans
 
 # A panel's features. Tall ones take the first, since the sums of two such are 256 MiB. Below the third, a
 # panel is not cut for the sake of idle cores.

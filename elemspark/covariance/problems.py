@@ -8,11 +8,11 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
-from elemspark.arrays import Floats, Ints, Sparse
 from elemspark.covariance.backward import BackwardMap, Wanted
 from elemspark.covariance.correlation import Correlation
 from elemspark.model.neighbourhood import Neighbourhood
 from elemspark.model.shapes import Shapes, Whitening
+from elemspark.util.arrays import Floats, Ints, Sparse
 
 Lists = Sequence[Ints]  # each is a target and then its candidates
 
@@ -58,8 +58,8 @@ class Covariances(Protocol):
     def times(self, matrix: Floats) -> Floats:
         """R times a matrix (features, k)."""
 
-    def less(self, kept: Ints, loadings: Floats, slack: float = 0) -> tuple[Covariances, Whitening]:
-        """`Correlation.less` for the variables `kept`, which rise and whose features the `loadings` are of.
+    def partial_out(self, kept: Ints, loadings: Floats, slack: float = 0) -> tuple[Covariances, Whitening]:
+        """`Correlation.partial_out` for the rising variables `kept`, whose features have the `loadings`.
 
         Each direction that is taken out costs a row.
         """

@@ -8,9 +8,9 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from elemspark.arrays import Floats, Ints, Sparse, starts
 from elemspark.covariance.problems import Problem
 from elemspark.model.shapes import Shapes, Whitening
+from elemspark.util.arrays import Floats, Ints, Sparse, starts
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Removed:
         members = problem.members
         own, widths = shapes.features_of(members), shapes.widths[members]
         whitening = self._diagonal[own] if len(own) == len(members) else self.whitening[own][:, own]
-        left = problem.local.less(self.loadings[own], self.slack, shapes.kappa(members), whitening)
+        left = problem.local.partial_out(self.loadings[own], self.slack, shapes.kappa(members), whitening)
         single = starts(widths)[:-1][widths == 1]
         left.matrix[single, single] = 1
         return Problem(members, left)

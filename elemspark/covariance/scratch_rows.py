@@ -10,10 +10,10 @@ from typing import Any, Protocol
 import numpy as np
 from scipy import sparse
 
-from elemspark.arrays import Floats, Ints, Sparse, starts
 from elemspark.model.shapes import Shapes
-from elemspark.statistics.kept import positions_of
-from elemspark.statistics.shards import Read, Shard
+from elemspark.summaries.row_block import positions_of
+from elemspark.summaries.shards import Read, Shard
+from elemspark.util.arrays import Floats, Ints, Sparse, starts
 
 Band = Sequence[Shard]  # rows that are held together
 

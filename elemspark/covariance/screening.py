@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from elemspark.arrays import Floats, Ints, starts
+from elemspark.util.arrays import Floats, Ints, starts
 
 Entries = tuple[Floats, Ints, Ints]  # the values, rows and columns of a sparse matrix
 

@@ -7,8 +7,8 @@ from scipy import linalg, sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import LinearOperator, cg
 
-from elemspark.arrays import Floats, Sparse, spans
 from elemspark.covariance.inverse import least_eigenvalue
+from elemspark.util.arrays import Floats, Sparse, spans
 
 MOST_SELECTED = 3000  # variables that edges connect; each step inverts their matrix
 _PACKED = 200  # small components are solved together, up to this many variables

@@ -8,12 +8,12 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from elemspark.arrays import Floats, Ints, Runner, Sparse, spans
 from elemspark.covariance.backward import BackwardMap, Wanted
 from elemspark.covariance.inverse import least_eigenvalue, not_definite, ridge_for
 from elemspark.covariance.screening import Entries
 from elemspark.covariance.thresholds import soft_threshold
-from elemspark.errors import InputError
+from elemspark.util.arrays import Floats, Ints, Runner, Sparse, spans
+from elemspark.util.errors import InputError
 
 _BLOCK = 128
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from elemspark.arrays import Floats
+from elemspark.util.arrays import Floats
 
 
 def soft_threshold(values: Floats, threshold: float) -> Floats:

@@ -16,7 +16,6 @@ from typing import Any
 import numpy as np
 from scipy import sparse, special
 
-from elemspark.arrays import Floats, Ints, Sparse, runs_within, spans
 from elemspark.covariance.backward import BackwardMap, Wanted
 from elemspark.covariance.local_sums import problems_of
 from elemspark.covariance.passes import Passes
@@ -25,10 +24,11 @@ from elemspark.covariance.removed import Removed
 from elemspark.covariance.scratch_rows import Scratch, ScratchRows
 from elemspark.covariance.screening import SCREENED, Leaders
 from elemspark.covariance.sparse_inverse import sparse_backward_map
-from elemspark.errors import InputError
 from elemspark.model.neighbourhood import Neighbourhood, as_matrix, coefficients
 from elemspark.model.shapes import EXACT, Shapes, Whitening
-from elemspark.statistics.shards import Read
+from elemspark.summaries.shards import Read
+from elemspark.util.arrays import Floats, Ints, Sparse, runs_within, spans
+from elemspark.util.errors import InputError
 
 _MOST_KEPT = 256  # correlations a variable, from the first pass
 _KEPT_IN_ALL, _LEAST_KEPT = 2**23, 32  # so wider tables keep fewer
@@ -135,16 +135,18 @@ class TiledCovariances:
         product = product / seen + matrix * (1 - 1 / seen)
         return np.asarray(whitening @ (product - loadings @ (loadings.T @ matrix)))
 
-    def less(self, kept: Ints, loadings: Floats, slack: float = 0) -> tuple[TiledCovariances, Whitening]:
+    def partial_out(
+        self, kept: Ints, loadings: Floats, slack: float = 0
+    ) -> tuple[TiledCovariances, Whitening]:
         shapes = self.shapes.only(kept)
         blocks = {
             at: np.eye(len(own)) - own @ own.T
             for at in shapes.levels
             for own in [loadings[slice(*shapes.starts[at : at + 2])]]
         }
-        whitening = Whitening.of(shapes, 1 - (loadings**2).sum(axis=1), blocks)
+        whitening = Whitening.from_variances(shapes, 1 - (loadings**2).sum(axis=1), blocks)
         removed = self.removed.also(self.shapes.features_of(kept), loadings, whitening, slack)
-        shapes = shapes.less(loadings.shape[1], slack > 0).whitened(whitening)
+        shapes = shapes.partial_out(loadings.shape[1], slack > 0).whitened(whitening)
         return TiledCovariances(self.data.only(kept), shapes, self.scratch, removed), whitening
 
     def backward_map(

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from elemspark.arrays import Floats, Ints, Sparse, runs_within, starts
 from elemspark.covariance.scratch_rows import Band, ScratchRows
 from elemspark.covariance.screening import Entries, Leaders, block_sizes
-from elemspark.statistics.shards import Read
+from elemspark.summaries.shards import Read
+from elemspark.util.arrays import Floats, Ints, Sparse, runs_within, starts
 
 PANEL_BYTES = 2**28  # of one panel's cells in one band
 _TILE = 1024  # features a side: 4 MB, which is still cached when it is compared

@@ -11,16 +11,16 @@ from typing import Any
 
 import pyarrow as pa
 
-from elemspark.elementary.shrinkage import Shrinkage, run_here
 from elemspark.engines.scratch import Folder, ScratchStore, SharedScratch
-from elemspark.lake.files import Files
+from elemspark.estimation.elementary.shrinkage import Shrinkage, run_here
 from elemspark.lake.store import Attempt
 from elemspark.model.tables import Tables
 from elemspark.model.variables import Orders
 from elemspark.sources.source import Reading
-from elemspark.statistics.aggregation import Result, State, Statistic
-from elemspark.statistics.batch import Batch, Key
+from elemspark.summaries.aggregation import Result, State, Statistic
+from elemspark.table.batch import Batch, Key
 from elemspark.table.decode import Decoder
+from elemspark.util.files import Files
 
 RowFunction = Callable[[Batch], Sequence[pa.Array]]  # gives a value for each row, in each of its columns
 # From one task's batches, each with its kept columns, to runs of rows that have those and then new columns.

@@ -5,7 +5,7 @@ from typing import Any
 
 import duckdb
 
-from elemspark.machine import cores
+from elemspark.util.machine import cores
 
 _MIB_A_CORE = 256  # DuckDB spills beyond this
 

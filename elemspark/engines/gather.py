@@ -13,8 +13,8 @@ import pyarrow.parquet as pq
 from pyarrow import types
 
 from elemspark.engines.embedded import lines_in, spilling_to
-from elemspark.errors import NeedsSpark
 from elemspark.table.types import portable_type
+from elemspark.util.errors import NeedsSpark
 
 LINES_A_GROUP = 2**20
 

@@ -18,19 +18,19 @@ from threadpoolctl import threadpool_limits
 
 from elemspark.engines.base import Engine, Gathered, Output, Rows, StreamFunction
 from elemspark.engines.progress import progress_bar
-from elemspark.errors import NeedsSpark
-from elemspark.lake.files import Files, locate
-from elemspark.machine import cores
 from elemspark.sources.listing import list_input
 from elemspark.sources.memory import open_memory
 from elemspark.sources.opening import open_files
 from elemspark.sources.source import Reading, Request, Share, Source, read_share
-from elemspark.statistics.aggregation import Result, State, Statistic, fold
-from elemspark.statistics.batch import Key
+from elemspark.summaries.aggregation import Result, State, Statistic, fold
+from elemspark.table.batch import Key
 from elemspark.table.batching import regrouped, sized_for
 from elemspark.table.columns import Layout, require_distinct
 from elemspark.table.decode import Decoder
 from elemspark.table.types import converted, plain, portable
+from elemspark.util.errors import NeedsSpark
+from elemspark.util.files import Files, locate
+from elemspark.util.machine import cores
 
 if TYPE_CHECKING:
     from elemspark.engines.where.condition import Condition
@@ -69,7 +69,7 @@ class LocalEngine(Engine):
         from elemspark.engines.where.condition import Condition
 
         require_distinct(source.schema.names)
-        condition = Condition.of(reading.where, source.held)
+        condition = Condition.parse(reading.where, source.held)
         return LocalRows(self, replace(source, pruned=condition.pruned(source.files)), condition)
 
     def run(self, function: Callable[[Any], Any], pieces: Sequence[Any]) -> list[Any]:

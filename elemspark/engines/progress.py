@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 
-from elemspark.background import alongside
+from elemspark.util.background import alongside
 
 
 def progress_bar(label: str, share_done: Callable[[], float]) -> AbstractContextManager[None]:

@@ -9,10 +9,10 @@ from typing import Any, Protocol
 
 import pyarrow as pa
 
-from elemspark.arrays import Runner
 from elemspark.covariance.scratch_rows import Scratch
-from elemspark.lake.files import ArrowFiles
-from elemspark.statistics.shards import Read, Shard, Shards, Spill
+from elemspark.summaries.shards import Read, Shard, Shards, Spill
+from elemspark.util.arrays import Runner
+from elemspark.util.files import ArrowFiles
 
 
 class ScratchStore(Scratch, Protocol):

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from elemspark.arrays import Floats, Ints, flipped
 from elemspark.inference.corrections import residual_skewness, skew_factor, tempered
 from elemspark.model.shapes import EXACT
+from elemspark.util.arrays import Floats, Ints, flipped
 
 _LARGEST_R = 1 - 1e-6  # keeps Fisher's z finite
 _SOUND = 100  # a whitening with no larger entry is far from any exact relation

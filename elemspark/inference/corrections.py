@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 from scipy import special
 
-from elemspark.arrays import Floats, starts
 from elemspark.covariance.problems import Problem
 from elemspark.model.shapes import Shapes
+from elemspark.util.arrays import Floats, starts
 
 # Below these the Poisson and the normal tail agree: a z of 1, and a count within 1% of its mean.
 _LEAST_Z, _LEAST_DEPARTURE = 1.0, 0.01
@@ -26,7 +26,7 @@ def shared_rows(problem: Problem, shapes: Shapes) -> Floats:
     return np.asarray(shapes.n_rows * problem.local.overlap[0, first_features])
 
 
-def gap_excess(problem: Problem, shapes: Shapes) -> Floats | None:
+def missing_excess(problem: Problem, shapes: Shapes) -> Floats | None:
     """E of equation 5 (features x features), or None with no gap: E = R ∘ (overlap − 1) ∘ κκᵀ.
 
     Gaps add bᵀEb to the variance of a residual with coefficients b. For normal data, a feature adds
@@ -35,7 +35,7 @@ def gap_excess(problem: Problem, shapes: Shapes) -> Floats | None:
     """
     if problem.local.overlap is None or problem.local.excess is not None:
         return problem.local.excess
-    return problem.local.gap_excess(shapes.kappa(problem.members))
+    return problem.local.missing_excess(shapes.kappa(problem.members))
 
 
 def tempered(correlation: Floats, n_rows: Floats, skew_product: Floats) -> Floats:
@@ -54,11 +54,11 @@ def tempered(correlation: Floats, n_rows: Floats, skew_product: Floats) -> Float
     mean = (z / departure) ** 2
     count = mean * (1 + departure)
     tail = special.gammainc(count, mean)
-    worth = -special.ndtri(tail)
+    inflation = -special.ndtri(tail)
     if (far := tail <= _UNDERFLOW).any():
-        worth[far] = np.sqrt(2 * (count * np.log1p(departure) - count + mean)[far])
+        inflation[far] = np.sqrt(2 * (count * np.log1p(departure) - count + mean)[far])
     out = correlation.copy()
-    out.flat[skewed] *= np.clip(worth / z, 0, 1)
+    out.flat[skewed] *= np.clip(inflation / z, 0, 1)
     return out
 
 

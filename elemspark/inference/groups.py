@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from elemspark.arrays import Bools, Floats, Ints
 from elemspark.model.sampled import SampledRows
-from elemspark.statistics.kept import MISSING
+from elemspark.summaries.row_block import MISSING
+from elemspark.util.arrays import Bools, Floats, Ints
 
 _HASHED = 64  # columns, spread over the table
 _LEAST_DISTINCT = 50  # rows, below which nothing can be said of chance

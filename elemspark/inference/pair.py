@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from elemspark.arrays import starts
 from elemspark.covariance.problems import Problem
 from elemspark.inference.conditional import ConditionalTest, Residual, excess_of, rank_of, whitening_of
-from elemspark.inference.corrections import gap_excess, shared_rows
+from elemspark.inference.corrections import missing_excess, shared_rows
 from elemspark.model.shapes import Shapes
+from elemspark.util.arrays import starts
 
 
 def pair_test(problem: Problem, shapes: Shapes) -> ConditionalTest:
@@ -30,7 +30,7 @@ def pair_tests(problems: Sequence[Problem], shapes: Shapes) -> ConditionalTest:
 def _pair_test(problems: Sequence[Problem], shapes: Shapes, stack: Callable[[Any], Any]) -> ConditionalTest:
     matrix, excesses = (
         stack([one.local.matrix for one in problems]),
-        [gap_excess(one, shapes) for one in problems],
+        [missing_excess(one, shapes) for one in problems],
     )
     excess = None if excesses[0] is None else stack(excesses)
     _, split, end = starts(shapes.widths[problems[0].members[:2]])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from elemspark.arrays import Floats, Ints
+from elemspark.util.arrays import Floats, Ints
 
 
 def normal_score(statistic: Floats, df: Floats | Ints) -> Floats:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from elemspark.arrays import Floats
-from elemspark.inference.worth import tail
-from elemspark.statistics.terms import ranks_of
+from elemspark.inference.inflation import chi2_p_value
+from elemspark.table.terms import ranks_of
+from elemspark.util.arrays import Floats
 
 MOST_PRODUCTS = 256  # of two blocks; beyond this their variance is not worth its time
 _ROUNDING = 1e-6  # of float32 sums, as a share of the largest
@@ -26,7 +26,7 @@ class SplineTest:
         """Bonferroni's rule joins the two. The rows are worth 1/`factor` of their count."""
         tests = [(self.statistic, self.df)] + [(self.straight, 1)] * (self.straight is not None)
         statistics, df = np.array(tests).T
-        return min(len(tests) * float(tail(statistics / factor, df, np.array(variance_df)).min()), 1)
+        return min(len(tests) * float(chi2_p_value(statistics / factor, df, np.array(variance_df)).min()), 1)
 
 
 def splines(scores: Floats, n_pieces: int) -> Floats:

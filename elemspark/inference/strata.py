@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg, special
 
-from elemspark.arrays import Floats, Ints
+from elemspark.util.arrays import Floats, Ints
 
 _CONTINUITY = 0.5  # added to each count's variance, so that a lone coincidence is no evidence
 _G_SCALE = 1.15  # by which G² exceeds χ² in strata of the least size
@@ -31,7 +31,7 @@ class Strata:
     sizes: Ints  # of all the strata, those of one row too
 
     @classmethod
-    def of(cls, columns: Sequence[tuple[Ints, int]], n_rows: int) -> Strata:
+    def from_columns(cls, columns: Sequence[tuple[Ints, int]], n_rows: int) -> Strata:
         """From the codes and the number of levels of each column. A code of that number is a missing cell."""
         ids, complete = np.zeros(n_rows, np.int64), np.ones(n_rows, bool)
         count = math.prod(n_levels + 1 for _, n_levels in columns)

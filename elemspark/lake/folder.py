@@ -14,9 +14,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
-from elemspark.errors import InputError
-from elemspark.lake.files import Files, parquet_files, writing
 from elemspark.lake.store import ID, new_id
+from elemspark.util.errors import InputError
+from elemspark.util.files import Files, parquet_files, writing
 
 _INSIDE = "_staging-"
 _TOKEN = "_started"  # a job may publish for as long as its staging has this file

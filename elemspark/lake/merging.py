@@ -6,14 +6,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from elemspark.lake import stored_sample, stored_sums
 from elemspark.lake.slices import Slice
 from elemspark.lake.window import Chosen
-from elemspark.statistics import saved_sample, stored
-from elemspark.statistics.margins import Margins
-from elemspark.statistics.pairs import Statistics
-from elemspark.statistics.sample import Sample, sample_size
-from elemspark.statistics.segmented import Segments
-from elemspark.statistics.spelling import spelled_like
+from elemspark.summaries.margins import Margins
+from elemspark.summaries.pairs import Statistics
+from elemspark.summaries.sample import Sample, sample_size
+from elemspark.summaries.segmented import Segments
+from elemspark.summaries.spelling import spelled_like
 
 
 @dataclass(frozen=True)
@@ -32,8 +32,8 @@ def merged(chosen: Chosen) -> Merged:
     total, segments, unmixed = None, None, partial(_unmixed, chosen)
     for one in chosen.slices:  # one at a time, so memory does not grow with the window
         table, by = one.read("tiles"), chosen.shaped_by["by"]
-        own = stored.segments_from(table, by).changed(unmixed) if by else None
-        part = own.total() if own else unmixed(stored.from_table(table))
+        own = stored_sums.segments_from(table, by).changed(unmixed) if by else None
+        part = own.total() if own else unmixed(stored_sums.from_table(table))
         total = Statistics.merge(*comparable(total, part, chosen.is_long)) if total else part
         if own:
             own = own.changed(partial(spelled_like, known=total.margins))
@@ -55,7 +55,7 @@ def joined_sample(
     sized = list(zip(slices, sizes or [one.record["n_rows"] for one in slices], strict=True))
     share = min(size / margins.n_rows, *(one.record["sample_rows"] / n_rows for one, n_rows in sized))
     samples = (one.sample(n_rows) for one, n_rows in sized)
-    return saved_sample.joined(samples, margins, share, long)
+    return stored_sample.joined(samples, margins, share, long)
 
 
 def comparable(first: Statistics, second: Statistics, long: bool) -> tuple[Statistics, Statistics]:

@@ -11,10 +11,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from elemspark import schemas
-from elemspark.errors import InputError, nearest
 from elemspark.lake.store import Record, Store, despite_pruning, is_misdated
-from elemspark.redaction import safe_location
+from elemspark.model import schemas
+from elemspark.util.errors import InputError, nearest
+from elemspark.util.redaction import safe_location
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -11,14 +11,14 @@ from typing import ClassVar
 
 import pyarrow as pa
 
-from elemspark import schemas
+from elemspark.lake import stored_sample, stored_sums
 from elemspark.lake.store import Record, Store, is_misdated
-from elemspark.statistics import saved_sample, stored
-from elemspark.statistics.likeness import Profile, profile_of
-from elemspark.statistics.margins import Margins
-from elemspark.statistics.pairs import Statistics
-from elemspark.statistics.quantiles import Knots, knots_in
-from elemspark.statistics.sample import Sample
+from elemspark.model import schemas
+from elemspark.plan.knots import Knots, knots_in
+from elemspark.summaries.likeness import Profile, profile_of
+from elemspark.summaries.margins import Margins
+from elemspark.summaries.pairs import Statistics
+from elemspark.summaries.sample import Sample
 
 _ROWS_A_TIED_VALUE, _MOST_TIED = 10, 100
 
@@ -32,9 +32,9 @@ class Slices(Store):
     record_folder = "slices"
     record_schema = schemas.SLICES
     schemas: ClassVar = {
-        "tiles": stored.TILES,
+        "tiles": stored_sums.TILES,
         "quantiles": schemas.TABLES["quantiles"],
-        "sample": saved_sample.SAMPLE,
+        "sample": stored_sample.SAMPLE,
         "series": schemas.SERIES,
     }
     # Sums neither repeat nor compress, and the minimum of a binary cell says nothing.
@@ -84,7 +84,7 @@ class Slice:
     record: Record
 
     @classmethod
-    def of(cls, folder: Slices, record: Record) -> Slice:
+    def from_record(cls, folder: Slices, record: Record) -> Slice:
         """A record of format 1 gains what it lacks from its sums."""
         if record["profile"] is None:
             sums = cls(folder, record).statistics()
@@ -106,14 +106,14 @@ class Slice:
     def statistics(self) -> Statistics:
         """Of all its segments together."""
         tiles, by = self.read("tiles"), json.loads(self.record["settings"]).get("by")
-        return stored.segments_from(tiles, by).total() if by else stored.from_table(tiles)
+        return stored_sums.segments_from(tiles, by).total() if by else stored_sums.from_table(tiles)
 
     def sample(self, n_rows: int) -> Sample:
         """That was drawn from so many rows. Format 2 stored identifiers that are numbers as they were."""
-        sample = saved_sample.from_table(self.read("sample"), n_rows)
+        sample = stored_sample.from_table(self.read("sample"), n_rows)
         if self.record["format_version"] >= 3:
             return sample
-        return saved_sample.hashed(sample, json.loads(self.record["columns"])["left_out"])
+        return stored_sample.hashed(sample, json.loads(self.record["columns"])["left_out"])
 
     def knots(self) -> dict[str, Knots]:
         """Up to format 2 they were the rows' own values. Zero, and all of a few, are taken to be tied."""

@@ -21,11 +21,11 @@ from typing import Any, ClassVar, TypeVar
 
 import pyarrow as pa
 
-from elemspark.background import alongside
-from elemspark.errors import InputError, listing
 from elemspark.lake.checksums import as_parquet, checksum, from_parquet, is_sealed, sealed
-from elemspark.lake.files import Files, parquet_files, walk
-from elemspark.schemas import FORMAT_VERSION, MOST_DAYS_AHEAD
+from elemspark.model.schemas import FORMAT_VERSION, MOST_DAYS_AHEAD
+from elemspark.util.background import alongside
+from elemspark.util.errors import InputError, listing
+from elemspark.util.files import Files, parquet_files, walk
 
 Record = dict[str, Any]
 Outcome = TypeVar("Outcome")

@@ -6,10 +6,10 @@ import re
 
 import pyarrow as pa
 
-from elemspark import schemas
-from elemspark.errors import InputError
 from elemspark.lake.runs import Lake
 from elemspark.lake.store import Pruned, Record
+from elemspark.model import schemas
+from elemspark.util.errors import InputError
 
 _SPARK_TYPES = {
     pa.string(): "STRING",

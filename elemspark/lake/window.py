@@ -10,12 +10,12 @@ from datetime import date, datetime, timedelta, timezone
 from itertools import combinations, pairwise
 from typing import Any
 
-from elemspark.errors import InputError, listing
 from elemspark.lake.slices import Slice, Slices, day_of, in_order
 from elemspark.lake.store import Record
-from elemspark.statistics.likeness import are_same, chance_of_likeness
-from elemspark.statistics.margins import Margins, mixed_kinds
-from elemspark.statistics.spelling import first_spellings
+from elemspark.summaries.likeness import are_same, chance_of_likeness
+from elemspark.summaries.margins import Margins, mixed_kinds
+from elemspark.util.errors import InputError, listing
+from elemspark.util.names import first_spellings
 
 RANKED = ("rank", "curves")
 
@@ -138,7 +138,7 @@ def _of_days(
         for record in current:
             day = day_of(record)
             if day in window if window else not (day and as_of) or day <= end:
-                chosen[record["slice_id"]] = Slice.of(folder, record)  # a folder may be named twice
+                chosen[record["slice_id"]] = Slice.from_record(folder, record)  # a folder may be named twice
         if window and None in days:
             notices.append(f"A slice with no date in {folder.root} lies in no window, and was left out.")
         if absent := [day.isoformat() for day in reversed(window) if day not in days]:

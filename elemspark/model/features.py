@@ -15,10 +15,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from elemspark.arrays import Floats, Ints, Sparse, starts
 from elemspark.model.shapes import Shapes, Whitening, block_diagonal, unit
 from elemspark.model.variables import USED, Terms, Variable
-from elemspark.statistics.margins import Margins
+from elemspark.summaries.margins import Margins
+from elemspark.util.arrays import Floats, Ints, Sparse, starts
 
 
 class Features:
@@ -54,7 +54,7 @@ class Features:
         )
 
     @classmethod
-    def of(cls, variables: Sequence[Variable], margins: Margins) -> Features:
+    def from_margins(cls, variables: Sequence[Variable], margins: Margins) -> Features:
         return cls(variables, margins.n_rows, margins.n_effective)
 
     def _hold(self, variables: list[Variable], n_numeric: int) -> None:

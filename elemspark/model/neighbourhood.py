@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from elemspark.arrays import Bools, Floats, Ints, Sparse, spans
 from elemspark.model.shapes import Shapes
+from elemspark.util.arrays import Bools, Floats, Ints, Sparse, spans
 
 _TOGETHER = 2**14  # regressions whose arrays are joined in one step
 

@@ -8,9 +8,9 @@ from functools import cached_property
 
 import numpy as np
 
-from elemspark.arrays import Bools, Floats, Ints, Sparse
 from elemspark.model.sampled import Column, SampledRows
 from elemspark.model.shapes import Shapes
+from elemspark.util.arrays import Bools, Floats, Ints, Sparse
 
 _MOST_REGRESSED = 100  # inputs that are regressed out again on the complete rows of each edge
 
@@ -18,7 +18,7 @@ Inputs = Callable[[slice | Ints], Floats]  # (k, rows) for some rows
 
 
 @dataclass(frozen=True)
-class Cause:
+class Nuisance:
     """Something that moves the features by `slopes` (features, k) times its k inputs.
 
     inputs       makes those for a set of rows
@@ -33,26 +33,26 @@ class Cause:
 
 
 class ResidualRows(SampledRows):
-    """W(x − Bz), for the `variables` of the `base` rows, the `cause`'s B and z, and a `whitening` W."""
+    """W(x − Bz), for the `variables` of the `base` rows, the `nuisance`'s B and z, and a `whitening` W."""
 
     def __init__(
-        self, base: SampledRows, variables: Ints, cause: Cause, whitening: Sparse, shapes: Shapes
+        self, base: SampledRows, variables: Ints, nuisance: Nuisance, whitening: Sparse, shapes: Shapes
     ) -> None:
         self.sample, self.kept, self.shapes = base.sample, base.kept, shapes
-        self.base, self.variables, self.cause, self.whitening = base, variables, cause, whitening
+        self.base, self.variables, self.nuisance, self.whitening = base, variables, nuisance, whitening
 
     @cached_property
     def _inputs(self) -> Inputs:
-        return self.cause.inputs(self.base)
+        return self.nuisance.inputs(self.base)
 
     @cached_property
     def given(self) -> list[Column] | None:
         earlier = self.base.given
-        own = None if earlier is None else self.cause.strata(self.base)
+        own = None if earlier is None else self.nuisance.strata(self.base)
         return None if earlier is None or own is None else earlier + own
 
-    def wildest(self) -> ResidualRows:
-        return ResidualRows(self.base.wildest(), self.variables, self.cause, self.whitening, self.shapes)
+    def outlying(self) -> ResidualRows:
+        return ResidualRows(self.base.outlying(), self.variables, self.nuisance, self.whitening, self.shapes)
 
     def levels(self, variable: int) -> Ints:
         return self.base.levels(int(self.variables[variable]))
@@ -64,7 +64,7 @@ class ResidualRows(SampledRows):
         return self.base.scores(int(self.variables[variable]))
 
     def seen(self, variable: int, rows: slice = slice(None)) -> Bools:
-        gappy = [at for at in self.cause.covariates if self.base.shapes.has_gaps[at]]
+        gappy = [at for at in self.nuisance.covariates if self.base.shapes.has_missing[at]]
         return np.asarray(
             np.all([self.base.seen(at, rows) for at in (self.variables[variable], *gappy)], axis=0)
         )
@@ -72,8 +72,8 @@ class ResidualRows(SampledRows):
     def cells(self, variables: Ints, rows: slice | Ints = slice(None), kind: type = np.float32) -> Floats:
         own, widths = self.shapes.features_of(variables), self.shapes.widths[variables]
         cells = self.base.cells(self.variables[variables], rows, kind)
-        cells = cells - self.cause.slopes[own].astype(kind) @ self._inputs(rows)
-        for at in np.flatnonzero(self.shapes.has_gaps[variables]):
+        cells = cells - self.nuisance.slopes[own].astype(kind) @ self._inputs(rows)
+        for at in np.flatnonzero(self.shapes.has_missing[variables]):
             seen = (
                 self.seen(variables[at], rows) if isinstance(rows, slice) else self.seen(variables[at])[rows]
             )
@@ -84,5 +84,5 @@ class ResidualRows(SampledRows):
         return None
 
     def taken_out(self, rows: Ints) -> Floats:
-        own = [self._inputs(rows)] if self.cause.slopes.shape[1] <= _MOST_REGRESSED else []
+        own = [self._inputs(rows)] if self.nuisance.slopes.shape[1] <= _MOST_REGRESSED else []
         return np.vstack([self.base.taken_out(rows), *own])

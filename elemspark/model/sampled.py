@@ -8,11 +8,11 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from elemspark.arrays import Bools, Floats, Ints, Sparse, times_dense
 from elemspark.model.features import Features
-from elemspark.statistics.kept import MISSING, Kept, positions_of, tag
-from elemspark.statistics.sample import Sample
-from elemspark.statistics.terms import MISSING_LEVEL, term_values
+from elemspark.summaries.row_block import MISSING, RowBlock, positions_of, tag
+from elemspark.summaries.sample import Sample
+from elemspark.table.terms import MISSING_LEVEL, term_values
+from elemspark.util.arrays import Bools, Floats, Ints, Sparse, times_dense
 
 Column = tuple[Ints, int]  # each row's level, and their number, which is also the code of a missing cell
 
@@ -23,7 +23,7 @@ _FEW_FEATURES = 4
 class SampledRows:
     """Rows `kept` from a table, which are the sample's own unless others are given."""
 
-    def __init__(self, sample: Sample, features: Features, kept: Kept | None = None) -> None:
+    def __init__(self, sample: Sample, features: Features, kept: RowBlock | None = None) -> None:
         self.sample, self.features, self.shapes = sample, features, features.shapes
         self.kept = sample.rows if kept is None else kept
         numeric, tagged = (
@@ -48,8 +48,8 @@ class SampledRows:
         """The columns that every stratum is cut by; None where what was taken out has no levels."""
         return []
 
-    def wildest(self) -> SampledRows:
-        return SampledRows(self.sample, self.features, self.sample.wild)
+    def outlying(self) -> SampledRows:
+        return SampledRows(self.sample, self.features, self.sample.outliers)
 
     def n_levels(self, variable: int) -> int:
         return int(self.shapes.widths[variable]) + 1
@@ -104,7 +104,7 @@ class SampledRows:
             else:
                 np.subtract(values, kind(self._mean[variable]), out=out[at])
                 out[at] /= kind(self.features.std[variable])
-            if self.shapes.has_gaps[variable]:
+            if self.shapes.has_missing[variable]:
                 out[at, np.isnan(values)] = 0
         at = len(numeric)
         for variable in variables[len(numeric) :].tolist():
@@ -113,7 +113,7 @@ class SampledRows:
             if terms := self.features.variables[variable].terms:
                 values = self.scores(variable)[rows]
                 centred = np.vstack([values, *term_values(values, terms.names)]) - terms.mean[:, None]
-                own[:] = coding @ (np.nan_to_num(centred) if self.shapes.has_gaps[variable] else centred)
+                own[:] = coding @ (np.nan_to_num(centred) if self.shapes.has_missing[variable] else centred)
             else:
                 np.pad(coding, ((0, 0), (0, 1))).astype(kind).take(
                     self.levels(variable)[rows], 1, own, "clip"
@@ -180,12 +180,12 @@ class SampledRows:
         own, none = self.features.variables[variable], self.n_levels(variable)
         tags = self.kept.tags[self._line[variable]]
         groups = np.append(own.groups, -1)[
-            level_positions(tags, own.levels, not self.shapes.has_gaps[variable])
+            level_positions(tags, own.levels, not self.shapes.has_missing[variable])
         ]
         return np.where(groups >= 0, groups, none)
 
 
-def level_positions(tags: Ints, levels: Sequence[str], gaps_have_level: bool) -> Ints:
+def level_positions(tags: Ints, levels: Sequence[str], missing_has_level: bool) -> Ints:
     """Where each row's level stands among `levels`, or -1."""
-    tags = np.where(tags == MISSING, tag(MISSING_LEVEL), tags) if gaps_have_level else tags
+    tags = np.where(tags == MISSING, tag(MISSING_LEVEL), tags) if missing_has_level else tags
     return positions_of(tags, np.array([tag(level) for level in levels], np.uint32))

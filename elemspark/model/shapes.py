@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from elemspark.arrays import Bools, Floats, Ints, Sparse, starts
+from elemspark.util.arrays import Bools, Floats, Ints, Sparse, starts
 
 # A residual variance below this, as a share of the whole, means an exact linear relation.
 EXACT = 1e-9
@@ -32,7 +32,7 @@ class Shapes:
     levels: dict[int, tuple[Floats, Floats]]
     trends: dict[int, Floats]
     discrete: Bools
-    has_gaps: Bools
+    has_missing: Bools
     rarity: Floats
 
     @cached_property
@@ -76,13 +76,15 @@ class Shapes:
             {places[at]: own for at, own in self.levels.items() if at in places},
             {places[at]: own for at, own in self.trends.items() if at in places},
             self.discrete[kept],
-            self.has_gaps[kept],
+            self.has_missing[kept],
             self.rarity[kept],
         )
 
-    def less(self, n_directions: int, with_gaps: bool = False) -> Shapes:
+    def partial_out(self, n_directions: int, with_missing: bool = False) -> Shapes:
         """Once so many directions are regressed out, whose gaps are then everyone's."""
-        return replace(self, n_rows=max(self.n_rows - n_directions, 1), has_gaps=self.has_gaps | with_gaps)
+        return replace(
+            self, n_rows=max(self.n_rows - n_directions, 1), has_missing=self.has_missing | with_missing
+        )
 
     def whitened(self, whitening: Whitening) -> Shapes:
         roots = whitening.roots
@@ -109,7 +111,7 @@ class Whitening:
     inverse: Sparse
 
     @classmethod
-    def of(
+    def from_variances(
         cls, shapes: Shapes, diagonal: Floats, blocks: Mapping[int, Floats], least: float = EXACT
     ) -> Whitening:
         """From each feature's variance, and each wider variable's V. Below `least`, nothing varies.
@@ -134,7 +136,7 @@ class Whitening:
     @classmethod
     def of_blocks(cls, shapes: Shapes, blocks: Sequence[Floats], least: float = EXACT) -> Whitening:
         diagonal = np.concatenate([np.diagonal(block) for block in blocks])
-        return cls.of(shapes, diagonal, {at: blocks[at] for at in shapes.levels}, least)
+        return cls.from_variances(shapes, diagonal, {at: blocks[at] for at in shapes.levels}, least)
 
 
 def unit(vectors: Floats) -> Floats:

@@ -11,13 +11,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from elemspark import schemas
-from elemspark.arrays import Bools, Floats, Ints, Sparse
+from elemspark.model import schemas
 from elemspark.model.features import Features
 from elemspark.model.neighbourhood import Neighbourhood, coefficients
 from elemspark.model.shapes import EXACT
 from elemspark.model.variables import Variable
-from elemspark.statistics.margins import LEAST_ROWS
+from elemspark.util.arrays import Bools, Floats, Ints, Sparse
+from elemspark.util.redaction import LEAST_ROWS
 
 Tables = dict[str, pa.Table]
 
@@ -39,7 +39,7 @@ class Naming:
     cell_levels: pa.Array
 
     @classmethod
-    def of(cls, features: Features) -> Naming:
+    def from_features(cls, features: Features) -> Naming:
         return cls(features.names, features.name_rank, features.cell_owner, features.cell_levels)
 
     def edges(self, first: Ints, second: Ints, **values: Floats | Bools) -> pa.Table:
@@ -64,21 +64,21 @@ class Naming:
 
 
 @dataclass(frozen=True)
-class Given:
+class CovariateEffects:
     """The covariates' cells, by `names` and `levels`, and each cell's `slopes` on them (cells, theirs)."""
 
     names: pa.Array
     levels: pa.Array
     slopes: Floats
 
-    def __add__(self, other: Given) -> Given:
+    def __add__(self, other: CovariateEffects) -> CovariateEffects:
         names, levels = (
             pa.concat_arrays([self.names, other.names]),
             pa.concat_arrays([self.levels, other.levels]),
         )
-        return Given(names, levels, np.hstack([self.slopes, other.slopes]))
+        return CovariateEffects(names, levels, np.hstack([self.slopes, other.slopes]))
 
-    def concealed(self, variables: Iterable[Variable]) -> Given:
+    def concealed(self, variables: Iterable[Variable]) -> CovariateEffects:
         """The slopes of a level with few rows would be those rows. Such levels get the mean of their slopes.
 
         Where even together they have too few, that mean takes in the commonest level.
@@ -100,18 +100,18 @@ class Given:
             if joined.any():
                 shares = variable.group_shares[joined]
                 slopes[:, cells[joined]] = slopes[:, cells[joined]] @ shares[:, None] / shares.sum()
-        return Given(self.names, self.levels, slopes)
+        return CovariateEffects(self.names, self.levels, slopes)
 
 
 def regressions_table(
-    features: Features, regressions: Iterable[Neighbourhood], given: Given | None = None
+    features: Features, regressions: Iterable[Neighbourhood], given: CovariateEffects | None = None
 ) -> pa.Table:
     """Each cell's expected departure from its mean, as a sum over its neighbours' and covariates' cells.
 
     With x = Bz + e for the covariates z, the neighbours' slopes β apply to e. So z has the slopes B − βB.
     """
     slopes: Sparse = features.loading @ coefficients(regressions, features.shapes) @ features.coding.T
-    naming = Naming.of(features)
+    naming = Naming.from_features(features)
     names, levels = naming.names.take(naming.cell_owner), naming.cell_levels
     if given:
         slopes = sparse.hstack([slopes, given.slopes - slopes @ given.slopes])
@@ -137,7 +137,7 @@ def term_means(variables: Iterable[Variable]) -> pa.Table:
 def loadings_table(features: Features, loadings: Floats) -> pa.Table:
     factor, cells = np.indices(loadings.T.shape).reshape(2, -1)
     columns = {"factor": factor + 1, "loading": loadings[cells, factor]}
-    return schemas.table("loadings", Naming.of(features).cells("name", "level", cells) | columns)
+    return schemas.table("loadings", Naming.from_features(features).cells("name", "level", cells) | columns)
 
 
 def deviations(features: Features, regressions: Iterable[Neighbourhood]) -> dict[str, float]:

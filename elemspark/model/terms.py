@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from elemspark.arrays import Floats, Sparse
 from elemspark.model.features import Features
 from elemspark.model.shapes import block_diagonal
 from elemspark.model.variables import USED, Terms, Variable
-from elemspark.statistics.margins import Margins
-from elemspark.statistics.pairs import Statistics
-from elemspark.statistics.terms import CURVES, LOG, MISSING_LEVEL, term_column
+from elemspark.summaries.margins import Margins
+from elemspark.summaries.pairs import Statistics
+from elemspark.table.terms import CURVES, LOG, MISSING_LEVEL, term_column
+from elemspark.util.arrays import Floats, Sparse
 
 _LEAST_NEW = 1e-4  # the share of a curve's variance that the cells before it must leave
 
@@ -69,7 +69,7 @@ class Flat:
     recipes: Sparse | None
 
     @classmethod
-    def of(cls, features: Features, margins: Margins) -> Flat:
+    def from_features(cls, features: Features, margins: Margins) -> Flat:
         k, columns, blocks = features.n_numeric, [], []
         for at, one in enumerate(features.variables[k:], k):
             if terms := one.terms:
@@ -85,7 +85,9 @@ class Flat:
             return cls(features, None)
         plain = [one for one in features.variables if not one.terms]
         of_levels = sparse.identity(features.shapes.starts[-1] - k - len(columns))
-        return cls(Features.of(plain + columns, margins), block_diagonal(np.ones(k), [*blocks, of_levels]))
+        return cls(
+            Features.from_margins(plain + columns, margins), block_diagonal(np.ones(k), [*blocks, of_levels])
+        )
 
     def gathered(self, matrix: Floats) -> Floats:
         """From (flat features, …) to (features, …)."""

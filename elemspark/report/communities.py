@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from elemspark.arrays import Ints, Sparse
+from elemspark.util.arrays import Ints, Sparse
 
 _SWEEPS = 30  # enough for the modularity that networkx reaches, to within 0.01
 

@@ -12,20 +12,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from elemspark.analysis.segments import LEAST_ROWS
+from elemspark.comparison.segments import LEAST_ROWS
 from elemspark.lake.runs import Lake, Run
+from elemspark.model.schemas import MODELLED
 from elemspark.report.heat import heat_maps
 from elemspark.report.history import history
 from elemspark.report.links import numbers, rows_of
 from elemspark.report.pictures import Graph
-from elemspark.schemas import MODELLED
 
 _MOST_COMMUNITIES = 100
 _MOST_SEGMENT_EDGES = 200_000  # the largest segments are kept whole, up to so many rows
 
 
 def contents(network: Run, focus: str | None = None, lake: Lake | None = None) -> dict[str, Any]:
-    run, nodes, graph = network.run, network.tables["nodes"], Graph.of(network)
+    run, nodes, graph = network.run, network.tables["nodes"], Graph.from_fit(network)
     settings, is_diff = json.loads(run["settings"]), run["kind"] == "diff"
     heat = heat_maps(network, graph.links)
     community = np.full(len(nodes), -1) if is_diff else graph.community

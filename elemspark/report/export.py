@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from elemspark.errors import InputError
+from elemspark.util.errors import InputError
 
 if TYPE_CHECKING:
     from elemspark.network import Network

@@ -48,7 +48,7 @@ class _ShownFigure(Figure):
 
 
 def figure(network: Run, focus: str | None) -> Figure:
-    graph, names = Graph.of(network), network.tables["nodes"]["name"].to_pylist()
+    graph, names = Graph.from_fit(network), network.tables["nodes"]["name"].to_pylist()
     if focus is None:
         picture, centre = graph.overview(), []
     else:

@@ -12,10 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse, special
 
-from elemspark.arrays import Floats, Ints, Sparse, starts
 from elemspark.lake.runs import Run
 from elemspark.report.links import numbers, rows_of, with_leads, with_link
-from elemspark.statistics.terms import CURVES, MISSING_LEVEL, curves_of
+from elemspark.table.terms import CURVES, MISSING_LEVEL, curves_of
+from elemspark.util.arrays import Floats, Ints, Sparse, starts
 
 _MOST_CELLS = 750_000  # in all grids together; the strongest links come first
 _MOST_LEVELS = 60

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from elemspark.errors import InputError
 from elemspark.lake.runs import Lake, Run
 from elemspark.lake.store import Pruned, Record
 from elemspark.report.links import Z95, numbers, with_leads, with_link
+from elemspark.util.errors import InputError
 
 _MOST_RUNS = 60
 _MOST_WEIGHTS = 600_000  # of all runs together, which adds about 2 MB to the page

@@ -11,11 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import special
 
-from elemspark import schemas
-from elemspark.arrays import Floats, Ints
 from elemspark.lake.runs import Run
-from elemspark.redaction import safe_location
-from elemspark.statistics.terms import CURVES
+from elemspark.model import schemas
+from elemspark.table.terms import CURVES
+from elemspark.util.arrays import Floats, Ints
+from elemspark.util.redaction import safe_location
 
 MAX_LINKS = 1_000_000  # a browser holds the page's data as one string, of at most 512 MB
 Z95 = 1.96

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 
-from elemspark import schemas
-from elemspark.errors import InputError
-from elemspark.lake.files import Files, writing
+from elemspark.model import schemas
+from elemspark.util.errors import InputError
+from elemspark.util.files import Files, writing
 
 _HEAD_BYTES = 4096
 _TITLES = (

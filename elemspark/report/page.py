@@ -8,14 +8,14 @@ from typing import Any
 
 import jinja2
 
-from elemspark.errors import InputError
-from elemspark.inference.worth import FAR_FEWER
-from elemspark.lake.files import Files
+from elemspark.inference.inflation import FAR_FEWER
 from elemspark.lake.runs import Lake, Run
-from elemspark.redaction import safe_location
 from elemspark.report.contents import contents, packed
 from elemspark.report.links import MAX_LINKS, periods_of
 from elemspark.report.output import write_view
+from elemspark.util.errors import InputError
+from elemspark.util.files import Files
+from elemspark.util.redaction import safe_location
 
 # A notebook keeps each output, so it gets the explorer up to so many variables and edges: a few MB.
 _MOST_IN_A_NOTEBOOK = 25_000

@@ -10,10 +10,10 @@ import pyarrow as pa
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from elemspark.arrays import Floats, Ints, Sparse
 from elemspark.lake.runs import Run
 from elemspark.report.communities import communities
 from elemspark.report.links import links_of, numbers
+from elemspark.util.arrays import Floats, Ints, Sparse
 
 _WHOLE, _CORE = 500, 200  # so many variables are all drawn; of more, a core of so many
 _CORE_PARTS = 12  # a core has at most so many components, as a field of pairs shows nothing
@@ -45,7 +45,7 @@ class Graph:
     size: Floats
 
     @classmethod
-    def of(cls, network: Run) -> Graph:
+    def from_fit(cls, network: Run) -> Graph:
         links = links_of(network)
         first, second = np.array(links["first"]), np.array(links["second"])
         rows = np.flatnonzero((first != second) | (network.run["kind"] == "diff"))

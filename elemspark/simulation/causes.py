@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from elemspark.arrays import Floats
 from elemspark.simulation.planted import Planted
+from elemspark.util.arrays import Floats
 
 Pairs = set[tuple[str, str]]
 

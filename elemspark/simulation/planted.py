@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 from scipy import linalg, sparse
 
-from elemspark.arrays import Floats, Ints, Sparse, spans
-from elemspark.errors import InputError
+from elemspark.util.arrays import Floats, Ints, Sparse, spans
+from elemspark.util.errors import InputError
 
 GRAPHS = ("random", "chain", "grid", "hub")
 KINDS = ("gaussian", "discrete", "mixed")

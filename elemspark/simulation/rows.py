@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from elemspark.arrays import Floats
-from elemspark.errors import InputError
 from elemspark.simulation.planted import Planted
+from elemspark.util.arrays import Floats
+from elemspark.util.errors import InputError
 
 # Each kind's parameter: what it is, its default, and the open range that it must lie in.
 _PARAMETERS = {

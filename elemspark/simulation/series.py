@@ -8,9 +8,9 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from elemspark.arrays import Floats, Ints, Sparse
-from elemspark.errors import InputError
 from elemspark.simulation.planted import Planted
+from elemspark.util.arrays import Floats, Ints, Sparse
+from elemspark.util.errors import InputError
 
 _OWN, _CROSS = (0.2, 0.5), (0.2, 0.35)  # the ranges of the slopes. A variable's two add up to less than 1
 _LANE = 2048  # steps that are drawn from one seed

@@ -11,13 +11,13 @@ from typing import NamedTuple, Protocol
 
 import pyarrow as pa
 
-from elemspark.arrays import spans
-from elemspark.errors import InputError, NeedsSpark
-from elemspark.lake.files import ArrowFiles, Openable
 from elemspark.sources.listing import Listing, scalars
 from elemspark.sources.source import Request, Source
 from elemspark.table.columns import require_distinct
 from elemspark.table.drift import common_type, conformed, joint_schema, nature, spelling_notice
+from elemspark.util.arrays import spans
+from elemspark.util.errors import InputError, NeedsSpark
+from elemspark.util.files import ArrowFiles, Openable
 
 
 class Footer(NamedTuple):

@@ -12,16 +12,16 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.csv
 
-from elemspark.errors import NeedsSpark, listing
-from elemspark.lake.files import Entry, Openable
 from elemspark.sources.csv_cells import Cells, Typing, infer_types, ragged_row
 from elemspark.sources.csv_dialect import HEAD_BYTES, Dialect, cut_rows, row_key, sniff
 from elemspark.sources.lines import CHUNK_BYTES, TextFile, is_packed, not_text, unreadable
 from elemspark.sources.listing import Listing
 from elemspark.sources.source import Reading, Request, Source
-from elemspark.statistics.spelling import first_spellings
 from elemspark.table.batching import regrouped
 from elemspark.table.drift import spelling_notice
+from elemspark.util.errors import NeedsSpark, listing
+from elemspark.util.files import Entry, Openable
+from elemspark.util.names import first_spellings
 
 # Any other option is passed to Spark's reader, and so needs Spark. The last two are accepted and ignored.
 OWN_OPTIONS = (

@@ -12,12 +12,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from elemspark.arrays import Bools
-from elemspark.errors import InputError
-from elemspark.redaction import glimpse
 from elemspark.sources.csv_dialect import NUMBER_LIKE, Dialect, row_key
 from elemspark.table.drift import conformed
 from elemspark.table.text import FEW_VALUES, not_a_number, number_pattern, parse_numbers
+from elemspark.util.arrays import Bools
+from elemspark.util.errors import InputError
+from elemspark.util.redaction import glimpse
 
 _TOTAL = r"(?i)^(grand |sub-?)?totals?:?$|^sum:?$"
 _DATE = re.compile(

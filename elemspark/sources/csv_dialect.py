@@ -10,11 +10,11 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from elemspark.errors import InputError, listing
 from elemspark.sources.csv_quoting import Quoting
 from elemspark.sources.lines import not_text
 from elemspark.table.columns import require_distinct
 from elemspark.table.text import MISSING_WORDS
+from elemspark.util.errors import InputError, listing
 
 HEAD_BYTES = 2**20
 MAX_COLUMNS = 20_000

@@ -13,10 +13,6 @@ import pyarrow as pa
 import pyarrow.json
 from pyarrow import types
 
-from elemspark.arrays import Runner, spans
-from elemspark.errors import InputError, NeedsSpark
-from elemspark.lake.files import ArrowFiles
-from elemspark.redaction import glimpse
 from elemspark.sources.lines import TextFile, not_text
 from elemspark.sources.listing import Listing, scalars
 from elemspark.sources.source import Reading, Request, Source
@@ -24,6 +20,10 @@ from elemspark.table.batching import regrouped
 from elemspark.table.drift import common_type, conformed, joint_schema, spelling_notice
 from elemspark.table.text import are_numbers, could_be_numbers, numbers_notice, parse_numbers
 from elemspark.table.types import is_list, is_number, is_text
+from elemspark.util.arrays import Runner, spans
+from elemspark.util.errors import InputError, NeedsSpark
+from elemspark.util.files import ArrowFiles
+from elemspark.util.redaction import glimpse
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from elemspark.errors import InputError
-from elemspark.lake.files import Entry, Openable
+from elemspark.util.errors import InputError
+from elemspark.util.files import Entry, Openable
 
 CHUNK_BYTES = 2**25
 _BLOCK_BYTES = 2**23

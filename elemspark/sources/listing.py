@@ -10,10 +10,10 @@ from urllib.parse import unquote
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from elemspark.errors import InputError, listing
-from elemspark.lake.files import Entry, Files
 from elemspark.sources.paths import data_files, enclosing_tables, fixed_part, glob
-from elemspark.statistics.spelling import first_spellings
+from elemspark.util.errors import InputError, listing
+from elemspark.util.files import Entry, Files
+from elemspark.util.names import first_spellings
 
 _FORMATS = {"parquet": "parquet", "parq": "parquet", "pq": "parquet", "orc": "orc", "avro": "avro"}
 _FORMATS |= {

@@ -13,12 +13,12 @@ import pyarrow.compute as pc
 from pyarrow import types
 from scipy import sparse
 
-from elemspark.errors import InputError, listing
 from elemspark.sources.source import Reading, Request, Source
 from elemspark.table.columns import require_distinct
 from elemspark.table.drift import conformed
 from elemspark.table.parts import annotation, named_array
 from elemspark.table.text import are_numbers, numbers_notice, parse_numbers
+from elemspark.util.errors import InputError, listing
 
 _CONVERSION_ERRORS = (pa.ArrowException, TypeError, ValueError, OverflowError)
 
@@ -64,7 +64,7 @@ class Named:
     names: list[str]
 
     @classmethod
-    def of(cls, data: Any, names: Iterable[object] | None) -> Any:
+    def wrap(cls, data: Any, names: Iterable[object] | None) -> Any:
         """`data` itself, where there are no `names`."""
         if names is None:
             return data

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from elemspark.arrays import Runner
-from elemspark.errors import NeedsSpark, listing
 from elemspark.sources.columnar import Format, open_columnar
 from elemspark.sources.csv import read_heads
 from elemspark.sources.json_lines import open_json
@@ -11,6 +9,8 @@ from elemspark.sources.listing import Listing
 from elemspark.sources.orc import Orc
 from elemspark.sources.parquet import Parquet
 from elemspark.sources.source import Reading, Source
+from elemspark.util.arrays import Runner
+from elemspark.util.errors import NeedsSpark, listing
 
 COLUMNAR: dict[str, Format] = {"parquet": Parquet(), "orc": Orc()}
 

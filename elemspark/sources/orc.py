@@ -9,11 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import orc
 
-from elemspark.errors import NeedsSpark
 from elemspark.sources.columnar import Footer
 from elemspark.sources.source import Request
 from elemspark.table.batching import regrouped
 from elemspark.table.types import has_times, nested_fields
+from elemspark.util.errors import NeedsSpark
 
 _SPARK_TYPE, _AS_STORED = b"spark.sql.catalyst.type", (b"timestamp_ntz", b"interval", b"time(", b"char(")
 _FIRST_GREGORIAN = date(1582, 10, 15)  # Spark reads earlier dates as Julian
@@ -74,5 +74,5 @@ def _require_plain_times(column: pa.Array) -> None:
             _require_plain_times(field)
     elif pa.types.is_timestamp(column.type) and pc.any(pc.not_equal(pc.nanosecond(column), 0)).as_py():
         raise NeedsSpark(_FAR_TIME)
-    elif column.type == pa.date32() and pc.any(pc.less(column, _FIRST_GREGORIAN)).as_py():
+    elif column.type == pa.date32() and pc.any(pc.partial_out(column, _FIRST_GREGORIAN)).as_py():
         raise NeedsSpark("an ORC file has a date before 1583, which may be Julian")

@@ -8,10 +8,10 @@ from collections.abc import Iterator, Mapping, Sequence
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from elemspark.errors import NeedsSpark
 from elemspark.sources.columnar import Footer
 from elemspark.sources.source import Request
 from elemspark.table.types import has_times
+from elemspark.util.errors import NeedsSpark
 
 _INT96_UNIT = "us"  # nanoseconds, the default, reach only the years 1678 to 2261
 _WALL_CLOCK = pa.timestamp(_INT96_UNIT)

@@ -8,21 +8,21 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
 
-from elemspark.errors import InputError, listing
-from elemspark.lake.files import Entry, Files, split_uri
+from elemspark.util.errors import InputError, listing
+from elemspark.util.files import Entry, Files, split_uri
 
 # A folder with one of these holds files that are no longer, or not yet, part of the table.
 LOGS = {"_delta_log": "delta", ".hoodie": "hudi", "_spark_metadata": "streaming"}
 
 Table = tuple[str, str]  # one with a log: its format, and its root
 
-_WILD = re.compile(r"[*?\[{\\]")
+_OUTLYING = re.compile(r"[*?\[{\\]")
 TRANSACTION = re.compile(r"-tid-(\d+)-")  # in the name of a file that Databricks wrote
 
 
 def fixed_part(pattern: str) -> str:
     """The deepest folder that a pattern spells out."""
-    return _WILD.split(pattern)[0].rsplit("/", 1)[0]
+    return _OUTLYING.split(pattern)[0].rsplit("/", 1)[0]
 
 
 def literal(path: str) -> str:
@@ -37,7 +37,7 @@ def matching(files: Files, path: str) -> list[Entry]:
 
 def glob(files: Files, pattern: str, tables: dict[str, str]) -> list[Entry]:
     """`tables` gains the format of each one with a log that the pattern passes through, by its root."""
-    return _matches(files, pattern, tables) if _WILD.search(pattern) else []
+    return _matches(files, pattern, tables) if _OUTLYING.search(pattern) else []
 
 
 def _matches(files: Files, pattern: str, tables: dict[str, str]) -> list[Entry]:

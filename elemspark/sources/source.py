@@ -12,12 +12,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from elemspark.arrays import spans, starts
-from elemspark.errors import NeedsSpark
 from elemspark.table.batching import batch_rows
 from elemspark.table.columns import Layout
 from elemspark.table.decode import PLACE, common_length, levels_of
 from elemspark.table.predicate import Term, passing
+from elemspark.util.arrays import spans, starts
+from elemspark.util.errors import NeedsSpark
 
 _SMALL_CELLS = 2**20  # below this, a second task costs more than it saves
 

@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from elemspark.errors import InputError, listing
-from elemspark.statistics.batch import Batch, Labels
-from elemspark.statistics.spelling import meaning
-from elemspark.table.columns import Layout, matches
+from elemspark.plan.knots import Knots
+from elemspark.table.batch import Batch, Labels
+from elemspark.table.columns import Layout
+from elemspark.util.errors import InputError, listing
+from elemspark.util.names import matches, meaning
 
 Codes = Mapping[str, frozenset[str]]  # by variable
 
@@ -126,3 +127,24 @@ def _unlabelled(labels: Labels, codes: frozenset[str]) -> Labels:
     return Labels(
         renumbered[labels.codes], [level for level, keep in zip(labels.levels, stays, strict=False) if keep]
     )
+
+
+def to_normal_scores(batch: Batch, knots: Mapping[str, Knots]) -> Batch:
+    """The batch with its numeric cells mapped. Beyond the outer knots, a value gets their score."""
+    if not knots:
+        return batch
+    zeros = np.array(
+        [knots[name].at_zero if name in knots else 0 for name in batch.numeric * batch.is_sparse]
+    )
+    stays_sparse = 2 * np.count_nonzero(zeros) < len(zeros)
+    cells: Any = batch.compressed() if stays_sparse else batch.dense()
+    columns = np.split(cells.data, cells.indptr[1:-1]) if stays_sparse else cells.T
+    for name, values in zip(batch.numeric, columns, strict=True):
+        if name in knots and len(knots[name].values):
+            knots[name].map(values)
+    if stays_sparse:
+        cells.data -= np.repeat(zeros, np.diff(cells.indptr))
+        cells = sparse.csr_array(
+            cells + sparse.csc_array(np.ones((batch.n_rows, 1))) @ sparse.csc_array(zeros[None])
+        )
+    return replace(batch, parts=[cells])

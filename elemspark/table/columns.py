@@ -8,7 +8,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from elemspark.errors import InputError, listing, nearest
+from elemspark.util.errors import InputError, listing
+from elemspark.util.names import matches
 
 ELEMENT = re.compile(r"(.*)\[\d+\]", re.DOTALL)
 
@@ -107,22 +108,6 @@ def holders(variables: Sequence[str]) -> set[str]:
     """The names that a column would have, if these were its elements or its fields."""
     arrays = {element[1] for name in variables if (element := ELEMENT.fullmatch(name))}
     return arrays | {name[: dot.start()] for name in variables for dot in re.finditer(r"\.", name)}
-
-
-def matches(patterns: Sequence[str], names: Sequence[str], option: str, required: bool = True) -> set[str]:
-    """The names that the patterns pick. Only * and ? are wildcards, and an exact name wins over them."""
-    known, picked = set(names), set()
-    for pattern in patterns:
-        if pattern in known:
-            picked.add(pattern)
-            continue
-        wild = re.escape(pattern).replace(r"\*", ".*").replace(r"\?", ".")
-        found = set(filter(re.compile(rf"{wild}(\[\d+\])?", re.DOTALL).fullmatch, names))
-        if required and not found:
-            hint = nearest(pattern, names[:5000]) or f" The columns are {listing(names)}."
-            raise InputError(f"{option} names {pattern!r}, but no column matches it.{hint}")
-        picked |= found
-    return picked
 
 
 def require_distinct(names: Sequence[str], where: str = "The table") -> None:

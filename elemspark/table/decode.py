@@ -12,17 +12,17 @@ import pyarrow.compute as pc
 from pyarrow import types
 from scipy import sparse
 
-from elemspark.arrays import Ints, Sparse, starts
-from elemspark.errors import InputError
-from elemspark.redaction import glimpse
-from elemspark.statistics.batch import Batch, Labels
-from elemspark.statistics.quantiles import Knots, to_normal_scores
-from elemspark.table.cells import Codes, to_log_ratios, with_weights, without_codes
-from elemspark.table.clock import Clock
+from elemspark.plan.knots import Knots
+from elemspark.table.batch import Batch, Labels
+from elemspark.table.cells import Codes, to_log_ratios, to_normal_scores, with_weights, without_codes
 from elemspark.table.columns import Column, Layout
 from elemspark.table.parts import field_of
 from elemspark.table.text import parse_numbers, without_missing
+from elemspark.table.time_index import TimeIndex
 from elemspark.table.types import is_text, is_vector, seconds
+from elemspark.util.arrays import Ints, Sparse, starts
+from elemspark.util.errors import InputError
+from elemspark.util.redaction import glimpse
 
 PLACE = "\x00place"  # a column that readers add: int64, rising in the table's order
 _MANY_LEVELS = 2**12
@@ -35,7 +35,7 @@ class Decoder:
     The `words` are missing in text that is no variable's own column: a long table's VALUE, and the weights.
     Numbers then become `log_ratios`, or are mapped through `knots`.
     The levels of the columns `by` become the rows' keys. With `placed`, a batch has what a sample needs,
-    and with a `clock` the keys of a series.
+    and with a `time_index` the keys of a series.
     """
 
     layout: Layout
@@ -45,7 +45,7 @@ class Decoder:
     placed: bool = False
     codes: Codes = field(default_factory=dict)
     log_ratios: bool = False
-    clock: Clock | None = None
+    time_index: TimeIndex | None = None
     words: tuple[str, ...] = ()
 
     @property
@@ -54,7 +54,7 @@ class Decoder:
         columns = self.layout.columns
         row_keys = [column.row_key for column in columns if column.row_key]
         identifiers = self.layout.identifiers if self.placed else ()
-        keys = [*row_keys, *self.by, *(self.clock.names if self.clock else ())]
+        keys = [*row_keys, *self.by, *(self.time_index.names if self.time_index else ())]
         weights = [self.layout.weights.name] if self.layout.weights else []
         return list(dict.fromkeys([*(column.name for column in columns), *keys, *identifiers, *weights]))
 
@@ -64,8 +64,8 @@ class Decoder:
         if self.placed:
             identifiers = {name: _whole_numbers(rows[name]) for name in self.layout.identifiers}
             batch = replace(batch, places=rows[PLACE].to_numpy(), identifiers=identifiers)
-        if self.clock:
-            entities, times = self.clock.keys(rows, batch.places)
+        if self.time_index:
+            entities, times = self.time_index.keys(rows, batch.places)
             batch = replace(batch, entities=entities, times=times)
         if column := self.layout.weights:
             batch = with_weights(batch, _decode(rows, Layout((column,), {}), {}, self.words))

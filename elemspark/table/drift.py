@@ -8,8 +8,8 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import types
 
-from elemspark.statistics.spelling import first_spellings
 from elemspark.table.types import converted, is_array, is_number, is_text, plain
+from elemspark.util.names import first_spellings
 
 # Given a column and, for each type that it has, the files in which it does: the type to use.
 Referee = Callable[[str, Mapping[pa.DataType, Sequence[str]]], pa.DataType]

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from elemspark.errors import InputError, nearest
-from elemspark.statistics.spelling import first_spellings
-from elemspark.table.columns import Choice, Column, Layout, matches
+from elemspark.table.columns import Choice, Column, Layout
+from elemspark.util.errors import InputError, nearest
+from elemspark.util.names import first_spellings, matches
 
 MAX_VARIABLES = 2_000_000
 

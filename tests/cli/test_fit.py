@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import elemspark
-from elemspark.schemas import TABLES
+from elemspark.model.schemas import TABLES
 from tests.samples import ROOT, assert_same_network, files_in, flags, planted, precision_and_f1, public
 
 

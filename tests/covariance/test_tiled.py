@@ -10,13 +10,13 @@ from elemspark.covariance import local_sums, passes, tiled, tiles
 from elemspark.covariance.evidence import Spilled
 from elemspark.covariance.screening import Leaders
 from elemspark.engines.scratch import Folder, SharedScratch
-from elemspark.lake.files import locate
 from elemspark.model.features import Features
 from elemspark.model.variables import describe
-from elemspark.statistics import shards
-from elemspark.statistics.aggregation import fold
-from elemspark.statistics.batch import Batch
-from tests.samples import assert_same_network, planted, weights, with_gaps
+from elemspark.summaries import shards
+from elemspark.summaries.aggregation import fold
+from elemspark.table.batch import Batch
+from elemspark.util.files import locate
+from tests.samples import assert_same_network, planted, weights, with_missing
 
 
 @pytest.fixture(params=["one band", "many bands"])
@@ -48,7 +48,7 @@ def tiled_of(x, folder, is_sparse=False):
     parts = np.array_split(x, 3)
     batches = [Batch(len(one), names, [sparse.csr_array(one) if is_sparse else one]) for one in parts]
     spilled = fold(scratch.spill, batches)[()]
-    features = Features.of(describe(spilled.margins, 50), spilled.margins)
+    features = Features.from_margins(describe(spilled.margins, 50), spilled.margins)
     return Spilled(spilled.margins, scratch, spilled.files).covariances(features), run.asked
 
 
@@ -141,7 +141,7 @@ def test_leaders_are_the_largest_in_any_order_and_ties_do_not_exceed_the_count(s
     ],
 )
 def test_categories_and_ranks_in_tiles_give_the_dense_network(cramped, kind, gaps, settings):
-    table = with_gaps(planted("chain", kind, p=24, n=4000)[0], gaps)
+    table = with_missing(planted("chain", kind, p=24, n=4000)[0], gaps)
     table = table.append_column("w", pa.array(np.random.default_rng(1).gamma(8, size=4000)))
     table = table.append_column("once", pa.array(["a", "b", "c"] * 1333 + ["d"]))
     assert_same_network(

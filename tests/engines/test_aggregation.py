@@ -8,22 +8,22 @@ import pytest
 
 import elemspark
 from elemspark.engines.local import LocalEngine
-from elemspark.errors import InputError
-from elemspark.pipeline.launch import on_engine
-from elemspark.pipeline.opening import planned
-from elemspark.settings import Settings
+from elemspark.jobs.launch import on_engine
+from elemspark.jobs.opening import planned
+from elemspark.options.settings import Settings
 from elemspark.sources import source
 from elemspark.sources.parquet import Parquet
-from elemspark.statistics.moments import Moments
+from elemspark.summaries.moments import Moments
 from elemspark.table.decode import Decoder
-from tests.samples import assert_same_statistics, planted, statistics_of, with_gaps, write
+from elemspark.util.errors import InputError
+from tests.samples import assert_same_statistics, planted, statistics_of, with_missing, write
 
 
 def test_each_key_gets_the_statistics_of_its_own_rows(way, monkeypatch, tmp_path):
     monkeypatch.setattr(source, "_SMALL_CELLS", 0)
-    table = with_gaps(planted(kind="mixed", p=6, n=1500)[0], 0.05)
+    table = with_missing(planted(kind="mixed", p=6, n=1500)[0], 0.05)
     path = str(write(table, tmp_path / "t.parquet", row_group_size=200))
-    settings = Settings.of(way | {"exclude": "x1,x3"})
+    settings = Settings.validated(way | {"exclude": "x1,x3"})
 
     def job(engine):
         rows, layout = planned(engine, path, settings)

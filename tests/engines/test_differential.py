@@ -15,9 +15,9 @@ from elemspark.engines.spark.engine import SparkEngine
 from elemspark.engines.spark.readers.direct import DirectRows
 from elemspark.engines.spark.session import configured
 from elemspark.engines.where.condition import Condition
-from elemspark.errors import NeedsSpark
-from elemspark.pipeline.opening import opened
-from elemspark.settings import Settings
+from elemspark.jobs.opening import opened
+from elemspark.options.settings import Settings
+from elemspark.util.errors import NeedsSpark
 from tests.engines.awkward import VALUES, awkward_table, conditions
 from tests.samples import planted, statistics_of, write
 
@@ -72,7 +72,7 @@ def kept_by_spark(frame, wheres):
 
 def kept_locally(table, where):
     try:
-        batches = Condition.of(where, table.schema).filtered(table.to_batches())
+        batches = Condition.parse(where, table.schema).filtered(table.to_batches())
         return [row for rows in batches for row in rows["row"].to_pylist()]
     except NeedsSpark:
         return None

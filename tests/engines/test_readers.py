@@ -13,14 +13,14 @@ from pyspark.ml.linalg import Vectors
 import elemspark
 from elemspark import InputError
 from elemspark.engines.spark.readers.general import FrameRows
-from elemspark.lake.files import locate
 from elemspark.sources.listing import list_input
 from elemspark.sources.opening import open_files
 from elemspark.sources.source import Reading
-from elemspark.statistics.moments import Moments
+from elemspark.summaries.moments import Moments
 from elemspark.table.columns import Choice
 from elemspark.table.decode import Decoder
-from elemspark.table.planning import plan
+from elemspark.table.layouts import plan
+from elemspark.util.files import locate
 from tests.samples import (
     PUBLIC,
     assert_same_network,
@@ -29,14 +29,14 @@ from tests.samples import (
     public,
     statistics_of,
     whole_of,
-    with_gaps,
+    with_missing,
     write,
 )
 
 
 @pytest.fixture(scope="module")
 def mixed():
-    return with_gaps(planted(kind="mixed", n=1200)[0], 0.05)
+    return with_missing(planted(kind="mixed", n=1200)[0], 0.05)
 
 
 @pytest.mark.parametrize("few_tasks", [0, 4], ids=["on executors", "on the driver"])

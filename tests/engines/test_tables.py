@@ -11,7 +11,7 @@ import pytest
 from pyspark.sql import functions as f
 
 import elemspark
-from elemspark.errors import InputError
+from elemspark.util.errors import InputError
 from tests.samples import assert_same_network, assert_same_statistics, planted, statistics_of, told, write
 
 

@@ -12,7 +12,7 @@ from tests.samples import (
     statistics_of,
     told,
     weights,
-    with_gaps,
+    with_missing,
 )
 
 
@@ -24,7 +24,7 @@ def agreement(first, second):
 @pytest.mark.slow
 @pytest.mark.parametrize(("graph", "n", "gaps"), [("random", 800, 0), ("grid", 1000, 0.05), ("hub", 5000, 0)])
 def test_both_solvers_find_the_same_edges(engine, tmp_path, graph, n, gaps):
-    table = with_gaps(planted(graph, p=500, n=n)[0], gaps)
+    table = with_missing(planted(graph, p=500, n=n)[0], gaps)
     pq.write_table(table, tmp_path / "t.parquet", row_group_size=400)
     tiles = elemspark.fit(
         tmp_path / "t.parquet", memory=0.004, scratch=str(tmp_path / "scratch"), engine=engine

@@ -9,11 +9,11 @@ import pyarrow as pa
 import pytest
 from scipy import stats
 
+from elemspark.estimation.search.blockwise import select_blocks
+from elemspark.estimation.search.stepwise import Admission
+from elemspark.estimation.search.sweep import select_scalars
 from elemspark.inference.pair import pair_test
-from elemspark.refit.blockwise import select_blocks
-from elemspark.refit.stepwise import Admission
-from elemspark.refit.sweep import select_scalars
-from tests.samples import covariances_of, planted, with_gaps
+from tests.samples import covariances_of, planted, with_missing
 
 
 def pair(columns):
@@ -49,7 +49,7 @@ def test_effect_error_and_tail_equal_those_of_least_squares():
 @pytest.mark.parametrize("share", [0, 0.2])
 @pytest.mark.parametrize("kind", ["gaussian", "mixed"])
 def test_both_searches_reach_the_test_that_is_computed_from_scratch(kind, share):
-    table = with_gaps(planted("random", kind, p=12, n=3000)[0], share)
+    table = with_missing(planted("random", kind, p=12, n=3000)[0], share)
     if kind == "gaussian":
         table = pa.table(np.exp(table.to_pandas() / 3))  # skewed, so that tempering takes part
     source, _ = covariances_of(table)

@@ -8,7 +8,7 @@ from scipy import stats
 
 import elemspark
 from elemspark.inference.strata import Strata, StratifiedTest
-from tests.samples import weights, with_gaps
+from tests.samples import weights, with_missing
 
 COUNTS = np.random.default_rng(0).integers(200, 600, (3, 3, 4)).astype(float)
 
@@ -17,7 +17,7 @@ def test_counts_equal_a_crosstab_of_the_complete_rows():
     a, b, c = np.random.default_rng(0).integers(0, 4, (3, 2000))  # 3 is a missing cell
     rows = pd.DataFrame({"c": c, "a": a, "b": b}).query("a < 3 and b < 3 and c < 3")
     expected = rows.value_counts().sort_index().to_numpy().reshape(3, 3, 3)
-    np.testing.assert_array_equal(Strata.of([(c, 3)], 2000).counts((a, 3), (b, 3)), expected)
+    np.testing.assert_array_equal(Strata.from_columns([(c, 3)], 2000).counts((a, 3), (b, 3)), expected)
 
 
 def test_one_stratum_gives_pearsons_statistic():
@@ -45,6 +45,6 @@ def test_an_interaction_leaves_no_false_edge(kind, gaps):
     rng = np.random.default_rng(0)
     p, q = rng.random((2, 20_000)) < 0.5
     a, b = rng.random((2, 20_000)) < np.where(p & q, 0.85, 0.1)
-    table = with_gaps(pa.table({"a": a.astype(kind), "b": b.astype(kind), "p": p, "q": q}), gaps)
+    table = with_missing(pa.table({"a": a.astype(kind), "b": b.astype(kind), "p": p, "q": q}), gaps)
     assert ("a", "b") in weights(elemspark.fit(table, sample=0))
     assert set(weights(elemspark.fit(table))) - {("p", "q")} == {(x, y) for x in "ab" for y in "pq"}

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import elemspark
-from elemspark.schemas import TABLES
+from elemspark.model.schemas import TABLES
 from tests.integration.services import BIN, kill_tree, run
 from tests.samples import assert_same_network, planted
 

@@ -9,10 +9,10 @@ from pyarrow import fs
 import elemspark
 from elemspark.engines.spark import hadoop
 from elemspark.engines.spark.session import configured, start
-from elemspark.lake.files import ArrowFiles
 from elemspark.lake.runs import Lake
 from elemspark.ml import NetworkModel
 from elemspark.sources.paths import matching
+from elemspark.util.files import ArrowFiles
 from tests.integration.hdfs import hdfs
 from tests.integration.services import TOOLS
 from tests.samples import assert_same_network, planted, told, write

@@ -9,8 +9,8 @@ import pytest
 from pyarrow import fs
 
 import elemspark
-from elemspark.lake.files import ArrowFiles
 from elemspark.lake.folder import new_folder
+from elemspark.util.files import ArrowFiles
 from tests.samples import planted, write
 
 

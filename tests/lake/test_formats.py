@@ -13,8 +13,8 @@ import pytest
 from pyspark.ml import Pipeline, PipelineModel
 
 import elemspark
-from elemspark.lake.files import locate
 from elemspark.lake.runs import Lake
+from elemspark.util.files import locate
 from tests.lake.test_lake import duckdb_views, query
 from tests.samples import ROOT, assert_same_network, files_in
 from tests.series.tables import planted_series

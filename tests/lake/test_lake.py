@@ -12,8 +12,8 @@ from pyspark.errors import AnalysisException
 
 import elemspark
 from elemspark.lake import store
-from elemspark.lake.files import ArrowFiles, locate
 from elemspark.lake.runs import Lake, Run
+from elemspark.util.files import ArrowFiles, locate
 from tests.samples import ROOT, planted, write
 
 

@@ -3,8 +3,8 @@
 import itertools
 
 import elemspark
-from elemspark.lake.files import ArrowFiles, locate
 from elemspark.lake.runs import Lake
+from elemspark.util.files import ArrowFiles, locate
 from tests.lake.test_lake import query
 from tests.samples import assert_same_network, planted
 

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import elemspark
-from elemspark.statistics.likeness import chance_of_likeness, profile_of
+from elemspark.summaries.likeness import chance_of_likeness, profile_of
 from tests.samples import ROOT, assert_same_network, planted, statistics_of, told, write
 from tests.series.tables import planted_series
 
@@ -144,7 +144,7 @@ def test_a_slice_that_format_2_replaced_stays_replaced(tmp_path, monkeypatch):
 def test_a_misdated_slice_costs_no_real_day_its_place(cli, tmp_path, monkeypatch):
     table = planted(n=900)[0]
     with monkeypatch.context() as patch:
-        patch.setattr("elemspark.values.MOST_DAYS_AHEAD", 10**5)
+        patch.setattr("elemspark.options.values.MOST_DAYS_AHEAD", 10**5)
         elemspark.summarize(table.slice(0, 100), tmp_path, as_of="2226-03-01")
     elemspark.summarize(table.slice(100), tmp_path, as_of=DAY)
     assert "Removed 0 slices" in cli("prune", tmp_path, "--keep", 1).out

@@ -341,7 +341,7 @@ ELSEWHERE = {
     "The file is encrypted": "integration/test_hadoop.py",
     "with --py-files": "integration/test_cluster.py",
     "sharper than short slices": "series/test_slices.py",
-    "hit its cap for": "analysis/test_causes.py",
+    "hit its cap for": "estimation/test_diagnostics.py",
     "Give each job its own --out": "lake/test_folder.py",
     "give prune a longer --grace": "lake/test_lake.py",
 }

@@ -6,8 +6,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from elemspark.simulation.planted import plant
-from tests.analysis.test_causes import add_ons, coded, noise, one_hot
-from tests.analysis.test_factors import with_factors
+from tests.estimation.test_diagnostics import add_ons, coded, noise, one_hot
+from tests.estimation.test_factors import with_factors
 from tests.samples import planted
 
 N = 600
@@ -39,7 +39,7 @@ def batches():
     return (noise(rng(), 30) + 3 * batch[:, None]).assign(batch=[f"b{one}" for one in batch])
 
 
-def wild():
+def outliers():
     rows = planted(p=12, n=4000)[0].to_pandas()
     return rows.mul(np.exp(3 * rng().normal(size=len(rows))), axis=0)
 
@@ -64,7 +64,7 @@ TABLES = {
     "shares": lambda: pd.DataFrame(rng().dirichlet(np.ones(6), 4000)).add_prefix("x"),
     "hot": lambda: one_hot(rng()),
     "addons": lambda: add_ons(rng()),
-    "wild": wild,
+    "wild": outliers,
     "hub": lambda: with_factors(plant("hub", "gaussian", 100), 5000, 8, 0.7, np.random.default_rng(2)),
     "factor": lambda: noise(rng(), 30) + np.random.default_rng(1).normal(size=(4000, 1)),
     "apart": lambda: ROWS.assign(x0=ROWS.x0.where(AT < 300), x1=ROWS.x1.where(AT >= 300), late=AT >= 300),

@@ -7,10 +7,10 @@ from itertools import count
 
 import pytest
 
-from elemspark.clashes import _CLASHES
 from elemspark.cli import main
 from elemspark.cli.arguments import _parser
 from elemspark.engines.spark.session import configured
+from elemspark.plan.conflicts import _CLASHES
 from tests.remedies.advice import ELSEWHERE, NOTICES, ON_SPARK, REFUSALS, UNTRIED
 from tests.remedies.inputs import write_input
 from tests.samples import ROOT

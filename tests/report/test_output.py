@@ -7,7 +7,7 @@ import networkx
 import pytest
 
 import elemspark
-from elemspark.lake.files import ArrowFiles
+from elemspark.util.files import ArrowFiles
 from tests.samples import files_in, planted
 from tests.series.tables import planted_series
 

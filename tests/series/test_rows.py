@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 import elemspark
 from elemspark import InputError
-from elemspark.series.steps import Cells, Stepping
-from elemspark.series.stream import Cutting, InOrder, OfSteps, fingerprints
-from elemspark.statistics.batch import Batch
-from elemspark.table.step import Step
+from elemspark.plan.step import Step
+from elemspark.summaries.temporal.steps import Cells, Stepping
+from elemspark.summaries.temporal.stream import Cutting, InOrder, OfSteps, fingerprints
+from elemspark.table.batch import Batch
 from tests.samples import told, write
 from tests.series.tables import assert_same_series, crossing, leads, planted_series
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import elemspark
-from elemspark.series import lagged
+from elemspark.summaries.temporal import lagged
 from tests.samples import told, weights
 from tests.series.tables import carried, crossing, leads, timed
 from tests.test_privacy import saved
@@ -30,7 +30,7 @@ def test_the_slots_of_one_short_series_are_not_its_steps(tmp_path, n, freq):
     elemspark.summarize(frame, tmp_path, time="t")
     calendar = lagged.from_table(saved(tmp_path).read("series")).beside.calendar
     times = frame.t.to_numpy().astype("datetime64[us]").view(np.int64) if freq else frame.t.to_numpy()
-    sums, steps = calendar.products[5 + calendar.dial.slots(times[1:]), :P], frame.iloc[1:, :P].to_numpy()
+    sums, steps = calendar.products[5 + calendar.seasons.slots(times[1:]), :P], frame.iloc[1:, :P].to_numpy()
     assert np.abs(sums - steps).min() > 1e-7 and np.std(sums - steps) > 0.4
     np.testing.assert_allclose(sums.sum(axis=0), steps.sum(axis=0))
 

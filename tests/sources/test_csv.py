@@ -13,10 +13,10 @@ from tests.samples import (
     public,
     public_table,
     statistics_of,
-    with_gaps,
+    with_missing,
 )
 
-FRAME = with_gaps(planted(kind="mixed", p=5, n=400)[0], 0.03).to_pandas().round(4)
+FRAME = with_missing(planted(kind="mixed", p=5, n=400)[0], 0.03).to_pandas().round(4)
 CLEAN = FRAME.to_csv(index=False)
 HEADER, *LINES = CLEAN.splitlines()
 

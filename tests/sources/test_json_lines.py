@@ -5,9 +5,9 @@ import pytest
 import elemspark
 from elemspark import InputError
 from elemspark.sources import lines, source
-from tests.samples import assert_same_statistics, planted, statistics_of, with_gaps
+from tests.samples import assert_same_statistics, planted, statistics_of, with_missing
 
-TABLE = with_gaps(planted(kind="mixed", p=4, n=300)[0], 0.05)
+TABLE = with_missing(planted(kind="mixed", p=4, n=300)[0], 0.05)
 RECORDS = TABLE.to_pylist()
 
 

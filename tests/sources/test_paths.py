@@ -6,8 +6,8 @@ import pyarrow as pa
 import pytest
 
 import elemspark
-from elemspark.lake.files import locate
 from elemspark.sources.listing import list_input
+from elemspark.util.files import locate
 from tests.samples import assert_same_network, planted, told, write
 
 ROWS = planted()[0]
@@ -29,13 +29,13 @@ def test_a_part_of_a_table_with_a_log_is_refused(tmp_path, engine, log, partitio
     write(ROWS, table / partition / "a.parquet")
     (table / log).parent.mkdir()
     (table / log).touch()
-    wild = "/".join("*" * len(partition.split("/")))
+    outliers = "/".join("*" * len(partition.split("/")))
     for path in (
         f"t/{partition}",
         f"t/{partition}/a.parquet",
-        f"t/{wild}",
+        f"t/{outliers}",
         f"*/{partition}/*.parquet",
-        "{t,u}/" + wild,
+        "{t,u}/" + outliers,
     ):
         with pytest.raises(elemspark.InputError, match=f"inside the .* table {table},"):
             elemspark.fit(f"{tmp_path}/db/{path}", engine=engine)

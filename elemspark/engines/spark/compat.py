@@ -10,7 +10,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import to_arrow_schema
 from pyspark.sql.pandas.utils import require_minimum_pandas_version, require_minimum_pyarrow_version
 
-from elemspark.errors import InputError
+from elemspark.util.errors import InputError
 
 try:
     from py4j.protocol import Py4JError as Py4JError

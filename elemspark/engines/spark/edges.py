@@ -9,15 +9,15 @@ from typing import Any
 import pyarrow as pa
 from pyspark.sql import SparkSession
 
-from elemspark import schemas
-from elemspark.elementary.shrinkage import Shrinkage, run_here
 from elemspark.engines.spark.compat import collect, is_local_mode
 from elemspark.engines.spark.hadoop import spark_path
 from elemspark.engines.spark.jobs import map_pieces
+from elemspark.estimation.elementary.shrinkage import Shrinkage, run_here
 from elemspark.lake.checksums import from_parquet
-from elemspark.lake.files import is_local, parquet_files
 from elemspark.lake.store import Attempt
+from elemspark.model import schemas
 from elemspark.model.tables import Tables
+from elemspark.util.files import is_local, parquet_files
 
 
 def edge_stage(spark: SparkSession, attempt: Attempt | None, job: Shrinkage) -> Tables:

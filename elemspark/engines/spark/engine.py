@@ -12,7 +12,6 @@ from typing import Any
 import pyarrow as pa
 from pyspark.sql import SparkSession
 
-from elemspark.elementary.shrinkage import Shrinkage
 from elemspark.engines.base import Engine, Output, Rows, is_spark_frame
 from elemspark.engines.progress import progress_bar
 from elemspark.engines.scratch import ScratchStore
@@ -25,12 +24,13 @@ from elemspark.engines.spark.readers.opening import open_input
 from elemspark.engines.spark.scratch import HandedScratch
 from elemspark.engines.spark.session import for_a_job, start
 from elemspark.engines.spark.task import plain_errors
-from elemspark.errors import InputError
-from elemspark.lake.files import Files, is_local
+from elemspark.estimation.elementary.shrinkage import Shrinkage
 from elemspark.lake.store import Attempt
 from elemspark.model.tables import Tables
 from elemspark.sources.source import Reading
 from elemspark.table.decode import Decoder
+from elemspark.util.errors import InputError
+from elemspark.util.files import Files, is_local
 
 _SORTED_CELLS = 2**25  # in one task's share of a sort: 256 MiB
 

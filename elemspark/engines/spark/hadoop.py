@@ -16,11 +16,11 @@ from pyspark.sql import SparkSession
 from elemspark.engines.spark.compat import Py4JError, Py4JJavaError, context
 from elemspark.engines.spark.server import ServerFiles
 from elemspark.engines.spark.task import headline
-from elemspark.errors import InputError, NeedsSpark
-from elemspark.lake import files
-from elemspark.lake.files import ArrowFiles, Entry, Files
-from elemspark.redaction import redact
 from elemspark.sources.paths import literal
+from elemspark.util import files
+from elemspark.util.errors import InputError, NeedsSpark
+from elemspark.util.files import ArrowFiles, Entry, Files
+from elemspark.util.redaction import redact
 
 # Given more paths than 32, Spark would start a job with a task for each, just to look at them.
 LISTED_HERE = {"spark.sql.sources.parallelPartitionDiscovery.threshold": 10_000}

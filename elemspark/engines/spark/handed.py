@@ -15,9 +15,9 @@ from elemspark.engines.spark.compat import context, task_heap
 from elemspark.engines.spark.hadoop import HadoopFiles
 from elemspark.engines.spark.jobs import map_batches, spark_schema
 from elemspark.engines.spark.task import Batches, guarded
-from elemspark.errors import NeedsSpark
 from elemspark.sources.paths import literal
-from elemspark.statistics.packing import as_bytes, from_bytes
+from elemspark.summaries.packing import as_bytes, from_bytes
+from elemspark.util.errors import NeedsSpark
 
 ONE_AT_A_TIME = {"spark.sql.execution.arrow.maxRecordsPerBatch": 1}
 

@@ -18,9 +18,9 @@ from elemspark.engines.spark.hadoop import spark_path
 from elemspark.engines.spark.jobs import map_batches, tasks_see
 from elemspark.engines.spark.session import configured
 from elemspark.engines.spark.task import Batches
-from elemspark.lake.files import is_local, locate
-from elemspark.statistics.packing import as_bytes, from_bytes
+from elemspark.summaries.packing import as_bytes, from_bytes
 from elemspark.table.batching import regrouped
+from elemspark.util.files import is_local, locate
 
 _GROUP_ROWS = 2**16
 _PACKED = pa.schema({"rows": pa.binary()})

@@ -19,8 +19,8 @@ from elemspark.engines.spark.compat import collect, is_local_mode, slots
 from elemspark.engines.spark.jobs import PARCELS, map_batches, parcel, spool_folder, unpacked
 from elemspark.engines.spark.session import configured
 from elemspark.engines.spark.task import Batches, plain_errors
-from elemspark.statistics.aggregation import Label, Result, State, Statistic, fold
-from elemspark.statistics.batch import Batch, Key
+from elemspark.summaries.aggregation import Label, Result, State, Statistic, fold
+from elemspark.table.batch import Batch, Key
 from elemspark.table.columns import Layout
 from elemspark.table.decode import Decoder
 

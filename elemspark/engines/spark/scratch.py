@@ -21,11 +21,11 @@ from elemspark.engines.spark.handed import ONE_AT_A_TIME
 from elemspark.engines.spark.jobs import PARCELS, map_batches, parcel, run_pieces, spark_schema, unpacked
 from elemspark.engines.spark.session import configured
 from elemspark.engines.spark.task import Batches
-from elemspark.lake.files import locate
 from elemspark.sources.paths import literal
-from elemspark.statistics.batch import Batch
-from elemspark.statistics.shards import Read, Shard, Shards, Spill, as_shard
+from elemspark.summaries.shards import Read, Shard, Shards, Spill, as_shard
+from elemspark.table.batch import Batch
 from elemspark.table.decode import Decoder
+from elemspark.util.files import locate
 
 _FILES = pa.schema({"name": pa.string(), "content": pa.binary(), "shard": pa.string()})
 _WRITING = {"spark.sql.files.maxRecordsPerFile": 1, "spark.sql.parquet.compression.codec": "none"}

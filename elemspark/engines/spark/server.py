@@ -13,9 +13,9 @@ from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 
 from elemspark.engines.spark.compat import collect
-from elemspark.errors import InputError
-from elemspark.lake.files import Entry, split_uri
 from elemspark.sources.paths import LOGS, TRANSACTION, fixed_part, literal
+from elemspark.util.errors import InputError
+from elemspark.util.files import Entry, split_uri
 
 _ABSENT = "_elemspark_absent"
 

@@ -15,8 +15,8 @@ from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 from elemspark.engines.spark.compat import cloned
-from elemspark.errors import InputError
-from elemspark.machine import NO_JAVA, cores, has_java, is_submitted, memory_bytes
+from elemspark.util.errors import InputError
+from elemspark.util.machine import NO_JAVA, cores, has_java, is_submitted, memory_bytes
 
 _CASE, _ZONE = "spark.sql.caseSensitive", "spark.sql.session.timeZone"
 _STARTED_HERE = "spark.elemspark.started"

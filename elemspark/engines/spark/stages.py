@@ -9,14 +9,14 @@ from pathlib import Path
 import pandas
 from pyspark.sql import SparkSession
 
-from elemspark.arrays import spans
 from elemspark.engines.spark import hadoop
 from elemspark.engines.spark.compat import collect, context
 from elemspark.engines.spark.server import ServerFiles
 from elemspark.engines.spark.task import plain_errors
-from elemspark.errors import InputError
-from elemspark.lake.files import Files, locate
 from elemspark.lake.runs import Lake, Run
+from elemspark.util.arrays import spans
+from elemspark.util.errors import InputError
+from elemspark.util.files import Files, locate
 
 _CELL_BYTES = 2**24
 

@@ -11,8 +11,8 @@ from contextlib import contextmanager
 
 import pyarrow as pa
 
-from elemspark.errors import InputError
-from elemspark.redaction import redact
+from elemspark.util.errors import InputError
+from elemspark.util.redaction import redact
 
 Batches = Iterable[pa.RecordBatch]
 

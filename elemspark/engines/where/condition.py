@@ -12,10 +12,10 @@ import sqlglot
 from sqlglot import exp
 
 from elemspark.engines.where.expressions import Evaluation, require_known
-from elemspark.errors import InputError, NeedsSpark, nearest
 from elemspark.sources.source import File
-from elemspark.statistics.spelling import first_spellings
 from elemspark.table.types import portable, portable_type
+from elemspark.util.errors import InputError, NeedsSpark, nearest
+from elemspark.util.names import first_spellings
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Condition:
     schema: pa.Schema
 
     @classmethod
-    def of(cls, where: str, table: pa.Schema) -> Condition:
+    def parse(cls, where: str, table: pa.Schema) -> Condition:
         if re.search(r"\\|\$\{", re.sub(r"""\\[\\'"]""", "", where)):
             raise NeedsSpark("--where has an escape or a variable, which only Spark reads")
         try:

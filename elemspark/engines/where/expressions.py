@@ -15,9 +15,9 @@ from pyarrow import types
 from sqlglot import exp
 
 from elemspark.engines.where.casts import DAY, INSTANT, WALL_CLOCK, Casts, Unproven, as_decimal, require
-from elemspark.errors import NeedsSpark
 from elemspark.table.predicate import OPERATIONS
 from elemspark.table.types import is_number
+from elemspark.util.errors import NeedsSpark
 
 _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
     exp.EQ: OPERATIONS["EqualTo"],
@@ -166,7 +166,7 @@ def _rounded(evaluate: Evaluation, node: exp.Floor | exp.Ceil) -> Any:
     require(types.is_floating(value.type) or types.is_integer(value.type))
     value = value.cast(pa.float64(), safe=False)
     value = pc.if_else(pc.is_nan(value), 0.0, value)
-    value = evaluate.casts.where_proven(value, pc.less(pc.abs(value), 2.0**53))
+    value = evaluate.casts.where_proven(value, pc.partial_out(pc.abs(value), 2.0**53))
     return (pc.floor if isinstance(node, exp.Floor) else pc.ceil)(value).cast(pa.int64())
 
 

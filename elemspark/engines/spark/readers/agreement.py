@@ -11,9 +11,9 @@ from pyspark.sql import SparkSession
 
 from elemspark.engines.spark.compat import context
 from elemspark.engines.spark.session import setting
-from elemspark.errors import NeedsSpark
 from elemspark.sources.source import Source
 from elemspark.table.types import has_times, is_text, portable_type
+from elemspark.util.errors import NeedsSpark
 
 # Settings with the value at which they change what is read: of any column, or of dates and times.
 _OF_ALL = {

@@ -12,8 +12,8 @@ from pyspark.sql import DataFrame
 
 from elemspark.engines.spark.compat import Py4JError, context
 from elemspark.engines.spark.session import minds_case
-from elemspark.errors import NeedsSpark
 from elemspark.table.predicate import OPERATIONS, Term
+from elemspark.util.errors import NeedsSpark
 
 _WIDENING = [pa.int8(), pa.int16(), pa.int32(), pa.int64(), pa.float32(), pa.float64()]
 _TYPES = dict(zip(("tinyint", "smallint", "int", "bigint", "float", "double"), _WIDENING, strict=True))

@@ -13,7 +13,6 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as f
 
-from elemspark.arrays import Ints
 from elemspark.engines.spark.hadoop import to_load
 from elemspark.engines.spark.jobs import map_batches
 from elemspark.engines.spark.readers.general import FrameRows, of_this_task
@@ -28,6 +27,7 @@ from elemspark.sources.source import FILE_PLACES
 from elemspark.table.batching import sized_for
 from elemspark.table.columns import Layout
 from elemspark.table.decode import PLACE, Decoder
+from elemspark.util.arrays import Ints
 
 
 @dataclass(frozen=True)

@@ -23,12 +23,12 @@ from elemspark.engines.spark.output import SparkOutput
 from elemspark.engines.spark.readers.places import HIDDEN, Placing
 from elemspark.engines.spark.rows import Fold, SparkRows
 from elemspark.engines.spark.task import Batches, guarded, headline
-from elemspark.errors import InputError
-from elemspark.statistics.batch import Batch
+from elemspark.table.batch import Batch
 from elemspark.table.batching import sized_for
 from elemspark.table.columns import Column, require_distinct
 from elemspark.table.decode import PLACE, Decoder
 from elemspark.table.types import from_seconds, is_number, is_span, is_vector
+from elemspark.util.errors import InputError
 
 Read = Callable[[Batches], Iterator[tuple[Batch, list[pa.Array]]]]
 

@@ -27,8 +27,6 @@ from elemspark.engines.spark.readers.tables import live_files, reads_files, sour
 from elemspark.engines.spark.readers.where import with_condition
 from elemspark.engines.spark.server import ServerFiles
 from elemspark.engines.spark.session import mind_case, minds_case
-from elemspark.errors import InputError, NeedsSpark, listing
-from elemspark.lake.files import Entry, Files, Openable, is_local, locate
 from elemspark.sources.columnar import Footers, open_columnar
 from elemspark.sources.csv import read_heads
 from elemspark.sources.listing import Listing, list_input
@@ -37,6 +35,8 @@ from elemspark.sources.opening import COLUMNAR, open_files
 from elemspark.sources.paths import matching
 from elemspark.sources.source import Reading, Source
 from elemspark.table.columns import require_distinct
+from elemspark.util.errors import InputError, NeedsSpark, listing
+from elemspark.util.files import Entry, Files, Openable, is_local, locate
 
 _LEAST_USED = 0.2  # of the columns, for whole files to be worth handing over
 # Lent credentials must outlast all passes. A task's bytes a second are a fifth of those at the dense limit.

@@ -12,12 +12,12 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as f
 
-from elemspark.arrays import Ints
 from elemspark.engines.spark.task import Batches
-from elemspark.lake.files import split_uri
 from elemspark.sources.lines import CHUNK_BYTES
 from elemspark.sources.source import CHUNK_PLACES
 from elemspark.table.decode import PLACE
+from elemspark.util.arrays import Ints
+from elemspark.util.files import split_uri
 
 FILE, OFFSET = "\x00file", "\x00offset"
 HIDDEN = (FILE, OFFSET, PLACE)

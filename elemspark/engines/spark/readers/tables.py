@@ -22,13 +22,13 @@ from elemspark.engines.spark.readers.catalyst import (
     spelling_of,
     under_filters,
 )
-from elemspark.errors import InputError, NeedsSpark
-from elemspark.lake.files import Entry, Openable
 from elemspark.sources.columnar import ColumnarFile, doubts_among, read_footers
 from elemspark.sources.opening import COLUMNAR
 from elemspark.sources.source import Source
 from elemspark.table.predicate import Term
 from elemspark.table.types import plain
+from elemspark.util.errors import InputError, NeedsSpark
+from elemspark.util.files import Entry, Openable
 
 _FORMATS = {"ParquetFileFormat": "parquet", "DeltaParquetFileFormat": "parquet", "OrcFileFormat": "orc"}
 _SCANS = ("FileSourceScanExec", "BatchScanExec", "HiveTableScanExec")

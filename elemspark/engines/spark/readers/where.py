@@ -20,10 +20,10 @@ from elemspark.engines.spark.readers.catalyst import (
 )
 from elemspark.engines.spark.readers.general import filtered
 from elemspark.engines.spark.session import mind_case
-from elemspark.errors import NeedsSpark
 from elemspark.sources.source import Source
 from elemspark.table.predicate import passing
 from elemspark.table.types import portable, portable_type
+from elemspark.util.errors import NeedsSpark
 
 
 def with_condition(spark: SparkSession, source: Source, where: str) -> Source:

@@ -1,1 +1,0 @@
-"""What is asked of networks once they are fitted: differences and scores."""

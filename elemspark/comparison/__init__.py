@@ -1,0 +1,1 @@
+"""What differs between periods and between segments."""

@@ -1,0 +1,1 @@
+"""What is taken out of the covariances before the graph is sought."""

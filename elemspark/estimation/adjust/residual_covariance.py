@@ -1,0 +1,90 @@
+"""What the estimators take from one table's evidence: its correlations, and a witness of its rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from elemspark.covariance.evidence import Evidence, Whole
+from elemspark.covariance.problems import Covariances
+from elemspark.estimation.search.confirmation import Confirmed, EdgeCriteria, confirmed
+from elemspark.estimation.search.curves import confirmed_curves
+from elemspark.inference.batch_means import BatchMeansVariance
+from elemspark.inference.inflation import VarianceEstimator
+from elemspark.inference.sandwich import SandwichVariance
+from elemspark.model.features import Features
+from elemspark.model.residual_rows import Nuisance, ResidualRows
+from elemspark.model.sampled import SampledRows
+from elemspark.model.tables import CovariateEffects
+from elemspark.util.arrays import Floats, Ints
+
+
+@dataclass(frozen=True)
+class ResidualCovariance:
+    """The features may be what is left of the variables. Then these say what was taken out of them.
+
+    given       the covariates' and segments' part of each cell
+    loadings    (cells, factors) in the data's units
+    explained   the variables of which nothing was left
+    """
+
+    features: Features
+    source: Covariances
+    variance_estimator: VarianceEstimator | None
+    given: CovariateEffects | None = None
+    loadings: Floats | None = None
+    explained: tuple[str, ...] = ()
+
+    @classmethod
+    def from_evidence(cls, evidence: Evidence, features: Features) -> ResidualCovariance:
+        variance_estimator: VarianceEstimator | None = None
+        if evidence.sample:
+            variance_estimator = SandwichVariance(SampledRows(evidence.sample, features))
+        elif isinstance(evidence, Whole) and evidence.slices:
+            variance_estimator = BatchMeansVariance.from_slices(
+                evidence.slices, evidence.statistics.margins, features
+            )
+        return cls(features, evidence.covariances(features), variance_estimator)
+
+    @property
+    def rows(self) -> SampledRows | None:
+        return self.variance_estimator.rows if isinstance(self.variance_estimator, SandwichVariance) else None
+
+    def partial_out(
+        self,
+        kept: Ints,
+        loadings: Floats,
+        nuisance: Nuisance,
+        inputs: Callable[[Floats], Floats],
+        slack: float = 0,
+    ) -> ResidualCovariance:
+        """The variables `kept`, less a `nuisance`, which explains the part `loadings` x its transpose.
+
+        `inputs` makes the cause's inputs (k, …) of all the features (features, …).
+        """
+        source, whitening = self.source.partial_out(kept, loadings, slack)
+        features = self.features.only(kept)
+        features = features.of_residuals(whitening, features.shapes)
+        features.shapes, own, variance_estimator = (
+            source.shapes,
+            self.source.shapes.features_of(kept),
+            self.variance_estimator,
+        )
+        if isinstance(variance_estimator, SandwichVariance):
+            rows = ResidualRows(variance_estimator.rows, kept, nuisance, whitening.inverse, source.shapes)
+            variance_estimator = variance_estimator.of_residuals(rows)
+        elif isinstance(variance_estimator, BatchMeansVariance):
+            variance_estimator = variance_estimator.through(
+                lambda x: np.asarray(whitening.inverse @ (x[own] - nuisance.slopes @ inputs(x)))
+            )
+        return replace(self, features=features, source=source, variance_estimator=variance_estimator)
+
+    def confirmed(self, criteria: EdgeCriteria) -> Confirmed:
+        curved = np.array([variable.is_curved for variable in self.features.variables])
+        if curved.any():
+            return confirmed_curves(
+                self.source, self.features.name_rank, criteria, self.variance_estimator, curved
+            )
+        return confirmed(self.source, self.features.name_rank, criteria, self.variance_estimator)

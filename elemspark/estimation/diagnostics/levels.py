@@ -1,0 +1,106 @@
+"""Causes that show in categories and flags."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from elemspark.model.sampled import SampledRows
+from elemspark.model.variables import Variable
+from elemspark.summaries.pairs import Statistics
+from elemspark.table.terms import MISSING_LEVEL
+from elemspark.util.arrays import Floats
+from elemspark.util.errors import listing
+
+_MOST_NAMED = 5  # groups of each kind
+_MOST_FLAGS, _MOST_PRODUCTS = 1000, 2**30
+_SURPRISING = 8  # coincidences that independence would give, where there are none
+_AFTER_STEM = re.compile(r"[_.=:\[ ]")  # as in colour_red
+_SAME_ROWS, _LEAST_ROWS = 0.99, 20
+
+
+def one_hot(rows: SampledRows) -> list[str]:
+    """Flags of which no two are ever set together."""
+    shapes = rows.shapes
+    flags = np.flatnonzero(shapes.discrete & (shapes.widths == 1))[:_MOST_FLAGS].tolist()
+    if len(flags) < 2:
+        return []
+    picked = slice(0, None, -(-len(rows) * len(flags) ** 2 // _MOST_PRODUCTS))
+    hot = np.array([rows.levels(flag)[picked] == 1 for flag in flags], np.float32)
+    both, notices = hot @ hot.T, []
+    for group in _exclusive(both, hot.shape[1]):
+        names = [rows.features.variables[flags[at]].name for at in group]
+        is_whole = np.diagonal(both)[group].sum() == hot.shape[1]
+        if (len(names) > 2 and is_whole) or len({_AFTER_STEM.split(name)[0] for name in names}) == 1:
+            notices.append(
+                f"The columns {listing(names)} look like the one-hot form of one category, as no two are "
+                "ever set together. That alone joins them, and it splits the category's edges. Give the "
+                "category as one column, and --exclude these."
+            )
+    return notices[:_MOST_NAMED]
+
+
+def _exclusive(both: Floats, n_rows: int) -> Iterator[list[int]]:
+    """Groups, each grown from its commonest flag. `both` counts the rows that have two flags set."""
+    counts = np.diagonal(both)
+    free = counts > 0
+    for first in (order := np.argsort(-counts, kind="stable")):
+        group = [int(first)]
+        for other in order[(free & (both[first] == 0))[order]].tolist() if free[first] else ():
+            if not both[other, group].any() and counts[other] * counts[group].sum() >= _SURPRISING * n_rows:
+                group.append(other)
+        if len(group) > 1:
+            free[group] = False
+            yield sorted(group)
+
+
+def spellings(variables: Sequence[Variable]) -> list[str]:
+    examples = []
+    for variable in variables:
+        first: dict[str, str] = {}
+        twins = ((first.setdefault(_folded(level), level), level) for level in variable.levels)
+        if pair := next((pair for pair in twins if pair[0] != pair[1]), None):
+            examples.append(f"{variable.name!r} ({pair[0]!a} and {pair[1]!a})")
+    if not examples:
+        return []
+    more = f" and {len(examples) - _MOST_NAMED:,} more" * (len(examples) > _MOST_NAMED)
+    return [
+        "Levels that differ only in letter case, spaces or Unicode form were kept apart in "
+        f"{', '.join(examples[:_MOST_NAMED])}{more}. If they mean the same, spell them alike where the table "
+        "is made, as with lower(trim(COLUMN))."
+    ]
+
+
+def _folded(level: str) -> str:
+    return "".join(unicodedata.normalize("NFKC", level).casefold().split())
+
+
+def shared_level(statistics: Statistics, variables: Sequence[Variable]) -> list[str]:
+    """A level that several columns have in just the same rows, while their other levels go their own ways."""
+    margins, holders = statistics.margins, defaultdict(list)
+    for variable in variables:
+        for level, count in zip(variable.levels, variable.counts, strict=True):
+            if len(variable.levels) > 2 and count >= _LEAST_ROWS:
+                holders[level].append(variable)
+    matching, alike = defaultdict(list), Counter[tuple[str, str]]()
+    for level, own in holders.items():
+        if len(own) > 1:
+            at = np.array([margins.position[variable.name, level] for variable in own])
+            both = statistics.pair_counts[at][:, at].toarray()
+            same = np.triu(both >= _SAME_ROWS * np.maximum.outer(margins.counts[at], margins.counts[at]), 1)
+            for i, j in zip(*np.nonzero(same), strict=True):
+                matching[level].append((own[i].name, own[j].name))
+                alike[own[i].name, own[j].name] += 1
+    notices = []
+    for level, pairs in matching.items():
+        if names := list(dict.fromkeys(name for pair in pairs if alike[pair] == 1 for name in pair)):
+            remedy = "use --missing pairwise" if level == MISSING_LEVEL else "name it in --missing-codes"
+            notices.append(
+                f"The columns {listing(names)} have the level {level!r} in the same rows, and that alone "
+                f"joins them. If it means that they do not apply, {remedy}."
+            )
+    return notices[:_MOST_NAMED]

@@ -1,0 +1,50 @@
+"""Columns that were never seen together, as when one was renamed."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from elemspark.covariance.correlation import apart
+from elemspark.model.features import Features
+from elemspark.model.sampled import SampledRows
+from elemspark.summaries.pairs import Statistics
+from elemspark.util.arrays import Bools, Floats
+
+_MOST_NAMED, _MOST_SAMPLED = 6, 2000
+_SURPRISING = 20  # rows that a pair would share in the sample, if its gaps fell at random
+
+
+def never_together(statistics: Statistics, features: Features) -> list[str]:
+    names = [features.variables[at].name for at in np.flatnonzero(features.shapes.has_missing)]
+    if len(names) < 2:
+        return []
+    observed = statistics.margins.observed(names)
+    return notice(
+        names, apart((observed @ statistics.pair_counts @ observed.T).toarray() / statistics.margins.unit)
+    )
+
+
+def never_together_in(rows: SampledRows) -> list[str]:
+    """For the tile solver, which has no counts of pairs."""
+    variables = np.flatnonzero(rows.shapes.has_missing)[:_MOST_SAMPLED].tolist()
+    if len(variables) < 2:
+        return []
+    seen = np.array([rows.seen(variable) for variable in variables], np.float32)
+    shared: Floats = seen @ seen.T
+    expected = np.outer(np.diagonal(shared), np.diagonal(shared)) / len(rows)
+    is_sure = rows.sample.is_whole | (expected >= _SURPRISING)
+    return notice([rows.features.variables[at].name for at in variables], apart(shared) & is_sure)
+
+
+def notice(names: list[str], are_apart: Bools) -> list[str]:
+    first, second = np.nonzero(np.triu(are_apart, 1))
+    if not len(first):
+        return []
+    pairs = "; ".join(
+        f"{names[i]!r} and {names[j]!r}" for i, j in zip(first[:_MOST_NAMED], second, strict=False)
+    )
+    more = f"; and {len(first) - _MOST_NAMED:,} more pairs" * (len(first) > _MOST_NAMED)
+    return [
+        f"These columns are never or hardly ever seen in one row, so they can have no edge: {pairs}{more}. "
+        "If one replaced the other, merge them where the table is made; or choose one period with --where."
+    ]

@@ -1,0 +1,164 @@
+"""The stacked features as the tests take them: within entities, and with the clock's part taken out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from elemspark.covariance.correlation import Correlation
+from elemspark.estimation.search.confirmation import EdgeCriteria
+from elemspark.estimation.temporal.baseline import Explained, explained_by_clock
+from elemspark.estimation.temporal.nickell_bias import pairs_at_distance
+from elemspark.estimation.temporal.regressions import own_pasts, regressed, stacked_shapes
+from elemspark.estimation.temporal.rows import DerivedRows, Filling
+from elemspark.estimation.temporal.totals import Totals
+from elemspark.model.features import Features
+from elemspark.model.shapes import EXACT, Shapes, Whitening
+from elemspark.model.variables import Variable
+from elemspark.summaries.temporal.lagged import Series
+from elemspark.util.arrays import Floats
+
+_ROUNDING = 1e-22  # of a column's variance: what float64 leaves of one that is constant within entities
+_LEAST_ROWS = 5
+BLURRED_WEIGHT = 0.1  # planted steps and spikes of up to six deviations left false edges of up to 0.08
+
+
+@dataclass(frozen=True, eq=False)
+class Stack:
+    """`columns` are the features of the steps as they came, in which `totals` and `explained` are given.
+
+    `scale` (variables,) is what is left of each one's deviation. Divided by it they are `features`, whose
+    stacked form has the `shapes` and the `correlation`.
+    """
+
+    series: Series
+    columns: Features
+    totals: Totals
+    explained: Explained
+    scale: Floats
+    features: Features
+    shapes: Shapes
+    correlation: Correlation
+    statuses: dict[str, str]  # of the variables that leave nothing to model
+
+    @classmethod
+    def from_series(cls, series: Series, columns: Features) -> Stack:
+        totals, lags, widths = Totals.from_series(series, columns), series.lags, columns.shapes.widths
+        covariance, seen = totals.covariance(), np.diagonal(totals.pairs)
+        shapes = replace(
+            columns.shapes, has_missing=seen < totals.n_rows, discrete=np.zeros(len(widths), bool)
+        )
+        stacked = stacked_shapes(shapes, lags)
+        explained = explained_by_clock(totals, covariance, stacked, lags)
+        n_rows = max(totals.n_free - len(explained.loadings), 1)
+        matrix = (covariance - explained.loadings.T @ explained.loadings) * (max(totals.n_free, 1) / n_rows)
+
+        whole, rest = (
+            np.add.reduceat(np.diagonal(one), stacked.starts[:-1])[: len(widths)]
+            for one in (covariance, matrix)
+        )
+        own = np.array(
+            [np.trace(one.residual) for one in regressed(matrix, stacked, own_pasts(len(widths), lags))]
+        )
+        statuses = np.select(
+            [
+                seen < min(_LEAST_ROWS + lags, totals.n_rows),
+                np.abs(own) <= np.maximum(EXACT * whole, _ROUNDING),
+            ],
+            ["sporadic" if lags else "explained", "explained"],
+            "",
+        )
+        scale = np.sqrt(np.maximum(np.abs(rest) / widths, _ROUNDING**2))
+        outer = np.outer(scale[totals.owner], scale[totals.owner])
+        correlation = Correlation(matrix / outer)
+        if totals.has_missing:
+            overlap = totals.overlap()[np.ix_(totals.owner, totals.owner)]
+            kappa = np.tile(shapes.kappa(np.arange(len(widths))), lags + 1)
+            excess = Correlation(covariance / outer, overlap).missing_excess(kappa)
+            correlation = Correlation(correlation.matrix, overlap, excess)
+        shapes = replace(shapes, n_rows=round(n_rows))
+        variances = [np.eye(width) * size**2 for width, size in zip(widths, scale, strict=True)]
+        return cls(
+            series,
+            columns,
+            totals,
+            explained,
+            scale,
+            columns.of_residuals(Whitening.of_blocks(shapes, variances, least=0), shapes),
+            stacked_shapes(shapes, lags),
+            correlation,
+            {
+                one.name: str(status)
+                for one, status in zip(columns.variables, statuses, strict=True)
+                if status
+            },
+        )
+
+    @property
+    def distances(self) -> Floats | None:
+        """What `centring_bias` needs, where there is such a bias."""
+        spans = self.totals.spans
+        return None if spans is None or not self.series.lags else pairs_at_distance(spans, self.totals.n_free)
+
+    @property
+    def has_blurred_cycle(self) -> bool:
+        """Whether its cycle is sharper than its slices saved, so that a part of it stays in the sums."""
+        calendar = self.totals.calendar
+        return bool(calendar and not calendar.blurred.isdisjoint(self.explained.harmonics.tolist()))
+
+    def criteria(self, asked: EdgeCriteria) -> EdgeCriteria:
+        """With a least weight that the links which a blurred cycle leaves do not reach."""
+        return replace(asked, min_weight=max(asked.min_weight, BLURRED_WEIGHT * self.has_blurred_cycle))
+
+    def level(self) -> Floats:
+        """(stacked,) The features' means, with whatever the scan took off put back."""
+        if not self.series.removed:
+            return self.totals.mean
+        margins, k, mean = self.series.margins, self.columns.n_numeric, self.totals.mean.copy()
+        own = dict(zip(margins.numeric, margins.centre + margins.offset, strict=True))
+        raw = np.array([own[one.name] - one.mean for one in self.columns.variables[:k]]) / self.columns.std
+        mean.reshape(self.series.lags + 1, -1)[:, :k] = raw
+        return mean
+
+    def filling(self) -> Filling:
+        scale = self.scale[self.totals.owner]
+        return Filling(self.series, self.columns, self.totals.mean, self.explained.baseline, scale)
+
+    def rows(self) -> DerivedRows | None:
+        sample = self.series.sample
+        return DerivedRows(sample, self.shapes, self.filling()) if sample else None
+
+    def slices(self) -> Iterator[tuple[float, Floats]]:
+        """Each slice's free rows, and its sums of products of what the mean and the baseline leave."""
+        baseline, mean, scale = self.explained.baseline, self.totals.mean, self.scale[self.totals.owner]
+        for part in Totals.each(self.series, self.columns):
+            sums = part.sums[:, part.owner] * mean
+            products = (
+                part.products
+                - sums
+                - sums.T
+                + np.outer(mean, mean) * part.pairs[np.ix_(part.owner, part.owner)]
+            )
+            if baseline and part.calendar:
+                calendar = part.calendar.about(baseline.seasons.origin)
+                across = baseline.slopes.T @ (calendar.products - calendar.seen[:, part.owner] * mean)
+                share = (part.pairs / part.n_rows)[np.ix_(part.owner, part.owner)]
+                own = np.maximum(np.diagonal(share), 1e-300)
+                across *= share / own
+                products += baseline.slopes.T @ (calendar.gram @ baseline.slopes) * share - across - across.T
+            yield part.n_free, products / np.outer(scale, scale)
+
+
+def usable_stacks(sides: Sequence[Series], variables: list[Variable]) -> tuple[list[Variable], list[Stack]]:
+    """A stack of each side, in the variables that leave something to model on all of them; or none."""
+    n_rows = sum(side.margins.n_rows for side in sides)
+    while len(columns := Features(variables, n_rows)):
+        stacks = [Stack.from_series(side, columns) for side in sides]
+        if not any(stack.statuses for stack in stacks):
+            return variables, stacks
+        for at, variable in enumerate(variables := list(variables)):
+            if own := [stack.statuses[variable.name] for stack in stacks if variable.name in stack.statuses]:
+                variables[at] = replace(variable, status=own[0] if len(own) == len(sides) else "one_sided")
+    return variables, []

@@ -1,0 +1,117 @@
+"""What the past and the clock explain, as the lake's tables."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import sparse
+
+from elemspark.estimation.search.edges import Edges
+from elemspark.estimation.temporal.leads import VarFit, blocks_of
+from elemspark.estimation.temporal.regressions import slope_matrix
+from elemspark.estimation.temporal.stack import Stack
+from elemspark.model import schemas
+from elemspark.model.features import Features
+from elemspark.model.tables import Naming
+from elemspark.summaries.temporal.calendar import Baseline
+from elemspark.util.arrays import Floats
+
+Span = dict[str, str]
+
+
+def leads_table(leads: Edges, features: Features, **values: Floats) -> pa.Table:
+    lag, source = np.divmod(leads.second, len(features))
+    ends = {"source": features.names.take(source), "target": features.names.take(leads.first), "lag": lag}
+    return schemas.strongest_first(schemas.table("leads", ends | values))
+
+
+def without(leads: pa.Table, covariates: Collection[str]) -> pa.Table:
+    """A covariate's past is in the regressions like any other, but it has no leads."""
+    names = pa.array(list(covariates), pa.string())
+    return leads.filter(~(pc.field("source").isin(names) | pc.field("target").isin(names)))
+
+
+def slopes_in_units(var_fit: VarFit, leads: Edges) -> list[Floats]:
+    """For each lead (target cells, source cells): how the target's expected value moves with the source."""
+    features, blocks = var_fit.stack.features, blocks_of(var_fit.regressions, leads, var_fit.stack.shapes)
+    return [
+        features.loading_of(target) @ fit.slopes[:, own] @ features.coding_of(source % len(features)).T
+        for target, source, (fit, own) in zip(
+            leads.first.tolist(), leads.second.tolist(), blocks, strict=True
+        )
+    ]
+
+
+def as_theta(blocks: list[Floats]) -> Floats:
+    return np.array([block[0, 0] if block.size == 1 else np.linalg.norm(block) for block in blocks])
+
+
+def lagged_regressions(var_fit: VarFit) -> pa.Table:
+    features, lags = var_fit.stack.features, var_fit.stack.series.lags
+    slopes = features.loading @ slope_matrix(var_fit.regressions, len(var_fit.source.correlation.matrix))
+    slopes = sparse.coo_array(slopes @ sparse.block_diag([features.coding.T] * (lags + 1)))
+    naming, (lag, cells) = Naming.from_features(features), np.divmod(slopes.col, len(features.cell_owner))
+    columns = naming.cells("name", "level", slopes.row) | naming.cells("neighbour", "neighbour_level", cells)
+    return schemas.table("regressions", columns | {"coefficient": slopes.data, "lag": lag})
+
+
+def cell_baseline(stack: Stack) -> Baseline | None:
+    """Of the present cells, as departures from their means in `nodes`, with whatever the scan took off."""
+    columns, found, removed = stack.columns, stack.explained.forecast, stack.series.removed
+    if (some := found or removed) is None:
+        return None
+    n, slopes = columns.loading.shape[1], np.zeros((some.seasons.n_terms, len(columns.cell_owner)))
+    if found:
+        slopes += found.slopes[:, :n] @ columns.loading.T
+    constant = slopes[-some.seasons.n_slots :]
+    constant += columns.loading @ stack.totals.mean[:n]
+    if removed:
+        where = {name: at for at, name in enumerate(stack.series.margins.numeric)}
+        numeric = columns.variables[: columns.n_numeric]
+        slopes[:, : len(numeric)] += removed.slopes[:, [where[variable.name] for variable in numeric]]
+        constant[:, : len(numeric)] -= [variable.mean for variable in numeric]
+    return Baseline(some.seasons, some.end, slopes)
+
+
+def baselines_table(stack: Stack) -> pa.Table:
+    if (baseline := cell_baseline(stack)) is None:
+        return schemas.table("baselines")
+    slopes, n_powers = baseline.slopes, baseline.seasons.n_terms - baseline.seasons.n_slots
+    # The slots are stored up to where they repeat, which for no cycle is after the first.
+    size = np.abs(slopes[n_powers:]).max(axis=0)
+    period = next(
+        count
+        for count in range(1, baseline.seasons.n_slots + 1)
+        if baseline.seasons.n_slots % count == 0
+        and (np.abs(slopes[n_powers + count :] - slopes[n_powers:-count]) <= 1e-9 * size).all()
+    )
+    terms, cells = np.nonzero(np.vstack([slopes[:n_powers] != 0, np.ones((period, slopes.shape[1]), bool)]))
+    columns = Naming.from_features(stack.columns).cells("name", "level", cells)
+    term = np.where(terms < n_powers, -1 - terms, terms - n_powers)
+    return schemas.table("baselines", columns | {"term": term, "coefficient": slopes[terms, cells]})
+
+
+def period_of(stacks: Sequence[Stack]) -> dict[str, Any]:
+    """The columns of `runs` that tell a series' step, and its first and last time."""
+    calendars = [calendar for stack in stacks if (calendar := stack.totals.calendar)]
+    if not calendars:
+        return {}
+    first, last = min(one.seasons.origin for one in calendars), max(one.end for one in calendars)
+    return {"step": str(stacks[0].series.step), "first_time": float(first), "last_time": float(last)}
+
+
+def span_of(stack: Stack) -> Span:
+    """Its `first` and `last` time, as `runs.periods` writes them. Without a time it has neither."""
+    if not (calendar := stack.totals.calendar):
+        return {}
+    times = {"first": calendar.seasons.origin, "last": calendar.end}
+    if not calendar.seasons.step.dated:
+        return {end: f"{time:.15g}" for end, time in times.items()}
+    return {
+        end: str(np.datetime_as_string(np.datetime64(round(time), "us"), "auto"))
+        for end, time in times.items()
+    }

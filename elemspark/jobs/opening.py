@@ -1,0 +1,116 @@
+"""From an input to its rows, and the part that each column plays."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from elemspark.engines.base import Engine, Rows
+from elemspark.jobs.record import Provenance
+from elemspark.options.settings import Settings
+from elemspark.sources.memory import is_pandas_frame
+from elemspark.sources.source import Reading
+from elemspark.table.cells import words_among
+from elemspark.table.columns import Choice, Layout
+from elemspark.table.layouts import plan
+from elemspark.table.long import MAX_VARIABLES, chosen_variables, long_columns, long_layout
+from elemspark.util.errors import InputError
+from elemspark.util.files import split_uri
+from elemspark.util.names import matches
+
+
+def opened(
+    engine: Engine,
+    data: Any,
+    settings: Settings,
+    as_text: Callable[[Sequence[str]], set[str]],
+    used: Callable[[Sequence[str]], set[str]],
+    named: Callable[[Sequence[str]], set[str]],
+) -> Rows:
+    """Of the table's names, `as_text` picks those that stay as written, and `used` those to decode.
+
+    `named` picks those that are read even if they are dates or times.
+    """
+    where, long = (settings.where or "").lower(), [name.lower() for name in settings.long]
+    time, entity = ((name.lower(),) if name else () for name in (settings.time, settings.entity))
+
+    def text_columns(names: Sequence[str]) -> set[str]:
+        asked = {name for name in names if name.lower() in long[:2]} if long else as_text(names)
+        return {
+            name for name in names if (name in asked or name.lower() in entity) and name.lower() not in time
+        }
+
+    def unused(names: Sequence[str]) -> set[str]:
+        decoded = {name for name in names if name.lower() in long} if long else used(names)
+        return {
+            name
+            for name in names
+            if name not in decoded and name.lower() not in where and name.lower() not in time + entity
+        }
+
+    def in_options(names: Sequence[str]) -> set[str]:
+        def is_tested(name: str) -> bool:
+            return bool(re.search(rf"(?<!\w){re.escape(name.replace('`', '``'))}(?!\w)", where))
+
+        keys = {*long, *time, *entity}
+        return named(names) | {name for name in names if name.lower() in keys or is_tested(name.lower())}
+
+    reading = Reading(
+        settings.input_format,
+        settings.options,
+        settings.where,
+        settings.reader,
+        text_columns,
+        unused,
+        words_among(settings.missing_codes),
+        bool(settings.sample) or settings.is_series,
+        in_options,
+    )
+    if is_pandas_frame(data):  # which may keep a series' keys in its index
+        absent = [key for key in (settings.time, settings.entity) if key and key not in data.columns]
+        if levels := [key for key in absent if key in data.index.names]:
+            data = data.reset_index(levels)
+    return engine.open(data, reading)
+
+
+def choice_of(settings: Settings) -> Choice:
+    kinds, roles = (
+        (settings.categorical, settings.numeric),
+        ([one] if one else [] for one in (settings.by, settings.weights)),
+    )
+    return Choice(settings.columns, settings.exclude, *kinds, settings.adjust, *roles)
+
+
+def planned(engine: Engine, data: Any, settings: Settings) -> tuple[Rows, Layout]:
+    settings.require_compatible()
+    choice = choice_of(settings)
+    rows = opened(engine, data, settings, choice.as_text, choice.touched, choice.named)
+    if not settings.long:
+        return rows, plan(rows.schema, choice, rows.width_of)
+    long = long_columns(settings.long, rows.schema.names)
+    gathered = rows.gathered(long)
+    variables = chosen_variables(gathered.variables(MAX_VARIABLES + 1), choice)
+    covariates = tuple(sorted(matches(choice.adjust, variables, "--adjust")))
+    return gathered.rows, replace(long_layout(long, variables), covariates=covariates)
+
+
+def note_opened(about: Provenance, engine: Engine, data: Any, rows: Rows, layout: Layout) -> None:
+    about.engine, about.reader = engine.name, rows.reader
+    if isinstance(data, str):
+        about.inputs.append(data)
+        host = split_uri(data)[0].partition("://")[2]  # none in a bare path, or in hdfs:/x
+        is_full = host or data.startswith(("table:", "jdbc:"))
+        about.locations.append(data if is_full else engine.locate(data)[1])
+    about.asked += layout.asked
+    about.covariates.update(layout.covariates)
+    about.left_out |= layout.left_out
+    about.orders |= rows.orders
+    about.notices += rows.notices
+
+
+def no_rows(settings: Settings) -> InputError:
+    return InputError(
+        f"The input has no rows. Check {'--where, or ' * bool(settings.where)}the job that writes it."
+    )

@@ -1,0 +1,197 @@
+"""Find how a table's times are written and whether its rows are in order, and sort them if they are not."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import types
+
+from elemspark.engines.base import Engine, Rows
+from elemspark.jobs.screening import Screen
+from elemspark.plan.step import SECOND, Step
+from elemspark.summaries.temporal.frequency import REACH, infer_frequency, with_closed_days
+from elemspark.summaries.temporal.steps import repeated
+from elemspark.summaries.temporal.stream import Cutting, fingerprints
+from elemspark.summaries.temporal.survey import Survey, Surveying
+from elemspark.table.batch import Batch
+from elemspark.table.columns import Layout
+from elemspark.table.decode import Decoder
+from elemspark.table.time_index import AMBIGUOUS, KEYS, TimeIndex
+from elemspark.table.types import is_number, is_span, is_text, plain
+from elemspark.util.arrays import Ints
+from elemspark.util.errors import InputError, nearest
+from elemspark.util.names import first_spellings
+
+_EPOCH = (9e8, 4.1e9)  # numbers that are seconds since 1970: the years 1998 to 2099
+_UNITS = (SECOND, 1e3, 1.0, 1e-3)
+_LOOSE_BYTES = 2**27  # that joints may send to the driver
+_ROOMY_ENTITIES = 64  # rows in the mean entity, from which a pass for their means replaces the sort
+
+
+@dataclass(frozen=True)
+class Surveyed:
+    """`survey` is of the rows in order, and has their joints only if they came so."""
+
+    rows: Rows
+    decoder: Decoder
+    survey: Survey
+    dated: bool
+    in_order: bool
+
+    @property
+    def time_index(self) -> TimeIndex:
+        assert self.decoder.time_index
+        return self.decoder.time_index
+
+    @property
+    def known_entities(self) -> Ints:
+        """Without --time, those whose means a pass of their own gives: all if they are few, else the long."""
+        survey = self.survey
+        return (
+            survey.entities
+            if survey.entities is not None and _has_few_entities(survey)
+            else survey.long_entities
+        )
+
+    def require_step(self) -> Step:
+        if (step := self.time_index.every or infer_frequency(self.survey, self.dated)) is not None:
+            return with_closed_days(step, self.survey)
+        if np.isfinite(self.survey.repeat):
+            raise repeated(self.survey.repeat, self.dated)
+        raise InputError(
+            f"No series has two different times in {self.time_index.time!r}, so none has a past. Give rows "
+            "of a longer period, check --entity, or remove --time."
+        )
+
+    def least_steps(self, cutting: Cutting) -> float:
+        """That have a past, if no cell is missing."""
+        if (step := cutting.stepping.step) is None:
+            return 0
+        bins = self.survey.intervals.bins.values()
+        n_series = self.survey.n_rows - sum(count for count, _, most in bins if most < REACH * step.length)
+        return max(self.survey.n_rows - n_series * (cutting.lags + 1), 0) * (
+            cutting.stepping.missing != "drop"
+        )
+
+
+def key_columns(time: str | None, entity: str | None, schema: pa.Schema) -> tuple[str | None, str | None]:
+    """As the table spells them."""
+    spelled = first_spellings([schema.names, [name for name in (time, entity) if name]])
+    time, entity = (name and spelled.get(name, name) for name in (time, entity))
+    for flag, name in (("--time", time), ("--entity", entity)):
+        if name and name not in schema.names:
+            raise InputError(
+                f"{flag} names {name!r}, but there is no such column.{nearest(name, schema.names)}"
+            )
+        kind = plain(schema.field(name).type) if name else pa.null()
+        is_time = types.is_temporal(kind) or is_number(kind) or is_text(kind) or types.is_null(kind)
+        if types.is_nested(kind) or (flag == "--time" and not is_time):
+            raise InputError(
+                f"{flag} names {name!r}, whose type {kind} cannot serve. Name another, or cast it."
+            )
+    return time, entity
+
+
+def surveyed(engine: Engine, rows: Rows, decoder: Decoder, screen: Screen, in_full: bool = True) -> Surveyed:
+    """With the decoder's clock set to the way in which the times are written.
+
+    Unless `in_full`, rows that are out of order are not sorted to find their step.
+    """
+    assert decoder.time_index
+    time_index, layout = decoder.time_index, decoder.layout
+    kind = plain(rows.schema.field(time_index.time).type) if time_index.time else pa.int64()
+    dated = not is_number(kind)
+    if time_index.every and dated and not time_index.every.dated:
+        raise InputError(
+            f"--every {time_index.every} has no unit, but {time_index.time!r} holds dates. Write one, as in "
+            "5min."
+        )
+    categories = Layout(tuple(column for column in layout.columns if column.kind != "numeric"), {})
+    looking = Decoder(categories, codes=decoder.codes, placed=not time_index.time)
+
+    def look(time_index: TimeIndex) -> tuple[TimeIndex, Survey]:
+        surveying = Surveying(dated=dated or bool(time_index.unit))
+        return time_index, screen.aggregate(
+            rows, surveying, replace(looking, time_index=time_index)
+        ) or Survey.empty()
+
+    if dated and not is_span(kind):
+        time_index, survey = _in_either_order(look, time_index)
+    else:
+        _, survey = look(time_index if dated else replace(time_index, every=None))
+    if time_index.time and not dated and survey.n_rows:
+        units = [unit for unit in _UNITS if _EPOCH[0] < survey.start * unit / SECOND < _EPOCH[1]]
+        if time_index.every and time_index.every.dated and not units:
+            raise InputError(
+                f"--every {time_index.every} is a duration, but {time_index.time!r} holds plain numbers. "
+                "Give --every a bare number in the same units."
+            )
+        dated = bool(units) and not (time_index.every and not time_index.every.dated)
+        if dated or time_index.every:
+            time_index, survey = look(replace(time_index, unit=units[0] if dated else None))
+    decoder, in_order = (
+        replace(decoder, time_index=time_index, placed=not time_index.time),
+        survey.spells is not None,
+    )
+    if not in_order and in_full and not (time_index.time is None and _has_few_entities(survey)):
+        keys = _sorted(
+            engine, rows, replace(looking, layout=Layout((), {}), time_index=time_index), survey.n_rows
+        )
+        again = keys[0].aggregate(Surveying(just_sorted=True), keys[1])[()]
+        survey = replace(survey, spells=again.spells, intervals=again.intervals, repeat=again.repeat)
+    return Surveyed(rows, decoder, survey, dated, in_order)
+
+
+def ordered(engine: Engine, found: Surveyed, cutting: Cutting) -> tuple[Rows, Decoder, Cutting]:
+    """The rows in an order that the cutting can take, and how to decode them."""
+    survey, stepping = found.survey, cutting.stepping
+    if np.isfinite(survey.repeat) and not (stepping.averaged or stepping.long):
+        raise repeated(survey.repeat, found.dated)
+    joints = survey.joints
+    if stepping.step is None:
+        cutting = replace(cutting, known=found.known_entities)
+        if _has_few_entities(survey):
+            return found.rows, found.decoder, cutting
+        joints = joints[~np.isin(joints["entity"], cutting.known)]
+    loose_bytes = np.minimum(joints["n_rows"], cutting.most_loose()).sum() * 8 * (len(stepping.cells) + 2)
+    if found.in_order and loose_bytes <= _LOOSE_BYTES:
+        ends = [fingerprints(joints["entity"], joints[end]) for end in ("first", "last")]
+        return found.rows, found.decoder, replace(cutting, joints=np.union1d(*ends))
+    return *_sorted(engine, found.rows, found.decoder, survey.n_rows), cutting
+
+
+def _has_few_entities(survey: Survey) -> bool:
+    return survey.entities is not None and survey.n_rows >= _ROOMY_ENTITIES * len(survey.entities)
+
+
+def _in_either_order(
+    look: Callable[[TimeIndex], tuple[TimeIndex, Survey]], time_index: TimeIndex
+) -> tuple[TimeIndex, Survey]:
+    """Dates such as 03/04/2026 are read in the one order of day and month that suits them all."""
+    try:
+        return look(time_index)
+    except InputError as error:
+        if AMBIGUOUS not in str(error):
+            raise
+        outcomes, errors = [], []
+        for day_first in (True, False):
+            try:
+                outcomes.append(look(replace(time_index, day_first=day_first)))
+            except InputError as own:
+                errors.append(own)
+        if len(outcomes) == 1:
+            return outcomes[0]
+        raise (errors[0] if errors else error) from None
+
+
+def _sorted(engine: Engine, rows: Rows, decoder: Decoder, n_rows: int) -> tuple[Rows, Decoder]:
+    stored = replace(decoder, time_index=TimeIndex(None, stored=True), placed=False)
+    keyed = rows.map(_keys, KEYS, decoder, replace(stored, time_index=None).names)
+    return engine.sorted(keyed, KEYS.names, n_rows * (decoder.layout.width + 2)), stored
+
+
+def _keys(batch: Batch) -> Sequence[pa.Array]:
+    return [pa.array(batch.entities), pa.array(batch.times, from_pandas=True)]

@@ -1,0 +1,96 @@
+"""Score a table against a run that was made under --time or --entity."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import pyarrow as pa
+
+from elemspark.engines.base import Engine, Output, Rows
+from elemspark.jobs.ordering import key_columns, surveyed
+from elemspark.jobs.screening import Screen
+from elemspark.lake.runs import Run
+from elemspark.monitoring.blocks import Scoring
+from elemspark.monitoring.scores import SCORES, Scorer
+from elemspark.monitoring.step_scores import StepScorer
+from elemspark.options.settings import Settings
+from elemspark.plan.step import Step
+from elemspark.summaries.temporal.centring import Averaging
+from elemspark.summaries.temporal.steps import Stepping, repeated
+from elemspark.table.cells import codes_by_variable, words_among
+from elemspark.table.columns import Layout
+from elemspark.table.decode import Decoder
+from elemspark.table.long import lines_layout, long_columns
+from elemspark.table.time_index import KEYS, TimeIndex
+from elemspark.util.errors import InputError, listing
+
+ROW = "\x00row"  # each scored row's place in the input
+
+
+def series_scores(
+    engine: Engine,
+    model: Run,
+    scorer: Scorer,
+    rows: Rows,
+    layout: Layout,
+    keep: Sequence[str],
+    settings: Settings,
+) -> Output:
+    """`layout` has the model's variables that the table holds. `keep` may end with ROW."""
+    time, entity = key_columns(settings.time, settings.entity, rows.schema)
+    step = Step.parse(model.run["step"]) if time else None
+    kinds = dict.fromkeys(layout.numeric, "numeric") | dict.fromkeys(layout.categorical, "categorical")
+    steps = StepScorer.from_run(
+        model, scorer, {name: kinds[name] for name in scorer.constants.kinds if name in kinds}
+    )
+    codes = codes_by_variable(settings.missing_codes, layout, required=False)
+    stepping = Stepping(steps.cells, step, bool(settings.every), bool(settings.long), knots=scorer.knots)
+    stepping = replace(stepping, log_ratios=settings.transform == "clr")
+    decoder = Decoder(
+        layout,
+        codes=codes,
+        words=words_among(settings.missing_codes),
+        time_index=TimeIndex(time, entity, replace(step, closed=()) if step and settings.every else None),
+    )
+    if settings.long:
+        _, variable, value = long_columns(settings.long, rows.schema.names)
+        decoder, stepping = (
+            replace(decoder, layout=lines_layout(variable, value), codes={}),
+            replace(stepping, codes=codes),
+        )
+
+    found = surveyed(engine, rows, replace(decoder, layout=Layout((), {})), Screen(), in_full=not time)
+    survey, decoder = found.survey, replace(decoder, time_index=found.time_index, placed=True)
+    if step and survey.n_rows and step.dated != found.dated:
+        raise InputError(
+            f"The model's step is {step}, but {time!r} holds {'dates' if found.dated else 'plain numbers'}. "
+            "Give the times as they were in the fit."
+        )
+    if survey.repeat < float("inf") and not (stepping.averaged or stepping.long):
+        raise repeated(survey.repeat, found.dated)
+    scoring = Scoring(
+        steps, stepping, bool(entity), *((survey.start, survey.end) if survey.n_rows else (0, 0))
+    )
+    if not time and len(known := found.known_entities):
+        scoring = replace(scoring, means=rows.aggregate(Averaging(stepping, known), decoder)[()])
+
+    schema = SCORES
+    if stepping.averaged or stepping.long:
+        if others := set(keep) - {time, entity, ROW}:
+            raise InputError(
+                f"Under --every or --long a score is that of a whole step, which has a time and an entity "
+                f"but no one value of {listing(sorted(others))}. Remove --keep."
+            )
+        keep = [name for name in (entity, None if stepping.averaged else time) if name]
+    if stepping.averaged:
+        scoring = replace(scoring, start_type=pa.timestamp("us", "UTC") if found.dated else pa.float64())
+        schema = SCORES.insert(0, pa.field(time, scoring.start_type))
+    carried = [
+        name for name in dict.fromkeys([*replace(decoder, time_index=None).names, *keep]) if name != ROW
+    ]
+    blocked = rows.stream(scoring.blocked, KEYS.append(pa.field(ROW, pa.int64())), decoder, carried)
+    in_order = engine.sorted(blocked, KEYS.names, survey.n_rows * (decoder.layout.width + len(keep)), whole=1)
+    return in_order.stream(
+        scoring.scored, schema, replace(decoder, time_index=TimeIndex(None, stored=True), placed=False), keep
+    )

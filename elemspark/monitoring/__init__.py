@@ -1,0 +1,1 @@
+"""How strange new rows are under a model."""

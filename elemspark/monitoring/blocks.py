@@ -1,0 +1,114 @@
+"""Scores of rows in any order. Each series is cut into blocks, which bring a copy of their past with them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from elemspark.monitoring.scores import SCORES
+from elemspark.monitoring.step_scores import StepScorer
+from elemspark.summaries.temporal.centring import Means
+from elemspark.summaries.temporal.frequency import REACH
+from elemspark.summaries.temporal.steps import Stepping, Steps, changes, parts_of
+from elemspark.summaries.temporal.survey import LONG_SPELL
+from elemspark.table.batch import Batch
+from elemspark.util.arrays import Floats, Ints
+
+Batches = Iterator[tuple[Batch, list[pa.Array]]]
+
+_SPREADING = 0x2545F4914F6CDD1D  # odd, so that it keeps a block's parity
+_SCORED_CELLS = 2**21  # at once, as scoring holds about ten copies of them
+
+
+@dataclass(frozen=True, eq=False)
+class Scoring:
+    """For times from `start` to `end`. Without --time an entity is one block, unless it has `means`.
+
+    `start_type`, if given, adds a column with each step's time.
+    """
+
+    scorer: StepScorer
+    stepping: Stepping
+    by_entity: bool
+    start: float
+    end: float
+    means: Means | None = None
+    start_type: pa.DataType | None = None
+
+    def blocked(self, batches: Batches) -> Iterator[list[pa.Array]]:
+        """The kept columns, and then each row's block, time and place. A block's last rows come twice."""
+        for batch, kept in batches:
+            assert batch.entities is not None and batch.times is not None and batch.places is not None
+            rows, keyed = np.arange(batch.n_rows), ~np.isnan(batch.times)
+            blocks = self._blocks(np.where(keyed, batch.times, self.start))
+            if self.stepping.step:
+                later = self._blocks(np.where(keyed, batch.times, self.start), REACH * len(self.scorer.pasts))
+                again = np.flatnonzero(keyed & (later > blocks))
+                rows, blocks = np.append(rows, again), np.append(blocks, later[again])
+                blocks = (batch.entities[rows] << 1) + blocks * _SPREADING
+            else:
+                blocks = batch.entities
+            blocks = np.where(keyed[rows], blocks, batch.places[rows] // LONG_SPELL)
+            keys = blocks, pa.array(batch.times[rows], from_pandas=True), batch.places[rows]
+            yield [*(array.take(rows) for array in kept), *map(pa.array, keys)]
+
+    def scored(self, batches: Batches) -> Iterator[list[pa.Array]]:
+        """From the rows of `blocked`, in the order of their blocks and times."""
+        held = None
+        for batch, kept in batches:
+            assert batch.times is not None
+            if len(unkeyed := np.flatnonzero(np.isnan(batch.times))):
+                if not (self.stepping.averaged or self.stepping.long):
+                    yield [
+                        *(one.take(unkeyed) for one in kept),
+                        *(pa.nulls(len(unkeyed), t) for t in SCORES.types),
+                    ]
+                keyed = np.flatnonzero(~np.isnan(batch.times))
+                batch, kept = batch.take(keyed), [array.take(keyed) for array in kept]
+            for rows in parts_of(batch, self.stepping, _SCORED_CELLS // len(self.stepping.cells) + 1):
+                steps = self.stepping.steps(batch.take(rows), [array[rows] for array in kept])
+                if self.means and (known := np.isin(steps.entities, self.means.entities)).any():
+                    yield self._of(steps[np.flatnonzero(known)], self.means)
+                    steps = steps[np.flatnonzero(~known)]
+                steps = self.stepping.pooled(Steps.joined([held, steps])) if held else steps
+                if last := int(np.flatnonzero(changes(steps.entities)).max(initial=0)):
+                    yield self._of(steps[:last])
+                held = steps[last:]
+        if held:
+            yield self._of(held)
+
+    def _blocks(self, times: Floats, ahead: float = 0) -> Ints:
+        """They are of one length, so that the last is not too short to give an entity's mean."""
+        if (step := self.stepping.step) is None:
+            return np.zeros(len(times), np.int64)
+        first, last = step.ticks(np.array([self.start, self.end]))
+        length = max((last - first + 1) / math.ceil((last - first + 1) / LONG_SPELL), LONG_SPELL / 2)
+        return np.asarray((step.ticks(times) - first + ahead) // length, np.int64)
+
+    def _of(self, steps: Steps, means: Means | None = None) -> list[pa.Array]:
+        """Of whole blocks."""
+        step, values = self.stepping.step, self.stepping.finished(steps)
+        sizes = np.diff(np.flatnonzero(changes(steps.entities)), append=len(steps))
+        scores = self.scorer.score(
+            values,
+            steps.times,
+            steps.depths(step) if step else np.zeros(len(steps), np.int64),
+            sizes if self.by_entity and not means else None,
+            means.of(steps.entities) if means else None,
+        )
+        columns: Sequence[pa.Array] = [*steps.kept, *self._starts(steps.times), *scores]
+        own = pa.array((self._blocks(steps.times) - steps.entities) % 2 == 0)
+        return [column.filter(own) if step else column for column in columns]
+
+    def _starts(self, times: Floats) -> list[pa.Array]:
+        if self.start_type is None:
+            return []
+        return [
+            pa.array(
+                times if pa.types.is_floating(self.start_type) else times.astype(np.int64), self.start_type
+            )
+        ]

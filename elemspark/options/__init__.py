@@ -1,0 +1,1 @@
+"""What users may set, by flag, in a file or from Python."""

@@ -1,0 +1,219 @@
+"""One validated description of a run. Flags, a TOML file and Python keywords all make it."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from elemspark.options.values import Codes, Count, Duration, Long, Names, Pairs, Time
+from elemspark.plan.conflicts import early_clashes, scan_clashes
+from elemspark.summaries.identifiers import MOST_LEVELS
+from elemspark.util.errors import InputError, nearest
+from elemspark.util.machine import memory_bytes
+from elemspark.util.redaction import HIDDEN
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+MAX_LAGS = 200
+
+
+def _option(default: Any, description: str, **bounds: Any) -> Any:
+    return Field(default, description=description, **bounds)
+
+
+class Settings(BaseModel):
+    """Every option of `fit`, `summarize` and `diff`. Make one with `Settings.validated`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    columns: Names = _option((), "use only these columns: comma-separated names, with * and ? as wildcards")
+    exclude: Names = _option((), "leave out these columns")
+    categorical: Names = _option((), "take these columns as categories")
+    numeric: Names = _option((), "take these columns as numbers")
+    where: str | None = _option(None, "keep the rows that meet this Spark SQL condition")
+    input_format: str | None = _option(None, "the input's format, where its extension does not tell")
+    options: Pairs = _option({}, "an option for the reader; may be repeated")
+    long: Long = _option((), "ROW,VARIABLE,VALUE: the input has one cell a line, and absent cells are zero")
+    time: str | None = _option(None, "the rows are a series in the order of this column: a date or a number")
+    entity: str | None = _option(None, "the rows belong to these hosts or customers, each with its own mean")
+    lags: int | None = _option(
+        None, "how many steps back to look (default: 1 with --time)", ge=0, le=MAX_LAGS
+    )
+    every: Duration = _option(None, "average the rows into steps such as 5min or 1d first")
+    adjust: Names = _option((), "account for these columns in every test, and give them no edges")
+    factors: Count = _option(0, "account for this many hidden common factors, or auto")
+    by: str | None = _option(None, "also fit a network for each value of this column, and compare them")
+    weights: str | None = _option(None, "the column that has each row's sampling weight")
+    missing: Literal["pairwise", "level", "drop", "error"] = _option("pairwise", "how to treat missing cells")
+    missing_codes: Codes = _option(
+        (), "values that mean missing, as in -999,N/A; COLUMN=CODE for some columns"
+    )
+    transform: Literal["none", "rank", "curves", "clr"] = _option(
+        "none", "rank finds any monotone relation and curves any smooth one; clr is for shares of a whole"
+    )
+    sample: int = _option(200_000, "rows that the scan keeps to confirm the edges on; 0 for none", ge=0)
+    keep_sample: bool = _option(False, "summarize: store the sample, which is raw rows, with the slice")
+    engine: Literal["auto", "local", "spark"] = _option("auto", "work in this process, or on Spark")
+    reader: Literal["auto", "direct", "general"] = _option("auto", "decode with pyarrow, or with Spark")
+
+    method: Literal["refit", "elementary"] = _option("refit", "the estimator")
+    fdr: float = _option(0.05, "the share of false edges to allow", gt=0, lt=1)
+    min_weight: float = _option(0.02, "the smallest weight worth an edge", ge=0, lt=1)
+    max_levels: int = _option(50, "pool a column's rarest levels beyond this many", ge=2, le=MOST_LEVELS)
+    lam: float | None = _option(None, "elementary: the soft threshold", ge=0)
+    nu: float | None = _option(None, "elementary, numeric: the covariance threshold", ge=0)
+    ridge: float | None = _option(None, "elementary, numeric: what is added to the diagonal", ge=0)
+    standardize: bool = _option(True, "elementary, numeric: work on correlations, not covariances")
+    rho: float = _option(1.0, "elementary, categorical: the edge weight of the tree map", gt=0, le=1)
+    pseudocount: float = _option(1.0, "elementary, categorical: what is added to each cell", ge=0)
+    penalty: Literal["group", "entry"] = _option("group", "elementary, categorical: what is shrunk")
+    group_norm: float = _option(2.0, "elementary, categorical: from 2 to inf", ge=2, allow_inf_nan=True)
+
+    solver: Literal["auto", "dense", "tiles"] = _option("auto", "hold p x p on the driver, or work in tiles")
+    memory: float | None = _option(None, "GiB that the matrices may take (default: half the machine)", gt=0)
+    scratch: str | None = _option(None, "tiles: a folder that all executors share (default: in the lake)")
+    as_of: Time = _option(None, "the time that the result describes, in UTC")
+    window: int | None = _option(None, "merge only the slices of this many days, up to --as-of", ge=1)
+    master: str | None = _option(None, "the Spark master, or sc://HOST:PORT for Spark Connect")
+    conf: Pairs = _option({}, "a Spark setting; may be repeated")
+
+    @classmethod
+    def validated(
+        cls, values: Mapping[str, Any], mistakes: tuple[str, ...] = (), only: Sequence[str] = ()
+    ) -> Settings:
+        """Validate `values`, and report every mistake in them in one error, after any earlier `mistakes`.
+
+        Where `only` is given, the other settings do not apply to the job.
+        """
+        given = {field_name(key): value for key, value in values.items() if value is not None}
+        stray = [name for name in given if only and name in cls.model_fields and name not in only]
+        problems = [
+            *mistakes,
+            *(f"The setting {name!r} does not apply here. Remove it." for name in stray),
+            *_for_another_method(given),
+            *early_clashes(given),
+        ]
+        try:
+            settings = cls(**given)
+        except ValidationError as error:
+            problems += [_explain(detail) for detail in error.errors()]
+        if problems:
+            raise InputError("The settings need changing:" + "".join(f"\n  - {line}" for line in problems))
+        return settings
+
+    @property
+    def is_series(self) -> bool:
+        return bool(self.time or self.entity)
+
+    @property
+    def n_lags(self) -> int:
+        return int(bool(self.time)) if self.lags is None else self.lags
+
+    def require_compatible(self) -> None:
+        """Saved statistics bring their own --time, so this waits until rows are to be read."""
+        if found := scan_clashes(self.model_dump()):
+            raise InputError(" ".join(found))
+
+    @property
+    def memory_bytes(self) -> float:
+        return self.memory * 2**30 if self.memory else memory_bytes() / 2
+
+    def recorded(self) -> str:
+        """As JSON, for the lake. Spark's settings and unfamiliar reader options can hold credentials."""
+        values = self.model_dump(exclude={"master", "conf", "scratch"})
+        values["options"] = {k: v if k.lower() in _PLAIN_OPTIONS else HIDDEN for k, v in self.options.items()}
+        values["group_norm"] = "inf" if self.group_norm == float("inf") else self.group_norm
+        return json.dumps(values, default=datetime.isoformat)
+
+
+ENGINE_SETTINGS = ("engine", "master", "conf")
+_READ = ("where", "input_format", "options", "long", "reader")
+SERIES_SETTINGS = ("time", "entity", "lags", "every")
+SCORE_SETTINGS = (*_READ, "time", "entity", "missing_codes", *ENGINE_SETTINGS)
+_SCAN = (
+    "columns",
+    "exclude",
+    "categorical",
+    "numeric",
+    *_READ,
+    *SERIES_SETTINGS,
+    "adjust",
+    "by",
+    "weights",
+    "missing",
+    "missing_codes",
+    "transform",
+    "sample",
+    "memory",
+    "as_of",
+    *ENGINE_SETTINGS,
+)
+SUMMARIZE_SETTINGS = (*_SCAN, "keep_sample", "max_levels")
+FIT_SETTINGS = tuple(name for name in Settings.model_fields if name != "keep_sample")
+DIFF_SETTINGS = (*_SCAN, "factors", "fdr", "min_weight", "max_levels")
+
+_PLAIN_OPTIONS = {"sep", "delimiter", "header", "decimal", "nullvalue", "encoding", "quote", "escape"}
+_PLAIN_OPTIONS |= {
+    "multiline",
+    "comment",
+    "skiprows",
+    "headerrows",
+    "versionasof",
+    "timestampasof",
+    "mergeschema",
+}
+_ELEMENTARY_ONLY = ("lam", "nu", "ridge", "standardize", "rho", "pseudocount", "penalty", "group_norm")
+
+
+def field_name(key: str) -> str:
+    return {"lambda": "lam", "option": "options"}.get(key, key.replace("-", "_"))
+
+
+def flag(name: str) -> str:
+    return "--" + {"lam": "lambda", "options": "option"}.get(name, name.replace("_", "-"))
+
+
+def read_config(path: str) -> dict[str, Any]:
+    try:
+        values = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read the settings in {path}: {error}. Give a UTF-8 TOML file.") from error
+    return {field_name(k): _dotted(v) if isinstance(v, dict) else v for k, v in values.items()}
+
+
+def _dotted(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """TOML nests `spark.executor.memory = …`; Spark wants the key as it was typed."""
+    flat = {}
+    for key, value in table.items():
+        flat.update(_dotted(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value})
+    return flat
+
+
+def _for_another_method(given: Mapping[str, Any]) -> list[str]:
+    if given.get("method", "refit") != "refit":
+        return []
+    changed = [name for name in _ELEMENTARY_ONLY if given.get(name, ...) not in (..., _default(name))]
+    return [f"{flag(name)} is for --method elementary. Add that, or remove it." for name in changed]
+
+
+def _default(name: str) -> Any:
+    return Settings.model_fields[name].default
+
+
+def _explain(detail: Any) -> str:
+    name = str(detail["loc"][0])
+    if detail["type"] == "extra_forbidden":
+        return f"There is no setting {name!r}.{nearest(name, [*Settings.model_fields, 'lambda'])}"
+    reason = detail["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    if isinstance(detail["input"], Mapping) or name in ("conf", "options") or detail["type"] == "value_error":
+        return f"{flag(name)}: {reason}."
+    return f"{flag(name)} cannot be {detail['input']!r}: {reason}."

@@ -1,0 +1,157 @@
+"""Rows that outlive the scan, in a form whose size is known and that needs no dictionary to merge."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from elemspark.table.batch import Batch, Labels
+from elemspark.util.arrays import Bools, Floats, Ints
+
+MISSING = 0  # the tag of a missing cell
+TAG_PRIME = 2**32 - 5  # a whole number's tag is 1 + its remainder, as keys often differ only in high bits
+
+# Float32 will do where it leaves four digits of each column's spread, as judged on these first rows.
+_JUDGED_ROWS, _LEAST_SPREAD = 64, 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class RowBlock:
+    """m rows, one column a line.
+
+    places    (m,)          each row's place in the table's order
+    numbers   (numeric, m)  NaN where missing
+    tags      (tagged, m)   the `tag` of each level of the categorical columns, and of each identifier
+    weights   (m,)          or None, where the rows have none
+    """
+
+    numeric: tuple[str, ...]
+    tagged: tuple[str, ...]
+    places: Ints
+    numbers: Floats
+    tags: Ints
+    weights: Floats | None = None
+
+    @classmethod
+    def from_batch(cls, batch: Batch, rows: Ints) -> RowBlock:
+        """These `rows` of a batch, which rise."""
+        run = len(rows) and rows[-1] - rows[0] == len(rows) - 1
+        picked = batch.take(slice(int(rows[0]), int(rows[-1]) + 1) if run else rows)
+        tags = [*map(level_tags, picked.labels), *map(_number_tags, picked.identifiers.values())]
+        assert picked.places is not None
+        return cls(
+            batch.numeric,
+            (*batch.categorical, *batch.identifiers),
+            picked.places.copy(),
+            picked.dense().T,
+            np.array(tags, np.uint32).reshape(len(tags), len(rows)),
+            None if picked.weights is None else picked.weights.copy(),
+        )
+
+    @classmethod
+    def joined(cls, parts: Sequence[RowBlock]) -> RowBlock:
+        """Parts with the same columns, one after another."""
+        if len(parts) == 1:
+            return parts[0]
+        weights = [part.weights for part in parts if part.weights is not None]
+        return replace(
+            parts[0],
+            places=np.concatenate([part.places for part in parts]),
+            numbers=np.concatenate([part.numbers for part in parts], axis=1),
+            tags=np.concatenate([part.tags for part in parts], axis=1),
+            weights=np.concatenate(weights) if weights else None,
+        )
+
+    @classmethod
+    def side_by_side(cls, parts: Sequence[RowBlock]) -> RowBlock:
+        """Parts with the same rows: the inverse of `band`."""
+        return cls(
+            tuple(name for part in parts for name in part.numeric),
+            tuple(name for part in parts for name in part.tagged),
+            parts[0].places,
+            np.concatenate([part.numbers for part in parts]),
+            np.concatenate([part.tags for part in parts]),
+            parts[0].weights,
+        )
+
+    def band(self, at: int, n_bands: int) -> RowBlock:
+        """One of `n_bands` equal shares of the columns."""
+        numeric, tagged = (
+            slice(len(names) * at // n_bands, len(names) * (at + 1) // n_bands)
+            for names in (self.numeric, self.tagged)
+        )
+        cells = self.numbers[numeric], self.tags[tagged]
+        return RowBlock(self.numeric[numeric], self.tagged[tagged], self.places, *cells, self.weights)
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def take(self, rows: Ints | Bools) -> RowBlock:
+        rows = np.flatnonzero(rows) if rows.dtype == bool else rows
+        return replace(
+            self,
+            places=self.places[rows],
+            numbers=self.numbers.take(rows, 1),
+            tags=self.tags.take(rows, 1),
+            weights=None if self.weights is None else self.weights[rows],
+        )
+
+    def in_order(self) -> RowBlock:
+        return (
+            self if (np.diff(self.places) >= 0).all() else self.take(np.argsort(self.places, kind="stable"))
+        )
+
+    def narrowed(self) -> RowBlock:
+        """In float32, unless some column would lose by it."""
+        try:
+            with np.errstate(over="raise", under="raise"):
+                narrow = self.numbers.astype(np.float32)
+        except FloatingPointError:
+            return self
+        first = self.numbers[:, :_JUDGED_ROWS]
+        low, high = np.fmin.reduce(first, axis=1), np.fmax.reduce(first, axis=1)
+        doubtful = ~(high - low > _LEAST_SPREAD * np.abs(high))
+        is_exact = np.array_equal(narrow[doubtful], self.numbers[doubtful], equal_nan=True)
+        return replace(self, numbers=narrow) if is_exact else self
+
+    def with_columns(self, numeric: Sequence[str], tagged: Sequence[str], absent: float = np.nan) -> RowBlock:
+        """Just these columns. One that it lacks is missing, or if it is numeric holds `absent`."""
+        if (self.numeric, self.tagged) == (tuple(numeric), tuple(tagged)):
+            return self
+        numbers = np.full((len(numeric), len(self)), absent, self.numbers.dtype)
+        tags = np.full((len(tagged), len(self)), MISSING, np.uint32)
+        for new, names, old, own in (
+            (numbers, numeric, self.numbers, self.numeric),
+            (tags, tagged, self.tags, self.tagged),
+        ):
+            where = {name: at for at, name in enumerate(own)}
+            present = [at for at, name in enumerate(names) if name in where]
+            new[present] = old[[where[names[at]] for at in present]]
+        return RowBlock(tuple(numeric), tuple(tagged), self.places, numbers, tags, self.weights)
+
+
+def tag(level: str) -> int:
+    """A level as 32 bits. Saved samples hold these, so the function is part of the format."""
+    return zlib.crc32(level.encode()) or 1
+
+
+def positions_of(tags: Ints, known: Ints) -> Ints:
+    """Where each tag stands among the `known` ones; -1 for any other."""
+    order = np.argsort(known)
+    nearest = order[np.minimum(np.searchsorted(known[order], tags), len(known) - 1)]
+    return np.where(known[nearest] == tags, nearest, -1)
+
+
+def level_tags(labels: Labels) -> Ints:
+    tags = np.full(len(labels.levels) + 1, MISSING, np.uint32)
+    used = np.flatnonzero(np.bincount(labels.codes)[: len(labels.levels)])
+    levels = list(labels.levels) if 8 * len(used) > len(tags) else labels.levels  # which may lie in Arrow
+    tags[used] = [tag(levels[code]) for code in used.tolist()]
+    return np.asarray(tags[labels.codes])
+
+
+def _number_tags(values: Ints) -> Ints:
+    return np.asarray(values % TAG_PRIME + 1)

@@ -1,0 +1,143 @@
+"""The moments of each segment of a table. They are one state, so that one sample is kept beside them all."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+
+import numpy as np
+
+from elemspark.summaries.aggregation import Label, Statistic
+from elemspark.summaries.margins import EVERY_ROW, Margins
+from elemspark.summaries.moments import Moments
+from elemspark.summaries.pairs import Statistics
+from elemspark.summaries.row_block import tag
+from elemspark.table.batch import Batch
+from elemspark.table.terms import MISSING_LEVEL
+from elemspark.util.errors import InputError
+
+MAX_SEGMENTS = 1000
+_LOTS = 16  # of segments, each of which Spark merges apart
+
+
+@dataclass(frozen=True, eq=False)
+class Segments:
+    """The `parts` of a table, by their level of the `column`. A row with none is in MISSING_LEVEL."""
+
+    column: str
+    parts: Mapping[str, Statistics]
+
+    @cached_property
+    def margins(self) -> Margins:
+        """Of all the rows, without the column."""
+        return reduce(Margins.merge, (part.margins for part in self.parts.values()))
+
+    @property
+    def own_margins(self) -> Margins:
+        """Of the column alone."""
+        every = [self.margins, *(part.margins for part in self.parts.values())]
+        tallies = [one.tally[:, 0] for one in every if one.tally is not None]
+        return replace(
+            self.margins.select(()),
+            categorical=(self.column,),
+            indicators=(EVERY_ROW, *((self.column, level) for level in self.parts)),
+            counts=np.array([one.counts[0] for one in every]),
+            tally=np.transpose(tallies) if tallies else None,
+        )
+
+    def total(self) -> Statistics:
+        return reduce(Statistics.merge, self.parts.values())
+
+    def changed(self, change: Callable[[Statistics], Statistics]) -> Segments:
+        return Segments(self.column, {level: change(part) for level, part in self.parts.items()})
+
+    def merge(self, other: Segments) -> Segments:
+        parts = {**self.parts, **other.parts}
+        require_few(self.column, len(parts))
+        parts |= {
+            level: part.merge(parts[level]) for level, part in self.parts.items() if level in other.parts
+        }
+        return Segments(self.column, dict(sorted(parts.items())))
+
+
+def require_few(column: str, n_segments: int) -> None:
+    if n_segments > MAX_SEGMENTS:
+        raise InputError(
+            f"--by names {column!r}, which has more than {MAX_SEGMENTS:,} values, the limit. Group them "
+            "first; or, to give each only its own mean, name the column in --entity."
+        )
+
+
+@dataclass(frozen=True)
+class Segmented(Statistic[Segments, Segments]):
+    """The statistic `of` each level of a `column`. It is an InputError for them to exceed `budget` bytes."""
+
+    of: Moments
+    column: str
+    budget: float = math.inf
+
+    def add(self, state: Segments | None, batch: Batch) -> Segments:
+        parts = dict(state.parts) if state else {}
+        for level, rows in self._cut(batch, set(parts)):
+            parts[level] = part = self.of.add(parts.get(level), rows)
+            self._require_room(len(parts) * _size(part))
+        return Segments(self.column, parts)
+
+    def merge(self, first: Segments, second: Segments) -> Segments:
+        both = first.merge(second)
+        self._require_room(sum(map(_size, both.parts.values())))
+        return both
+
+    def finish(self, state: Segments) -> Segments:
+        return state
+
+    def split(self, state: Segments) -> Iterable[tuple[Label, Segments]]:
+        lots: dict[Label, dict[str, Statistics]] = defaultdict(dict)
+        for level, part in state.parts.items():
+            for label, tile in self.of.split(part):
+                lots[(tag(level) % _LOTS, *label)][level] = tile
+        return ((label, Segments(self.column, tiles)) for label, tiles in lots.items())
+
+    def join(self, parts: Mapping[Label, Segments]) -> Segments:
+        tiles: dict[str, dict[Label, Statistics]] = defaultdict(dict)
+        for label, lot in parts.items():
+            for level, tile in lot.parts.items():
+                tiles[level][label[1:]] = tile
+        require_few(self.column, len(tiles))
+        return Segments(self.column, {level: self.of.join(tiles[level]) for level in sorted(tiles)})
+
+    def n_parts(self, n_variables: int) -> int:
+        return _LOTS * self.of.n_parts(n_variables)
+
+    def _require_room(self, n_bytes: float) -> None:
+        if n_bytes > self.budget:
+            raise InputError(
+                f"The sums of each value of {self.column!r} need more than the {self.budget / 2**30:.2g} "
+                "GiB set aside for them. Group its values, --exclude columns, or raise --memory."
+            )
+
+    def _cut(self, batch: Batch, known: set[str]) -> Iterator[tuple[str, Batch]]:
+        """Each level's rows, without the column. They are gathered once, and then only sliced."""
+        at = batch.categorical.index(self.column)
+        codes, levels = batch.labels[at].codes, [*batch.labels[at].levels, MISSING_LEVEL]
+        sizes = np.bincount(codes)
+        present = np.flatnonzero(sizes)
+        require_few(self.column, len(known.union(levels[code] for code in present.tolist())))
+        rest = replace(
+            batch,
+            categorical=batch.categorical[:at] + batch.categorical[at + 1 :],
+            labels=[*batch.labels[:at], *batch.labels[at + 1 :]],
+            places=None,
+            identifiers={},
+        )
+        if len(present) > 1:
+            rest = rest.in_order_of(np.argsort(np.cumsum(sizes > 0).astype(np.int16)[codes], kind="stable"))
+        for code, end in zip(present.tolist(), np.cumsum(sizes[present]).tolist(), strict=True):
+            yield levels[code], rest.take(slice(end - int(sizes[code]), end))
+
+
+def _size(part: Statistics) -> float:
+    return part.products.nbytes + part.level_bytes

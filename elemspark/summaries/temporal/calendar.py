@@ -1,0 +1,198 @@
+"""Sums against the clock, from which a trend and a weekly cycle can be taken out after the scan.
+
+A time has the terms φ: the powers t, t², …, t⁵ of its distance in steps from an origin, and then an indicator
+for each slot of the week. One day cannot show a daily cycle, but the days' sums together can.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from elemspark.plan.step import WEEK, Step
+from elemspark.util.arrays import Bools, Floats, Ints, Sparse, starts
+
+DEGREE = 5
+MOST_SLOTS = 2016  # five minutes each. It is also a multiple of 7, 12, 24, 48, 96, 144, 168, 288 and 336
+MOST_STEPS = 5 * MOST_SLOTS  # the minutes of a week. Entities' pieces pair their slots, so they get fewer
+_DENSE_PIECES = 128  # rows in the mean piece, from which BLAS pairs their slots faster than a sparse product
+
+
+@dataclass(frozen=True)
+class SeasonalBasis:
+    """Gives times their terms. Where they are no dates, or a week apart, the slots are `n_steps` steps."""
+
+    step: Step
+    origin: float
+    n_steps: int = MOST_STEPS
+
+    @property
+    def n_slots(self) -> int:
+        in_a_week = WEEK / self.step.length
+        is_whole = self.step.dated and 1 < in_a_week < MOST_SLOTS and in_a_week.is_integer()
+        return int(in_a_week) if is_whole else MOST_SLOTS if self.is_weekly else self.n_steps
+
+    @property
+    def n_terms(self) -> int:
+        return DEGREE + self.n_slots
+
+    @property
+    def is_weekly(self) -> bool:
+        return self.step.dated and self.step.length < WEEK
+
+    @property
+    def slot_length(self) -> float:
+        return WEEK / self.n_slots if self.is_weekly else self.step.length
+
+    def slots(self, times: Floats) -> Ints:
+        slots = times / self.slot_length
+        # A slot of several steps begins with one of them. One of a single step is centred, for clocks jitter.
+        slots = slots + 0.5 * min(self.step.length / self.slot_length, 1)
+        return np.asarray(np.floor(slots).astype(np.int64) % self.n_slots)
+
+    def powers(self, times: Floats) -> Floats:
+        """(DEGREE, times)"""
+        return np.cumprod(np.tile((times - self.origin) / self.step.length, (DEGREE, 1)), axis=0)
+
+
+@dataclass(frozen=True, eq=False)
+class Calendar:
+    """Over the stacked rows z, with 0 in a missing cell. Within entities φ is centred like them in `gram`.
+
+    products   (terms, stacked cells)  Σ φ zᵀ
+    seen       (terms, variables)      Σ φ over the rows that have each variable
+    totals     (terms,)                Σ φ
+    gram       (terms, terms)          Σ φ φᵀ, sparse
+    blurred    the harmonics of the dial against which some slice saved only rough sums
+    """
+
+    seasons: SeasonalBasis
+    start: float
+    end: float
+    products: Floats
+    seen: Floats
+    totals: Floats
+    gram: Sparse
+    blurred: frozenset[int] = frozenset()
+
+    @classmethod
+    def from_rows(
+        cls,
+        seasons: SeasonalBasis,
+        times: Floats,
+        blocks: list[Floats],
+        seen: Bools | None,
+        piece_sizes: Ints | None,
+    ) -> Calendar:
+        """`blocks` has each lag's cells (cells, rows). `seen` is (variables, rows), or None with no gap."""
+        powers, slots, n_slots = seasons.powers(times), seasons.slots(times), seasons.n_slots
+        by_slot = np.bincount(slots, minlength=n_slots).astype(float)
+        used, among_used = np.flatnonzero(by_slot), (np.cumsum(by_slot > 0) - 1)[slots]
+        places = slice(DEGREE, None) if len(used) == n_slots else DEGREE + used
+
+        def against(*parts: Floats) -> Floats:
+            sums = np.zeros((seasons.n_terms, sum(map(len, parts))))  # whose unused slots are never touched
+            sums[:DEGREE] = np.hstack([(part @ powers.T).T for part in parts])
+            for part, first in zip(parts, starts(np.array(list(map(len, parts)))), strict=False):
+                sums[places, first : first + len(part)] = _by_slot(part, among_used, len(used)).T
+            return sums
+
+        totals, across = np.append(powers.sum(axis=1), by_slot), sparse.csr_array(against(powers))
+        gram = sparse.hstack(
+            [across, sparse.vstack([across[DEGREE:].T, sparse.diags(by_slot)], "csr")], "csr"
+        )
+        if piece_sizes is not None:
+            gram = gram - _between_pieces(powers, slots, n_slots, piece_sizes)
+        products = against(*(blocks if seen is None else map(np.nan_to_num, blocks)))
+        by_variable = totals[:, None].copy() if seen is None else against(seen.astype(float))
+        return cls(seasons, times.min(), times.max(), products, by_variable, totals, sparse.csr_array(gram))
+
+    @property
+    def terms(self) -> Ints:
+        """Those that any row has."""
+        return np.append(np.arange(DEGREE), DEGREE + np.flatnonzero(self.totals[DEGREE:]))
+
+    def merge(self, other: Calendar) -> Calendar:
+        """This one's `products` are used up. `seen` has one column for all while there is no gap."""
+        origin = min(self.seasons.origin, other.seasons.origin)
+        first, second = self.about(origin), other.about(origin)
+        terms = slice(None) if second.totals[DEGREE:].all() else second.terms
+        first.products[terms] += second.products[terms]
+        return replace(
+            first,
+            start=min(self.start, other.start),
+            end=max(self.end, other.end),
+            blurred=self.blurred | other.blurred,
+            **{name: getattr(first, name) + getattr(second, name) for name in ("seen", "totals", "gram")},
+        )
+
+    def about(self, origin: float) -> Calendar:
+        """(t + d)ᵏ = Σ C(k, j) dᵏ⁻ʲ tʲ, in which t⁰ is the sum of the slots' indicators."""
+        if origin == self.seasons.origin:
+            return self
+        shift, n_slots = (self.seasons.origin - origin) / self.seasons.step.length, self.seasons.n_slots
+        binomial = np.array(
+            [
+                [math.comb(k, j) * shift ** max(k - j, 0) for j in range(DEGREE + 1)]
+                for k in range(1, DEGREE + 1)
+            ]
+        )
+        moved = sparse.bmat(
+            [[binomial[:, 1:], np.repeat(binomial[:, :1], n_slots, 1)], [None, sparse.identity(n_slots)]],
+            format="csr",
+        )
+        return replace(
+            self,
+            seasons=replace(self.seasons, origin=origin),
+            products=moved @ self.products,
+            seen=moved @ self.seen,
+            totals=moved @ self.totals,
+            gram=sparse.csr_array(moved @ self.gram @ moved.T),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Baseline:
+    """What the clock alone explains: `slopes` (terms, cells) on the terms.
+
+    Outside the times from the dial's origin to `end`, the trend goes on at its last quarter's slope.
+    """
+
+    seasons: SeasonalBasis
+    end: float
+    slopes: Floats
+
+    def at(self, times: Floats) -> Floats:
+        """(cells, times)"""
+        inside, trend = np.clip(times, self.seasons.origin, self.end), self.slopes[:DEGREE].T
+        lately = max(self.end - self.seasons.origin, self.seasons.step.length) / 4
+        rise = trend @ np.diff(self.seasons.powers(np.array([self.end - lately, self.end]))) / lately
+        cycle = self.slopes[DEGREE:].T.take(self.seasons.slots(times), 1)
+        return np.asarray(trend @ self.seasons.powers(inside) + rise * (times - inside) + cycle)
+
+
+def _by_slot(values: Floats, slots: Ints, n_slots: int) -> Floats:
+    """(columns, slots) from (columns, rows). Most series go slot by slot, or stay in each for many rows."""
+    if 4 * len(first := np.flatnonzero(np.diff(slots, prepend=-1))) < len(slots):
+        values, slots = np.add.reduceat(values, first, axis=1), slots[first]
+    breaks = np.flatnonzero(np.diff(slots, prepend=-2, append=-2) != 1)
+    if 2000 * len(breaks) > values.size:
+        return np.array([np.bincount(slots, column, n_slots) for column in values])
+    sums = np.zeros((len(values), n_slots))
+    for start, stop, slot in zip(breaks.tolist(), breaks[1:].tolist(), slots[breaks[:-1]], strict=False):
+        sums[:, slot : slot + stop - start] += values[:, start:stop]
+    return sums
+
+
+def _between_pieces(powers: Floats, slots: Ints, n_slots: int, sizes: Ints) -> Sparse:
+    """Σ (Σφ)(Σφ)ᵀ/n over pieces of n rows each."""
+    first, root = starts(sizes), np.sqrt(sizes)
+    counts = sparse.csr_array((np.repeat(1 / root, sizes), slots, first), shape=(len(sizes), n_slots))
+    sums = sparse.hstack([np.add.reduceat(powers, first[:-1], axis=1).T / root[:, None], counts], "csr")
+    if sizes.mean() < _DENSE_PIECES:
+        return sums.T @ sums
+    dense = sums.toarray()
+    return sparse.csr_array(dense.T @ dense)

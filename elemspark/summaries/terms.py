@@ -1,0 +1,67 @@
+"""The terms of numbers, as they lie in the statistics."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from elemspark.summaries.margins import Margins
+from elemspark.summaries.moments import Moments
+from elemspark.summaries.pairs import Statistics
+from elemspark.table.batch import Batch
+from elemspark.table.terms import (
+    MISSING_LEVEL,
+    is_term,
+    split_term,
+    term_column,
+    term_values,
+)
+
+
+def terms_of(names: Collection[str], margins: Margins) -> set[str]:
+    return {column for column in margins.numeric if is_term(column) and split_term(column)[0] in names}
+
+
+def without_terms(margins: Margins) -> Margins:
+    plain = {name for name in margins.numeric if not is_term(name)}
+    return margins if len(plain) == len(margins.numeric) else margins.select(plain.union(margins.categorical))
+
+
+@dataclass(frozen=True)
+class TermMoments(Moments):
+    """With these `terms` of each of the `numbers`, which follow the table's own columns."""
+
+    numbers: tuple[str, ...] = ()
+    terms: tuple[str, ...] = ()
+
+    def add(self, state: Statistics | None, batch: Batch) -> Statistics:
+        at = np.flatnonzero(np.isin(batch.numeric, self.numbers))
+        names = (term_column(batch.numeric[own], term) for own in at for term in self.terms)
+        columns = batch.columns(np.arange(len(batch.numeric)))
+        columns += [values for own in at for values in term_values(columns[own], self.terms)]
+        return super().add(state, replace(batch, numeric=(*batch.numeric, *names), parts=columns))
+
+
+def with_missing_terms(numbers: Sequence[str], statistics: Statistics) -> Statistics:
+    """A whole table with one more column for each of these `numbers`, which is 1 where that is missing."""
+    margins, counts = statistics.margins, statistics.pair_counts
+    at = np.array([margins.position.get((name, None), -1) for name in numbers], np.int64)
+    by_level = counts[np.maximum(at, 0)].toarray() * (at >= 0)[:, None].astype(float)
+    across = statistics.left_by_level[0][:, at] * (at >= 0)
+    margins = replace(
+        margins,
+        numeric=(*margins.numeric, *(term_column(name, MISSING_LEVEL) for name in numbers)),
+        centre=np.pad(margins.centre, (0, len(at))),
+        powers=np.hstack([margins.powers, np.tile(by_level[:, 0], (3, 1))]),
+    )
+    products = np.block([[statistics.products, across], [across.T, by_level[:, at] * (at >= 0)]])
+    return Statistics.whole(margins, products, np.hstack([statistics.left_by_level, [by_level] * 2]), counts)
+
+
+def with_missing_levels(statistics: Statistics) -> Statistics:
+    """A whole table in which each category's missing cells have the level MISSING_LEVEL."""
+    return statistics.relabelled(
+        {(name, None): (name, MISSING_LEVEL) for name in statistics.margins.categorical}
+    )

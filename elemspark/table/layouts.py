@@ -1,0 +1,186 @@
+"""Decide from a schema which columns are read, and as what: by the user's choice, or for a fitted model."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+
+import pyarrow as pa
+from pyarrow import types
+
+from elemspark.table.columns import ELEMENT, Choice, Column, Layout, holders, require_distinct
+from elemspark.table.parts import Leaf, fields_within, is_annotation, own_names
+from elemspark.table.types import is_array, is_number, is_text, is_vector, plain
+from elemspark.util.errors import InputError, listing
+from elemspark.util.names import IDENTIFIER_NAME, first_spellings, matches
+
+_UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
+_MOST_IDENTIFIERS = 4
+
+WidthOf = Callable[[str], int | None]  # an array column's length, or None where its first rows differ in that
+
+
+def plan(schema: pa.Schema, choice: Choice, width_of: WidthOf) -> Layout:
+    require_distinct(schema.names)
+    widths = {field.name: width_of(field.name) for field in schema if is_array(field.type)}
+    leaves, unnamed = _leaves(schema, [*choice.columns, *choice.roles])
+    owned = [_variables(leaf.field, widths.get(leaf.field.name)) for leaf in leaves]
+    names = [variable for variables in owned for variable in variables]
+    require_distinct(names)
+    picked = _picked(choice, names)
+    in_roles = picked["adjust"] | picked["by"] | picked["weights"]
+    asked = picked["categorical"] | picked["numeric"] | (picked["columns"] & set(choice.columns)) | in_roles
+    wanted = choice.wanted(names) - (unnamed - asked) | in_roles
+
+    columns, left_out, weights = [], {}, None
+    for leaf, variables in zip(leaves, owned, strict=True):
+        field, width = leaf.field, widths.get(leaf.field.name)
+        elements = [at for at, name in enumerate(variables) if name in wanted]
+        kind = _natural_kind(field, width, variables[0] in asked) if elements else "excluded"
+        if kind not in ("numeric", "categorical"):
+            if elements and variables[0] in asked:
+                raise InputError(
+                    f"Column {field.name!r} has the type {field.type}, which is neither a number, a "
+                    "category nor an array of numbers of one length. Flatten or cast it first, or leave it "
+                    "out."
+                )
+            left_out[field.name] = kind
+            continue
+        for chosen in ("numeric", "categorical", "weights"):
+            if own := tuple(at for at in elements if _kind(variables[at], kind, picked) == chosen):
+                as_kind = "numeric" if chosen == "weights" else chosen
+                own_variables = tuple(variables[at] for at in own)
+                column = Column(
+                    leaf.column, as_kind, width, own, own_variables, is_vector(field.type), path=leaf.path
+                )
+                if chosen == "weights":
+                    weights, left_out[own_variables[0]] = column, "weight"
+                else:
+                    columns.append(column)
+    if all(in_roles.issuperset(column.variables) for column in columns):
+        reasons = ", ".join(f"{name!r} ({why})" for name, why in list(left_out.items())[:8])
+        raise InputError(
+            f"No column is usable{' but covariates' * bool(columns)}: {reasons or 'the table has none'}. "
+            "A network needs numbers or categories; name columns in --numeric or --categorical to use them."
+        )
+    identifiers = [
+        name
+        for name in schema.names
+        if left_out.get(name) == "identifier" and IDENTIFIER_NAME.fullmatch(name)
+    ]
+    return Layout(
+        tuple(columns),
+        left_out,
+        tuple(sorted(asked & wanted)),
+        tuple(identifiers[:_MOST_IDENTIFIERS]),
+        tuple(sorted(picked["adjust"] - picked["by"] - picked["weights"])),
+        min(picked["by"], default=None),
+        weights,
+    )
+
+
+def columns_for(variables: Sequence[str], names: Sequence[str]) -> set[str]:
+    """Those of a table's `names` that may hold a fitted model's variables."""
+    folded = {name.lower() for name in (*variables, *holders(variables))}
+    return {name for name in names if name.lower() in folded}
+
+
+def plan_for(
+    schema: pa.Schema, kinds: Mapping[str, str], width_of: WidthOf, optional: Mapping[str, str]
+) -> Layout:
+    """The layout that reads these variables with these kinds, as a fitted model needs.
+
+    The `optional` ones are read where the table has them, of that kind. A name may differ in letter case.
+    """
+    require_distinct(schema.names)
+    kinds = {**kinds, **optional}
+    owners = {name: element[1] for name in kinds if (element := ELEMENT.fullmatch(name))}
+    leaves = {leaf.field.name: leaf for field in schema for leaf in fields_within(field)}
+    leaves |= {field.name: Leaf(field, field.name) for field in schema}
+    named = {name: (field.name, at) for field in schema for at, name in enumerate(own_names(field))}
+    spelled = first_spellings([list(leaves), list({*kinds, *owners.values()})])
+    columns, elements, absent = [], dict[tuple[str, str], dict[int, str]](), []
+    for name, kind in kinds.items():
+        owner = spelled.get(owners.get(name, name), owners.get(name, name))
+        if name in named:
+            elements.setdefault((named[name][0], kind), {})[named[name][1]] = name
+        elif leaf := leaves.get(spelled.get(name, name)):
+            if name not in optional or _can_be(kind, leaf.field.type):
+                columns.append(Column(leaf.column, kind, variable_names=(name,), path=leaf.path))
+        elif owner in leaves and not leaves[owner].path and is_array(leaves[owner].field.type):
+            elements.setdefault((owner, kind), {})[int(name[len(owners[name]) + 1 : -1])] = name
+        else:
+            absent.append(name)
+    for (array, kind), taken in elements.items():
+        width = width_of(array) or max(taken) + 1
+        absent += [name for at, name in taken.items() if at >= width]
+        if inside := tuple(at for at in sorted(taken) if at < width):
+            names = tuple(taken[at] for at in inside)
+            columns.append(Column(array, kind, width, inside, names, is_vector(schema.field(array).type)))
+    if absent := [name for name in absent if name not in optional]:
+        raise InputError(
+            f"The model needs the column {listing(absent)}, which the input lacks. Add it, if only as nulls."
+        )
+    return Layout(tuple(columns), {})
+
+
+def _leaves(schema: pa.Schema, patterns: Sequence[str]) -> tuple[list[Leaf], set[str]]:
+    """The columns, with its fields in place of each struct that a pattern reaches into.
+
+    Also the names of those that are not read by default, and that no pattern picks.
+    """
+    opened, present, leaves, unnamed = holders(patterns), set(schema.names), [], []
+    for field in schema:
+        within = [leaf for leaf in fields_within(field) if leaf.field.name not in present]
+        if within and field.name in opened:
+            leaves += within
+            unnamed += [leaf.field.name for leaf in within]
+        else:
+            leaves.append(Leaf(field, field.name))
+            unnamed += [field.name] * is_annotation(field)
+    return leaves, set(unnamed) - matches([one for one in patterns if one != "*"], unnamed, "", False)
+
+
+def _variables(field: pa.Field, width: int | None) -> list[str]:
+    return own_names(field) or [f"{field.name}[{at}]" for at in range(width or 0)] or [field.name]
+
+
+def _picked(choice: Choice, names: Sequence[str]) -> dict[str, set[str]]:
+    options = ("columns", "categorical", "numeric", "adjust", "by", "weights")
+    picked = {option: matches(getattr(choice, option), names, f"--{option}") for option in options}
+    for option in ("by", "weights"):
+        if len(picked[option]) > 1:
+            raise InputError(f"--{option} takes one column, not {listing(sorted(picked[option]))}. Name one.")
+    for first, second in (("categorical", "numeric"), ("by", "weights")):
+        if both := sorted(picked[first] & picked[second]):
+            raise InputError(f"Both --{first} and --{second} name {listing(both)}. Keep one.")
+    return picked
+
+
+def _can_be(kind: str, stored: pa.DataType) -> bool:
+    return not types.is_nested(stored) and not (kind == "numeric" and is_text(plain(stored)))
+
+
+def _kind(name: str, natural: str, picked: Mapping[str, set[str]]) -> str:
+    kinds = {"weights": "weights", "by": "categorical", "categorical": "categorical", "numeric": "numeric"}
+    return next((kind for option, kind in kinds.items() if name in picked[option]), natural)
+
+
+def _natural_kind(field: pa.Field, width: int | None, asked: bool) -> str:
+    """A kind, or else why the column is left out."""
+    kind = plain(field.type)
+    if width:
+        return "numeric"
+    if types.is_nested(kind):
+        return "nested"
+    if not asked and (
+        _UNNAMED.fullmatch(field.name) or (types.is_integer(kind) and IDENTIFIER_NAME.fullmatch(field.name))
+    ):
+        return "identifier"
+    if types.is_dictionary(field.type):  # as pandas marks a category, whatever its values are
+        return "categorical"
+    if is_number(kind) or types.is_null(kind) or types.is_duration(kind):
+        return "numeric"
+    if types.is_temporal(kind):
+        return "categorical" if asked else "date"
+    return "categorical" if is_text(kind) or types.is_boolean(kind) else "unsupported"

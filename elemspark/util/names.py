@@ -1,0 +1,62 @@
+"""Names of columns and levels: the patterns that pick them, and the ways in which one may be spelled."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+
+from elemspark.util.errors import InputError, listing, nearest
+
+IDENTIFIER_NAME = re.compile(r"(?i:(.*[_ .])?id)|.*[a-z](Id|ID)")
+
+
+_TIME = re.compile(r"(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d:\d\d)(\.\d+)?(Z|[-+]\d\d:?\d\d)?)?", re.ASCII)
+
+
+def first_spellings(tables: Iterable[Sequence[str]]) -> dict[str, str]:
+    """For each column name that differs from an earlier one in letter case alone, that earlier name.
+
+    Where one table has both spellings they are two columns, and stay so in all the tables.
+    """
+    first: dict[str, str] = {}
+    spelled, distinct = dict[str, str](), set[str]()
+    for names in tables:
+        distinct |= {folded for folded, count in Counter(map(str.lower, names)).items() if count > 1}
+        spelled |= {name: first.setdefault(name.lower(), name) for name in names}
+    return {name: usual for name, usual in spelled.items() if name != usual and name.lower() not in distinct}
+
+
+def meaning(level: str) -> object:
+    """What a level stands for, so that true, True, 1 and 1.0 are one thing, as are a time's forms."""
+    if level.lower() in ("true", "false"):
+        return str(int(level.lower() == "true"))
+    return instant_in(level) or re.sub(r"^(-?\d+)\.0+$", r"\1", level)
+
+
+def instant_in(level: str | None) -> datetime | None:
+    if not (parts := _TIME.fullmatch(level or "")):
+        return None
+    day, clock, fraction, zone = parts.groups()
+    try:
+        text = f"{day} {clock or '00:00:00'}{(fraction or '.0')[:7]}{zone or 'Z'}"
+        return datetime.strptime(text, "%Y-%m-%d %H:%M:%S.%f%z")
+    except ValueError:
+        return None
+
+
+def matches(patterns: Sequence[str], names: Sequence[str], option: str, required: bool = True) -> set[str]:
+    """The names that the patterns pick. Only * and ? are wildcards, and an exact name wins over them."""
+    known, picked = set(names), set()
+    for pattern in patterns:
+        if pattern in known:
+            picked.add(pattern)
+            continue
+        outliers = re.escape(pattern).replace(r"\*", ".*").replace(r"\?", ".")
+        found = set(filter(re.compile(rf"{outliers}(\[\d+\])?", re.DOTALL).fullmatch, names))
+        if required and not found:
+            hint = nearest(pattern, names[:5000]) or f" The columns are {listing(names)}."
+            raise InputError(f"{option} names {pattern!r}, but no column matches it.{hint}")
+        picked |= found
+    return picked

@@ -1,0 +1,118 @@
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from scipy import linalg
+
+import elemspark
+from elemspark import InputError
+from elemspark.simulation.causes import with_factors
+from elemspark.simulation.planted import plant
+from tests.report.runs import contents_of
+from tests.samples import assert_same_network, planted, precision_and_f1, told, weights, with_missing
+
+
+@pytest.mark.parametrize(
+    ("graph", "count", "given"), [("random", 1, 1), ("grid", 3, "auto"), ("chain", 8, 8)]
+)
+def test_the_graph_is_found_beneath_the_factors(graph, count, given):
+    model = plant(graph, "gaussian", 100)
+    network = elemspark.fit(with_factors(model, 3000, count, 0.7, np.random.default_rng(0)), factors=given)
+    assert precision_and_f1(network, set(model.edges))[1] >= 0.93
+    assert network.run["n_factors"] == count and not network.notices
+
+
+def test_a_hub_that_cannot_be_told_from_the_factors_is_named():
+    model = plant("hub", "gaussian", 100)
+    table = with_factors(model, 5000, 8, 0.7, np.random.default_rng(2))
+    assert told(elemspark.fit(table, factors=8), "edges of 'x00' reach most", "--adjust")
+    others = elemspark.fit(table, factors=8, adjust="x00")
+    assert not others.notices
+    assert precision_and_f1(others, {pair for pair in model.edges if "x00" not in pair})[1] >= 0.93
+
+
+def test_auto_finds_no_factor_in_a_plain_graph():
+    table = planted("grid", p=49, n=2000)[0]
+    network = elemspark.fit(table, factors="auto")
+    assert network.run["n_factors"] == 0 and network.loadings.empty
+    assert_same_network(network, elemspark.fit(table))
+
+
+@pytest.fixture(scope="module")
+def market():
+    """Rows of a chain and two factors, the true loadings, and the true covariance."""
+    model, rng = plant("chain", "gaussian", 60), np.random.default_rng(0)
+    loadings = rng.normal(size=(60, 2))
+    cells = model.sample(6000, rng) + rng.normal(size=(6000, 2)) @ loadings.T
+    frame = pd.DataFrame(cells, columns=model.names)
+    return frame, loadings, np.linalg.inv(model.precision.toarray()) + loadings @ loadings.T
+
+
+def test_loadings_covariance_and_scores_are_those_of_the_model(market, tmp_path):
+    frame, loadings, covariance = market
+    elemspark.fit(frame, factors=2).save(tmp_path)
+    network = elemspark.load(tmp_path)
+    found = network.loadings.pivot(index="name", columns="factor", values="loading").to_numpy()
+    assert linalg.subspace_angles(found, loadings).max() < 0.06
+    assert np.linalg.norm(network.covariance() - covariance) < 0.05 * np.linalg.norm(covariance)
+
+    precision = np.linalg.inv(covariance)
+    expected = ((frame.to_numpy()[:300] @ precision) ** 2 / (2 * np.diagonal(precision))).sum(axis=1)
+    np.testing.assert_allclose(network.score(frame[:300]).score, expected, rtol=0.08)
+    crash = frame[:300] + 6 * loadings[:, 0]
+    assert network.score(crash.mask(np.random.default_rng(0).random(crash.shape) < 0.2)).score.mean() < 30
+
+
+def test_statistics_alone_and_gaps_will_do(market, tmp_path):
+    frame, truth = market[0], set(plant("chain", "gaussian", 60).edges)
+    elemspark.summarize(frame, tmp_path)
+    assert told(elemspark.fit(stats=tmp_path), "common factor", "--factors")
+    saved = elemspark.fit(stats=tmp_path, factors=2)
+    assert_same_network(saved, elemspark.fit(frame, factors=2, sample=0), 1e-6)
+    assert not told(saved, "common factor") and told(elemspark.fit(frame, factors=1), "common factor")
+    assert precision_and_f1(elemspark.fit(with_missing(pa.table(frame), 0.1), factors=2), truth)[1] >= 0.93
+
+
+def test_a_factor_that_grows_is_no_changed_edge(market):
+    frame, loadings, _ = market
+    after = frame[3000:] + np.random.default_rng(1).normal(size=(3000, 2)) @ loadings.T * 2
+    changes = elemspark.diff(frame[:3000], after, factors=2)
+    assert changes.edges.empty and not changes.notices
+
+
+@pytest.mark.parametrize("too_little", [{"factors": 1}, {"adjust": "side"}, {"by": "side"}])
+def test_a_difference_names_a_factor_that_is_left(market, too_little):
+    frame = market[0].assign(side=["buy", "sell"] * 3000)
+    assert told(elemspark.diff(frame[:3000], frame[3000:], **too_little), "common factor")
+
+
+def test_the_report_lists_the_columns_that_each_factor_moves_most(market, tmp_path):
+    frame, loadings, _ = market
+    frame = frame - np.outer(frame @ np.linalg.pinv(loadings)[1], loadings[:, 1])
+    elemspark.fit(frame, factors=1).report(tmp_path / "page.html")
+    shown = contents_of(tmp_path / "page.html")["loadings"]
+    common = frame.corrwith(frame @ np.linalg.pinv(loadings)[0]).abs()
+    listed = frame.columns[np.array(shown["node"])[np.argsort(-np.abs(shown["factors"][0]))[:15]]]
+    assert len(listed) == 15 and set(listed) < set(common.nlargest(20).index)
+
+
+def test_a_series_and_categories_have_factors_too(market):
+    frame = market[0][:2000].assign(t=np.arange(2000))
+    network = elemspark.fit(frame, time="t", factors=2)
+    assert precision_and_f1(network, set(plant("chain", "gaussian", 60).edges))[1] >= 0.93
+    assert network.score(frame).score[1:].mean() == pytest.approx(30, rel=0.05)
+
+    rng = np.random.default_rng(0)
+    votes = pd.DataFrame(rng.normal(size=(3000, 30)) + 0.7 * rng.normal(size=(3000, 1)) > 0).add_prefix("v")
+    network = elemspark.fit(votes, factors=1)
+    assert len(weights(network)) <= 3 < len(elemspark.fit(votes).edges) / 10
+    assert set(network.loadings.level) == {"true", "false"}
+    assert network.score(votes).score.mean() < 30 * np.log(2) - 2
+
+
+@pytest.mark.parametrize(
+    ("count", "words"), [(3, "three columns for each"), (-1, "0 to 50"), ("some", "auto")]
+)
+def test_a_count_that_cannot_be_is_refused(count, words):
+    with pytest.raises(InputError, match=words):
+        elemspark.fit(planted()[0], factors=count)
