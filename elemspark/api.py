@@ -22,6 +22,7 @@ from elemspark.network import Network
 from elemspark.options.settings import DIFF_SETTINGS, FIT_SETTINGS, SUMMARIZE_SETTINGS, Settings
 from elemspark.options.values import parse_time
 from elemspark.util.errors import InputError
+from elemspark.util.notices import Notice
 
 Place = str | os.PathLike[str]
 Names = Iterable[object] | None
@@ -45,7 +46,8 @@ def fit(
 def summarize(data: Any, out: Place, *, names: Names = None, **settings: Any) -> str:
     """Save a table's statistics as one slice of the folder `out`, and return the slice's id."""
     checked = Settings.validated(settings, only=SUMMARIZE_SETTINGS)
-    return str(saving.summarize(as_input(data, names), checked, os.fspath(out), warnings.warn)["slice_id"])
+    record = saving.summarize(as_input(data, names), checked, os.fspath(out), _warn)
+    return str(record["slice_id"])
 
 
 def diff(before: Any, after: Any, *, names: Names = None, **settings: Any) -> Network:
@@ -58,3 +60,7 @@ def load(lake: Place, *, run: str | None = None, as_of: str | date | datetime | 
     """The lake's current network; or the run with this id, or the last at or before `as_of`."""
     opened = Lake(*located(lake))
     return Network.from_run(opened.load(run, parse_time(as_of)), opened.root)
+
+
+def _warn(notice: Notice) -> None:
+    warnings.warn(str(notice), stacklevel=2)

@@ -2,6 +2,8 @@
 
 import csv
 import os
+import re
+import string
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +21,7 @@ from elemspark.model.variables import describe
 from elemspark.options.settings import Settings
 from elemspark.simulation.planted import Planted, plant
 from elemspark.simulation.rows import Process
+from elemspark.util.notice_texts import TEXTS
 
 ROOT = Path(__file__).parent.parent
 PUBLIC = Path(os.environ.get("ELEMSPARK_DATA", ROOT.parent / "shared/data"))
@@ -137,6 +140,27 @@ def drawn(model, n_rows, seed=0, kind="independent", parameter=None):
     return model.as_table(Process(model, n_rows, seed, kind, parameter).sample())
 
 
-def told(network, *words):
-    """Whether one notice has all these words."""
-    return any(all(word in notice for word in words) for notice in network.notices)
+def noticed(network, code, *columns, **values):
+    """Whether a notice with this code is about all these columns, and has these values."""
+    assert code in TEXTS
+    return any(
+        notice.code == code
+        and set(columns) <= set(notice.columns)
+        and values.items() <= notice.values.items()
+        for notice in network.diagnostics
+    )
+
+
+def notice_of(network, code):
+    [notice] = [notice for notice in network.diagnostics if notice.code == code]
+    return notice
+
+
+def codes_of(network):
+    return [notice.code for notice in network.diagnostics]
+
+
+def printed(code, output):
+    """Whether a command's output has this notice, however that is worded."""
+    words = [re.escape(" ".join(text.split())) for text, *_ in string.Formatter().parse(TEXTS[code])]
+    return bool(re.search(".*".join(words), " ".join(output.split())))

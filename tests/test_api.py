@@ -3,7 +3,7 @@
 import pytest
 
 import elemspark
-from tests.samples import assert_same_network, planted, weights, write
+from tests.samples import assert_same_network, noticed, planted, weights, write
 
 TABLE = planted(kind="mixed", n=3000)[0]
 
@@ -49,7 +49,7 @@ def test_a_diff_takes_tables_files_and_statistics_alike(engine, tmp_path):
     assert_same_network(changed, expected)
     assert changed.run["engine"] == engine
     filtered = elemspark.diff([tmp_path / "stats"], later, where="x2 < 99")
-    assert "--where shapes a scan" in filtered.notices[0]
+    assert noticed(filtered, "setting_needs_scan", flag="--where")
 
 
 def test_neighbours_are_the_edges_at_either_end_strongest_first():

@@ -17,7 +17,7 @@ import elemspark
 from elemspark.lake.slices import Slice, Slices
 from elemspark.ml import NetworkEstimator
 from elemspark.util.files import locate
-from tests.samples import ROOT, flags, planted, statistics_of, told, weights, write
+from tests.samples import ROOT, flags, noticed, planted, statistics_of, weights, write
 
 N = 2000
 TEXTS = r"987-65-\d+|person\d+@|tenant-\d+|badge \d+"
@@ -190,8 +190,8 @@ def test_the_row_of_a_lone_gap_or_a_lone_flag_is_not_in_the_sums(tmp_path):
     assert sums.pair_counts[gap, margins.position["office", frame.office[800]]] == 0
     assert sums.products[fined, salary] == 0
     merged, once = elemspark.fit(stats=tmp_path), elemspark.fit(frame, sample=0)
-    assert weights(merged) == pytest.approx(weights(once), abs=0.002) and told(
-        merged, "'fined'", "one or two rows"
+    assert weights(merged) == pytest.approx(weights(once), abs=0.002) and noticed(
+        merged, "rare_values_unsaved", "fined"
     )
     assert merged.nodes.status.tolist() == once.nodes.status.tolist()
 
@@ -221,7 +221,7 @@ def test_a_small_day_costs_a_category_only_that_day(tmp_path):
     for day, rows in enumerate((frame[:200], frame[200:]), 1):
         elemspark.summarize(rows, tmp_path, as_of=f"2026-03-0{day}")
     network = elemspark.fit(stats=tmp_path)
-    assert list(weights(network)) == [("city", "x")] and told(network, "Some slices took 'city'")
+    assert list(weights(network)) == [("city", "x")] and noticed(network, "partly_identifiers", "city")
 
 
 def test_an_error_shows_only_the_start_of_a_rows_values(cli, tmp_path):

@@ -22,8 +22,9 @@ from elemspark.report.export import exporter
 from elemspark.report.output import write_view
 from elemspark.simulation.planted import plant
 from elemspark.simulation.rows import Process
-from elemspark.util.errors import InputError, listing
+from elemspark.util.errors import InputError
 from elemspark.util.files import Files, is_local, locate
+from elemspark.util.notices import Notice, notice_on, notices_in
 from elemspark.util.redaction import redact
 
 
@@ -36,15 +37,12 @@ def fit(arguments: Namespace, settings: Settings) -> None:
 
 
 def summarize(arguments: Namespace, settings: Settings) -> None:
-    record = saving.summarize(arguments.input, settings, arguments.out, lambda line: printing.notices([line]))
-    printing.notices(record["notices"])
-    if record["withheld"]:
-        names = listing(record["withheld"])
-        printing.notices(
-            [f"Not saved, as they look like identifiers: {names}. To use one, name it in --categorical."]
-        )
+    record = saving.summarize(
+        arguments.input, settings, arguments.out, lambda notice: printing.notices([notice])
+    )
+    printing.notices(notices_in(record) + notice_on("identifiers_unsaved", record["withheld"]))
     if record["replaces"]:
-        printing.notices([f"This replaces the slice {record['replaces']}."])
+        printing.notices([Notice("replaces_slice", values={"slice_id": record["replaces"]})])
     day = f" for {time_text(record['as_of'])}" if record["as_of"] else ""
     day += f", in steps of {record['step']}," if record["step"] else ""
     print(
@@ -112,12 +110,10 @@ def prune(arguments: Namespace, settings: Settings) -> None:
     for key in old:
         store.remove(key)
     abandoned = list(filter(store.discard, abandoned))
-    printing.notices(
-        f"{one[store.key]} is dated {one['as_of']:%Y-%m-%d}, long after it was written, so it was kept but "
-        f"not counted. To drop it, remove {root}/{store.record_folder}/{one[store.key]}.parquet."
-        for one in store.records()
-        if is_misdated(one)
-    )
+    for record in filter(is_misdated, store.records()):
+        key, day = record[store.key], f"{record['as_of']:%Y-%m-%d}"
+        path = f"{root}/{store.record_folder}/{key}.parquet"
+        printing.notices([Notice("misdated", values={"key": key, "day": day, "path": path})])
     print(f"Removed {len(old):,} {store.record_folder} and {len(abandoned):,} abandoned attempts from {root}")
 
 

@@ -14,18 +14,19 @@ import pyarrow as pa
 from elemspark.inference.inflation import FAR_FEWER
 from elemspark.lake.runs import Run, differing_edges
 from elemspark.report.export import spreadsheet_csv
+from elemspark.util.notices import Notice
 
 
-def notices(lines: Iterable[str]) -> None:
-    for line in lines:
-        print(f"notice: {line}", file=sys.stderr)
+def notices(notices: Iterable[Notice]) -> None:
+    for notice in notices:
+        print(f"notice: {notice}", file=sys.stderr)
 
 
 def summary(network: Run, lake: str) -> None:
     run = network.run
     if isinstance(sys.stdout, io.TextIOWrapper):  # the run is published, whatever the locale can spell
         sys.stdout.reconfigure(errors="backslashreplace")
-    notices(network.notices)
+    notices(network.diagnostics)
     edges = "changed edges" if run["kind"] == "diff" else "edges"
     how = [
         run["method"],

@@ -36,10 +36,9 @@ from elemspark.summaries.temporal.calendar import DEGREE
 from elemspark.summaries.temporal.lagged import Series
 from elemspark.table.terms import is_term
 from elemspark.util.arrays import Floats
-from elemspark.util.errors import listing
+from elemspark.util.notices import notice_on
 
 _NOTABLE, _CHANCE = 0.05, 12  # a change is named from so many nats a step, and so many for each parameter
-_MOST_NAMED = 5
 _LEAST_TREND = 30  # χ², which five powers of the time give a column with no trend once in 70,000
 _TREND_POINTS = 64
 
@@ -89,11 +88,7 @@ def series_difference(
         {"leads": without(_changed_leads(var_fits, criteria), accounting.covariates)} if before.lags else {}
     )
     changed = (names[at] for at in np.argsort(-change, kind="stable") if change[at] > chance[at])
-    if notable := [name for name in changed if not is_term(name)]:
-        notices.append(
-            f"The columns whose behaviour changed most are {listing(notable, _MOST_NAMED)}. Look for a cause "
-            "there first; `nodes.change` has the sizes."
-        )
+    notices += notice_on("changed_most", (name for name in changed if not is_term(name)))
     return Estimate(edges.tables | tables, notices, edges.chosen | period_of(stacks)), spans
 
 

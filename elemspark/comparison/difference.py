@@ -19,7 +19,7 @@ from elemspark.model import schemas
 from elemspark.model.tables import Estimate, Naming, levels_table, nodes_table
 from elemspark.model.variables import USED, Variable, in_part
 from elemspark.summaries.margins import Margins
-from elemspark.util.errors import InputError, listing
+from elemspark.util.errors import InputError
 
 
 def difference(
@@ -70,8 +70,6 @@ def compared(
     )
 
     remarks = in_columns.notices(variables)
-    if lopsided := [variable.name for variable in variables if variable.status == "one_sided"]:
-        remarks.append(f"Not compared, as they do not vary on both sides: {listing(lopsided)}.")
     tables = {
         "edges": schemas.strongest_first(table),
         "nodes": nodes_table(variables, table),

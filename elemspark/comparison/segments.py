@@ -22,7 +22,7 @@ from elemspark.model.shapes import EXACT
 from elemspark.model.variables import USED, Variable, describe, in_part
 from elemspark.summaries.sample import Sample
 from elemspark.summaries.segmented import MAX_SEGMENTS, Segments
-from elemspark.util.errors import listing
+from elemspark.util.notices import Notice
 
 LEAST_ROWS = 30  # with fewer, Fisher's z is far from normal once a few neighbours are given
 _LEAST_SEARCHED = 100  # a smaller segment only tests the pooled edges
@@ -35,7 +35,7 @@ class BySegment:
     table: pa.Table
     q_differs: Mapping[Named, float]
     sizes: Mapping[Named, tuple[float, float]]
-    notices: list[str]
+    notices: list[Notice]
 
 
 @dataclass
@@ -129,9 +129,7 @@ def by_segment(
         pair: (np.sqrt(max(one.squares, 0) / one.precision), one.precision**-0.5)
         for pair, one in spreads.items()
     }
-    return BySegment(
-        schemas.strongest_first(table).sort_by("segment"), q, sizes, list(_notices(segments, small))
-    )
+    return BySegment(schemas.strongest_first(table).sort_by("segment"), q, sizes, _notices(segments, small))
 
 
 def segment_variable(segments: Segments) -> Variable:
@@ -160,18 +158,12 @@ def _too_small(segments: Segments) -> list[str]:
     return [level for level, part in segments.parts.items() if part.margins.n_effective < LEAST_ROWS]
 
 
-def _notices(segments: Segments, small: Sequence[str]) -> Iterator[str]:
+def _notices(segments: Segments, small: Sequence[str]) -> list[Notice]:
     if len(segments.parts) == 1:
-        yield (
-            f"Every row has the same value of {segments.column!r}, {listing(segments.parts)}, so there are "
-            "no segments to compare. Give --by another column, or leave it out."
-        )
-    elif small:
-        yield (
-            f"Too small for a network of their own, with fewer than {LEAST_ROWS} rows' worth, are these "
-            f"values of {segments.column!r}: {listing(small)}. They count in the pooled network only. Group "
-            "them with others."
-        )
+        return [Notice("one_segment", [segments.column], {"level": min(segments.parts)})]
+    if small:
+        return [Notice("small_segments", [segments.column], {"levels": small, "n_rows": LEAST_ROWS})]
+    return []
 
 
 def _parts(whole: Whole, segments: Segments, small: Sequence[str]) -> Iterator[tuple[str, Whole]]:

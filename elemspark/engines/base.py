@@ -21,6 +21,7 @@ from elemspark.summaries.aggregation import Result, State, Statistic
 from elemspark.table.batch import Batch, Key
 from elemspark.table.decode import Decoder
 from elemspark.util.files import Files
+from elemspark.util.notices import Notice
 
 RowFunction = Callable[[Batch], Sequence[pa.Array]]  # gives a value for each row, in each of its columns
 # From one task's batches, each with its kept columns, to runs of rows that have those and then new columns.
@@ -48,7 +49,7 @@ class Rows(ABC):
 
     schema: pa.Schema
     reader: str
-    notices: Sequence[str]
+    notices: Sequence[Notice]
     least_rows: float = 0  # that it is known to have
     likely_rows = float("inf")  # by its footers or its size, where it has either
     orders: Orders = MappingProxyType({})

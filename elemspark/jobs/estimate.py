@@ -44,6 +44,7 @@ from elemspark.summaries.temporal.lagged import Series
 from elemspark.table.terms import is_term
 from elemspark.util.errors import InputError
 from elemspark.util.machine import small_products
+from elemspark.util.notices import Notice
 
 
 def estimate(
@@ -132,14 +133,16 @@ def _without(variables: Sequence[Variable], explained: Sequence[str]) -> list[Va
 def _require_usable(variables: Sequence[Variable]) -> None:
     if not any(variable.status == USED for variable in variables):
         found = in_columns.notices(variables)
-        raise InputError(" ".join(["No column is usable.", *found, "A network needs columns that vary."]))
+        raise InputError(
+            " ".join(["No column is usable.", *map(str, found), "A network needs columns that vary."])
+        )
 
 
 def _assembled(
     graph: Found,
     covariance: ResidualCovariance,
     variables: list[Variable],
-    told: list[str],
+    told: list[Notice],
     *left: ResidualCovariance | None,
 ) -> Estimate:
     """`left` are the sides whose numbers are residuals, with the most that was taken out last."""

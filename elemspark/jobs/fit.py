@@ -48,7 +48,7 @@ def fit_saved(folders: Sequence[str], settings: Settings, out: str | None = None
         with publishing(engine, out) as attempt:
             saved = read_saved([Slices(*engine.locate(folder)) for folder in folders], settings, about)
             if saved.unapplied:
-                raise InputError(saved.unapplied[0])
+                raise InputError(str(saved.unapplied[0]))
             return published(estimated(saved.evidence, saved.settings, about), attempt)
 
     return despite_pruning(lambda: on_engine(job, settings, None, [*folders, out]))

@@ -31,6 +31,7 @@ from elemspark.model.neighbourhood import Neighbourhood
 from elemspark.model.tables import Naming, Tables
 from elemspark.options.settings import Settings
 from elemspark.util.arrays import Floats, Ints
+from elemspark.util.notices import Notice
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Found:
     regressions: Sequence[Neighbourhood] = ()
     chosen: dict[str, Any] = field(default_factory=dict)
     statuses: dict[str, str] = field(default_factory=dict)
-    notices: Sequence[str] = ()
+    notices: Sequence[Notice] = ()
     pooled: Graph = field(default_factory=Graph)
 
 
@@ -53,9 +54,7 @@ def graph_of(
 ) -> Found:
     features = covariance.features
     if len(features) == 1:
-        return Found(
-            diagonal=1 / features.std**2, notices=["Only one column is usable, so there are no edges."]
-        )
+        return Found(diagonal=1 / features.std**2, notices=[Notice("one_column")])
     require_one_kind(features, settings)
     graph = (
         _refit(covariance, settings, criteria)

@@ -19,10 +19,10 @@ from elemspark.summaries.temporal.survey import Survey, Surveying
 from elemspark.table.batch import Batch
 from elemspark.table.columns import Layout
 from elemspark.table.decode import Decoder
-from elemspark.table.time_index import AMBIGUOUS, KEYS, TimeIndex
+from elemspark.table.time_index import KEYS, TimeIndex
 from elemspark.table.types import is_number, is_span, is_text, plain
 from elemspark.util.arrays import Ints
-from elemspark.util.errors import InputError, nearest
+from elemspark.util.errors import AmbiguousDates, InputError, nearest
 from elemspark.util.names import first_spellings
 
 _EPOCH = (9e8, 4.1e9)  # numbers that are seconds since 1970: the years 1998 to 2099
@@ -173,9 +173,7 @@ def _in_either_order(
     """Dates such as 03/04/2026 are read in the one order of day and month that suits them all."""
     try:
         return look(time_index)
-    except InputError as error:
-        if AMBIGUOUS not in str(error):
-            raise
+    except AmbiguousDates as error:
         outcomes, errors = [], []
         for day_first in (True, False):
             try:

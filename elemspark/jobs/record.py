@@ -26,6 +26,7 @@ from elemspark.options.settings import Settings
 from elemspark.plan.knots import Knots
 from elemspark.summaries.margins import Margins
 from elemspark.table.columns import Layout
+from elemspark.util.notices import Notice, notices_to_record
 from elemspark.util.redaction import safe_location
 
 
@@ -47,7 +48,7 @@ class Provenance:
     weakened: list[str] = field(default_factory=list)  # the columns that a slice keeps too little of
     orders: dict[str, Sequence[str]] = field(default_factory=dict)
     quantiles: pa.Table = field(default_factory=lambda: schemas.table("quantiles"))
-    notices: list[str] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
     seconds: dict[str, float] = field(default_factory=dict)
 
     @contextmanager
@@ -120,7 +121,7 @@ class Provenance:
             "n_edges": len(estimate.tables["edges"]),
             "n_leads": len(estimate.tables["leads"]) if settings.time else None,
             "settings": settings.recorded(),
-            "notices": list(dict.fromkeys(self.notices + estimate.notices)),
+            **notices_to_record(self.notices + estimate.notices),
             "seconds": self.seconds,
         }
         return Run(estimate.tables | {"quantiles": self.quantiles}, run)

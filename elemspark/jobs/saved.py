@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from elemspark.covariance.evidence import Whole
-from elemspark.estimation.diagnostics import in_rows
 from elemspark.inference.batch_means import LEAST_SLICES
 from elemspark.jobs.record import Provenance
 from elemspark.jobs.refusals import require_accountable
@@ -23,6 +22,7 @@ from elemspark.summaries.temporal.lagged import Series
 from elemspark.summaries.terms import terms_of, without_terms
 from elemspark.util.errors import InputError, listing
 from elemspark.util.names import matches
+from elemspark.util.notices import Notice, notice_on, notices_in
 
 _SCAN_ONLY = ("where", "input_format", "options", "categorical", "numeric", "missing_codes")
 
@@ -33,7 +33,7 @@ class Saved:
 
     evidence: Whole | Series
     settings: Settings
-    unapplied: list[str]
+    unapplied: list[Notice]
 
 
 def read_saved(folders: Sequence[Slices], settings: Settings, about: Provenance) -> Saved:
@@ -89,7 +89,7 @@ def read_saved(folders: Sequence[Slices], settings: Settings, about: Provenance)
         with_terms = kept if shaped.transform == "curves" else covariates
         evidence = _evidence(whole, kept | terms_of(with_terms, whole.statistics.margins), settings)
     if evidence.sample or evidence.slices:
-        about.notices[:] = [notice for notice in about.notices if notice != in_rows.NEED_CONFIRMING]
+        about.notices[:] = [notice for notice in about.notices if notice.code != "dependent_rows"]
     return Saved(evidence, shaped, unapplied)
 
 
@@ -142,7 +142,7 @@ def _note_sources(chosen: Chosen, about: Provenance) -> dict[str, str]:
         about.locations += record["locations"] or record["inputs"]
         about.slices.append(record["slice_id"])
         about.days += filter(None, [day_of(record)])
-        about.notices += record["notices"]
+        about.notices += notices_in(record)
         if chosen.shaped_by["transform"] in RANKED:
             about.keep_knots(one.knots())
     about.notices += chosen.notices
@@ -157,23 +157,20 @@ def _note_withheld(chosen: Chosen, names: Collection[str], about: Provenance) ->
         n_withheld.update({name: one.record["n_rows"] for name in left_out if left_out[name] == "identifier"})
     n_rows = sum(one.record["n_rows"] for one in chosen.slices)
     about.identifiers.update(name for name, n in n_withheld.items() if 2 * n > n_rows)
-    if partly := sorted((n_withheld.keys() - about.identifiers).intersection(names)):
-        about.notices.append(
-            f"Some slices took {listing(partly)} for identifiers, so these are missing there. To use all "
-            "their rows, name them in --categorical of `summarize`."
-        )
+    partly = sorted((n_withheld.keys() - about.identifiers).intersection(names))
+    about.notices += notice_on("partly_identifiers", partly)
 
 
-def _unapplied(settings: Settings, shaped_by: Mapping[str, object], new: Collection[str]) -> list[str]:
-    late = [flag(name) for name in _SCAN_ONLY if name in new] + ["--solver tiles"] * (
-        settings.solver == "tiles"
-    )
-    return [
-        f"The statistics were made with {f'no {flag(name)}' if value is None else f'{flag(name)} {value}'}. "
-        "Remove that setting, or summarise again."
+def _unapplied(settings: Settings, shaped_by: Mapping[str, object], new: Collection[str]) -> list[Notice]:
+    differing = [
+        f"no {flag(name)}" if value is None else f"{flag(name)} {value}"
         for name, value in shaped_by.items()
         if name in settings.model_fields_set and getattr(settings, name) != value
-    ] + [
-        f"{name} shapes a scan, and none is made from saved statistics. Give it to `summarize`."
-        for name in late
+    ]
+    late = [flag(name) for name in _SCAN_ONLY if name in new]
+    if settings.solver == "tiles":
+        late.append("--solver tiles")
+    return [
+        *(Notice("setting_differs", values={"setting": setting}) for setting in differing),
+        *(Notice("setting_needs_scan", values={"flag": name}) for name in late),
     ]

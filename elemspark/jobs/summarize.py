@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -33,13 +33,9 @@ from elemspark.summaries.pairs import Statistics
 from elemspark.summaries.sample import Sample
 from elemspark.summaries.temporal import lagged
 from elemspark.summaries.terms import without_terms
-from elemspark.util.errors import InputError, listing
+from elemspark.util.errors import InputError
+from elemspark.util.notices import Notice, notice_on, notices_to_record
 from elemspark.util.redaction import LEAST_ROWS
-
-_ADDS_UP = (
-    "The folder already has a slice with no date, of other input. This one adds to it, and a fit counts the "
-    "rows of both. To replace a slice, give it the same --as-of each time; to start afresh, give a new --out."
-)
 
 
 @dataclass(frozen=True)
@@ -52,7 +48,7 @@ class _Scanned:
     step: str | None = None
 
 
-def summarize(data: Any, settings: Settings, out: str, warn: Callable[[str], None]) -> Record:
+def summarize(data: Any, settings: Settings, out: str, warn: Callable[[Notice], None]) -> Record:
     """The slice's record, with the id of any that it `replaces`, and the identifiers that it has `withheld`.
 
     `warn` hears how the slice stands to the folder's others: before the scan, where the settings show it.
@@ -65,7 +61,7 @@ def summarize(data: Any, settings: Settings, out: str, warn: Callable[[str], Non
             early = {"settings": settings.recorded()}
             # Twice, since a ranked slice does not merge even with its like.
             if obstacle := merging_obstacle([*others[-1:], early, early]):
-                warn(f"This slice will not merge with others. {obstacle}")
+                warn(Notice("will_not_merge", values={"obstacle": obstacle}))
             scanned = (_of_series if settings.is_series else _of_table)(engine, data, settings, about)
             kept = scanned.sample if settings.keep_sample else None
             record = {
@@ -79,14 +75,14 @@ def summarize(data: Any, settings: Settings, out: str, warn: Callable[[str], Non
                 "columns": _columns(about, scanned.margins),
                 "sample_rows": len(kept.rows) if kept else 0,
                 "profile": json.dumps(profile_of(scanned.statistics)),
-                "notices": about.notices + _weakened(about.weakened),
+                **notices_to_record(about.notices + notice_on("rare_values_unsaved", about.weakened)),
             }
             current = slices.current()
             earlier = current.pop(key_of(record | {"slice_id": attempt.id}), None)
             if not obstacle and (obstacle := merging_obstacle([*list(current.values())[-1:], record])):
-                warn(f"This slice will not merge with others. {obstacle}")
+                warn(Notice("will_not_merge", values={"obstacle": obstacle}))
             if not (earlier or settings.as_of) and any(not one["as_of"] for one in current.values()):
-                warn(_ADDS_UP)
+                warn(Notice("adds_to_undated"))
             tables = {
                 "tiles": scanned.tiles,
                 "series": scanned.series,
@@ -165,13 +161,3 @@ def _columns(about: Provenance, margins: Margins) -> str:
         for name, order in about.orders.items()
     }
     return json.dumps({"asked": about.asked, "left_out": left_out, "orders": orders} | kinds_of(margins))
-
-
-def _weakened(names: Sequence[str]) -> list[str]:
-    if not names:
-        return []
-    return [
-        f"In a slice, {listing(names)} vary by values that only one or two rows have. Their sums would give "
-        "those rows away and were not saved, so edges may be lacking. Summarise longer periods; or, to store "
-        "rows, add --keep-sample."
-    ]

@@ -12,8 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from elemspark.lake.store import Record, Store, despite_pruning, is_misdated
+from elemspark.lake.upgrade import with_diagnostics
 from elemspark.model import schemas
 from elemspark.util.errors import InputError, nearest
+from elemspark.util.notices import Notice, notices_in
 from elemspark.util.redaction import safe_location
 
 
@@ -28,6 +30,11 @@ class Run:
     def notices(self) -> list[str]:
         """What was left out, pooled or repaired."""
         return list(self.run["notices"])
+
+    @property
+    def diagnostics(self) -> list[Notice]:
+        """The notices as data: each has a `code`, its `columns` and its `values`."""
+        return notices_in(self.run)
 
     @property
     def variables(self) -> list[str]:
@@ -106,7 +113,7 @@ class Lake(Store):
     def _whole(self, record: Record) -> Run:
         tables = {name: self.table(name, record) for name in schemas.TABLES}
         tables["edges"] = schemas.strongest_first(tables["edges"])
-        return Run(tables, {**record, "seconds": dict(record["seconds"])})
+        return Run(tables, {**with_diagnostics(record), "seconds": dict(record["seconds"])})
 
     def publish(self, run: Run) -> str:
         """As a new run, whose id this returns. One of format 1 may have a password among its inputs."""

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from elemspark.lake import stored_sample, stored_sums
 from elemspark.lake.store import Record, Store, is_misdated
+from elemspark.lake.upgrade import with_diagnostics
 from elemspark.model import schemas
 from elemspark.plan.knots import Knots, knots_in
 from elemspark.summaries.likeness import Profile, profile_of
@@ -90,7 +91,7 @@ class Slice:
             sums = cls(folder, record).statistics()
             columns = json.loads(record["columns"]) | kinds_of(sums.margins)
             record = record | {"profile": json.dumps(profile_of(sums)), "columns": json.dumps(columns)}
-        return cls(folder, record)
+        return cls(folder, with_diagnostics(record))
 
     @cached_property
     def profile(self) -> Profile:

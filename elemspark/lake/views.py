@@ -26,7 +26,7 @@ _SINCE_FORMAT_1 = {
     "runs": "NULL::VARCHAR AS engine, NULL::DOUBLE AS n_effective, NULL::VARCHAR AS step, "
     "NULL::DOUBLE AS first_time, NULL::DOUBLE AS last_time, NULL::BIGINT AS n_leads, "
     "NULL::BIGINT AS n_factors, NULL::BIGINT AS n_segments, NULL::VARCHAR[] AS locations, "
-    "NULL::VARCHAR AS checksums, NULL::VARCHAR AS periods",
+    "NULL::VARCHAR AS checksums, NULL::VARCHAR AS periods, NULL::VARCHAR AS diagnostics",
     "edges": "NULL::DOUBLE AS std_error, NULL::BOOLEAN AS signed, NULL::DOUBLE AS q_differs",
     "nodes": "NULL::DOUBLE AS strength, NULL::DOUBLE AS innovation_std, NULL::DOUBLE AS change",
     "regressions": "NULL::BIGINT AS lag",

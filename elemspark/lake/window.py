@@ -16,6 +16,7 @@ from elemspark.summaries.likeness import are_same, chance_of_likeness
 from elemspark.summaries.margins import Margins, mixed_kinds
 from elemspark.util.errors import InputError, listing
 from elemspark.util.names import first_spellings
+from elemspark.util.notices import Notice
 
 RANKED = ("rank", "curves")
 
@@ -44,7 +45,7 @@ class Chosen:
 
     slices: list[Slice]
     shaped_by: Mapping[str, Any]
-    notices: list[str]
+    notices: list[Notice]
     mixed: frozenset[str]
 
     @property
@@ -125,7 +126,7 @@ def _mixed(records: Sequence[Record]) -> list[str]:
 
 def _of_days(
     folders: Sequence[Slices], as_of: datetime | None, n_days: int | None
-) -> tuple[list[Slice], list[str]]:
+) -> tuple[list[Slice], list[Notice]]:
     end = (as_of or datetime.now(timezone.utc)).date()
     window = [end - timedelta(days=back) for back in range(min(n_days or 0, 36_500))]
     chosen, notices = {}, []
@@ -140,12 +141,10 @@ def _of_days(
             if day in window if window else not (day and as_of) or day <= end:
                 chosen[record["slice_id"]] = Slice.from_record(folder, record)  # a folder may be named twice
         if window and None in days:
-            notices.append(f"A slice with no date in {folder.root} lies in no window, and was left out.")
+            notices.append(Notice("undated_slice", values={"folder": folder.root}))
         if absent := [day.isoformat() for day in reversed(window) if day not in days]:
-            notices.append(
-                f"{folder.root} has no slice for {len(absent)} of the {len(window)} days: "
-                f"{listing(absent, 10)}."
-            )
+            counts = {"n_absent": len(absent), "n_days": len(window)}
+            notices.append(Notice("absent_days", values={"folder": folder.root, "days": absent} | counts))
     if not chosen:
         span = f"the {len(window)} days " if window else ""
         raise InputError(
@@ -161,7 +160,7 @@ def _same_day_pairs(slices: Sequence[Slice]) -> list[tuple[Slice, Slice]]:
     return [pair for own in by_day.values() for pair in combinations(own, 2)]
 
 
-def _without_repeats(slices: list[Slice]) -> tuple[list[Slice], list[str]]:
+def _without_repeats(slices: list[Slice]) -> tuple[list[Slice], list[Notice]]:
     """Of one day's slices with the same sums, the newest stays."""
     repeats = [
         (first, second)
@@ -171,11 +170,10 @@ def _without_repeats(slices: list[Slice]) -> tuple[list[Slice], list[str]]:
         and are_same(first.statistics(), second.statistics())
     ]
     older = {first for first, _ in repeats}
-    notice = f"These slices hold the same rows, which were counted once: {_listed(repeats)}."
-    return [one for one in slices if one not in older], [notice] * bool(repeats)
+    return [one for one in slices if one not in older], _notice_on_pairs("repeated_slices", repeats)
 
 
-def _overlaps(slices: list[Slice]) -> list[str]:
+def _overlaps(slices: list[Slice]) -> list[Notice]:
     """Among one day's slices, and between each slice and the next in its folder."""
     by_folder = defaultdict[str, list[Slice]](list)
     for one in slices:
@@ -186,19 +184,9 @@ def _overlaps(slices: list[Slice]) -> list[str]:
         (a, b) for a, b in pairs if chance_of_likeness(a.profile, b.profile) * len(pairs) < _FALSE_ALARMS
     ]
     from_one = [(a, b) for a, b in same_day if a.origin and a.origin == b.origin and (a, b) not in alike]
-    causes = {
-        "their sums are too alike for different rows": alike,
-        "they were made from one input, for one day and with one condition": from_one,
-    }
-    return [
-        f"These slices may overlap, as {cause}: {_listed(own)}. Rows in both count twice, which can make "
-        "false edges. If so, leave one --stats out, or summarise again with a --where that gives each its "
-        "own rows."
-        for cause, own in causes.items()
-        if own
-    ]
+    return _notice_on_pairs("alike_slices", alike) + _notice_on_pairs("slices_of_one_input", from_one)
 
 
-def _listed(pairs: Sequence[tuple[Slice, Slice]]) -> str:
-    rest = f"; and {len(pairs) - 3:,} more pairs" if len(pairs) > 3 else ""
-    return "; ".join(f"{first} and {second}" for first, second in pairs[:3]) + rest
+def _notice_on_pairs(code: str, pairs: Sequence[tuple[Slice, Slice]]) -> list[Notice]:
+    named = [(str(first), str(second)) for first, second in pairs]
+    return [Notice(code, values={"pairs": named})] if pairs else []

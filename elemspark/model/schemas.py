@@ -60,7 +60,7 @@ RUNS = pa.schema(
     | {"engine": _TEXT, "n_effective": _REAL}
     | {"step": _TEXT, "first_time": _REAL, "last_time": _REAL, "n_leads": _COUNT}
     | {"n_factors": _COUNT, "n_segments": _COUNT, "locations": pa.list_(_TEXT), "checksums": _TEXT}
-    | {"periods": _TEXT}
+    | {"periods": _TEXT, "diagnostics": _TEXT}
 )
 
 SLICES = pa.schema(
@@ -68,7 +68,7 @@ SLICES = pa.schema(
     | {"inputs": pa.list_(_TEXT), "reader": _TEXT, "n_rows": _COUNT}
     | {"settings": _TEXT, "columns": _TEXT, "notices": pa.list_(_TEXT), "engine": _TEXT}
     | {"sample_rows": _COUNT, "step": _TEXT, "profile": _TEXT}
-    | {"locations": pa.list_(_TEXT), "checksums": _TEXT}
+    | {"locations": pa.list_(_TEXT), "checksums": _TEXT, "diagnostics": _TEXT}
 )
 SERIES = pa.schema({"part": _TEXT, "shape": pa.list_(_COUNT), "cells": pa.binary()})
 

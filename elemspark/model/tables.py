@@ -17,6 +17,7 @@ from elemspark.model.neighbourhood import Neighbourhood, coefficients
 from elemspark.model.shapes import EXACT
 from elemspark.model.variables import Variable
 from elemspark.util.arrays import Bools, Floats, Ints, Sparse
+from elemspark.util.notices import Notice
 from elemspark.util.redaction import LEAST_ROWS
 
 Tables = dict[str, pa.Table]
@@ -25,7 +26,7 @@ Tables = dict[str, pa.Table]
 @dataclass(frozen=True)
 class Estimate:
     tables: Tables
-    notices: list[str]
+    notices: list[Notice]
     chosen: dict[str, Any]  # columns of `runs`, such as nu and n_effective
 
 

@@ -22,6 +22,7 @@ from elemspark.table.drift import spelling_notice
 from elemspark.util.errors import NeedsSpark, listing
 from elemspark.util.files import Entry, Openable
 from elemspark.util.names import first_spellings
+from elemspark.util.notices import Notice
 
 # Any other option is passed to Spark's reader, and so needs Spark. The last two are accepted and ignored.
 OWN_OPTIONS = (
@@ -55,7 +56,7 @@ class Heads:
     heads: list[Head]
     typing: Typing
     schema: pa.Schema
-    notices: list[str]
+    notices: list[Notice]
     options: Mapping[str, str]
     whole_lines: bool
 
@@ -192,11 +193,8 @@ def read_heads(listed: Listing, reading: Reading) -> Heads:
     )
 
 
-def _header_notice(heads: Sequence[Head], options: Mapping[str, str]) -> list[str]:
+def _header_notice(heads: Sequence[Head], options: Mapping[str, str]) -> list[Notice]:
     bare = [head.entry.name for head in heads if not head.dialect.has_header]
     if not bare or options.keys() & {"header", "headerrows"}:
         return []
-    return [
-        f"The first row of {listing(bare, 3)} is data, so the columns are named _c0, _c1 and so on. "
-        "--option header=false says so, and header=true takes that row for names."
-    ]
+    return [Notice("no_header", values={"files": bare})]

@@ -17,6 +17,7 @@ from elemspark.table.drift import conformed
 from elemspark.table.text import FEW_VALUES, not_a_number, number_pattern, parse_numbers
 from elemspark.util.arrays import Bools
 from elemspark.util.errors import InputError
+from elemspark.util.notices import Notice, notice_on
 from elemspark.util.redaction import glimpse
 
 _TOTAL = r"(?i)^(grand |sub-?)?totals?:?$|^sum:?$"
@@ -36,7 +37,7 @@ class Typing:
     decimal: str
     grouped: bool
     total_is_a_level: bool
-    notices: tuple[str, ...]
+    notices: tuple[Notice, ...]
 
     def schema(self, names: Sequence[str]) -> pa.Schema:
         return pa.schema({name: pa.float64() if name in self.numeric else pa.string() for name in names})
@@ -63,13 +64,10 @@ def infer_types(
             numeric[name] = set(values)
         elif mostly:
             word = min(values.keys() - numbers)
-            notices.append(f"Column {name!r} mixes numbers with {word!r}, so it was read as categories.")
+            notices.append(Notice("numbers_and_words", [name], {"word": word}))
         elif "NA" in cells and "NA" in dialect.missing:
             with_na.append(name)
-    if with_na:
-        notices.append(
-            f"NA was read as missing in text columns such as {with_na[0]!r}; --option nullValue= keeps it."
-        )
+    notices += notice_on("na_as_missing", with_na[:1])
     decimal, grouped = _marks(numeric, dialect.quoting.delimiter, decimal)
     for name, seen in numeric.items():
         if stray := [value for value in seen if not re.match(number_pattern(decimal), value)]:

@@ -18,11 +18,12 @@ from elemspark.sources.listing import Listing, scalars
 from elemspark.sources.source import Reading, Request, Source
 from elemspark.table.batching import regrouped
 from elemspark.table.drift import common_type, conformed, joint_schema, spelling_notice
-from elemspark.table.text import are_numbers, could_be_numbers, numbers_notice, parse_numbers
+from elemspark.table.text import are_numbers, could_be_numbers, parse_numbers
 from elemspark.table.types import is_list, is_number, is_text
 from elemspark.util.arrays import Runner, spans
 from elemspark.util.errors import InputError, NeedsSpark
 from elemspark.util.files import ArrowFiles
+from elemspark.util.notices import notice_on
 from elemspark.util.redaction import glimpse
 
 
@@ -90,7 +91,9 @@ def open_json(files: ArrowFiles, listed: Listing, reading: Reading, run: Runner,
         )
         for at, (text, own) in enumerate(zip(texts, surveys, strict=True))
     ]
-    return Source(pa.schema(kinds), readable, spelling_notice(spelled) + numbers_notice(sorted(numbers)))
+    return Source(
+        pa.schema(kinds), readable, spelling_notice(spelled) + notice_on("text_as_numbers", sorted(numbers))
+    )
 
 
 def _as_text(name: str, holders: Mapping[pa.DataType, Sequence[str]]) -> pa.DataType:

@@ -14,6 +14,7 @@ from elemspark.sources.paths import data_files, enclosing_tables, fixed_part, gl
 from elemspark.util.errors import InputError, listing
 from elemspark.util.files import Entry, Files
 from elemspark.util.names import first_spellings
+from elemspark.util.notices import Notice
 
 _FORMATS = {"parquet": "parquet", "parq": "parquet", "pq": "parquet", "orc": "orc", "avro": "avro"}
 _FORMATS |= {
@@ -42,7 +43,7 @@ class Listing:
     base: str
     format: str
     entries: list[Entry] | None
-    notices: tuple[str, ...] = ()
+    notices: tuple[Notice, ...] = ()
 
     def folder_values(self, entry: Entry) -> dict[str, str]:
         """The NAME=VALUE of the folders between the base and a file, still escaped."""
@@ -110,10 +111,8 @@ def list_input(files: Files, path: str, input_format: str | None) -> Listing:
         raise InputError(
             f"{listing(cut, 3)} has 0 bytes, as a failed upload does. Write it again, or remove it."
         )
-    notice = f"{listing(empty, 3)} has 0 bytes, and gave no rows. If its upload failed, write it again."
-    return Listing(
-        files, base, input_format or _format_of(filled, files, path), filled, (notice,) * bool(empty)
-    )
+    notices = (Notice("empty_files", values={"files": empty}),) if empty else ()
+    return Listing(files, base, input_format or _format_of(filled, files, path), filled, notices)
 
 
 def _require_outside(tables: dict[str, str], roots: list[Entry], path: str, input_format: str | None) -> None:

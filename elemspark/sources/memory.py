@@ -17,8 +17,9 @@ from elemspark.sources.source import Reading, Request, Source
 from elemspark.table.columns import require_distinct
 from elemspark.table.drift import conformed
 from elemspark.table.parts import annotation, named_array
-from elemspark.table.text import are_numbers, numbers_notice, parse_numbers
+from elemspark.table.text import are_numbers, parse_numbers
 from elemspark.util.errors import InputError, listing
+from elemspark.util.notices import notice_on
 
 _CONVERSION_ERRORS = (pa.ArrowException, TypeError, ValueError, OverflowError)
 
@@ -167,7 +168,9 @@ def _of_columns(columns: Mapping[str, Any], reading: Reading) -> Source:
     table = pa.table({name: arrays[name] if name in arrays else pa.nulls(n_rows) for name in columns})
     kinds = {name: pa.array(values[:0].to_dense()).type for name, values in thin.items()}
     schema = pa.schema([(field.name, kinds.get(field.name, field.type)) for field in table.schema])
-    return Source(schema, [MemoryFile(table, thin)], numbers_notice(parsed), "memory", counted=True)
+    return Source(
+        schema, [MemoryFile(table, thin)], notice_on("text_as_numbers", parsed), "memory", counted=True
+    )
 
 
 def _column(values: Any, as_text: bool) -> pa.Array:

@@ -18,6 +18,7 @@ from elemspark.table.decode import PLACE, common_length, levels_of
 from elemspark.table.predicate import Term, passing
 from elemspark.util.arrays import spans, starts
 from elemspark.util.errors import NeedsSpark
+from elemspark.util.notices import Notice
 
 _SMALL_CELLS = 2**20  # below this, a second task costs more than it saves
 
@@ -163,7 +164,7 @@ class Source:
 
     schema: pa.Schema
     files: Sequence[File]
-    notices: Sequence[str] = ()
+    notices: Sequence[Notice] = ()
     reader: str = "direct"
     held_as: pa.Schema | None = None
     counted: bool = False

@@ -10,6 +10,7 @@ from pyarrow import types
 
 from elemspark.table.types import converted, is_array, is_number, is_text, plain
 from elemspark.util.names import first_spellings
+from elemspark.util.notices import Notice, notice_on
 
 # Given a column and, for each type that it has, the files in which it does: the type to use.
 Referee = Callable[[str, Mapping[pa.DataType, Sequence[str]]], pa.DataType]
@@ -68,11 +69,8 @@ def nature(kind: pa.DataType) -> str:
     return next((name for name, test in tests.items() if test(plain(kind))), str(kind))
 
 
-def spelling_notice(spelled: Mapping[str, str]) -> list[str]:
-    pairs = ", ".join(f"{other!r} as {usual!r}" for other, usual in list(spelled.items())[:8])
-    return (
-        [f"Names that differ between files in letter case alone were read as one: {pairs}."] if pairs else []
-    )
+def spelling_notice(spelled: Mapping[str, str]) -> list[Notice]:
+    return notice_on("names_in_two_cases", spelled.values(), spellings=list(spelled.items()))
 
 
 def conformed(columns: Mapping[str, Any], n_rows: int, schema: pa.Schema) -> pa.RecordBatch:

@@ -1,11 +1,11 @@
 """Numbers written as text."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from elemspark.util.errors import InputError, listing
+from elemspark.util.errors import InputError
 
 MISSING_WORDS = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "\\N", "?")
 
@@ -67,10 +67,6 @@ def are_numbers(cells: pa.Array) -> bool:
     values = without_missing(cells)
     unparsed = values.null_count > cells.null_count or pc.any(pc.match_substring(values, ".")).as_py()
     return bool(unparsed) and pc.count_distinct(values).as_py() > FEW_VALUES
-
-
-def numbers_notice(names: Sequence[str]) -> list[str]:
-    return [f"Text was read as numbers in {listing(names)}; --categorical keeps it as text."] if names else []
 
 
 def not_a_number(name: str, value: str) -> InputError:

@@ -14,11 +14,10 @@ from elemspark.plan.step import Step
 from elemspark.table.text import without_missing
 from elemspark.table.types import is_number, is_span, is_text, per_second
 from elemspark.util.arrays import Floats, Ints
-from elemspark.util.errors import InputError
+from elemspark.util.errors import AmbiguousDates, InputError
 
 KEYS = pa.schema({"\x00entity": pa.int64(), "\x00time": pa.float64()})  # as sorted rows carry them
 NOBODY = 0  # the entity of a row whose own is null, and of every row where there is no --entity
-AMBIGUOUS = "none shows whether the day or the month comes first"
 
 _YEAR_LAST = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)(\D|$)"
 _DOTTED = r"^\d\d?\.\d\d?\.\d\d"  # always with the day first
@@ -91,9 +90,9 @@ class TimeIndex:
     def _with_year_first(self, text: pa.Array) -> pa.Array:
         year_last, dotted = (pc.match_substring_regex(text, form) for form in (_YEAR_LAST, _DOTTED))
         if self.day_first is None and len(doubtful := text.filter(pc.and_not(year_last, dotted))):
-            raise InputError(
-                f"Column {self.time!r} holds dates such as {doubtful[0].as_py()[:60]!r}, and {AMBIGUOUS}. "
-                "Write them as 2026-01-31."
+            raise AmbiguousDates(
+                f"Column {self.time!r} holds dates such as {doubtful[0].as_py()[:60]!r}, and none shows "
+                "whether the day or the month comes first. Write them as 2026-01-31."
             )
         forms = [pc.replace_substring_regex(text, _YEAR_LAST, new) for new in (r"\3-\2-\1\4", r"\3-\1-\2\4")]
         turned = forms[0] if self.day_first else pc.if_else(dotted, *forms)

@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable
 
+MOST_LISTED = 8  # names in a message
+
 
 class InputError(ValueError):
     """Bad input or settings. The message gives the cause and the remedy; the command line exits 2."""
@@ -16,7 +18,11 @@ class NeedsSpark(InputError):
         self.reason = reason
 
 
-def listing(names: Iterable[object], most: int = 8) -> str:
+class AmbiguousDates(InputError):
+    """Dates such as 03/04/2026 were met, and nothing says whether the day comes first."""
+
+
+def listing(names: Iterable[object], most: int = MOST_LISTED) -> str:
     """Quoted names for a message, cut short where there are many."""
     quoted = [repr(name) for name in names]
     rest = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""

@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import elemspark
-from tests.samples import assert_same_network, planted, weights, write
+from tests.samples import assert_same_network, noticed, planted, printed, weights, write
 
 
 @pytest.fixture
@@ -53,12 +53,12 @@ def test_a_day_is_replaced_never_counted_twice_and_gaps_are_reported(save, fit, 
     table = planted(n=900)[0]
     save(table, 1)
     save(table, 3)
-    assert "replaces" in save(table.slice(0, 300), 3).err
+    assert printed("replaces_slice", save(table.slice(0, 300), 3).err)
     save(table.slice(300, 200), 5)
     save(table, 6)
     network = fit("--window", 4, "--as-of", "2026-03-05", "--stats", tmp_path / "stats", "--exclude", "x7")
     assert_same_network(network, elemspark.fit(table.slice(0, 500), exclude="x7"))
-    assert "'2026-03-02', '2026-03-04'" in network.notices[0]
+    assert noticed(network, "absent_days", days=["2026-03-02", "2026-03-04"])
     assert "No slice lies" in fit("--window", 1, "--as-of", "2026-03-04", expect=2)
     assert "Removed 2 slices" in cli("prune", tmp_path / "stats", "--keep", 3).out
     assert fit().run["n_rows"] == 300 + 200 + 900
@@ -113,13 +113,11 @@ def test_summarize_says_at_once_that_its_slices_will_not_merge(cli, tmp_path):
     frame = planted()[0].to_pandas().assign(w=1.0, code=np.arange(600) % 3)
     path = write(frame, tmp_path / "t.parquet")
 
-    def said(folder, day, *flags):
-        return cli("summarize", path, "--as-of", f"2026-01-0{day}", "--out", tmp_path / folder, *flags).err
+    def warns(folder, day, *flags):
+        said = cli("summarize", path, "--as-of", f"2026-01-0{day}", "--out", tmp_path / folder, *flags)
+        return printed("will_not_merge", said.err)
 
-    assert "will not merge" in said("ranked", 1, "--transform", "rank")
-    assert "merge" not in said("s", 1) + said("s", 2) + said("s", 2, "--missing", "level")
-    assert "will not merge with others. The slices were made with different --weights" in said(
-        "s", 3, "--weights", "w"
-    )
-    assert "will not merge with others. Column 'code' is numeric" in said("s", 3, "--categorical", "code")
-    assert "merge" not in said("s", 3)
+    assert warns("ranked", 1, "--transform", "rank")
+    assert not (warns("s", 1) or warns("s", 2) or warns("s", 2, "--missing", "level"))
+    assert warns("s", 3, "--weights", "w") and warns("s", 3, "--categorical", "code")
+    assert not warns("s", 3)

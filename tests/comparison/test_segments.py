@@ -9,7 +9,7 @@ from elemspark.simulation.planted import plant
 from elemspark.summaries.moments import Moments
 from elemspark.summaries.segmented import Segmented
 from tests.report.runs import contents_of
-from tests.samples import assert_same_network, told, unlinked, weights, whole_of, write
+from tests.samples import assert_same_network, noticed, unlinked, weights, whole_of, write
 
 MODEL = plant("grid", "gaussian", 25)
 
@@ -74,7 +74,7 @@ def test_a_small_segment_borrows_the_pooled_edges_and_a_tiny_one_is_named():
     alone = elemspark.fit(frame.query("segment == 's1'"), exclude="segment")
     true = set(MODEL.edges)
     assert len(set(zip(own.source, own.target, strict=True)) & true) >= len(set(weights(alone)) & true) + 5
-    assert told(network, "Too small", "'s2'") and "s2" not in set(network.segments.segment)
+    assert noticed(network, "small_segments", levels=["s2"]) and "s2" not in set(network.segments.segment)
     assert not differing(network)
 
 
@@ -82,7 +82,7 @@ def test_a_small_segment_borrows_the_pooled_edges_and_a_tiny_one_is_named():
 def test_a_single_segment_is_named_and_changes_no_edge(value, tmp_path):
     frame = in_segments(MODEL, [4000], 0, np.random.default_rng(0))[0].to_pandas()
     network = elemspark.fit(frame.assign(segment=pd.Series([value] * 4000, dtype="string")), by="segment")
-    assert told(network, "same value of 'segment'", "--by")
+    assert noticed(network, "one_segment", "segment")
     assert weights(network) == pytest.approx(weights(elemspark.fit(frame, exclude="segment")), abs=1e-3)
     network.report(tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text()
@@ -97,13 +97,13 @@ def test_categories_may_lack_levels_in_a_segment():
     frame = frame[(frame.segment != "s2") | (frame.x7 != "v0")]
     network = elemspark.fit(frame, by="segment", fdr=0.01)
     assert set(weights(network)) == set(model.edges) and planted <= differing(network)
-    assert told(network, "fixed by", "'region'")
+    assert noticed(network, "explained", "region")
 
 
 def test_a_segment_that_is_spelled_in_two_ways_is_named():
     frame = in_segments(unlinked(3), [400] * 2, 0, np.random.default_rng(0))[0].to_pandas()
     frame["segment"] = frame.segment.where(frame.index % 2 == 0, frame.segment.str.upper())
-    assert told(elemspark.fit(frame, by="segment"), "letter case", "'segment' ('S0' and 's0')")
+    assert noticed(elemspark.fit(frame, by="segment"), "level_spellings", examples=[["segment", "S0", "s0"]])
 
 
 def test_slices_keep_their_segments_and_the_commands_show_them(cli, tmp_path):
@@ -151,7 +151,11 @@ def test_over_a_thousand_segments_are_refused(engine, tmp_path):
         elemspark.fit(path, by="shop", engine=engine)
     if engine == "local":
         network = elemspark.fit(path, by="shop", where="shop < 1000", engine=engine)
-        assert network.run["n_segments"] == 1000 and len(network.notices) == 1 and told(network, "Too small")
+        assert (
+            network.run["n_segments"] == 1000
+            and len(network.notices) == 1
+            and noticed(network, "small_segments")
+        )
 
 
 def test_segments_that_fit_in_each_task_but_not_together_are_refused():

@@ -12,7 +12,7 @@ import pytest
 
 import elemspark
 from tests.conftest import WAYS
-from tests.samples import assert_same_statistics, planted, statistics_of, write
+from tests.samples import assert_same_statistics, noticed, planted, statistics_of, write
 
 # From small whole numbers k: a column as it is stored, and the values that a fit must see in it.
 NUMBERS = {
@@ -131,6 +131,6 @@ def test_a_changed_letter_case_is_told_and_days_merge_like_their_folder(tmp_path
             engine="local",
         )
     whole, merged = elemspark.fit(tmp_path / "rows", engine="local"), elemspark.fit(stats=tmp_path / "stats")
-    assert "'X0' as 'x0', 'X1' as 'x1'" in whole.notices[0]
+    assert noticed(whole, "names_in_two_cases", spellings=[["X0", "x0"], ["X1", "x1"]])
     pd.testing.assert_frame_equal(merged.edges, whole.edges)
     assert elemspark.diff(*days).run["n_variables"] == 4

@@ -12,7 +12,15 @@ from pyspark.sql import functions as f
 
 import elemspark
 from elemspark.util.errors import InputError
-from tests.samples import assert_same_network, assert_same_statistics, planted, statistics_of, told, write
+from tests.samples import (
+    assert_same_network,
+    assert_same_statistics,
+    notice_of,
+    noticed,
+    planted,
+    statistics_of,
+    write,
+)
 
 
 def assert_direct(data, **settings):
@@ -48,7 +56,7 @@ def test_a_catalog_table_is_its_registered_partitions(events):
     assert assert_direct(events, where="day >= '2026-01-03'") == 350
     assert assert_direct(events, where="date_format(day, 'E') = 'Fri' AND x0 > 0 AND site = 'é'") > 100
     network = elemspark.fit(events)
-    assert network.run["reader"] == "direct" and not told(network, "general reader")
+    assert network.run["reader"] == "direct" and not noticed(network, "general_reader")
     with pytest.raises(elemspark.InputError, match="no rows"):
         elemspark.fit(events, where="day > '2027-01-01'")
 
@@ -96,7 +104,7 @@ def test_any_other_frame_goes_to_the_general_reader_and_says_why(spark, rows, tm
     frame = change(spark.read.parquet(str(write(rows, tmp_path / "t.parquet"))))
     network = elemspark.fit(frame)
     assert network.run["reader"] == "general" and network.run["n_rows"] == frame.count()
-    assert any("general reader" in one and cause.lower() in one.lower() for one in network.notices)
+    assert cause.lower() in notice_of(network, "general_reader").values["reason"].lower()
     with pytest.raises(elemspark.InputError, match=f"(?i)--reader direct cannot be used.*{cause}"):
         elemspark.fit(frame, reader="direct")
 
@@ -105,9 +113,12 @@ def test_values_that_the_files_do_not_hold_are_left_to_spark(spark, rows, tmp_pa
     spark.read.parquet(str(write(rows, tmp_path / "t.parquet"))).write.saveAsTable("defaults")
     spark.sql("ALTER TABLE defaults ADD COLUMNS (later double DEFAULT 7)")
     network = elemspark.fit("table:defaults")
-    assert told(network, "default value") and network.nodes.set_index("name")["mean"]["later"] == 7
-    assert not told(elemspark.fit("table:defaults", reader="general"), "general reader")
-    assert not told(elemspark.fit(spark.range(99).selectExpr("rand(1) a", "rand(2) b")), "general reader")
+    assert (
+        "default value" in notice_of(network, "general_reader").values["reason"]
+        and network.nodes.set_index("name")["mean"]["later"] == 7
+    )
+    assert not noticed(elemspark.fit("table:defaults", reader="general"), "general_reader")
+    assert not noticed(elemspark.fit(spark.range(99).selectExpr("rand(1) a", "rand(2) b")), "general_reader")
 
 
 @pytest.fixture(scope="module")
@@ -176,7 +187,7 @@ def test_chunks_and_files_that_a_condition_rules_out_are_not_read(spark, tmp_pat
 def test_a_condition_that_only_spark_evaluates_says_so(spark, awkward):
     for where, cause in (("rand(1) < p / 3", "rand"), ("p IN (SELECT 1)", "more than a test")):
         network = elemspark.fit(awkward, where=where, columns="v,n")
-        assert network.run["reader"] == "general" and told(network, "general reader"), cause
+        assert network.run["reader"] == "general" and noticed(network, "general_reader"), cause
 
 
 @pytest.fixture
@@ -196,7 +207,10 @@ def test_spark_hands_over_the_files_of_a_store_that_pyarrow_cannot_open(spark, s
     assert network.run["reader"] == "direct"
     assert_same_network(network, elemspark.fit(tmp_path / "t", sample=5000))
     assert assert_direct(spark.read.parquet(f"{store}/t"), where="k > 0 AND x00 > 0") < 11_000
-    assert told(elemspark.fit(f"{store}/t", columns="x00,x01"), "few of the columns")
+    assert (
+        "few of the columns"
+        in notice_of(elemspark.fit(f"{store}/t", columns="x00,x01"), "general_reader").values["reason"]
+    )
     rows.to_pandas().to_csv(tmp_path / "t.csv.gz", index=False)
     assert assert_direct(f"{store}/t.csv.gz") == 900
 
@@ -216,14 +230,17 @@ def test_a_file_that_would_not_fit_the_heap_is_left_to_spark(spark, store, rows,
     write(rows, tmp_path / "t.parquet")
     monkeypatch.setattr("elemspark.engines.spark.handed._COPIES", 10**6)
     network = elemspark.fit(f"{store}/t.parquet")
-    assert told(network, "cannot hand over", "more memory")
+    assert "more memory" in notice_of(network, "general_reader").values["reason"]
     assert_same_network(network, elemspark.fit(rows))
 
 
 def test_a_path_with_a_colon_is_left_to_spark(spark, store, rows, tmp_path):
     write(rows, tmp_path / "t/2026-01-01T12:00/t.parquet")
     network = elemspark.fit(f"{store}/t/2026-01-01T12:00")
-    assert network.run["reader"] == "general" and told(network, "colon")
+    assert (
+        network.run["reader"] == "general"
+        and "colon" in notice_of(network, "general_reader").values["reason"]
+    )
     assert_same_network(network, elemspark.fit(rows))
 
 

@@ -8,9 +8,9 @@ import elemspark
 from tests.samples import (
     assert_same_network,
     assert_same_statistics,
+    noticed,
     planted,
     statistics_of,
-    told,
     weights,
     with_missing,
 )
@@ -47,7 +47,7 @@ def test_a_common_factor_is_named_and_then_gives_no_edges(engine, tmp_path):
     x = rng.normal(size=(400, 600)) + 2 * rng.normal(size=(400, 1))
     x[:, 1] += x[:, 0]
     pd.DataFrame({"x": list(x)}).to_parquet(tmp_path / "t.parquet")
-    assert told(elemspark.fit(x[:, :100], solver="tiles"), "common factor", "--factors")
+    assert noticed(elemspark.fit(x[:, :100], solver="tiles"), "common_factor")
     network = elemspark.fit(tmp_path, solver="tiles", engine=engine, factors=1)
     assert ("x[0]", "x[1]") in weights(network) and len(network.edges) <= 3
 

@@ -6,7 +6,7 @@ import pytest
 
 import elemspark
 from elemspark.simulation.planted import plant
-from tests.samples import drawn, public_table, told, weights
+from tests.samples import drawn, noticed, public_table, weights
 
 CHAIN = plant("chain", "gaussian", 6)
 
@@ -35,7 +35,7 @@ def test_a_renamed_column_keeps_its_neighbours_and_gets_no_edge_to_itself(solver
     frame, early = chain(), np.arange(5000) < 2500
     network = elemspark.fit(frame.assign(x2=frame.x2.where(early), y=frame.x2.where(~early)), solver=solver)
     assert set(CHAIN.edges) | {("x1", "y"), ("x3", "y")} <= set(weights(network))
-    assert ("x2", "y") not in weights(network) and told(network, "never", "'x2' and 'y'")
+    assert ("x2", "y") not in weights(network) and noticed(network, "never_together", pairs=[["x2", "y"]])
 
 
 EXTRAS = {
@@ -73,8 +73,8 @@ def test_a_number_that_a_category_fixes_leaves_the_category_its_edges():
         "use": plan + rng.normal(size=5000),
     }
     network = elemspark.fit(data)
-    assert set(weights(network)) == {("plan", "price"), ("plan", "use")} and told(
-        network, "'price' (of 'plan')"
+    assert set(weights(network)) == {("plan", "price"), ("plan", "use")} and noticed(
+        network, "collinear", sources=[["price", ["plan"]]]
     )
 
 

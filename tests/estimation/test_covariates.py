@@ -8,7 +8,7 @@ import elemspark
 from elemspark import InputError
 from elemspark.simulation.causes import gene_counts
 from elemspark.simulation.planted import plant
-from tests.samples import assert_same_network, precision_and_f1, told, weights, with_missing, write
+from tests.samples import assert_same_network, noticed, precision_and_f1, weights, with_missing, write
 
 MODEL = plant("chain", "gaussian", 20)
 
@@ -111,7 +111,7 @@ def test_what_goes_wrong_with_a_covariate_is_named(tmp_path):
     coded = frame.assign(site=frame.site.str[1:].astype(int) % 5, x00=frame.age * 2)
     coded[MODEL.names[1:]] += np.random.default_rng(0).normal(size=(5, 19))[coded.site]
     network = elemspark.fit(coded, adjust="age,site")
-    assert told(network, "'site'", "--categorical") and told(network, "fixed by", "covariates", "'x00'")
+    assert noticed(network, "coded_covariate", "site") and noticed(network, "explained", "x00")
     with pytest.raises(InputError, match="Did you mean 'age'"):
         elemspark.fit(frame, adjust="agee")
     with pytest.raises(InputError, match=r"more than 1,000 levels.*--entity"):
@@ -126,6 +126,6 @@ def test_a_slice_asks_for_its_sample_only_if_what_is_left_needs_it(tmp_path, set
     frame = confounded(9000).query("site < 's13'").sort_values(["site", "age"])
     frame[MODEL.names] += 20 * pd.factorize(frame.site)[0][:, None]
     elemspark.summarize(frame, tmp_path / "sorted", **settings)
-    assert not told(elemspark.fit(stats=tmp_path / "sorted"), "worth far fewer")
+    assert not noticed(elemspark.fit(stats=tmp_path / "sorted"), "dependent_rows")
     elemspark.summarize(frame.loc[frame.index.repeat(20)], tmp_path / "repeated", **settings)
-    assert told(elemspark.fit(stats=tmp_path / "repeated"), "worth far fewer", "--keep-sample")
+    assert noticed(elemspark.fit(stats=tmp_path / "repeated"), "dependent_rows")

@@ -8,7 +8,15 @@ from elemspark import InputError
 from elemspark.inference.splines import splines
 from elemspark.simulation.causes import curved_tree
 from elemspark.table.terms import ranks_of
-from tests.samples import assert_same_network, planted, precision_and_f1, told, weights, with_missing, write
+from tests.samples import (
+    assert_same_network,
+    noticed,
+    planted,
+    precision_and_f1,
+    weights,
+    with_missing,
+    write,
+)
 
 
 @pytest.mark.parametrize(("n", "gaps"), [(2000, 0), (20_000, 0), (6000, 0.1)])
@@ -88,7 +96,7 @@ def test_a_slice_of_curves_fits_alone_and_a_changed_curve_shows(tmp_path):
     with pytest.warns(match="will not merge.*--transform curves"):
         elemspark.summarize(frame, tmp_path, transform="curves")
     saved = elemspark.fit(stats=tmp_path, exclude="price", fdr=0.001)
-    assert set(weights(saved)) == {("bill", "tenure")} and told(saved, "curves are unconfirmed")
+    assert set(weights(saved)) == {("bill", "tenure")} and noticed(saved, "unconfirmed_curves")
     after = customers(3000, seed=1)[frame.columns].assign(noise=lambda f: f.noise + f.price.abs())
     assert set(weights(elemspark.diff(frame, after, transform="curves"))) == {("noise", "price")}
 

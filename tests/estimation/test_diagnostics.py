@@ -7,7 +7,7 @@ import pytest
 import elemspark
 from elemspark.estimation.search import neighbours
 from elemspark.simulation.planted import plant
-from tests.samples import drawn, planted, public_table, told, unlinked, weights
+from tests.samples import drawn, noticed, planted, public_table, unlinked, weights
 
 N = 4000
 
@@ -37,49 +37,55 @@ def add_ons(rng):
     ).add_prefix("x")
 
 
+def spelled(*levels):
+    return lambda rng: noise(rng, 1).assign(c=rng.choice(levels, N))
+
+
+def percentages(rng):
+    return pd.DataFrame(100 * rng.dirichlet(np.ones(5), N)).round().join(noise(rng, 2))
+
+
+CODED = ["missing_code", "x0", "x1"]
 CAUSES = {
-    "one row of a code": (lambda rng: coded(noise(rng), -999, 1), ["'x0', 'x1'", "--missing-codes -999"]),
-    "mostly a code": (lambda rng: coded(noise(rng), -9999, 2900), ["'x0', 'x1'", "--missing-codes -9999"]),
-    "refusals": (lambda rng: coded(answers(rng), 99, 200), ["'x0', 'x1'", "--missing-codes 99"]),
-    "walks": (lambda rng: noise(rng).cumsum(), ["'x0'", "--time"]),
-    "trends": (lambda rng: noise(rng).add(np.arange(N) / 1000, axis=0), ["'x0'", "--time"]),
-    "a factor": (lambda rng: noise(rng, 30) + rng.normal(size=(N, 1)), ["common factor", "--factors"]),
-    "shares": (lambda rng: rng.dirichlet(np.ones(6), N), ["'x[5]'", "sum to 1,", "--transform clr"]),
-    "rounded percentages": (
-        lambda rng: pd.DataFrame(100 * rng.dirichlet(np.ones(5), N)).round().join(noise(rng, 2)),
-        ["'4' are shares", "sum to 100"],
-    ),
-    "one-hot": (one_hot, ["'hue_red', 'hue_tan'", "one-hot", "--exclude"]),
-    "not applicable": (add_ons, ["'x0', 'x1', 'x2'", "'no line'", "--missing-codes"]),
-    "case": (
-        lambda rng: noise(rng, 1).assign(c=rng.choice(["Paris", "paris", "Rome"], N)),
-        ["'c'", "lower("],
-    ),
-    "spaces": (lambda rng: noise(rng, 1).assign(c=rng.choice(["a", "a ", "b"], N)), ["'a' and 'a '"]),
-    "Unicode": (lambda rng: noise(rng, 1).assign(c=rng.choice(["\xe9", "e\u0301", "e"], N)), ["Unicode"]),
-    "a matrix": (lambda rng: noise(rng).cov().reset_index(drop=True), ["covariance", "Give the rows"]),
+    "one row of a code": (lambda rng: coded(noise(rng), -999, 1), CODED, {"value": "-999"}),
+    "mostly a code": (lambda rng: coded(noise(rng), -9999, 2900), CODED, {"value": "-9999"}),
+    "refusals": (lambda rng: coded(answers(rng), 99, 200), CODED, {"value": "99"}),
+    "walks": (lambda rng: noise(rng).cumsum(), ["trends", "x0"], {}),
+    "trends": (lambda rng: noise(rng).add(np.arange(N) / 1000, axis=0), ["trends", "x0"], {}),
+    "a factor": (lambda rng: noise(rng, 30) + rng.normal(size=(N, 1)), ["common_factor"], {}),
+    "shares": (lambda rng: rng.dirichlet(np.ones(6), N), ["shares", "x[5]"], {"whole": 1}),
+    "rounded percentages": (percentages, ["shares", *"01234"], {"whole": 100}),
+    "one-hot": (one_hot, ["one_hot", "hue_red", "hue_tan"], {}),
+    "not applicable": (add_ons, ["shared_level", "x0", "x1", "x2"], {"level": "no line"}),
+    "case": (spelled("Paris", "paris", "Rome"), ["level_spellings", "c"], {}),
+    "spaces": (spelled("a", "a ", "b"), ["level_spellings"], {"examples": [["c", "a", "a "]]}),
+    "Unicode": (spelled("\xe9", "e\u0301", "e"), ["level_spellings", "c"], {}),
+    "a matrix": (lambda rng: noise(rng).cov().reset_index(drop=True), ["matrix_as_rows"], {"width": 12}),
 }
 
 
 @pytest.mark.parametrize("cause", CAUSES)
 def test_a_cause_is_named_by_a_fit_and_by_its_slices(cause, tmp_path):
-    make, words = CAUSES[cause]
+    make, code_and_columns, values = CAUSES[cause]
     elemspark.summarize(data := make(np.random.default_rng(0)), tmp_path)
-    assert told(elemspark.fit(data), *words) and told(elemspark.fit(stats=tmp_path), *words)
+    for network in (elemspark.fit(data), elemspark.fit(stats=tmp_path)):
+        assert noticed(network, *code_and_columns, **values)
 
 
 @pytest.mark.parametrize("settings", [{"sample": 256}, {"transform": "rank"}, {"solver": "tiles"}])
 def test_a_code_is_found_outside_the_sample_behind_ranks_and_in_tiles(settings):
-    assert told(
-        elemspark.fit(coded(noise(np.random.default_rng(0)), -999, 2), **settings), "--missing-codes -999"
+    assert noticed(
+        elemspark.fit(coded(noise(np.random.default_rng(0)), -999, 2), **settings),
+        "missing_code",
+        value="-999",
     )
 
 
 def test_a_search_that_hit_its_cap_names_the_variable(monkeypatch):
     monkeypatch.setattr(neighbours, "MAX_FEATURES", 20)
     table = planted("hub", p=61, n=5000)[0]
-    assert told(elemspark.fit(table), "hit its cap for 'x00'", "raise --min-weight")
-    assert not told(elemspark.fit(table, min_weight=0.3), "hit its cap")
+    assert noticed(elemspark.fit(table), "search_capped", "x00")
+    assert not noticed(elemspark.fit(table, min_weight=0.3), "search_capped")
 
 
 CLEAN = {

@@ -9,7 +9,7 @@ from elemspark import InputError
 from elemspark.simulation.causes import with_factors
 from elemspark.simulation.planted import plant
 from tests.report.runs import contents_of
-from tests.samples import assert_same_network, planted, precision_and_f1, told, weights, with_missing
+from tests.samples import assert_same_network, noticed, planted, precision_and_f1, weights, with_missing
 
 
 @pytest.mark.parametrize(
@@ -25,7 +25,7 @@ def test_the_graph_is_found_beneath_the_factors(graph, count, given):
 def test_a_hub_that_cannot_be_told_from_the_factors_is_named():
     model = plant("hub", "gaussian", 100)
     table = with_factors(model, 5000, 8, 0.7, np.random.default_rng(2))
-    assert told(elemspark.fit(table, factors=8), "edges of 'x00' reach most", "--adjust")
+    assert noticed(elemspark.fit(table, factors=8), "hub_as_factor", "x00")
     others = elemspark.fit(table, factors=8, adjust="x00")
     assert not others.notices
     assert precision_and_f1(others, {pair for pair in model.edges if "x00" not in pair})[1] >= 0.93
@@ -66,10 +66,10 @@ def test_loadings_covariance_and_scores_are_those_of_the_model(market, tmp_path)
 def test_statistics_alone_and_gaps_will_do(market, tmp_path):
     frame, truth = market[0], set(plant("chain", "gaussian", 60).edges)
     elemspark.summarize(frame, tmp_path)
-    assert told(elemspark.fit(stats=tmp_path), "common factor", "--factors")
+    assert noticed(elemspark.fit(stats=tmp_path), "common_factor")
     saved = elemspark.fit(stats=tmp_path, factors=2)
     assert_same_network(saved, elemspark.fit(frame, factors=2, sample=0), 1e-6)
-    assert not told(saved, "common factor") and told(elemspark.fit(frame, factors=1), "common factor")
+    assert not noticed(saved, "common_factor") and noticed(elemspark.fit(frame, factors=1), "common_factor")
     assert precision_and_f1(elemspark.fit(with_missing(pa.table(frame), 0.1), factors=2), truth)[1] >= 0.93
 
 
@@ -83,7 +83,7 @@ def test_a_factor_that_grows_is_no_changed_edge(market):
 @pytest.mark.parametrize("too_little", [{"factors": 1}, {"adjust": "side"}, {"by": "side"}])
 def test_a_difference_names_a_factor_that_is_left(market, too_little):
     frame = market[0].assign(side=["buy", "sell"] * 3000)
-    assert told(elemspark.diff(frame[:3000], frame[3000:], **too_little), "common factor")
+    assert noticed(elemspark.diff(frame[:3000], frame[3000:], **too_little), "common_factor")
 
 
 def test_the_report_lists_the_columns_that_each_factor_moves_most(market, tmp_path):

@@ -10,6 +10,7 @@ from elemspark.simulation.planted import plant
 from tests.samples import (
     assert_same_network,
     covariances_of,
+    noticed,
     planted,
     precision_and_f1,
     weights,
@@ -113,7 +114,7 @@ def test_degenerate_columns_do_not_poison_the_others():
         ("total", "x8"): 1,
     }
     assert weights(network) == pytest.approx(weights(elemspark.fit(frame)) | exact, abs=1e-8)
-    assert all(any(repr(name) in notice for notice in network.notices) for name in unusual)
+    assert set(unusual) <= {name for notice in network.diagnostics for name in notice.columns}
 
 
 def test_min_weight_stops_a_huge_table_from_linking_everything():
@@ -143,7 +144,7 @@ def test_a_pair_that_shares_few_rows_is_judged_on_those():
 
 def test_a_constant_beside_a_counter_is_a_run_with_no_edges():
     network = elemspark.fit({"a": [1, 1, 1], "b": [1, 2, 3]})
-    assert network.edges.empty and "constant: 'a'" in network.notices[0]
+    assert network.edges.empty and noticed(network, "constant", "a")
 
 
 def test_a_wide_table_needs_no_inverse_to_find_its_graph(monkeypatch):
@@ -168,7 +169,7 @@ def test_more_columns_than_rows_is_fine(shape, method):
 def test_a_column_with_two_ones_is_named_and_harmless(kind):
     table, truth = planted()
     network = elemspark.fit(table.append_column("flag", pa.array((np.arange(600) < 2).astype(kind))))
-    assert set(weights(network)) >= truth and "'flag'" in network.notices[0]
+    assert set(weights(network)) >= truth and noticed(network, "nearly_constant", "flag")
 
 
 def test_the_rarest_levels_are_pooled_and_identifiers_left_out():

@@ -11,8 +11,8 @@ from elemspark.simulation.planted import plant
 from tests.samples import (
     assert_same_network,
     drawn,
+    noticed,
     precision_and_f1,
-    told,
     true_weights,
     unlinked,
     weights,
@@ -128,14 +128,14 @@ def summarized(table, folder, n_slices, **settings):
 def test_slices_with_no_rows_equal_an_unconfirmed_fit_and_say_so(tmp_path):
     network = summarized(table := drawn(GRID, 6000, 0, "autoregressive"), tmp_path, 3)
     assert_same_network(network, elemspark.fit(table, sample=0))
-    assert network.run["n_effective"] is None and told(network, "unconfirmed", "--keep-sample")
-    assert told(network, "depend on each other")
+    assert network.run["n_effective"] is None and noticed(network, "unconfirmed")
+    assert noticed(network, "dependent_rows")
 
 
 def test_slices_that_keep_their_rows_equal_one_fit(tmp_path):
     network = summarized(table := drawn(GRID, 6000, 0, "autoregressive"), tmp_path, 3, keep_sample=True)
     assert_same_network(network, elemspark.fit(table), 1e-6)
-    assert not told(network, "unconfirmed") and not told(network, "depend on each other")
+    assert not noticed(network, "unconfirmed") and not noticed(network, "dependent_rows")
 
 
 @pytest.mark.slow
@@ -146,7 +146,7 @@ def test_many_slices_or_thinned_samples_confirm_edges(tmp_path, kind, n_slices, 
         table = drawn(GRID, 40_000, side, kind)
         network = summarized(table, tmp_path / str(side), n_slices, keep_sample=keep_sample, sample=2500)
     precision, f1 = precision_and_f1(network, set(GRID.edges))
-    assert precision >= 0.88 and f1 >= 0.85 and not told(network, "unconfirmed")
+    assert precision >= 0.88 and f1 >= 0.85 and not noticed(network, "unconfirmed")
     assert len(elemspark.diff(tmp_path / "0", tmp_path / "1").edges) <= 1
 
 
@@ -159,7 +159,7 @@ def test_a_strong_edge_between_skewed_columns_stays():
 def test_pairs_that_wild_rows_drown_are_named_with_the_remedy():
     table = drawn(GRID, 5000, 0, "scaled", 2)
     network, ranked = elemspark.fit(table), elemspark.fit(table, transform="rank")
-    assert told(network, "wild rows", "--transform rank") and not told(ranked, "wild rows")
+    assert noticed(network, "outliers") and not noticed(ranked, "outliers")
     truth = set(true_weights(GRID))
     assert len(set(weights(network)) & truth) < len(set(weights(ranked)) & truth) == len(truth)
 

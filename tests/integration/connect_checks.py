@@ -21,7 +21,7 @@ from pyspark.sql import SparkSession
 import elemspark
 from elemspark.cli import main
 from elemspark.ml import NetworkEstimator, NetworkModel
-from tests.samples import ROOT, assert_same_network, planted, told, write
+from tests.samples import ROOT, assert_same_network, notice_of, noticed, planted, write
 from tests.series.tables import assert_same_series, planted_series
 
 OWN, SERVER = "/proc/self/cwd", Path(os.environ["SERVER_FOLDER"])
@@ -78,8 +78,9 @@ def test_the_servers_files_are_known_by_their_form():
     (SERVER / "text é/span=7d/b.csv").touch()
     network = elemspark.fit(f"{OWN}/text é", where="span = '7d'")
     assert_same_network(network, EXPECTED)
-    assert told(network, "b.csv", "0 bytes") and told(
-        network, "general reader", "only the Spark Connect server"
+    assert (
+        noticed(network, "empty_files")
+        and "only the Spark Connect server" in notice_of(network, "general_reader").values["reason"]
     )
     ROWS.to_pandas().to_json(SERVER / "t.jsonl", orient="records", lines=True, double_precision=15)
     assert_same_network(elemspark.fit("t.json[^x]"), EXPECTED)

@@ -7,7 +7,14 @@ import pytest
 import elemspark
 from elemspark.engines.spark.session import start
 from tests.integration.services import table_formats
-from tests.samples import assert_same_network, assert_same_statistics, planted, statistics_of, told, write
+from tests.samples import (
+    assert_same_network,
+    assert_same_statistics,
+    notice_of,
+    planted,
+    statistics_of,
+    write,
+)
 
 ROWS = planted(kind="mixed", n=3000)[0]
 NAMES = {"delta": "{}", "iceberg": "ice.db.{}"}
@@ -82,7 +89,9 @@ def test_what_the_files_alone_do_not_show_goes_to_the_general_reader(spark, form
     for change in changes:
         spark.sql(change.format(name))
     network = elemspark.fit(f"table:{name}")
-    assert network.run["reader"] == "general" and told(network, "general reader", cause)
+    assert (
+        network.run["reader"] == "general" and cause in notice_of(network, "general_reader").values["reason"]
+    )
     assert_same_network(network, elemspark.fit(spark.table(name).toPandas()))
 
 

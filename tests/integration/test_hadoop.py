@@ -15,7 +15,7 @@ from elemspark.sources.paths import matching
 from elemspark.util.files import ArrowFiles
 from tests.integration.hdfs import hdfs
 from tests.integration.services import TOOLS
-from tests.samples import assert_same_network, planted, told, write
+from tests.samples import assert_same_network, notice_of, planted, write
 
 ROWS = planted(n=2000)[0]
 EXPECTED = elemspark.fit(ROWS)
@@ -121,4 +121,4 @@ def test_encrypted_parquet_is_read_once_the_advice_is_followed(spark, tmp_path, 
     with configured(spark, keys):
         network = elemspark.fit(path)
     assert_same_network(network, EXPECTED)
-    assert told(network, "general reader", "is encrypted")
+    assert "is encrypted" in notice_of(network, "general_reader").values["reason"]

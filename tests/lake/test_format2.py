@@ -29,11 +29,11 @@ def stored(name):
 
 
 @pytest.mark.parametrize(("store", "pattern"), [(Lake, "lake"), (Slices, "stats/*")])
-def test_the_fixtures_have_rows_in_every_table_with_todays_columns(store, pattern):
+def test_the_fixtures_have_rows_in_every_table_and_no_column_is_gone(store, pattern):
     for table, schema in {**store.schemas, store.record_folder: store.record_schema}.items():
         files = [pq.ParquetFile(path) for path in HERE.glob(f"{pattern}/{table}/**/*.parquet")]
         assert any(file.metadata.num_rows for file in files), table
-        assert all(file.schema_arrow.names == schema.names for file in files), table
+        assert all(set(file.schema_arrow.names) <= set(schema.names) for file in files), table
 
 
 @pytest.mark.parametrize("name", RUNS)

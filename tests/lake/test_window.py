@@ -1,6 +1,7 @@
 """Slices are told apart by what they hold."""
 
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -9,10 +10,15 @@ import pytest
 
 import elemspark
 from elemspark.summaries.likeness import chance_of_likeness, profile_of
-from tests.samples import ROOT, assert_same_network, planted, statistics_of, told, write
+from tests.samples import ROOT, assert_same_network, notice_of, noticed, planted, statistics_of, write
 from tests.series.tables import planted_series
 
 DAY = "2026-03-02"
+
+
+def copied(network):
+    [pair] = notice_of(network, "repeated_slices").values["pairs"]
+    return [Path(name).name for name in pair]
 
 
 def fit_of(tmp_path, *tables, staged=False, **settings):
@@ -29,13 +35,14 @@ def test_regions_add_up_copies_count_once_and_a_copy_with_late_rows_is_named(tmp
     east, west = table.slice(0, 1000), table.slice(1000)
     for staged in (False, True):
         regions = fit_of(tmp_path, east, west, staged=staged)
-        assert regions.run["n_rows"] == 2000 and told(regions, "may overlap", "one input") == staged
-        assert not told(regions, "too alike")
+        assert regions.run["n_rows"] == 2000 and noticed(regions, "slices_of_one_input") == staged
+        assert not noticed(regions, "alike_slices")
+        assert not noticed(elemspark.fit(stats=regions.run["inputs"][0]), "slices_of_one_input")
     shuffled = east.take(np.random.default_rng(0).permutation(1000)).select(table.column_names[::-1])
     copies = fit_of(tmp_path, east, shuffled, west)
-    assert copies.run["n_rows"] == 2000 and told(copies, "counted once", "stats-0", "stats-1")
+    assert copies.run["n_rows"] == 2000 and copied(copies) == ["stats-0", "stats-1"]
     for n_late in (1, 10):
-        assert told(fit_of(tmp_path, east, table.slice(0, 1000 + n_late)), "too alike", DAY, "--stats")
+        assert noticed(fit_of(tmp_path, east, table.slice(0, 1000 + n_late)), "alike_slices")
 
 
 def test_copies_are_known_across_engines_segments_series_and_formats(tmp_path, engine):
@@ -61,7 +68,8 @@ def test_a_whole_table_that_is_summarised_each_day_is_named(tmp_path):
     table = planted(n=3000)[0]
     for day in (1, 2, 3):
         elemspark.summarize(table.slice(0, 2900 + 30 * day), tmp_path, as_of=f"2026-03-0{day}")
-    assert told(elemspark.fit(stats=tmp_path), "may overlap", "2026-03-01", "2026-03-03", "--where")
+    pairs = notice_of(elemspark.fit(stats=tmp_path), "alike_slices").values["pairs"]
+    assert {"2026-03-01", "2026-03-03"} <= {name.split()[0] for pair in pairs for name in pair}
 
 
 @pytest.mark.parametrize("form", ["plain", "scaled", "one factor", "binary", "designed"])
@@ -115,7 +123,7 @@ def test_the_hours_of_a_day_add_up_and_the_same_time_replaces(cli, tmp_path):
     elemspark.summarize(table.slice(900), tmp_path, as_of="2026-03-01")
     network = elemspark.fit(stats=tmp_path, as_of=DAY, window=1)
     assert_same_network(network, elemspark.fit(table.slice(0, 900), sample=0))
-    assert not told(network, "overlap")
+    assert not noticed(network, "alike_slices") and not noticed(network, "slices_of_one_input")
     assert "Removed 2 slices" in cli("prune", tmp_path, "--keep", 1).out
     assert_same_network(elemspark.fit(stats=tmp_path), network)
 

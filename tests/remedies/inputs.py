@@ -77,6 +77,8 @@ TABLES = {
     "words": lambda: ROWS.assign(n=[str(at % 40) if at % 9 else "many" for at in AT]),
     "bent": lambda: ROWS.add(3.0 * (AT % 5 % 2), axis=0).assign(shop=AT % 5),
     "copy": lambda: ROWS.assign(y=ROWS.x0),
+    "total": lambda: ROWS.assign(y=ROWS.x0 + ROWS.x3),
+    "skipped": lambda: add_ons(rng()).replace("no line", None),
     "one": lambda: KEYED.assign(g=1, h=AT % 2),
     "gaps": lambda: ROWS.assign(x0=ROWS.x0.where(AT % 2 == 0), x1=ROWS.x1.where(AT % 2 == 1)),
     "sporadic": lambda: KEYED.assign(x0=ROWS.x0.where(AT % 2 == 0)),

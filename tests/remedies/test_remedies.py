@@ -3,6 +3,7 @@
 import ast
 import re
 import shlex
+from functools import partial
 from itertools import count
 
 import pytest
@@ -11,9 +12,10 @@ from elemspark.cli import main
 from elemspark.cli.arguments import _parser
 from elemspark.engines.spark.session import configured
 from elemspark.plan.conflicts import _CLASHES
+from elemspark.util.notice_texts import TEXTS
 from tests.remedies.advice import ELSEWHERE, NOTICES, ON_SPARK, REFUSALS, UNTRIED
 from tests.remedies.inputs import write_input
-from tests.samples import ROOT
+from tests.samples import ROOT, printed
 
 COMMANDS = ("fit", "summarize", "diff", "score", "simulate", "export", "sql", "prune")
 FLAG = re.compile(r"(?<![\w-])--[a-z][a-z-]+")
@@ -44,17 +46,18 @@ def said(tmp_path, monkeypatch, capsys):
 
 def assert_remedies_work(said, words, line, remedies, engine="local"):
     """Gives the status that the fault had."""
-    fault = re.compile(".*".join(map(re.escape, words.split("{}"))))
+    error = re.compile(".*".join(map(re.escape, words.split("{}"))))
+    has_fault = partial(printed, words) if words in TEXTS else error.search
     status, message = said(line, engine)
-    assert fault.search(message), message
+    assert has_fault(message), message
     for remedy in remedies:
         remedy = (
             re.search(r"(--nu \S+(?: --ridge \S+)?) works", message)[1] if remedy == "AS TOLD" else remedy
         )
         old, is_edit, new = remedy.partition(" => ")
         assert not is_edit or old in line
-        after, printed = said(line.replace(old, new) if is_edit else f"{line} {remedy}", engine)
-        assert after == 0 and not fault.search(printed), f"{remedy}: {printed}"
+        after, output = said(line.replace(old, new) if is_edit else f"{line} {remedy}", engine)
+        assert after == 0 and not has_fault(output), f"{remedy}: {output}"
     return status
 
 
@@ -116,9 +119,10 @@ def test_every_flag_that_a_message_names_exists():
 
 
 def test_no_message_that_names_a_flag_is_forgotten():
-    listed, texts = (
-        [*(row[0] for row in NOTICES + REFUSALS + ON_SPARK), *ELSEWHERE, *UNTRIED],
-        list(messages()),
-    )
-    assert [text for text in texts if not any(words in text for words in listed)] == []
-    assert [words for words in (*ELSEWHERE, *UNTRIED) if not any(words in text for text in texts)] == []
+    listed = {*(row[0] for row in NOTICES + REFUSALS + ON_SPARK), *ELSEWHERE, *UNTRIED}
+    assert {code for code, text in TEXTS.items() if FLAG.search(text)} - listed == set()
+    errors, phrases = set(messages()) - set(TEXTS.values()), listed - TEXTS.keys()
+    assert [text for text in errors if not any(words in text for words in phrases)] == []
+    assert [
+        words for words in phrases & {*ELSEWHERE, *UNTRIED} if not any(words in text for text in errors)
+    ] == []

@@ -10,7 +10,7 @@ import pytest
 
 import elemspark
 from elemspark import InputError
-from tests.samples import ROOT, public, told, weights, write
+from tests.samples import ROOT, notice_of, public, weights, write
 from tests.series.tables import assert_same_series, carried, crossing, leads, planted_series, timed
 
 FRAME, SERIES = planted_series(n=2400, lags=2)
@@ -116,7 +116,9 @@ def test_a_diff_names_the_changed_lead_and_its_column():
     changed = elemspark.diff(timed(before), timed(after), time="t", lags=2)
     assert leads(changed, "theta")["m2", "m5", 1] == pytest.approx(0.6, abs=0.1)
     assert {target for _, target, _ in leads(changed)} == {"m5"} and changed.edges.empty
-    assert changed.nodes.set_index("name").change.idxmax() == "m5" and told(changed, "changed most are 'm5'.")
+    assert changed.nodes.set_index("name").change.idxmax() == "m5" and notice_of(
+        changed, "changed_most"
+    ).columns == ["m5"]
     for carry in (lambda values: values, lambda values: values.cumsum(axis=0)):
         unchanged = elemspark.diff(timed(carry(before)), timed(carry(same)), time="t", lags=2)
         assert (len(unchanged.leads), len(unchanged.edges), unchanged.notices) == (0, 0, [])
@@ -196,7 +198,7 @@ def test_the_guide_to_the_plant_runs(monkeypatch):
     for block in guide.split("```python\n")[1:]:
         exec(block.split("```")[0], found)
     assert found["alarms"][160:].mean() > 0.95 > 0.1 > found["alarms"][:160].mean()
-    assert told(found["changed"], "changed most are 'xmv_10'")
+    assert notice_of(found["changed"], "changed_most").columns[0] == "xmv_10"
 
 
 def bent(n=3000):

@@ -6,7 +6,7 @@ import pytest
 from scipy.signal import lfilter
 
 import elemspark
-from tests.samples import precision_and_f1, told, weights
+from tests.samples import noticed, precision_and_f1, weights
 from tests.series.tables import carried, crossing, f1, leads, planted_series, timed
 
 
@@ -112,7 +112,7 @@ def test_entities_alone_give_the_network_within_them(n_entities, gaps):
         frame.drop(columns=["host", "age"]) - cells.groupby(frame.host).transform("mean"), sample=0
     )
     assert precision_and_f1(network, set(series.model.edges))[1] >= 0.95
-    assert told(network, "'age'", "fixed by their entity") and network.leads.empty
+    assert noticed(network, "explained", "age") and network.leads.empty
     strong = {pair: weights(network)[pair] for pair in series.model.edges}
     if gaps:  # where centring by hand would shrink them
         assert np.mean(list(strong.values())) == pytest.approx(0.24, abs=0.015)

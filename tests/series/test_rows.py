@@ -14,7 +14,7 @@ from elemspark.plan.step import Step
 from elemspark.summaries.temporal.steps import Cells, Stepping
 from elemspark.summaries.temporal.stream import Cutting, InOrder, OfSteps, fingerprints
 from elemspark.table.batch import Batch
-from tests.samples import told, write
+from tests.samples import noticed, write
 from tests.series.tables import assert_same_series, crossing, leads, planted_series
 
 FRAME, SERIES = planted_series(lags=2)
@@ -151,7 +151,7 @@ def test_the_keys_may_be_in_the_index_of_pandas():
 def test_a_gap_starts_a_new_series_and_a_null_time_is_left_out():
     gone = np.random.default_rng(0).random(len(FRAME)) < 0.1
     network = fit(FRAME.assign(t=FRAME.t.mask(gone)))
-    assert told(network, f"{gone.sum()} rows", "'t'")
+    assert noticed(network, "missing_keys", "t", n_rows=gone.sum())
     assert_same_series(network, fit(FRAME.drop(columns="t").mask(np.tile(gone, (6, 1)).T).assign(t=FRAME.t)))
     assert crossing(leads(network)) == crossing(SERIES.leads)
 
@@ -167,7 +167,7 @@ def test_every_averages_uneven_rows():
     scores = network.score(events)
     assert scores.t.dt.tz_localize(None).tolist() == by_hand.t.tolist()
     np.testing.assert_allclose(scores.score, expected.score(by_hand).score, rtol=1e-6)
-    assert told(fit(events), "uneven", "--every")
+    assert noticed(fit(events), "uneven_times", "t")
 
 
 @pytest.mark.parametrize(

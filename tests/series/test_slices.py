@@ -5,7 +5,7 @@ import pytest
 
 import elemspark
 from elemspark.summaries.temporal import lagged
-from tests.samples import told, weights
+from tests.samples import noticed, weights
 from tests.series.tables import carried, crossing, leads, timed
 from tests.test_privacy import saved
 
@@ -52,4 +52,4 @@ def test_a_daily_cycle_leaves_no_false_link_in_daily_slices(tmp_path, cycle, is_
             elemspark.summarize(rows, tmp_path / name, time="t", as_of=rows.t[start], keep_sample=keep_sample)
         network = elemspark.fit(stats=tmp_path / name)
         assert set(weights(network)) >= CHAIN and len(network.edges) + len(crossing(leads(network))) <= P + 1
-        assert told(network, "sharper") == (is_sharp and name == "days")
+        assert noticed(network, "blurred_cycle") == (is_sharp and name == "days")

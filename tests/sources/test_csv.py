@@ -9,6 +9,7 @@ from elemspark.sources import lines, source
 from tests.samples import (
     assert_same_network,
     assert_same_statistics,
+    noticed,
     planted,
     public,
     public_table,
@@ -146,4 +147,4 @@ def test_public_raw_files_match_their_clean_twins(cutter):
     for options in ({}, {"header": False}):  # the file has no header, as its recurring words show
         network = elemspark.fit(public("adult/adult_raw.csv"), options=options, **cutter)
         assert_same_network(network, adult)
-        assert any("header=false" in notice for notice in network.notices) == (not options)
+        assert noticed(network, "no_header") == (not options)

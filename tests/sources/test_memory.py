@@ -8,7 +8,14 @@ import pandas as pd
 import pytest
 
 import elemspark
-from tests.samples import assert_same_network, assert_same_statistics, planted, statistics_of, weights
+from tests.samples import (
+    assert_same_network,
+    assert_same_statistics,
+    notice_of,
+    planted,
+    statistics_of,
+    weights,
+)
 
 FRAME = planted(p=3, n=2000)[0].to_pandas().round(3)
 GAPS = FRAME.index % 50 == 0
@@ -79,7 +86,7 @@ def test_codes_stay_text_and_a_conversion_is_told():
         "categorical",
         "categorical",
     ]
-    assert "read as numbers in 'x1'" in network.notices[0]
+    assert notice_of(network, "text_as_numbers").columns == ["x1"]
     assert "x1" in statistics_of(frame, categorical="x1").margins.categorical
 
 

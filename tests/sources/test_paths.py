@@ -8,7 +8,7 @@ import pytest
 import elemspark
 from elemspark.sources.listing import list_input
 from elemspark.util.files import locate
-from tests.samples import assert_same_network, planted, told, write
+from tests.samples import assert_same_network, notice_of, planted, write
 
 ROWS = planted()[0]
 
@@ -75,7 +75,8 @@ def test_a_file_of_no_bytes_is_named(tmp_path, way):
     (tmp_path / "c").mkdir()
     ROWS.to_pandas().to_csv(tmp_path / "c/a.csv", index=False)
     (tmp_path / "c/b.csv").touch()
-    assert told(elemspark.fit(tmp_path / "c", **way), "b.csv", "0 bytes")
+    [empty] = notice_of(elemspark.fit(tmp_path / "c", **way), "empty_files").values["files"]
+    assert empty.endswith("b.csv")
 
 
 def test_a_glob_means_what_it_does_to_hadoop(spark, tmp_path):

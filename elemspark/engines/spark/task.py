@@ -11,7 +11,7 @@ from contextlib import contextmanager
 
 import pyarrow as pa
 
-from elemspark.util.errors import InputError
+from elemspark.util.errors import AmbiguousDates, InputError
 from elemspark.util.redaction import redact
 
 Batches = Iterable[pa.RecordBatch]
@@ -53,7 +53,7 @@ def guarded(function: Callable[[Batches], Batches]) -> Callable[[Batches], Itera
         try:
             yield from function(batches)
         except InputError as error:
-            raise RuntimeError(f"{_MARK} {json.dumps(str(error))}") from None
+            raise RuntimeError(f"{_MARK} {type(error).__name__} {json.dumps(str(error))}") from None
         _forget_zip_importers()
 
     return run
@@ -77,8 +77,9 @@ def plain_errors() -> Iterator[None]:
         raise
     except Exception as error:
         text = str(error)
-        if marked := re.search(rf'{_MARK} (".*")', text):
-            raise InputError(json.loads(marked[1])) from error
+        if marked := re.search(rf'{_MARK} (\w+) (".*")', text):
+            kind = AmbiguousDates if marked[1] == AmbiguousDates.__name__ else InputError
+            raise kind(json.loads(marked[2])) from error
         for pattern, remedy in _REMEDIES.items():
             if line := re.search(rf"^.*(?:{pattern}).*$", text, re.MULTILINE):
                 raise InputError(f"{redact(headline(line[0]))} {remedy}") from error

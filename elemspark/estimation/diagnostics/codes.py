@@ -10,7 +10,7 @@ import numpy as np
 from elemspark.plan.knots import Knots
 from elemspark.summaries.sample import Sample
 from elemspark.util.arrays import Floats, Ints
-from elemspark.util.errors import listing
+from elemspark.util.notices import Notice
 
 _NINES = [10.0**digits - less for digits in range(1, 11) for less in (1, 2, 3)]
 _REPEATED = [digit * (10**digits - 1) / 9 for digit in (6, 7, 8) for digits in range(2, 9)]
@@ -38,7 +38,7 @@ _LONG = 999
 _DEVIATIONS, _STEPS = 2, 3  # how far a code lies from all real values, in their deviations and their steps
 
 
-def sentinels(sample: Sample, used: Collection[str], knots: Mapping[str, Knots]) -> list[str]:
+def sentinels(sample: Sample, used: Collection[str], knots: Mapping[str, Knots]) -> list[Notice]:
     """A code is one of the usual numbers, and lies alone beyond the column's other values."""
     numbers, holders = sample.rows.numbers, defaultdict(list)
     if not numbers.size:
@@ -53,12 +53,7 @@ def sentinels(sample: Sample, used: Collection[str], knots: Mapping[str, Knots])
             unsampled = [end for end in ends[:, at] if not np.isclose(end, values, rtol=1e-6).any()]
             for code in _codes_in(np.append(values, unsampled * _LEAST_ROWS)):
                 holders[f"{code:.10g}" if abs(code) >= 1e10 or code % 1 else str(int(code))].append(name)
-    return [
-        f"The value {code} lies far from all others in {listing(names)}, and looks like a code for a missing "
-        f"cell. As a number it makes false edges and hides true ones. If it is a code, add --missing-codes "
-        f"{code}, or COLUMN={code} for some columns only."
-        for code, names in sorted(holders.items())
-    ]
+    return [Notice("missing_code", names, {"value": code}) for code, names in sorted(holders.items())]
 
 
 def _raw(scores: Floats, knots: Knots | None) -> Floats:

@@ -8,44 +8,28 @@ from elemspark.model.schemas import COVARIATES
 from elemspark.model.variables import USED, Variable
 from elemspark.summaries.identifiers import ROWS_TO_JUDGE
 from elemspark.summaries.margins import MAX_DISTINCT
-from elemspark.util.errors import listing
-
-_REASONS = {
-    "empty": "have no values",
-    "constant": "are constant",
-    "explained": "are fixed by their entity, the clock, their own past, their segment or the covariates",
-    "sporadic": "are never seen in enough steps in a row (lower --lags, or give a longer --every)",
-    "rare": "vary only by values seen once",
-    "identifier": "look like identifiers or free text (name them in --categorical or --numeric to use them)",
-    "too_many_levels": f"have more than {MAX_DISTINCT:,} distinct values",
-    "date": "are dates or times (name them in --categorical or --numeric to use them)",
-    "nested": "are nested, or arrays of varying length",
-    "unsupported": "have a type that is neither a number nor a category",
-}
+from elemspark.util.notice_texts import LEFT_OUT
+from elemspark.util.notices import Notice, notice_on
 
 
-def notices(variables: Sequence[Variable]) -> list[str]:
-    found = [
-        f"Left out, as they {reason}: {listing(names)}."
-        for status, reason in _REASONS.items()
-        if (names := [variable.name for variable in variables if variable.status == status])
+def notices(variables: Sequence[Variable]) -> list[Notice]:
+    notices = []
+    for status in LEFT_OUT:
+        limit = {"limit": MAX_DISTINCT} if status == "too_many_levels" else {}
+        notices += notice_on(
+            status, (column.name for column in variables if column.status == status), **limit
+        )
+    used = [column for column in variables if column.status == USED]
+    modelled = [column for column in variables if column.status not in COVARIATES]
+    return [
+        *notices,
+        *notice_on("pooled_levels", (column.name for column in used if column.pooled_level)),
+        *notice_on("single_levels", (column.name for column in used if -1 in column.groups)),
+        *notice_on("nearly_constant", _nearly_constant(used)),
+        *notice_on(
+            "numbers_as_categories", (column.name for column in modelled if _mostly_numbers(column.levels))
+        ),
     ]
-    used = [variable for variable in variables if variable.status == USED]
-    for text, names in (
-        ("The rarest levels were pooled (see --max-levels) in", [v.name for v in used if v.pooled_level]),
-        ("Levels seen once were not modelled in", [v.name for v in used if -1 in v.groups]),
-        (
-            "A few rows (rare values, or outliers: see --transform) carry most of the variation in",
-            _nearly_constant(used),
-        ),
-        (
-            "Text that is mostly numbers was taken as categories (see --numeric) in",
-            [v.name for v in variables if v.status not in COVARIATES and _mostly_numbers(v.levels)],
-        ),
-    ):
-        if names:
-            found.append(f"{text} {listing(names)}.")
-    return found
 
 
 def _nearly_constant(used: Sequence[Variable]) -> list[str]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -15,20 +15,16 @@ from elemspark.inference.sandwich import SandwichVariance
 from elemspark.model.sampled import SampledRows
 from elemspark.plan.knots import Knots
 from elemspark.table.terms import CURVES
-from elemspark.util.errors import listing
 from elemspark.util.machine import one_blas_thread
+from elemspark.util.notices import Notice, notice_on
 
 _PROBED = 64  # pairs
 _MOST_CODES, _BENT = 100, 0.02  # values, and the share of a column's variance that gives --min-weight
-NEED_CONFIRMING = (
-    "A slice's rows depend on each other or have heavy tails, so they are worth far fewer than their count, "
-    "and its sums alone give false edges. Summarise with --keep-sample."
-)
 
 Probed = TypeVar("Probed")
 
 
-def notices(rows: SampledRows, transform: str, knots: Mapping[str, Knots]) -> list[str]:
+def notices(rows: SampledRows, transform: str, knots: Mapping[str, Knots]) -> list[Notice]:
     """Where one cause explains the others' signs, it alone is named."""
     if not len(rows.features):
         return []
@@ -41,12 +37,12 @@ def notices(rows: SampledRows, transform: str, knots: Mapping[str, Knots]) -> li
     return [*sentinels, *trends, *shares, *factor, *levels.one_hot(rows)]
 
 
-def without_shared_causes(told: Sequence[str]) -> list[str]:
+def without_shared_causes(notices: Iterable[Notice]) -> list[Notice]:
     """Covariates and factors may account for these, so they are looked for again in what those leave."""
-    return [one for one in told if numbers.TRENDING not in one and not one.startswith(numbers.SHARING)]
+    return [notice for notice in notices if notice.code not in ("trends", "common_factor")]
 
 
-def shared_causes(covariance: ResidualCovariance) -> list[str]:
+def shared_causes(covariance: ResidualCovariance) -> list[Notice]:
     """In what covariates, segments or factors leave."""
     if covariance.rows is None or not covariance.features.n_numeric:
         return []
@@ -57,7 +53,7 @@ def shared_causes(covariance: ResidualCovariance) -> list[str]:
         return numbers.trends(numeric_rows) or numbers.common_factor(numeric_rows)
 
 
-def codes_as_numbers(rows: SampledRows, covariates: Collection[str], have_curves: bool) -> list[str]:
+def codes_as_numbers(rows: SampledRows, covariates: Collection[str], have_curves: bool) -> list[Notice]:
     """Covariates with a few values, whose effect is far from the straight line that a number is given."""
     names, coded = rows.features.names.to_pylist()[: rows.shapes.n_numeric], []
     if not (own := [at for at, name in enumerate(names) if name in covariates]):
@@ -74,10 +70,7 @@ def codes_as_numbers(rows: SampledRows, covariates: Collection[str], have_curves
             bent = (between - straight) / np.maximum((some**2).sum(axis=1) - straight, 1e-9)
             if (bent > _BENT + 3 * len(values) / sizes.sum()).sum() > 1:
                 coded.append(names[at])
-    return [
-        f"The covariates {listing(coded)} were taken as numbers, but they have few values and their effect "
-        "is no straight line. What that misses makes false edges. Name them in --categorical."
-    ] * bool(coded)
+    return notice_on("coded_covariate", coded)
 
 
 def probed(variables: Sequence[Probed]) -> Sequence[Probed]:
@@ -85,7 +78,7 @@ def probed(variables: Sequence[Probed]) -> Sequence[Probed]:
     return variables[:: len(variables) // _PROBED + 1]
 
 
-def need_confirming(variance_estimator: VarianceEstimator | None) -> list[str]:
+def need_confirming(variance_estimator: VarianceEstimator | None) -> list[Notice]:
     """For a slice that keeps no rows: whether they are worth their count, judged on a few pairs."""
     if not isinstance(variance_estimator, SandwichVariance):
         return []
@@ -95,4 +88,4 @@ def need_confirming(variance_estimator: VarianceEstimator | None) -> list[str]:
     identity = sparse.csr_array(sparse.identity(shapes.starts[-1]))
     u, v = (identity[shapes.starts[covariance]] for covariance in (ends[:-1], ends[1:]))
     inflation = variance_estimator.inflation(Pairs(ends[:-1], ends[1:], identity, u, v))
-    return [NEED_CONFIRMING] if np.median(inflation.factor) >= FAR_FEWER else []
+    return [Notice("dependent_rows")] if np.median(inflation.factor) >= FAR_FEWER else []

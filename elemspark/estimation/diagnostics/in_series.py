@@ -22,19 +22,18 @@ from elemspark.summaries.temporal.steps import Stepping
 from elemspark.summaries.temporal.survey import Survey
 from elemspark.table.terms import columns_among, is_term
 from elemspark.util.errors import InputError, listing
+from elemspark.util.notices import Notice, notice_on
 
 _MOST_ROWS = 4096
 
 
-def of_keys(survey: Survey, stepping: Stepping, time: str | None, entity: str | None) -> list[str]:
-    found = [
-        f"{survey.n_unkeyed:,} rows were left out, as they have no value in {_keys(time, entity)}. Fill "
-        "those cells, or leave the rows out with --where."
-    ] * bool(survey.n_unkeyed)
-    return found + (frequency.notices(survey, stepping.step, time) if stepping.step and time else [])
+def of_keys(survey: Survey, stepping: Stepping, time: str | None, entity: str | None) -> list[Notice]:
+    keys = filter(None, (time, entity))
+    notices = notice_on("missing_keys", keys, n_rows=survey.n_unkeyed) if survey.n_unkeyed else []
+    return notices + (frequency.notices(survey, stepping.step, time) if stepping.step and time else [])
 
 
-def of_sample(series: Series, variables: Sequence[Variable], knots: Mapping[str, Knots]) -> list[str]:
+def of_sample(series: Series, variables: Sequence[Variable], knots: Mapping[str, Knots]) -> list[Notice]:
     """Codes for missing cells, which show only in numbers that were not centred."""
     if (sample := series.sample) is None or series.by_entity:
         return []
@@ -47,18 +46,15 @@ def of_sample(series: Series, variables: Sequence[Variable], knots: Mapping[str,
     return codes.sentinels(sample, {one.name for one in variables if one.status == USED}, knots)
 
 
-def of_slice(part: Lagged, series: Series) -> list[str]:
+def of_slice(part: Lagged, series: Series) -> list[Notice]:
     """A slice's first steps have no past, and its entities' means are its own."""
     lost = part.summary.beside.lost
     if part.statistics.margins.n_rows - (0 if lost is None else lost.max()) >= series.margins.n_rows / 2:
         return []
-    return [
-        "Over half of a slice's rows only serve as a past or give their entity's mean, as no slice sees "
-        "another's rows. Summarise longer periods, or lower --lags."
-    ]
+    return [Notice("short_slice")]
 
 
-def of_fit(var_fit: VarFit, covariance: ResidualCovariance) -> list[str]:
+def of_fit(var_fit: VarFit, covariance: ResidualCovariance) -> list[Notice]:
     stack = var_fit.stack
     found = levels.spellings(covariance.features.variables) + _of_innovations(
         covariance, bool(stack.series.step)
@@ -69,27 +65,19 @@ def of_fit(var_fit: VarFit, covariance: ResidualCovariance) -> list[str]:
     return found + unconfirmed(var_fit)
 
 
-def unconfirmed(var_fit: VarFit) -> list[str]:
-    stack, found = var_fit.stack, [in_sums.UNCONFIRMED] * (var_fit.variance_estimator is None)
+def unconfirmed(var_fit: VarFit) -> list[Notice]:
+    stack, found = var_fit.stack, [] if var_fit.variance_estimator else [in_sums.UNCONFIRMED]
     explained, k = (stack.explained.loadings**2).sum(axis=0), stack.columns.n_numeric
     blurred = stack.shapes.has_missing[:k] & (explained[:k] > stack.scale[:k] ** 2)
     if blurred.any() and not stack.series.removed:
         names = columns_among(stack.columns.names[:k].filter(blurred).to_pylist())
-        found.append(
-            f"The columns {listing(names)} have both gaps and a strong "
-            "trend or cycle, which saved sums can take out only roughly. Their edges are fewer, and false "
-            "ones may stay where they lack the same long period. Fit the rows themselves."
-        )
+        found.append(Notice("rough_baseline", names))
     if stack.has_blurred_cycle:
-        found.append(
-            "The columns have a cycle that is sharper than short slices may save. What is left of it makes "
-            f"weak links, so all below {BLURRED_WEIGHT} were left out. Summarise three weeks at a time; "
-            "or, to store rows, add --keep-sample."
-        )
+        found.append(Notice("blurred_cycle", values={"weight": BLURRED_WEIGHT}))
     return found
 
 
-def _of_innovations(covariance: ResidualCovariance, timed: bool) -> list[str]:
+def _of_innovations(covariance: ResidualCovariance, timed: bool) -> list[Notice]:
     if not isinstance(covariance.variance_estimator, PanelVariance):
         return []
     rows, k = covariance.variance_estimator.rows, covariance.features.n_numeric

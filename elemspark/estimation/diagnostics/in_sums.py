@@ -7,15 +7,12 @@ from elemspark.estimation.diagnostics import levels, missing
 from elemspark.inference.batch_means import LEAST_SLICES
 from elemspark.model.features import Features
 from elemspark.model.sampled import SampledRows
+from elemspark.util.notices import Notice
 
-UNCONFIRMED = (
-    "The edges are unconfirmed, as no rows were kept. They hold only if the rows are independent "
-    "and light-tailed, and no categories interact. To confirm them, leave --sample above 0, and "
-    f"summarise every slice with --keep-sample or merge at least {LEAST_SLICES}."
-)
+UNCONFIRMED = Notice("unconfirmed", values={"n_slices": LEAST_SLICES})
 
 
-def notices(evidence: Evidence, features: Features) -> list[str]:
+def notices(evidence: Evidence, features: Features) -> list[Notice]:
     found = levels.spellings(features.variables)
     if isinstance(evidence, Whole):
         found += levels.shared_level(evidence.statistics, features.variables)
@@ -25,19 +22,13 @@ def notices(evidence: Evidence, features: Features) -> list[str]:
             SampledRows(evidence.sample, Features.from_margins(features.variables, evidence.margins))
         )
     if not evidence.sample and any(variable.is_curved for variable in features.variables):
-        found.append(
-            "The curves are unconfirmed, as no rows were kept, and what they miss makes false edges. "
-            "Summarise with --keep-sample."
-        )
+        found.append(Notice("unconfirmed_curves"))
     return found + unconfirmed(evidence, has_categories=features.shapes.discrete.sum() > 2)
 
 
-def unconfirmed(evidence: Evidence, has_categories: bool = False) -> list[str]:
+def unconfirmed(evidence: Evidence, has_categories: bool = False) -> list[Notice]:
     if evidence.sample:
         return []
     if not (isinstance(evidence, Whole) and evidence.slices):
         return [UNCONFIRMED]
-    return [
-        "The edges between categories are unconfirmed where three columns interact, as slices cannot show "
-        "that. To confirm them, summarise every slice with --keep-sample."
-    ] * bool(has_categories)
+    return [Notice("unconfirmed_categories")] if has_categories else []

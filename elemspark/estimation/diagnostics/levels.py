@@ -14,7 +14,7 @@ from elemspark.model.variables import Variable
 from elemspark.summaries.pairs import Statistics
 from elemspark.table.terms import MISSING_LEVEL
 from elemspark.util.arrays import Floats
-from elemspark.util.errors import listing
+from elemspark.util.notices import Notice, notice_on
 
 _MOST_NAMED = 5  # groups of each kind
 _MOST_FLAGS, _MOST_PRODUCTS = 1000, 2**30
@@ -23,7 +23,7 @@ _AFTER_STEM = re.compile(r"[_.=:\[ ]")  # as in colour_red
 _SAME_ROWS, _LEAST_ROWS = 0.99, 20
 
 
-def one_hot(rows: SampledRows) -> list[str]:
+def one_hot(rows: SampledRows) -> list[Notice]:
     """Flags of which no two are ever set together."""
     shapes = rows.shapes
     flags = np.flatnonzero(shapes.discrete & (shapes.widths == 1))[:_MOST_FLAGS].tolist()
@@ -36,11 +36,7 @@ def one_hot(rows: SampledRows) -> list[str]:
         names = [rows.features.variables[flags[at]].name for at in group]
         is_whole = np.diagonal(both)[group].sum() == hot.shape[1]
         if (len(names) > 2 and is_whole) or len({_AFTER_STEM.split(name)[0] for name in names}) == 1:
-            notices.append(
-                f"The columns {listing(names)} look like the one-hot form of one category, as no two are "
-                "ever set together. That alone joins them, and it splits the category's edges. Give the "
-                "category as one column, and --exclude these."
-            )
+            notices.append(Notice("one_hot", names))
     return notices[:_MOST_NAMED]
 
 
@@ -58,28 +54,21 @@ def _exclusive(both: Floats, n_rows: int) -> Iterator[list[int]]:
             yield sorted(group)
 
 
-def spellings(variables: Sequence[Variable]) -> list[str]:
+def spellings(variables: Sequence[Variable]) -> list[Notice]:
     examples = []
     for variable in variables:
         first: dict[str, str] = {}
         twins = ((first.setdefault(_folded(level), level), level) for level in variable.levels)
         if pair := next((pair for pair in twins if pair[0] != pair[1]), None):
-            examples.append(f"{variable.name!r} ({pair[0]!a} and {pair[1]!a})")
-    if not examples:
-        return []
-    more = f" and {len(examples) - _MOST_NAMED:,} more" * (len(examples) > _MOST_NAMED)
-    return [
-        "Levels that differ only in letter case, spaces or Unicode form were kept apart in "
-        f"{', '.join(examples[:_MOST_NAMED])}{more}. If they mean the same, spell them alike where the table "
-        "is made, as with lower(trim(COLUMN))."
-    ]
+            examples.append((variable.name, *pair))
+    return notice_on("level_spellings", (name for name, _, _ in examples), examples=examples)
 
 
 def _folded(level: str) -> str:
     return "".join(unicodedata.normalize("NFKC", level).casefold().split())
 
 
-def shared_level(statistics: Statistics, variables: Sequence[Variable]) -> list[str]:
+def shared_level(statistics: Statistics, variables: Sequence[Variable]) -> list[Notice]:
     """A level that several columns have in just the same rows, while their other levels go their own ways."""
     margins, holders = statistics.margins, defaultdict(list)
     for variable in variables:
@@ -97,10 +86,8 @@ def shared_level(statistics: Statistics, variables: Sequence[Variable]) -> list[
                 alike[own[i].name, own[j].name] += 1
     notices = []
     for level, pairs in matching.items():
-        if names := list(dict.fromkeys(name for pair in pairs if alike[pair] == 1 for name in pair)):
-            remedy = "use --missing pairwise" if level == MISSING_LEVEL else "name it in --missing-codes"
-            notices.append(
-                f"The columns {listing(names)} have the level {level!r} in the same rows, and that alone "
-                f"joins them. If it means that they do not apply, {remedy}."
-            )
+        names = dict.fromkeys(name for pair in pairs if alike[pair] == 1 for name in pair)
+        notices += notice_on(
+            "missing_together" if level == MISSING_LEVEL else "shared_level", names, level=level
+        )
     return notices[:_MOST_NAMED]

@@ -9,12 +9,13 @@ from elemspark.model.features import Features
 from elemspark.model.sampled import SampledRows
 from elemspark.summaries.pairs import Statistics
 from elemspark.util.arrays import Bools, Floats
+from elemspark.util.notices import Notice, notice_on
 
 _MOST_NAMED, _MOST_SAMPLED = 6, 2000
 _SURPRISING = 20  # rows that a pair would share in the sample, if its gaps fell at random
 
 
-def never_together(statistics: Statistics, features: Features) -> list[str]:
+def never_together(statistics: Statistics, features: Features) -> list[Notice]:
     names = [features.variables[at].name for at in np.flatnonzero(features.shapes.has_missing)]
     if len(names) < 2:
         return []
@@ -24,7 +25,7 @@ def never_together(statistics: Statistics, features: Features) -> list[str]:
     )
 
 
-def never_together_in(rows: SampledRows) -> list[str]:
+def never_together_in(rows: SampledRows) -> list[Notice]:
     """For the tile solver, which has no counts of pairs."""
     variables = np.flatnonzero(rows.shapes.has_missing)[:_MOST_SAMPLED].tolist()
     if len(variables) < 2:
@@ -36,15 +37,8 @@ def never_together_in(rows: SampledRows) -> list[str]:
     return notice([rows.features.variables[at].name for at in variables], apart(shared) & is_sure)
 
 
-def notice(names: list[str], are_apart: Bools) -> list[str]:
+def notice(names: list[str], are_apart: Bools) -> list[Notice]:
     first, second = np.nonzero(np.triu(are_apart, 1))
-    if not len(first):
-        return []
-    pairs = "; ".join(
-        f"{names[i]!r} and {names[j]!r}" for i, j in zip(first[:_MOST_NAMED], second, strict=False)
-    )
-    more = f"; and {len(first) - _MOST_NAMED:,} more pairs" * (len(first) > _MOST_NAMED)
-    return [
-        f"These columns are never or hardly ever seen in one row, so they can have no edge: {pairs}{more}. "
-        "If one replaced the other, merge them where the table is made; or choose one period with --where."
-    ]
+    pairs = [(names[i], names[j]) for i, j in zip(first[:_MOST_NAMED], second, strict=False)]
+    columns = (names[i] for i in np.union1d(first, second))
+    return notice_on("never_together", columns, pairs=pairs, n_pairs=len(first))

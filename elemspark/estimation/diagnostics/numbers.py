@@ -9,10 +9,7 @@ import numpy as np
 from elemspark.model.sampled import SampledRows
 from elemspark.table.terms import columns_among
 from elemspark.util.arrays import Bools, Floats, Ints
-from elemspark.util.errors import listing
-
-TRENDING = "trend, wander or shift slowly along the rows"
-SHARING = "A strong common factor that is not in the table moves many columns at once"
+from elemspark.util.notices import Notice
 
 _MOST_ROWS, _MOST_CELLS = 4096, 2**22
 
@@ -50,8 +47,8 @@ class NumericRows:
         cells = rows.cells(np.arange(rows.shapes.n_numeric), picked := _spaced(rows), np.float64)
         return cls(rows, picked, names[: len(cells)], cells, cells)
 
-    def named(self, which: Bools | Ints) -> str:
-        return listing(columns_among(self.names[at] for at in np.arange(len(self.names))[which]))
+    def named(self, which: Bools | Ints) -> list[str]:
+        return columns_among(self.names[at] for at in np.arange(len(self.names))[which])
 
 
 def _spaced(rows: SampledRows) -> slice:
@@ -59,7 +56,7 @@ def _spaced(rows: SampledRows) -> slice:
     return slice(0, None, -(-len(rows) // most))
 
 
-def trends(numeric_rows: NumericRows, may_be_sorted: bool = True) -> list[str]:
+def trends(numeric_rows: NumericRows, may_be_sorted: bool = True) -> list[Notice]:
     """Two or more columns that move slowly, other than by following one that the table is sorted by."""
     cells, n = numeric_rows.cells, numeric_rows.cells.shape[1]
     if n < _LEAST_SERIES or _slow(cells).sum() < 2:
@@ -70,11 +67,7 @@ def trends(numeric_rows: NumericRows, may_be_sorted: bool = True) -> list[str]:
         cells = rest * (rest.var(axis=1, keepdims=True) > 1e-6)
     if (slow := _slow(cells)).sum() < 2:
         return []
-    return [
-        f"The columns {numeric_rows.named(slow)} {TRENDING}. Such columns move "
-        "together by chance, so their edges are few and may still be false. If the rows are a series, "
-        "name its time in --time; if they belong to hosts or customers, name those in --entity."
-    ]
+    return [Notice("trends", numeric_rows.named(slow))]
 
 
 def _slow(cells: Floats) -> Bools:
@@ -99,7 +92,7 @@ def _sorted_by(numeric_rows: NumericRows) -> Ints:
     return np.array(keys[:1], np.int64)
 
 
-def shares(numeric_rows: NumericRows) -> list[str]:
+def shares(numeric_rows: NumericRows) -> list[Notice]:
     """Columns that are never negative and add up to 1 or 100 in every row."""
     values = numeric_rows.values
     possible = (
@@ -108,10 +101,7 @@ def shares(numeric_rows: NumericRows) -> list[str]:
     for which in (possible & ~(values > 1).any(axis=1), possible):
         for parts in (np.flatnonzero(which), _constant_sum(values, np.flatnonzero(which))):
             if len(parts) >= _LEAST_PARTS and (whole := _whole(values[parts])):
-                return [
-                    f"The columns {numeric_rows.named(parts)} are shares that sum to {whole}, which by "
-                    "itself joins them all. Fit them with --transform clr, and no other numeric column."
-                ]
+                return [Notice("shares", numeric_rows.named(parts), {"whole": whole})]
     return []
 
 
@@ -132,7 +122,7 @@ def _whole(parts: Floats) -> int:
     return next((whole for whole in (1, 100) if abs(sums.mean() / whole - 1) < 0.02), 0)
 
 
-def common_factor(numeric_rows: NumericRows) -> list[str]:
+def common_factor(numeric_rows: NumericRows) -> list[Notice]:
     """A few directions that hold much of all the columns' variance, and that no column stands for."""
     p, n = numeric_rows.cells.shape
     if p < _LEAST_LOADED or n < 3 * _LEAST_LOADED:
@@ -150,11 +140,7 @@ def common_factor(numeric_rows: NumericRows) -> list[str]:
     if not _stand_out(_spectrum(matrix)[0], counts[0], _FACTOR_SHARE / 3, _FACTOR_GAP / 2):
         return []
     loaded = columns[np.argsort(-np.abs(vectors[:, 0]), kind="stable")[:5]]
-    return [
-        f"{SHARING}, most of all {numeric_rows.named(np.sort(loaded))}. It leaves many weak edges that are "
-        "not direct. Account for it with --factors auto, or with more --factors; or, if a column such as the "
-        "batch stands for it, with --adjust."
-    ]
+    return [Notice("common_factor", numeric_rows.named(np.sort(loaded)))]
 
 
 def _spectrum(covariance: Floats) -> tuple[Floats, Floats]:
@@ -169,14 +155,10 @@ def _stand_out(values: Floats, k: int, share: float = _FACTOR_SHARE, gap: float 
     return bool(values[k - 1] > gap * values[k] and values[:k].sum() > share * len(values))
 
 
-def matrix_as_rows(rows: SampledRows) -> list[str]:
+def matrix_as_rows(rows: SampledRows) -> list[Notice]:
     cells = rows.kept.numbers
     if not (rows.sample.is_whole and len(cells) == len(rows) > 2):
         return []
     if not np.allclose(cells, cells.T, rtol=1e-4, atol=0, equal_nan=True):
         return []
-    return [
-        f"The table is a symmetric matrix of {len(cells):,} columns, such as a covariance or a correlation "
-        "matrix. Its lines were taken as observations, so these edges mean nothing. Give the rows that it "
-        "was computed from."
-    ]
+    return [Notice("matrix_as_rows", values={"width": len(cells)})]

@@ -9,6 +9,7 @@ import numpy as np
 from elemspark.plan.step import DAY, WEEK, Step
 from elemspark.summaries.temporal.survey import Intervals, Survey
 from elemspark.util.arrays import Floats, Ints
+from elemspark.util.notices import Notice
 
 REACH = 1.5  # a row follows the one before it if fewer steps than this lie between them
 _NEAR = 1.11  # February is this much shorter than January
@@ -37,23 +38,16 @@ def with_closed_days(step: Step, survey: Survey) -> Step:
     return replace(step, closed=closed) if is_daily and len(closed) <= _MOST_CLOSED else step
 
 
-def notices(survey: Survey, step: Step, time: str) -> list[str]:
+def notices(survey: Survey, step: Step, time: str) -> list[Notice]:
     if not survey.intervals.bins:
         return []
     counts, lengths = _histogram(survey.intervals)
     steps = lengths / step.length
     off_beat = (np.abs(steps - np.maximum(np.round(steps), 1)) > 0.25) & (steps < 8)
     if (share := counts[off_beat].sum() / counts.sum()) > _OFF_BEAT:
-        return [
-            f"The times in {time!r} are uneven: the step was taken to be {step}, and {share:.0%} of the "
-            "intervals are no multiple of that. A lag then means different times in different rows, which "
-            "can make false leads. Average the rows into equal steps with --every."
-        ]
+        return [Notice("uneven_times", [time], {"step": str(step), "share": float(share)})]
     if (share := counts[steps >= REACH].sum() / counts.sum()) > _MOSTLY_GAPS:
-        return [
-            f"The step in {time!r} is {step}, but {share:.0%} of the rows come after a gap and so have no "
-            "past. To use them, make the steps longer with --every."
-        ]
+        return [Notice("mostly_gaps", [time], {"step": str(step), "share": float(share)})]
     return []
 
 

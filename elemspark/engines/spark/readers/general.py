@@ -29,6 +29,7 @@ from elemspark.table.columns import Column, require_distinct
 from elemspark.table.decode import PLACE, Decoder
 from elemspark.table.types import from_seconds, is_number, is_span, is_vector
 from elemspark.util.errors import InputError
+from elemspark.util.notices import Notice
 
 Read = Callable[[Batches], Iterator[tuple[Batch, list[pa.Array]]]]
 
@@ -51,7 +52,7 @@ class FrameRows(SparkRows):
         frame: DataFrame,
         where: str | None = None,
         schema: pa.Schema | None = None,
-        notices: Sequence[str] = (),
+        notices: Sequence[Notice] = (),
         placing: Placing | None = None,
     ) -> None:
         names = frame.columns

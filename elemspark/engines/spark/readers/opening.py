@@ -37,6 +37,7 @@ from elemspark.sources.source import Reading, Source
 from elemspark.table.columns import require_distinct
 from elemspark.util.errors import InputError, NeedsSpark, listing
 from elemspark.util.files import Entry, Files, Openable, is_local, locate
+from elemspark.util.notices import Notice
 
 _LEAST_USED = 0.2  # of the columns, for whole files to be worth handing over
 # Lent credentials must outlast all passes. A task's bytes a second are a fifth of those at the dense limit.
@@ -82,11 +83,7 @@ def _instead(need: NeedsSpark, general: Opener, reading: Reading, is_told: bool)
         raise InputError(f"--reader direct cannot be used, as {need.reason}. Use --reader auto.") from need
     rows = general()
     if is_told:
-        rows.notices = [
-            *rows.notices,
-            f"The general reader was used, which is several times slower, as {need.reason}. "
-            "--reader general silences this.",
-        ]
+        rows.notices = [*rows.notices, Notice("general_reader", values={"reason": need.reason})]
     return rows
 
 

@@ -1,0 +1,153 @@
+"""The text of every notice, by its code. docs/rows.md explains the causes."""
+
+_OF_INPUT = {
+    "empty_files": "{files:3} has 0 bytes, and gave no rows. If its upload failed, write it again.",
+    "no_header": "The first row of {files:3} is data, so the columns are named _c0, _c1 and so on. "
+    "--option header=false says so, and header=true takes that row for names.",
+    "names_in_two_cases": "Names that differ between files in letter case alone were read as one: "
+    "{spellings:|%r as %r}.",
+    "text_as_numbers": "Text was read as numbers in {columns}; --categorical keeps it as text.",
+    "numbers_and_words": "Column {columns} mixes numbers with {word!r}, so it was read as categories.",
+    "na_as_missing": "NA was read as missing in text columns such as {columns}; --option nullValue= "
+    "keeps it.",
+    "general_reader": "The general reader was used, which is several times slower, as {reason}. "
+    "--reader general silences this.",
+}
+
+# Each code is the status that its columns have in `nodes`.
+LEFT_OUT = {
+    "empty": "Left out, as they have no values: {columns}.",
+    "constant": "Left out, as they are constant: {columns}.",
+    "explained": "Left out, as they are fixed by their entity, the clock, their own past, their segment or "
+    "the covariates: {columns}.",
+    "sporadic": "Left out, as they are never seen in enough steps in a row (lower --lags, or give a longer "
+    "--every): {columns}.",
+    "rare": "Left out, as they vary only by values seen once: {columns}.",
+    "identifier": "Left out, as they look like identifiers or free text (name them in --categorical or "
+    "--numeric to use them): {columns}.",
+    "too_many_levels": "Left out, as they have more than {limit:,} distinct values: {columns}.",
+    "date": "Left out, as they are dates or times (name them in --categorical or --numeric to use them): "
+    "{columns}.",
+    "nested": "Left out, as they are nested, or arrays of varying length: {columns}.",
+    "unsupported": "Left out, as they have a type that is neither a number nor a category: {columns}.",
+    "one_sided": "Not compared, as they do not vary on both sides: {columns}.",
+}
+
+_OF_COLUMNS = {
+    "pooled_levels": "The rarest levels were pooled (see --max-levels) in {columns}.",
+    "single_levels": "Levels seen once were not modelled in {columns}.",
+    "nearly_constant": "A few rows (rare values, or outliers: see --transform) carry most of the variation "
+    "in {columns}.",
+    "numbers_as_categories": "Text that is mostly numbers was taken as categories (see --numeric) in "
+    "{columns}.",
+    "level_spellings": "Levels that differ only in letter case, spaces or Unicode form were kept apart in "
+    "{examples:5|%r (%a and %a)}. If they mean the same, spell them alike where the table is made, as with "
+    "lower(trim(COLUMN)).",
+    "missing_code": "The value {value} lies far from all others in {columns}, and looks like a code for a "
+    "missing cell. As a number it makes false edges and hides true ones. If it is a code, add "
+    "--missing-codes {value}, or COLUMN={value} for some columns only.",
+    "one_hot": "The columns {columns} look like the one-hot form of one category, as no two are ever set "
+    "together. That alone joins them, and it splits the category's edges. Give the category as one column, "
+    "and --exclude these.",
+    "shared_level": "The columns {columns} have the level {level!r} in the same rows, and that alone joins "
+    "them. If it means that they do not apply, name it in --missing-codes.",
+    "missing_together": "The columns {columns} are missing in the same rows, and that alone joins them. If "
+    "it means that they do not apply, use --missing pairwise.",
+    "shares": "The columns {columns} are shares that sum to {whole}, which by itself joins them all. Fit "
+    "them with --transform clr, and no other numeric column. A series over time needs the amounts instead.",
+    "never_together": "These columns are never or hardly ever seen in one row, so they can have no edge: "
+    "{pairs:6|%r and %r} ({n_pairs:,} in all). If one replaced the other, merge them where the table is "
+    "made; or choose one period with --where.",
+    "coded_covariate": "The covariates {columns} were taken as numbers, but they have few values and their "
+    "effect is no straight line. What that misses makes false edges. Name them in --categorical.",
+}
+
+_OF_ROWS = {
+    "trends": "The columns {columns} trend, wander or shift slowly along the rows. Such columns move "
+    "together by chance, so their edges are few and may still be false. If the rows are a series, name its "
+    "time in --time; if they belong to hosts or customers, name those in --entity.",
+    "common_factor": "A strong common factor that is not in the table moves many columns at once, most of "
+    "all {columns}. It leaves many weak edges that are not direct. Account for it with --factors auto, or "
+    "with more --factors; or, if a column such as the batch stands for it, with --adjust.",
+    "matrix_as_rows": "The table is a symmetric matrix of {width:,} columns, such as a covariance or a "
+    "correlation matrix. Its lines were taken as observations, so these edges mean nothing. Give the rows "
+    "that it was computed from.",
+    "outliers": "A few wild rows of {columns} outweigh all the others, which leaves {n_pairs:,} of their "
+    "pairs with no edge. To let the other rows count, add --transform rank.",
+    "missing_keys": "{n_rows:,} rows were left out, as they lack a value in {columns}. Fill those cells, or "
+    "leave the rows out with --where.",
+    "uneven_times": "The times in {columns} are uneven: the step was taken to be {step}, and {share:.0%} of "
+    "the intervals are no multiple of that. A lag then means different times in different rows, which can "
+    "make false leads. Average the rows into equal steps with --every.",
+    "mostly_gaps": "The step in {columns} is {step}, but {share:.0%} of the rows come after a gap and so "
+    "have no past. To use them, make the steps longer with --every.",
+}
+
+_OF_GRAPH = {
+    "one_column": "Only one column is usable, so there are no edges.",
+    "duplicate": "Joined only to what determines it, as it is a copy of another, exactly or but for "
+    "rounding: {sources:|%r (of %s)}. To have it take their edges instead, --exclude one of those.",
+    "collinear": "Joined only to what determines it, as it is a function of others, exactly or but for "
+    "rounding: {sources:|%r (of %s)}. To have it take their edges instead, --exclude one of those.",
+    "search_capped": "The search for neighbours hit its cap for {columns}, so their edges may be incomplete, "
+    "and some not direct. Lower --max-levels, raise --min-weight, or fit more rows.",
+    "hub_as_factor": "The edges of {columns} reach most columns, so they cannot be told from a factor, and "
+    "the weaker ones may be wrong. For the graph of the others, name such a column in --adjust.",
+    "one_segment": "Every row has the same value of {columns}, {level!r}, so there are no segments to "
+    "compare. Give --by another column, or leave it out.",
+    "small_segments": "Too small for a network of their own, with fewer than {n_rows} rows' worth, are these "
+    "values of {columns}: {levels}. They count in the pooled network only. Group them with others.",
+    "changed_most": "The columns whose behaviour changed most are {columns:5}. Look for a cause there first; "
+    "`nodes.change` has the sizes.",
+}
+
+_OF_SUMS = {
+    "unconfirmed": "The edges are unconfirmed, as no rows were kept. They hold only if the rows are "
+    "independent and light-tailed, and no categories interact. To confirm them, leave --sample above 0, and "
+    "summarise every slice with --keep-sample or merge at least {n_slices}.",
+    "unconfirmed_curves": "The curves are unconfirmed, as no rows were kept, and what they miss makes false "
+    "edges. Summarise with --keep-sample.",
+    "unconfirmed_categories": "The edges between categories are unconfirmed where three columns interact, as "
+    "slices cannot show that. To confirm them, summarise every slice with --keep-sample.",
+    "dependent_rows": "A slice's rows depend on each other or have heavy tails, so they are worth far fewer "
+    "than their count, and its sums alone give false edges. Summarise with --keep-sample.",
+    "rough_baseline": "The columns {columns} have both gaps and a strong trend or cycle, which saved sums "
+    "can take out only roughly. Their edges are fewer, and false ones may stay where they lack the same "
+    "long period. Fit the rows themselves.",
+    "blurred_cycle": "The columns have a cycle that is sharper than short slices may save. What is left of "
+    "it makes weak links, so all below {weight} were left out. Summarise three weeks at a time; or, to store "
+    "rows, add --keep-sample.",
+    "short_slice": "Over half of a slice's rows only serve as a past or give their entity's mean, as no "
+    "slice sees another's rows. Summarise longer periods, or lower --lags.",
+    "rare_values_unsaved": "In a slice, {columns} vary by values that only one or two rows have. Their sums "
+    "would give those rows away and were not saved, so edges may be lacking. Summarise longer periods; or, "
+    "to store rows, add --keep-sample.",
+    "identifiers_unsaved": "Not saved, as they look like identifiers: {columns}. To use one, name it in "
+    "--categorical.",
+    "partly_identifiers": "Some slices took {columns} for identifiers, so these are missing there. To use "
+    "all their rows, name them in --categorical of `summarize`.",
+}
+
+_OF_FOLDERS = {
+    "will_not_merge": "This slice will not merge with others. {obstacle}",
+    "adds_to_undated": "The folder already has a slice with no date, of other input. This one adds to it, "
+    "and a fit counts the rows of both. To replace a slice, give it the same --as-of each time; to start "
+    "afresh, give a new --out.",
+    "replaces_slice": "This replaces the slice {slice_id}.",
+    "undated_slice": "A slice with no date in {folder} lies in no window, and was left out.",
+    "absent_days": "{folder} has no slice for {n_absent} of the {n_days} days: {days:10}.",
+    "repeated_slices": "These slices hold the same rows, which were counted once: {pairs:3|%s and %s}.",
+    "alike_slices": "These slices may overlap, as their sums are too alike for different rows: "
+    "{pairs:3|%s and %s}. Rows in both count twice, which can make false edges. If so, leave one --stats "
+    "out, or summarise again with a --where that gives each its own rows.",
+    "slices_of_one_input": "These slices may overlap, as they were made from one input, for one day and with "
+    "one condition: {pairs:3|%s and %s}. Rows in both count twice, which can make false edges. If so, leave "
+    "one --stats out, or summarise again with a --where that gives each its own rows.",
+    "setting_differs": "The statistics were made with {setting}. Remove that setting, or summarise again.",
+    "setting_needs_scan": "{flag} shapes a scan, and none is made from saved statistics. Give it to "
+    "`summarize`.",
+    "misdated": "{key} is dated {day}, long after it was written, so it was kept but not counted. To drop "
+    "it, remove {path}.",
+}
+
+TEXTS = _OF_INPUT | LEFT_OUT | _OF_COLUMNS | _OF_ROWS | _OF_GRAPH | _OF_SUMS | _OF_FOLDERS
