@@ -21,7 +21,7 @@ from elemspark.engines.spark.session import start
 from elemspark.summaries.moments import Moments
 from elemspark.table.columns import Choice
 from elemspark.table.decode import Decoder
-from elemspark.table.layouts import plan
+from elemspark.table.layouts import chosen_layout
 
 # Not `ru_maxrss`, which a child inherits from this process.
 PEAK = """
@@ -103,7 +103,9 @@ def partitions(spark):
         table = FrameRows(
             spark.range(0, 20_000, 1, count).selectExpr(*(f"rand({at}) x{at}" for at in range(20)))
         )
-        parts = table.finished_parts(Moments(), Decoder(plan(table.schema, Choice(), table.width_of)))
+        parts = table.finished_parts(
+            Moments(), Decoder(chosen_layout(table.schema, Choice(), table.width_of))
+        )
         row(f"sent to the driver from {count:,} partitions", f"{collect(parts).nbytes:,} bytes")
 
 

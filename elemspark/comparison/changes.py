@@ -32,9 +32,9 @@ from elemspark.inference.significance import q_values
 from elemspark.model.shapes import EXACT
 from elemspark.model.tables import Estimate
 from elemspark.model.variables import Variable
+from elemspark.plan.terms import is_term
 from elemspark.summaries.temporal.calendar import DEGREE
 from elemspark.summaries.temporal.lagged import Series
-from elemspark.table.terms import is_term
 from elemspark.util.arrays import Floats
 from elemspark.util.notices import notice_on
 

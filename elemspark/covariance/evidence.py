@@ -28,11 +28,6 @@ from elemspark.util.errors import InputError
 # Matrices of the size of the correlations that the dense solver holds at its peak.
 DENSE_COPIES = 3
 
-NO_COUNTS = (
-    "The tile solver has no --method elementary for categories, as that needs all their counts of pairs. Use "
-    "the default method."
-)
-
 
 class Evidence(Protocol):
     @property
@@ -130,4 +125,4 @@ class Spilled:
         return TiledCovariances(data, shapes, self.scratch)
 
     def cell_counts(self, features: Features) -> Sparse:
-        raise InputError(NO_COUNTS)
+        raise NotImplementedError

@@ -24,7 +24,7 @@ def of_pairs(run: Run, table: str, column: str) -> Sparse:
 
 
 def precision(run: Run, with_unconfirmed: bool = False) -> Sparse:
-    """Format 1 did not store covariances, so its estimate is only made definite."""
+    """Where a run has no covariances, its estimate is only made definite."""
     nodes = modelled_nodes(run)
     if nodes["theta"].null_count:
         raise InputError(

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from elemspark.inference.inflation import chi2_p_value
-from elemspark.table.terms import ranks_of
+from elemspark.plan.terms import ranks_of
 from elemspark.util.arrays import Floats
 
 MOST_PRODUCTS = 256  # of two blocks; beyond this their variance is not worth its time

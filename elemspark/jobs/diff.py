@@ -25,11 +25,12 @@ from elemspark.lake import stored_sample
 from elemspark.lake.merging import comparable
 from elemspark.lake.runs import Run
 from elemspark.lake.slices import Slices
-from elemspark.lake.store import Record, despite_pruning
-from elemspark.lake.window import chosen_slices, unlike_settings
+from elemspark.lake.store import despite_pruning
+from elemspark.lake.window import chosen_slices
 from elemspark.model.tables import Estimate
 from elemspark.model.variables import Variable
 from elemspark.options.settings import Settings
+from elemspark.plan.plan import Plan, unlike_flags, unlike_plans
 from elemspark.summaries.margins import Margins
 from elemspark.summaries.pairs import Statistics
 from elemspark.summaries.spelling import margins_like
@@ -43,12 +44,16 @@ def diff(before: Any, after: Any, settings: Settings, out: str | None = None) ->
 
     def job(engine: Engine) -> Run:
         about = Provenance(engine=engine.name)
-        if unlike := unlike_settings([_scan_of(engine, side, undated) for side in (before, after)]):
+        if unlike := unlike_flags([_plan_of(engine, side, undated) for side in (before, after)]):
             raise InputError(f"The two sides have {unlike}. Summarise them alike, or give a table the same.")
         with publishing(engine, out) as attempt:
-            (first, shaped, earlier), (second, _, later) = (
-                _side(engine, side, undated, about) for side in (before, after)
-            )
+            first, shaped, earlier = _side(engine, before, undated, about)
+            plan = about.plan
+            second, _, later = _side(engine, after, undated, about)
+            if unlike := unlike_plans([plan, about.plan]):
+                raise InputError(
+                    f"The two sides have {unlike}. Summarise them alike, or give a table the same."
+                )
             with about.stage("estimate"):
                 if isinstance(first, Series) and isinstance(second, Series):
                     changes, spans = _of_series(first, second, shaped, about)
@@ -115,15 +120,15 @@ def _read(
         saved = read_saved(folders, settings, about)
         about.notices += saved.unapplied
         return saved.evidence, saved.settings
-    scan = series_of if settings.is_series else whole_of
+    scan = series_of if settings.plan().is_series else whole_of
     return on_engine(lambda own: scan(own, side, settings, about), settings, side), settings
 
 
-def _scan_of(engine: Engine, side: Any, settings: Settings) -> Record:
-    """The record of a side's latest slice, or as much of one as is known before a table's scan."""
+def _plan_of(engine: Engine, side: Any, settings: Settings) -> Plan:
+    """The plan of a side's slices, or as much of one as is known before a table is opened."""
     if folders := _folders(engine, side):
-        return chosen_slices(folders, None, settings.window, lambda names: set()).slices[-1].record
-    return {"settings": settings.recorded()}
+        return chosen_slices(folders, None, settings.window, lambda names: set()).plan
+    return settings.plan()
 
 
 def _folders(engine: Engine, side: Any) -> list[Slices]:

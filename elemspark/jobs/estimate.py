@@ -40,8 +40,8 @@ from elemspark.model.tables import (
 )
 from elemspark.model.variables import USED, Variable
 from elemspark.options.settings import Settings
+from elemspark.plan.terms import is_term
 from elemspark.summaries.temporal.lagged import Series
-from elemspark.table.terms import is_term
 from elemspark.util.errors import InputError
 from elemspark.util.machine import small_products
 from elemspark.util.notices import Notice
@@ -102,10 +102,6 @@ def _of_series(
     var_fit = VarFit.from_stack(stacks[0], accounting.criteria)
     whole, leads = innovations(var_fit), var_fit.leads
     covariance = accounting.of(whole)
-    if settings.method == "elementary" and covariance.features.n_numeric < len(covariance.features):
-        raise InputError(
-            "With --time or --entity, --method elementary takes numeric columns only. Use the default method."
-        )
     if covariance.explained:
         return _of_series(series, settings, accounting, _without(variables, covariance.explained), left_out)
     graph = graph_of(covariance, settings, accounting.criteria, run_here)

@@ -31,7 +31,7 @@ def fit_rows(data: Any, settings: Settings, out: str | None = None) -> Run:
     def job(engine: Engine) -> Run:
         about = Provenance()
         with publishing(engine, out) as attempt:
-            if settings.is_series:
+            if settings.plan().is_series:
                 return published(
                     estimated(series_of(engine, data, settings, about), settings, about), attempt
                 )

@@ -8,14 +8,17 @@ from dataclasses import replace
 from typing import Any
 
 from elemspark.engines.base import Engine, Rows
+from elemspark.jobs.ordering import key_columns
 from elemspark.jobs.record import Provenance
 from elemspark.options.settings import Settings
+from elemspark.plan.conflicts import require_compatible
+from elemspark.plan.flags import codes_by_column, with_chains
+from elemspark.plan.plan import Plan
 from elemspark.sources.memory import is_pandas_frame
 from elemspark.sources.source import Reading
-from elemspark.table.cells import words_among
 from elemspark.table.columns import Choice, Layout
-from elemspark.table.layouts import plan
-from elemspark.table.long import MAX_VARIABLES, chosen_variables, long_columns, long_layout
+from elemspark.table.layouts import chosen_layout
+from elemspark.table.long import MAX_VARIABLES, chosen_variables, lines_layout, long_columns, long_layout
 from elemspark.util.errors import InputError
 from elemspark.util.files import split_uri
 from elemspark.util.names import matches
@@ -25,6 +28,7 @@ def opened(
     engine: Engine,
     data: Any,
     settings: Settings,
+    plan: Plan,
     as_text: Callable[[Sequence[str]], set[str]],
     used: Callable[[Sequence[str]], set[str]],
     named: Callable[[Sequence[str]], set[str]],
@@ -33,8 +37,8 @@ def opened(
 
     `named` picks those that are read even if they are dates or times.
     """
-    where, long = (settings.where or "").lower(), [name.lower() for name in settings.long]
-    time, entity = ((name.lower(),) if name else () for name in (settings.time, settings.entity))
+    where, long = (settings.where or "").lower(), [name.lower() for name in plan.long]
+    time, entity = ((name.lower(),) if name else () for name in (plan.time, plan.entity))
 
     def text_columns(names: Sequence[str]) -> set[str]:
         asked = {name for name in names if name.lower() in long[:2]} if long else as_text(names)
@@ -64,12 +68,12 @@ def opened(
         settings.reader,
         text_columns,
         unused,
-        words_among(settings.missing_codes),
-        bool(settings.sample) or settings.is_series,
+        plan.missing_words,
+        bool(settings.sample or time or entity),
         in_options,
     )
     if is_pandas_frame(data):  # which may keep a series' keys in its index
-        absent = [key for key in (settings.time, settings.entity) if key and key not in data.columns]
+        absent = [key for key in (plan.time, plan.entity) if key and key not in data.columns]
         if levels := [key for key in absent if key in data.index.names]:
             data = data.reset_index(levels)
     return engine.open(data, reading)
@@ -83,26 +87,56 @@ def choice_of(settings: Settings) -> Choice:
     return Choice(settings.columns, settings.exclude, *kinds, settings.adjust, *roles)
 
 
-def planned(engine: Engine, data: Any, settings: Settings) -> tuple[Rows, Layout]:
-    settings.require_compatible()
-    choice = choice_of(settings)
-    rows = opened(engine, data, settings, choice.as_text, choice.touched, choice.named)
-    if not settings.long:
-        return rows, plan(rows.schema, choice, rows.width_of)
-    long = long_columns(settings.long, rows.schema.names)
+def planned(engine: Engine, data: Any, settings: Settings) -> tuple[Rows, Layout, Plan]:
+    """Open a table, and apply the flags to its columns. A long series' variables are not known yet."""
+    require_compatible(settings.given)
+    plan, choice = settings.plan(), choice_of(settings)
+    rows = opened(engine, data, settings, plan, choice.as_text, choice.touched, choice.named)
+    time, entity = key_columns(plan.time, plan.entity, rows.schema)
+    keys = {name: role for name, role in ((time, "time"), (entity, "entity")) if name}
+    plan = replace(plan, time=time, entity=entity)
+    if not plan.long:
+        layout = chosen_layout(rows.schema, replace(choice, exclude=(*choice.exclude, *keys)), rows.width_of)
+        layout = replace(
+            layout, left_out={**layout.left_out, **keys}, identifiers=() if keys else layout.identifiers
+        )
+        return rows, layout, with_columns(plan, layout, settings)
+    long = long_columns(plan.long, rows.schema.names)
+    if plan.is_series:
+        return rows, replace(lines_layout(*long[1:]), left_out=keys), plan
     gathered = rows.gathered(long)
-    variables = chosen_variables(gathered.variables(MAX_VARIABLES + 1), choice)
-    covariates = tuple(sorted(matches(choice.adjust, variables, "--adjust")))
-    return gathered.rows, replace(long_layout(long, variables), covariates=covariates)
+    layout = with_covariates(
+        long_layout(long, chosen_variables(gathered.variables(MAX_VARIABLES + 1), choice)), choice
+    )
+    return gathered.rows, layout, with_columns(plan, layout, settings)
 
 
-def note_opened(about: Provenance, engine: Engine, data: Any, rows: Rows, layout: Layout) -> None:
+def with_covariates(layout: Layout, choice: Choice) -> Layout:
+    """For the variables of a long table."""
+    return replace(layout, covariates=tuple(sorted(matches(choice.adjust, layout.numeric, "--adjust"))))
+
+
+def with_columns(plan: Plan, layout: Layout, settings: Settings) -> Plan:
+    """Give the `layout`'s columns their roles and their chains."""
+    plan = replace(
+        plan,
+        segment=layout.segment,
+        weights=layout.weights.variables[0] if layout.weights else None,
+        covariates=frozenset(layout.covariates),
+        named=frozenset(layout.asked),
+    )
+    codes = codes_by_column(settings.missing_codes, layout.numeric + layout.categorical, layout.left_out)
+    return with_chains(plan, layout.numeric, codes)
+
+
+def note_opened(about: Provenance, engine: Engine, data: Any, rows: Rows, layout: Layout, plan: Plan) -> None:
     about.engine, about.reader = engine.name, rows.reader
     if isinstance(data, str):
         about.inputs.append(data)
         host = split_uri(data)[0].partition("://")[2]  # none in a bare path, or in hdfs:/x
         is_full = host or data.startswith(("table:", "jdbc:"))
         about.locations.append(data if is_full else engine.locate(data)[1])
+    about.plan = plan
     about.asked += layout.asked
     about.covariates.update(layout.covariates)
     about.left_out |= layout.left_out

@@ -73,7 +73,7 @@ class Surveyed:
         bins = self.survey.intervals.bins.values()
         n_series = self.survey.n_rows - sum(count for count, _, most in bins if most < REACH * step.length)
         return max(self.survey.n_rows - n_series * (cutting.lags + 1), 0) * (
-            cutting.stepping.missing != "drop"
+            cutting.stepping.plan.missing != "drop"
         )
 
 
@@ -110,7 +110,7 @@ def surveyed(engine: Engine, rows: Rows, decoder: Decoder, screen: Screen, in_fu
             "5min."
         )
     categories = Layout(tuple(column for column in layout.columns if column.kind != "numeric"), {})
-    looking = Decoder(categories, codes=decoder.codes, placed=not time_index.time)
+    looking = Decoder(categories, decoder.plan, placed=not time_index.time)
 
     def look(time_index: TimeIndex) -> tuple[TimeIndex, Survey]:
         surveying = Surveying(dated=dated or bool(time_index.unit))

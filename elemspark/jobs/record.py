@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from datetime import date, datetime, timezone
 from typing import Any
-
-import numpy as np
-import pyarrow as pa
 
 from elemspark.engines.base import Engine
 from elemspark.estimation.adjust.accounting import Accounting
@@ -20,10 +17,11 @@ from elemspark.lake.runs import Lake, Run
 from elemspark.lake.store import Attempt
 from elemspark.model import schemas
 from elemspark.model.schemas import MODELLED
+from elemspark.model.stored_plan import plan_to_tables
 from elemspark.model.tables import Estimate
 from elemspark.model.variables import Variable, describe
 from elemspark.options.settings import Settings
-from elemspark.plan.knots import Knots
+from elemspark.plan.plan import Plan
 from elemspark.summaries.margins import Margins
 from elemspark.table.columns import Layout
 from elemspark.util.notices import Notice, notices_to_record
@@ -47,7 +45,7 @@ class Provenance:
     identifiers: set[str] = field(default_factory=set)  # that were read, and whose sums may be lacking
     weakened: list[str] = field(default_factory=list)  # the columns that a slice keeps too little of
     orders: dict[str, Sequence[str]] = field(default_factory=dict)
-    quantiles: pa.Table = field(default_factory=lambda: schemas.table("quantiles"))
+    plan: Plan = field(default_factory=Plan)
     notices: list[Notice] = field(default_factory=list)
     seconds: dict[str, float] = field(default_factory=dict)
 
@@ -93,16 +91,6 @@ class Provenance:
         criteria = EdgeCriteria(settings.fdr, settings.min_weight)
         return Accounting(criteria, settings.transform, frozenset(self.covariates), settings.factors)
 
-    def keep_knots(self, knots: Mapping[str, Knots]) -> None:
-        """In the form that may be stored."""
-        knots = {name: own.concealed() for name, own in knots.items()}
-        owners = np.repeat(np.arange(len(knots)), [len(one.values) for one in knots.values()])
-        names = pa.array(knots, pa.string()).take(owners)
-        values, scores = (
-            np.concatenate([[], *(getattr(k, part) for k in knots.values())]) for part in ("values", "scores")
-        )
-        self.quantiles = schemas.table("quantiles", {"name": names, "value": values, "score": scores})
-
     def run(self, estimate: Estimate, n_rows: int, settings: Settings, kind: str = "fit") -> Run:
         run: dict[str, Any] = dict.fromkeys(schemas.RUNS.names) | estimate.chosen
         run |= {
@@ -124,7 +112,7 @@ class Provenance:
             **notices_to_record(self.notices + estimate.notices),
             "seconds": self.seconds,
         }
-        return Run(estimate.tables | {"quantiles": self.quantiles}, run)
+        return Run(estimate.tables | plan_to_tables(self.plan), run)
 
 
 @contextmanager

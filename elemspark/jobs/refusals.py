@@ -6,34 +6,34 @@ from collections.abc import Collection
 
 from elemspark.model.features import Features
 from elemspark.options.settings import Settings
+from elemspark.plan.conflicts import ON_CATEGORIES, require_compatible
+from elemspark.plan.plan import Plan
 from elemspark.table.cells import LEAST_PARTS
-from elemspark.table.columns import Layout
 from elemspark.util.errors import InputError, listing
 
 
-def require_suitable(layout: Layout, settings: Settings) -> None:
-    given = {*layout.covariates, layout.segment}
-    numeric, categorical = (set(names) - given for names in (layout.numeric, layout.categorical))
-    require_accountable(len(numeric), categorical, settings)
-    if settings.transform == "clr" and len(numeric) < LEAST_PARTS:
+def require_suitable(
+    plan: Plan, numeric: Collection[str], categorical: Collection[str], settings: Settings
+) -> None:
+    """Of the columns that may enter the model."""
+    accounted = {*plan.covariates, plan.segment}
+    n_numeric, n_categorical = (len(set(names) - accounted) for names in (numeric, categorical))
+    require_compatible(options_for(settings, n_categorical))
+    if plan.factors != "auto" and 3 * plan.factors > n_numeric + n_categorical:
+        raise InputError(
+            f"--factors needs three columns for each factor, and the table has "
+            f"{n_numeric + n_categorical:,}. Lower it, or give auto."
+        )
+    if plan.transform == "clr" and n_numeric < LEAST_PARTS:
         raise InputError(
             f"--transform clr needs at least {LEAST_PARTS} numeric columns that are parts of one whole. With "
             "fewer, remove it and --exclude one of the parts."
         )
 
 
-def require_accountable(n_numeric: int, categorical: Collection[str], settings: Settings) -> None:
-    """Of the columns that are no covariates."""
-    if settings.factors != "auto" and 3 * settings.factors > (width := n_numeric + len(categorical)):
-        raise InputError(
-            f"--factors needs three columns for each factor, and the table has {width:,}. Lower it, or "
-            "give auto."
-        )
-    if settings.method == "elementary" and categorical and (settings.adjust or settings.factors):
-        raise InputError(
-            "With --adjust or --factors, --method elementary takes numeric columns only, not "
-            f"{listing(sorted(categorical), 4)}. Use the default method."
-        )
+def options_for(settings: Settings, n_categorical: int) -> set[str]:
+    is_on_categories = settings.method == "elementary" and n_categorical
+    return settings.given | {ON_CATEGORIES} if is_on_categories else settings.given
 
 
 def require_one_kind(features: Features, settings: Settings) -> None:

@@ -29,10 +29,8 @@ from elemspark.summaries.sample import Sample, Sampling, bands_for, sample_size
 from elemspark.summaries.segmented import Segmented, Segments
 from elemspark.summaries.shards import Shards
 from elemspark.summaries.terms import TermMoments, without_terms
-from elemspark.table.cells import codes_by_variable, words_among
 from elemspark.table.columns import Layout
 from elemspark.table.decode import Decoder
-from elemspark.table.terms import CURVES, LOG
 from elemspark.util.errors import InputError
 from elemspark.util.files import Files
 from elemspark.util.machine import one_blas_thread
@@ -53,7 +51,7 @@ def scanned(
         yield _moments(engine, rows, layout, settings, about)
         return
     with _scratch_folder(engine, settings.scratch, attempt) as (files, folder):
-        decoder = _decoder(engine, rows, layout, settings, about)
+        decoder = _decoder(engine, rows, layout, about)
         scratch = engine.scratch(files, folder, rows, decoder)
         spilled, sample = _scan(engine, rows, scratch.spill, decoder, settings, about)
         with engine.progress("Tiles"):
@@ -75,24 +73,17 @@ def _sized(
     engine: Engine, data: Any, settings: Settings, about: Provenance
 ) -> tuple[Rows, Layout, str | None]:
     with about.stage("read"), engine.progress("Opening"):
-        rows, layout = planned(engine, data, settings)
-    require_suitable(layout, settings)
-    note_opened(about, engine, data, rows, layout)
-    held = with_room_for_terms(layout, settings)
+        rows, layout, plan = planned(engine, data, settings)
+    require_suitable(plan, layout.numeric, layout.categorical, settings)
+    note_opened(about, engine, data, rows, layout, plan)
+    held = with_room_for_terms(layout, plan)
     return rows, layout, dense_obstacle(held, settings.memory_bytes, rows.local_tasks, engine.result_limit)
 
 
 def _moments(engine: Engine, rows: Rows, layout: Layout, settings: Settings, about: Provenance) -> Whole:
-    decoder = _decoder(engine, rows, layout, settings, about)
+    decoder = _decoder(engine, rows, layout, about)
     budget = level_budget(settings.memory_bytes, rows.local_tasks)
-    # A transform bends each column in its own way, so a covariate's effect is then no straight line.
-    numbers = (
-        layout.numeric
-        if settings.transform == "curves"
-        else tuple(set(layout.numeric) & set(layout.covariates))
-    )
-    terms = {"none": (), "clr": (LOG,)}.get(settings.transform, CURVES)
-    moments = TermMoments(budget, numbers, terms) if numbers and terms else Moments(budget)
+    moments = TermMoments(budget, about.plan.terms) if about.plan.terms else Moments(budget)
     if layout.segment:
         segments, sample = _scan(
             engine, rows, Segmented(moments, layout.segment, budget), decoder, settings, about
@@ -102,20 +93,17 @@ def _moments(engine: Engine, rows: Rows, layout: Layout, settings: Settings, abo
     return Whole(statistics, settings.memory_bytes, sample)
 
 
-def _decoder(engine: Engine, rows: Rows, layout: Layout, settings: Settings, about: Provenance) -> Decoder:
+def _decoder(engine: Engine, rows: Rows, layout: Layout, about: Provenance) -> Decoder:
     """Ranks take a pass of their own."""
-    codes = codes_by_variable(settings.missing_codes, layout)
-    words, log_ratios = words_among(settings.missing_codes), settings.transform == "clr"
-    decoder = Decoder(layout, settings.missing, codes=codes, log_ratios=log_ratios, words=words)
-    if settings.transform in ("rank", "curves") and layout.numeric:
+    plan = about.plan
+    if plan.lacks_knots:
         with about.stage("rank"), engine.progress("Ranking"):
-            quantiles = Quantiles(_BINS_FOR_CURVES) if settings.transform == "curves" else Quantiles()
-            knots = rows.aggregate(quantiles, decoder).get((), {})
-        if settings.transform == "rank" and any(one.may_be_sparse or one.row_key for one in layout.columns):
+            quantiles = Quantiles(_BINS_FOR_CURVES) if plan.transform == "curves" else Quantiles()
+            knots = rows.aggregate(quantiles, Decoder(layout, plan)).get((), {})
+        if plan.transform == "rank" and any(one.may_be_sparse or one.row_key for one in layout.columns):
             knots = {name: own.keeping_zeros() for name, own in knots.items()}
-        about.keep_knots(knots)
-        decoder = replace(decoder, knots=knots)
-    return decoder
+        about.plan = plan.with_knots(knots)
+    return Decoder(layout, about.plan)
 
 
 def _scan(
@@ -150,9 +138,9 @@ def _scan(
     if sample:
         with about.stage("estimate"), one_blas_thread():
             rows_kept = sampled_rows(sample, without_terms(summary.margins), settings, about)
-            told = in_rows.notices(rows_kept, settings.transform, decoder.knots)
+            told = in_rows.notices(rows_kept, settings.transform, decoder.plan.knots)
             about.notices += in_rows.without_shared_causes(told) if settings.adjust or settings.by else told
-            about.notices += in_rows.codes_as_numbers(rows_kept, layout.covariates, bool(decoder.knots))
+            about.notices += in_rows.codes_as_numbers(rows_kept, layout.covariates, bool(decoder.plan.knots))
     return summary, sample
 
 

@@ -11,19 +11,19 @@ from functools import partial
 from elemspark.covariance.evidence import Whole
 from elemspark.inference.batch_means import LEAST_SLICES
 from elemspark.jobs.record import Provenance
-from elemspark.jobs.refusals import require_accountable
+from elemspark.jobs.refusals import require_suitable
 from elemspark.jobs.saved_series import saved_series
 from elemspark.lake.merging import Merged, joined_sample, merged
 from elemspark.lake.slices import Slices, day_of
-from elemspark.lake.window import RANKED, Chosen, chosen_slices
+from elemspark.lake.window import Chosen, chosen_slices
 from elemspark.options.settings import Settings, flag
-from elemspark.plan.conflicts import clashes
 from elemspark.summaries.temporal.lagged import Series
 from elemspark.summaries.terms import terms_of, without_terms
 from elemspark.util.errors import InputError, listing
 from elemspark.util.names import matches
 from elemspark.util.notices import Notice, notice_on, notices_in
 
+_SHAPING = ("missing", "transform", "long", "time", "entity", "lags", "every", "by", "weights")
 _SCAN_ONLY = ("where", "input_format", "options", "categorical", "numeric", "missing_codes")
 
 
@@ -39,8 +39,7 @@ class Saved:
 def read_saved(folders: Sequence[Slices], settings: Settings, about: Provenance) -> Saved:
     with about.stage("merge"):
         chosen = chosen_slices(folders, settings.as_of, settings.window, partial(_wanted, settings))
-        is_series = chosen.shaped_by["time"] or chosen.shaped_by["entity"]
-        whole = saved_series(chosen, settings.sample) if is_series else merged(chosen)
+        whole = saved_series(chosen, settings.sample) if chosen.plan.is_series else merged(chosen)
     left_out = _note_sources(chosen, about)
     about.inputs += [folder.root for folder in folders]
     # One settings file may serve both commands, so what the latest scan already did is no mistake here.
@@ -57,7 +56,7 @@ def read_saved(folders: Sequence[Slices], settings: Settings, about: Provenance)
     about.covariates |= covariates
     kept |= covariates
     if (
-        chosen.shaped_by["transform"] == "clr"
+        chosen.plan.transform == "clr"
         and set(margins.numeric) & (kept - covariates) != set(margins.numeric) - scanned_for
     ):
         raise InputError(
@@ -66,7 +65,8 @@ def read_saved(folders: Sequence[Slices], settings: Settings, about: Provenance)
         )
     left_out |= dict.fromkeys(names, "excluded")
     about.left_out |= {name: status for name, status in left_out.items() if name not in kept}
-    shaped_by = dict(chosen.shaped_by)
+    shaped_by = {name: scanned_with[name] for name in _SHAPING} | {"long": tuple(scanned_with["long"])}
+    shaped_by["lags"] = chosen.plan.lags if chosen.plan.time else None
     if "missing" in settings.model_fields_set and {settings.missing, shaped_by["missing"]} <= {
         "pairwise",
         "level",
@@ -74,12 +74,12 @@ def read_saved(folders: Sequence[Slices], settings: Settings, about: Provenance)
         del shaped_by["missing"]  # both save the same sums
     adjust = settings.adjust or tuple(scanned_with.get("adjust", ()))
     shaped = settings.model_copy(update={**shaped_by, "missing_codes": _codes(chosen), "adjust": adjust})
-    if found := clashes(shaped.model_dump() | {"sample": 1}):
-        raise InputError(" ".join(found))
-    require_accountable(
-        len(kept.intersection(margins.numeric) - covariates),
-        kept.intersection(margins.categorical) - covariates,
-        shaped,
+    about.plan = replace(
+        chosen.plan, missing=shaped.missing, factors=shaped.factors, covariates=frozenset(covariates)
+    )
+    checked = shaped.model_copy(update={"sample": 1, "solver": "dense"})
+    require_suitable(
+        about.plan, kept.intersection(margins.numeric), kept.intersection(margins.categorical), checked
     )
     unapplied = _unapplied(settings, shaped_by, new)
     if isinstance(whole, Series):
@@ -103,7 +103,7 @@ def _wanted(settings: Settings, names: Sequence[str]) -> set[str]:
 
 def _evidence(whole: Merged, columns: Collection[str], settings: Settings) -> Whole:
     statistics, segments, slices = whole.statistics, whole.segments, whole.chosen.slices
-    margins, long = without_terms(statistics.margins), whole.chosen.is_long
+    margins, long = without_terms(statistics.margins), bool(whole.chosen.plan.long)
     if len(columns) < len(statistics.margins.numeric + margins.categorical):
         statistics = statistics.select(columns)
         segments = segments and segments.changed(lambda part: part.select(columns))
@@ -116,8 +116,8 @@ def _covariates(
     patterns: Sequence[str], names: Sequence[str], left_out: Collection[str], chosen: Chosen
 ) -> set[str]:
     """The segments are accounted for already."""
-    picked = matches(patterns, [*names, *left_out, *filter(None, [chosen.shaped_by["by"]])], "--adjust")
-    if unread := sorted(picked - {*names, chosen.shaped_by["by"]}):
+    picked = matches(patterns, [*names, *left_out, *filter(None, [chosen.plan.segment])], "--adjust")
+    if unread := sorted(picked - {*names, chosen.plan.segment}):
         raise InputError(
             f"--adjust names {listing(unread)}, which the statistics leave out. Give it to `summarize` too."
         )
@@ -125,7 +125,7 @@ def _covariates(
 
 
 def _codes(chosen: Chosen) -> tuple[str, ...]:
-    """Those of any slice, so that scoring knows them all. Format 1 has none."""
+    """Those of any slice, so that scoring knows them all."""
     scans = (json.loads(one.record["settings"]) for one in chosen.slices)
     return tuple(dict.fromkeys(code for scan in scans for code in scan.get("missing_codes", ())))
 
@@ -137,14 +137,12 @@ def _note_sources(chosen: Chosen, about: Provenance) -> dict[str, str]:
         record = one.record
         columns = json.loads(record["columns"])
         left_out |= columns["left_out"]
-        about.asked += columns["asked"]
+        about.asked += one.plan.named
         about.orders |= columns.get("orders", {})
         about.locations += record["locations"] or record["inputs"]
         about.slices.append(record["slice_id"])
         about.days += filter(None, [day_of(record)])
         about.notices += notices_in(record)
-        if chosen.shaped_by["transform"] in RANKED:
-            about.keep_knots(one.knots())
     about.notices += chosen.notices
     return left_out
 

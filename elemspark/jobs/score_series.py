@@ -14,11 +14,9 @@ from elemspark.lake.runs import Run
 from elemspark.monitoring.blocks import Scoring
 from elemspark.monitoring.scores import SCORES, Scorer
 from elemspark.monitoring.step_scores import StepScorer
-from elemspark.options.settings import Settings
-from elemspark.plan.step import Step
+from elemspark.plan.plan import Plan
 from elemspark.summaries.temporal.centring import Averaging
 from elemspark.summaries.temporal.steps import Stepping, repeated
-from elemspark.table.cells import codes_by_variable, words_among
 from elemspark.table.columns import Layout
 from elemspark.table.decode import Decoder
 from elemspark.table.long import lines_layout, long_columns
@@ -35,30 +33,20 @@ def series_scores(
     rows: Rows,
     layout: Layout,
     keep: Sequence[str],
-    settings: Settings,
+    plan: Plan,
 ) -> Output:
     """`layout` has the model's variables that the table holds. `keep` may end with ROW."""
-    time, entity = key_columns(settings.time, settings.entity, rows.schema)
-    step = Step.parse(model.run["step"]) if time else None
+    time, entity = key_columns(plan.time, plan.entity, rows.schema)
+    step = plan.step
     kinds = dict.fromkeys(layout.numeric, "numeric") | dict.fromkeys(layout.categorical, "categorical")
     steps = StepScorer.from_run(
         model, scorer, {name: kinds[name] for name in scorer.constants.kinds if name in kinds}
     )
-    codes = codes_by_variable(settings.missing_codes, layout, required=False)
-    stepping = Stepping(steps.cells, step, bool(settings.every), bool(settings.long), knots=scorer.knots)
-    stepping = replace(stepping, log_ratios=settings.transform == "clr")
-    decoder = Decoder(
-        layout,
-        codes=codes,
-        words=words_among(settings.missing_codes),
-        time_index=TimeIndex(time, entity, replace(step, closed=()) if step and settings.every else None),
-    )
-    if settings.long:
-        _, variable, value = long_columns(settings.long, rows.schema.names)
-        decoder, stepping = (
-            replace(decoder, layout=lines_layout(variable, value), codes={}),
-            replace(stepping, codes=codes),
-        )
+    stepping = Stepping(steps.cells, plan)
+    decoder = Decoder(layout, plan, time_index=TimeIndex(time, entity, plan.every))
+    if plan.long:
+        _, variable, value = long_columns(plan.long, rows.schema.names)
+        decoder = replace(decoder, layout=lines_layout(variable, value), plan=replace(plan, chains={}))
 
     found = surveyed(engine, rows, replace(decoder, layout=Layout((), {})), Screen(), in_full=not time)
     survey, decoder = found.survey, replace(decoder, time_index=found.time_index, placed=True)

@@ -9,15 +9,22 @@ from typing import Any
 from elemspark.engines.base import Engine, Rows
 from elemspark.estimation.diagnostics import in_series
 from elemspark.estimation.temporal.provisional import MOST_SCANS, provisional_baseline
-from elemspark.jobs.opening import choice_of, no_rows, note_opened, opened
-from elemspark.jobs.ordering import Surveyed, key_columns, ordered, surveyed
+from elemspark.jobs.opening import (
+    choice_of,
+    no_rows,
+    note_opened,
+    planned,
+    with_columns,
+    with_covariates,
+)
+from elemspark.jobs.ordering import Surveyed, ordered, surveyed
 from elemspark.jobs.record import Provenance
 from elemspark.jobs.refusals import require_suitable
 from elemspark.jobs.sizing import dense_obstacle
-from elemspark.model.variables import Variable, describe
+from elemspark.model.variables import USED, Variable, describe
 from elemspark.options.settings import Settings
 from elemspark.plan.knots import Knots
-from elemspark.plan.step import Step
+from elemspark.plan.terms import CURVES, term_column
 from elemspark.summaries.aggregation import Statistic
 from elemspark.summaries.disclosure import rare_levels, weakened_columns
 from elemspark.summaries.margins import MAX_DISTINCT
@@ -31,25 +38,22 @@ from elemspark.summaries.temporal.ranking import StepQuantiles
 from elemspark.summaries.temporal.steps import Cells, Stepping
 from elemspark.summaries.temporal.stream import Cutting, InOrder
 from elemspark.summaries.temporal.weekends import Moves, moves_on
-from elemspark.table.cells import codes_by_variable, words_among
 from elemspark.table.columns import numeric_layout
 from elemspark.table.decode import Decoder
-from elemspark.table.layouts import plan
-from elemspark.table.long import chosen_variables, lines_layout, long_columns
-from elemspark.table.terms import CURVES, term_column
+from elemspark.table.long import chosen_variables
 from elemspark.table.time_index import TimeIndex
 from elemspark.util.errors import InputError
 from elemspark.util.machine import one_blas_thread
-from elemspark.util.names import matches
 
 
 def series_of(
     engine: Engine, data: Any, settings: Settings, about: Provenance, is_slice: bool = False
 ) -> Series:
     """A slice is not the whole series, so its baseline must be left for the fit to take out."""
-    settings.require_compatible()
     with about.stage("read"), engine.progress("Opening"):
-        rows, decoder = _planned(engine, data, settings, about)
+        rows, layout, plan = planned(engine, data, settings)
+    note_opened(about, engine, data, rows, layout, plan)
+    decoder = Decoder(layout, plan, time_index=TimeIndex(plan.time, plan.entity, plan.every))
     if not settings.long:
         _require_room(engine, rows, decoder.layout.width, settings)
     with about.stage("order"), engine.progress("Ordering"):
@@ -67,9 +71,7 @@ def series_of(
         else:
             stepping = _stepping(found, settings, about)
         _require_room(engine, rows, len(stepping.cells), settings)
-        rows, decoder, cutting = ordered(
-            engine, found, Cutting(stepping, settings.n_lags, bool(settings.entity))
-        )
+        rows, decoder, cutting = ordered(engine, found, Cutting(stepping))
         cutting = _with_weekends_settled(rows, decoder, cutting)
     stepping = cutting.stepping
     about.notices += in_series.of_keys(found.survey, stepping, settings.time, settings.entity)
@@ -77,9 +79,9 @@ def series_of(
         with about.stage("rank"), engine.progress("Ranking"):
             ranking = InOrder(cutting, quantiles := StepQuantiles(stepping))
             knots = quantiles.knots(ranking.result(rows.aggregate(ranking, decoder)[()]))
-        about.keep_knots(knots)
         cells = _with_curves(stepping.cells, about.covariates, knots)
-        cutting = replace(cutting, stepping=replace(stepping, knots=knots, cells=cells))
+        cutting = replace(cutting, stepping=Stepping(cells, stepping.plan.with_knots(knots)))
+    about.plan = cutting.stepping.plan
 
     step, survey = stepping.step, found.survey
     seasons = (
@@ -94,7 +96,7 @@ def series_of(
     with about.stage("estimate"), one_blas_thread():
         asked = set(about.asked) - series.margins.overflowed
         variables = describe(series.margins, settings.max_levels, asked, covariates=about.covariates)
-        about.notices += in_series.of_sample(series, variables, cutting.stepping.knots)
+        about.notices += in_series.of_sample(series, variables, about.plan.knots)
     for _ in range(0 if is_slice else MOST_SCANS - 1):
         with about.stage("estimate"), one_blas_thread():
             if (baseline := provisional_baseline(series, variables)) is None:
@@ -104,46 +106,15 @@ def series_of(
     return series
 
 
-def _planned(engine: Engine, data: Any, settings: Settings, about: Provenance) -> tuple[Rows, Decoder]:
-    choice = choice_of(settings)
-    rows = opened(engine, data, settings, choice.as_text, choice.touched, choice.named)
-    time, entity = key_columns(settings.time, settings.entity, rows.schema)
-    time_index, keys = (
-        TimeIndex(time, entity, Step.parse(settings.every) if settings.every else None),
-        {time: "time", entity: "entity"},
-    )
-    if settings.long:
-        _, variable, value = long_columns(settings.long, rows.schema.names)
-        decoder = Decoder(
-            lines_layout(variable, value), time_index=time_index, words=words_among(settings.missing_codes)
-        )
-    else:
-        layout = plan(
-            rows.schema, replace(choice, exclude=(*choice.exclude, *filter(None, keys))), rows.width_of
-        )
-        layout = replace(layout, identifiers=())
-        decoder = Decoder(
-            layout, codes=codes_by_variable(settings.missing_codes, layout), time_index=time_index
-        )
-        require_suitable(layout, settings)
-    note_opened(about, engine, data, rows, decoder.layout)
-    about.left_out |= {name: status for name, status in keys.items() if name}
-    return rows, decoder
-
-
 def _stepping(found: Surveyed, settings: Settings, about: Provenance) -> Stepping:
     levels, layout = found.survey.levels, found.decoder.layout
-    stepping = Stepping(
-        Cells(layout.numeric),
-        found.require_step() if settings.time else None,
-        averaged=bool(settings.every),
-        long=bool(settings.long),
-        missing=settings.missing,
-        log_ratios=settings.transform == "clr",
-    )
+    plan = replace(found.decoder.plan, step=found.require_step() if settings.time else None)
     if not settings.long:
         variables = about.variables(levels, settings.max_levels)
-        return replace(stepping, cells=_cells(layout.numeric, [one for one in variables if one.levels]))
+        require_suitable(
+            plan, layout.numeric, [one.name for one in variables if one.status == USED], settings
+        )
+        return Stepping(_cells(layout.numeric, [one for one in variables if one.levels]), plan)
     if levels.overflowed:
         raise InputError(
             f"--long finds over {MAX_DISTINCT:,} variables, the limit with --time. Check that its order is "
@@ -151,9 +122,9 @@ def _stepping(found: Surveyed, settings: Settings, about: Provenance) -> Steppin
         )
     choice = choice_of(settings)
     names = tuple(chosen_variables([level for _, level in levels.indicators if level is not None], choice))
-    about.covariates |= matches(choice.adjust, names, "--adjust")
-    codes = codes_by_variable(settings.missing_codes, numeric_layout(names))
-    return replace(stepping, cells=Cells(names), codes=codes)
+    plan = with_columns(plan, with_covariates(numeric_layout(names), choice), settings)
+    about.covariates |= plan.covariates
+    return Stepping(Cells(names), plan)
 
 
 def _without_rare_levels(found: Surveyed, settings: Settings, about: Provenance) -> tuple[Surveyed, Stepping]:
@@ -171,10 +142,10 @@ def _with_weekends_settled(rows: Rows, decoder: Decoder, cutting: Cutting) -> Cu
     step = cutting.stepping.step
     if not (step and step.closed and cutting.lags):
         return cutting
-    looking = InOrder(replace(cutting, lags=1), Moves(cutting.stepping))
+    looking = InOrder(cutting.with_plan(replace(cutting.stepping.plan, lags=1)), Moves(cutting.stepping))
     if (sums := looking.result(rows.aggregate(looking, decoder)[()])) is None or not moves_on(sums):
         return cutting
-    return replace(cutting, stepping=replace(cutting.stepping, step=replace(step, closed=())))
+    return cutting.with_plan(replace(cutting.stepping.plan, step=replace(step, closed=())))
 
 
 def _cells(numeric: tuple[str, ...], categorical: list[Variable]) -> Cells:
@@ -200,7 +171,7 @@ def _with_curves(cells: Cells, covariates: Collection[str], knots: Mapping[str, 
 
 
 def _require_room(engine: Engine, rows: Rows, n_cells: int, settings: Settings) -> None:
-    stacked = numeric_layout(stacked_names([("", None)] * n_cells, settings.n_lags))
+    stacked = numeric_layout(stacked_names([("", None)] * n_cells, settings.plan().lags))
     # The tests also hold the matrix before and after the baseline, and what gaps add to it.
     if obstacle := dense_obstacle(stacked, settings.memory_bytes / 2, rows.local_tasks, engine.result_limit):
         raise InputError(

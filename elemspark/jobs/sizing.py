@@ -2,10 +2,12 @@
 
 from dataclasses import replace
 
-from elemspark.covariance.evidence import DENSE_COPIES, NO_COUNTS
+from elemspark.covariance.evidence import DENSE_COPIES
+from elemspark.jobs.refusals import options_for
 from elemspark.options.settings import Settings
+from elemspark.plan.conflicts import TILES, require_compatible
+from elemspark.plan.plan import Plan
 from elemspark.table.columns import Layout, numeric_layout
-from elemspark.table.terms import CURVES
 from elemspark.util.errors import InputError
 
 
@@ -28,28 +30,19 @@ def dense_obstacle(layout: Layout, memory_bytes: float, local_tasks: int, result
     return None
 
 
-def with_room_for_terms(layout: Layout, settings: Settings) -> Layout:
-    """With as many more numbers as the curves make."""
-    extra = len(CURVES) * len(layout.numeric) * (settings.transform == "curves")
+def with_room_for_terms(layout: Layout, plan: Plan) -> Layout:
+    """With as many more numbers as the terms make."""
+    extra = sum(map(len, plan.terms.values())) if plan.transform == "curves" else 0
     return replace(layout, columns=layout.columns + numeric_layout([""] * extra).columns) if extra else layout
 
 
 def choose_solver(layout: Layout, settings: Settings, obstacle: str | None) -> str:
-    solver, transform = settings.solver, settings.transform
-    if solver != "tiles" and obstacle is None:
+    if settings.solver != "tiles" and obstacle is None:
         return "dense"
-    if solver == "dense":
+    if settings.solver == "dense":
         raise InputError(f"The dense solver cannot run: {obstacle}. Raise that limit, or use --solver auto.")
-    cause = f"The dense solver cannot run: {obstacle}. " if obstacle else ""
-    if settings.by or settings.missing == "level":
-        option = "--by" if settings.by else "--missing level"
-        raise InputError(f"{cause}The tile solver has no {option}. Remove it, or give the dense solver room.")
-    if settings.method == "elementary" and set(layout.categorical) - set(layout.covariates):
-        raise InputError(f"{cause}{NO_COUNTS}")
-    if transform not in ("none", "rank"):
-        raise InputError(
-            f"{cause}The tile solver has no {transform} transform. Remove it, or give the dense solver room."
-        )
+    options = options_for(settings, len(set(layout.categorical) - set(layout.covariates)))
+    require_compatible(options | {TILES}, f"This table needs the tile solver, as {obstacle}. ")
     return "tiles"
 
 

@@ -20,12 +20,14 @@ from elemspark.jobs.record import Provenance
 from elemspark.jobs.rows import sampled_rows, whole_of
 from elemspark.jobs.series import series_of
 from elemspark.lake import stored_sample, stored_sums
-from elemspark.lake.slices import Slices, key_of, kinds_of
+from elemspark.lake.slices import Slice, Slices, key_of
 from elemspark.lake.store import Record
-from elemspark.lake.window import merging_obstacle
+from elemspark.lake.window import merging_obstacle, mixed_columns
 from elemspark.model import schemas
+from elemspark.model.stored_plan import plan_to_tables
 from elemspark.model.variables import USED
 from elemspark.options.settings import Settings
+from elemspark.plan.plan import unlike_flags
 from elemspark.summaries.disclosure import concealed, concealed_segments, weakened_columns
 from elemspark.summaries.likeness import profile_of
 from elemspark.summaries.margins import Margins
@@ -58,11 +60,12 @@ def summarize(data: Any, settings: Settings, out: str, warn: Callable[[Notice], 
         about, slices = Provenance(), Slices(*engine.locate(out))
         with slices.attempt() as attempt:
             others = [one for one in slices.current().values() if one["as_of"] != settings.as_of]
-            early = {"settings": settings.recorded()}
+            latest = [Slice.from_record(slices, record) for record in others[-1:]]
+            plans = [stored.plan for stored in latest]
             # Twice, since a ranked slice does not merge even with its like.
-            if obstacle := merging_obstacle([*others[-1:], early, early]):
+            if obstacle := merging_obstacle([*plans, settings.plan(), settings.plan()], unlike=unlike_flags):
                 warn(Notice("will_not_merge", values={"obstacle": obstacle}))
-            scanned = (_of_series if settings.is_series else _of_table)(engine, data, settings, about)
+            scanned = (_of_series if settings.plan().is_series else _of_table)(engine, data, settings, about)
             kept = scanned.sample if settings.keep_sample else None
             record = {
                 "as_of": settings.as_of,
@@ -79,14 +82,18 @@ def summarize(data: Any, settings: Settings, out: str, warn: Callable[[Notice], 
             }
             current = slices.current()
             earlier = current.pop(key_of(record | {"slice_id": attempt.id}), None)
-            if not obstacle and (obstacle := merging_obstacle([*list(current.values())[-1:], record])):
+            latest = [Slice.from_record(slices, record) for record in list(current.values())[-1:]]
+            mixed = mixed_columns([*(stored.record for stored in latest), record])
+            if not obstacle and (
+                obstacle := merging_obstacle([*(stored.plan for stored in latest), about.plan], mixed)
+            ):
                 warn(Notice("will_not_merge", values={"obstacle": obstacle}))
             if not (earlier or settings.as_of) and any(not one["as_of"] for one in current.values()):
                 warn(Notice("adds_to_undated"))
             tables = {
                 "tiles": scanned.tiles,
                 "series": scanned.series,
-                "quantiles": about.quantiles,
+                **plan_to_tables(about.plan),
                 "sample": stored_sample.to_table(kept and stored_sample.hashed(kept, about.left_out)),
             }
             replaces = earlier["slice_id"] if earlier else None
@@ -160,4 +167,4 @@ def _columns(about: Provenance, margins: Margins) -> str:
         name: [level for level in order if (name, level) in margins.position]
         for name, order in about.orders.items()
     }
-    return json.dumps({"asked": about.asked, "left_out": left_out, "orders": orders} | kinds_of(margins))
+    return json.dumps({"left_out": left_out, "orders": orders} | margins.kinds())

@@ -25,16 +25,18 @@ class Merged:
     def parts(self) -> Iterator[Statistics]:
         """Each slice again, spelled like their sum."""
         for one in self.chosen.slices:
-            yield comparable(self.statistics, _unmixed(self.chosen, one.statistics()), self.chosen.is_long)[1]
+            yield comparable(
+                self.statistics, _unmixed(self.chosen, one.statistics()), bool(self.chosen.plan.long)
+            )[1]
 
 
 def merged(chosen: Chosen) -> Merged:
     total, segments, unmixed = None, None, partial(_unmixed, chosen)
     for one in chosen.slices:  # one at a time, so memory does not grow with the window
-        table, by = one.read("tiles"), chosen.shaped_by["by"]
+        table, by = one.read("tiles"), chosen.plan.segment
         own = stored_sums.segments_from(table, by).changed(unmixed) if by else None
         part = own.total() if own else unmixed(stored_sums.from_table(table))
-        total = Statistics.merge(*comparable(total, part, chosen.is_long)) if total else part
+        total = Statistics.merge(*comparable(total, part, bool(chosen.plan.long))) if total else part
         if own:
             own = own.changed(partial(spelled_like, known=total.margins))
             segments = segments.merge(own) if segments else own

@@ -6,17 +6,19 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from elemspark.lake.store import Record, Store, despite_pruning, is_misdated
-from elemspark.lake.upgrade import with_diagnostics
+from elemspark.lake.upgrade import upgraded_run
 from elemspark.model import schemas
+from elemspark.model.stored_plan import plan_from_tables
+from elemspark.plan.plan import Plan
 from elemspark.util.errors import InputError, nearest
 from elemspark.util.notices import Notice, notices_in
-from elemspark.util.redaction import safe_location
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -30,6 +32,11 @@ class Run:
     def notices(self) -> list[str]:
         """What was left out, pooled or repaired."""
         return list(self.run["notices"])
+
+    @cached_property
+    def plan(self) -> Plan:
+        """How the table was read."""
+        return plan_from_tables(self.tables["plan"], self.tables["quantiles"])
 
     @property
     def diagnostics(self) -> list[Notice]:
@@ -102,24 +109,19 @@ class Lake(Store):
             )
         return earlier[-1]
 
-    def table(self, name: str, run: Record) -> pa.Table:
-        lacks_it = name in schemas.OPTIONAL and run["format_version"] == 1
-        return schemas.table(name) if lacks_it else self.read(name, run)
-
     def load(self, run_id: str | None = None, as_of: datetime | None = None) -> Run:
         """The run that `choose` picks."""
         return despite_pruning(lambda: self._whole(self.choose(run_id, as_of)))
 
     def _whole(self, record: Record) -> Run:
-        tables = {name: self.table(name, record) for name in schemas.TABLES}
+        record, tables = upgraded_run(record, {name: self.read(name, record) for name in schemas.TABLES})
         tables["edges"] = schemas.strongest_first(tables["edges"])
-        return Run(tables, {**with_diagnostics(record), "seconds": dict(record["seconds"])})
+        return Run(tables, {**record, "seconds": dict(record["seconds"])})
 
     def publish(self, run: Run) -> str:
-        """As a new run, whose id this returns. One of format 1 may have a password among its inputs."""
-        record = {**run.run, "inputs": [safe_location(name) for name in run.run["inputs"]]}
+        """Commit it as a new run, and return the id of that."""
         with self.attempt() as attempt:
-            return str(attempt.commit(run.tables, record)["run_id"])
+            return str(attempt.commit(run.tables, dict(run.run))["run_id"])
 
     def beyond(self, keep: int) -> list[str]:
         """The runs that are not among the last `keep` of their kind. A misdated one stays, uncounted."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date, datetime
 from functools import cached_property
 from typing import ClassVar
@@ -13,15 +13,12 @@ import pyarrow as pa
 
 from elemspark.lake import stored_sample, stored_sums
 from elemspark.lake.store import Record, Store, is_misdated
-from elemspark.lake.upgrade import with_diagnostics
+from elemspark.lake.upgrade import replaces_its_whole_day, slice_plan, upgraded_sample, upgraded_slice
 from elemspark.model import schemas
-from elemspark.plan.knots import Knots, knots_in
-from elemspark.summaries.likeness import Profile, profile_of
-from elemspark.summaries.margins import Margins
+from elemspark.plan.plan import Plan
+from elemspark.summaries.likeness import Profile
 from elemspark.summaries.pairs import Statistics
 from elemspark.summaries.sample import Sample
-
-_ROWS_A_TIED_VALUE, _MOST_TIED = 10, 100
 
 Key = datetime | tuple[object, ...] | str
 
@@ -34,6 +31,7 @@ class Slices(Store):
     record_schema = schemas.SLICES
     schemas: ClassVar = {
         "tiles": stored_sums.TILES,
+        "plan": schemas.TABLES["plan"],
         "quantiles": schemas.TABLES["quantiles"],
         "sample": stored_sample.SAMPLE,
         "series": schemas.SERIES,
@@ -72,10 +70,12 @@ def origin_of(record: Record) -> tuple[object, ...] | None:
 
 
 def _by_key(records: list[Record]) -> dict[Key, Record]:
-    """Of records in the order of their ids. Up to format 2, a slice replaced any other of its day."""
-    last_of_day = {day_of(one): one for one in records if one["format_version"] < 3}
+    """Of records in the order of their ids."""
+    last_of_day = {day_of(record): record for record in records if replaces_its_whole_day(record)}
     return {
-        key_of(one): one for one in records if one["format_version"] >= 3 or last_of_day[day_of(one)] is one
+        key_of(record): record
+        for record in records
+        if not replaces_its_whole_day(record) or last_of_day[day_of(record)] is record
     }
 
 
@@ -86,12 +86,11 @@ class Slice:
 
     @classmethod
     def from_record(cls, folder: Slices, record: Record) -> Slice:
-        """A record of format 1 gains what it lacks from its sums."""
-        if record["profile"] is None:
-            sums = cls(folder, record).statistics()
-            columns = json.loads(record["columns"]) | kinds_of(sums.margins)
-            record = record | {"profile": json.dumps(profile_of(sums)), "columns": json.dumps(columns)}
-        return cls(folder, with_diagnostics(record))
+        return cls(folder, upgraded_slice(record, lambda table: folder.read(table, record)))
+
+    @cached_property
+    def plan(self) -> Plan:
+        return slice_plan(self.record, self.read)
 
     @cached_property
     def profile(self) -> Profile:
@@ -106,39 +105,16 @@ class Slice:
 
     def statistics(self) -> Statistics:
         """Of all its segments together."""
-        tiles, by = self.read("tiles"), json.loads(self.record["settings"]).get("by")
+        tiles, by = self.read("tiles"), self.plan.segment
         return stored_sums.segments_from(tiles, by).total() if by else stored_sums.from_table(tiles)
 
     def sample(self, n_rows: int) -> Sample:
-        """That was drawn from so many rows. Format 2 stored identifiers that are numbers as they were."""
-        sample = stored_sample.from_table(self.read("sample"), n_rows)
-        if self.record["format_version"] >= 3:
-            return sample
-        return stored_sample.hashed(sample, json.loads(self.record["columns"])["left_out"])
-
-    def knots(self) -> dict[str, Knots]:
-        """Up to format 2 they were the rows' own values. Zero, and all of a few, are taken to be tied."""
-        knots = knots_in(self.read("quantiles"))
-        if self.record["format_version"] >= 3:
-            return knots
-        few = self.record["n_rows"] // _ROWS_A_TIED_VALUE
-        return {
-            name: replace(own, tied=(own.values == 0) | (len(own.values) <= min(few, _MOST_TIED)))
-            for name, own in knots.items()
-        }
+        """That was drawn from so many rows."""
+        return upgraded_sample(self.record, stored_sample.from_table(self.read("sample"), n_rows))
 
     def __str__(self) -> str:
         as_of = self.record["as_of"]
         return f"{time_text(as_of) if as_of else self.record['slice_id']} in {self.folder.root}"
-
-
-def kinds_of(margins: Margins) -> dict[str, list[str]]:
-    """Of the columns that have values, since an empty one merges with either kind."""
-    empty = margins.empty_columns()
-    return {
-        kind: [name for name in getattr(margins, kind) if name not in empty]
-        for kind in ("numeric", "categorical")
-    }
 
 
 def day_of(record: Record) -> date | None:

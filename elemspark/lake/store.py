@@ -22,6 +22,7 @@ from typing import Any, ClassVar, TypeVar
 import pyarrow as pa
 
 from elemspark.lake.checksums import as_parquet, checksum, from_parquet, is_sealed, sealed
+from elemspark.lake.upgrade import has_checksums, lacks_table
 from elemspark.model.schemas import FORMAT_VERSION, MOST_DAYS_AHEAD
 from elemspark.util.background import alongside
 from elemspark.util.errors import InputError, listing
@@ -103,13 +104,15 @@ class Store:
 
     def read(self, table: str, record: Record) -> pa.Table:
         """Raises Pruned where the record has gone since it was read."""
+        if lacks_table(record, table):
+            return self.schemas[table].empty_table()
         key = record[self.key]
         folder, parts = self.folder(table, key), []
         path = folder
         try:
-            if record["checksums"]:
+            if has_checksums(record):
                 listed = json.loads(record["checksums"])[table]
-            else:  # format 1
+            else:
                 listed = dict.fromkeys(entry.name for entry in parquet_files(self.files, folder))
                 if not (listed and self.files.stat(self._record_path(key))):
                     raise OSError("it has no files")
@@ -214,7 +217,7 @@ class Store:
                 f"{self.root} holds format version {version}, and this elemspark reads up to version "
                 f"{FORMAT_VERSION}. Upgrade elemspark."
             )
-        if (version != 1 or rows[0].get("checksums")) and not is_sealed(content.to_pybytes()):
+        if has_checksums(rows[0]) and not is_sealed(content.to_pybytes()):
             raise self._unreadable(path, _CHANGED, "it")
         return dict.fromkeys(self.record_schema.names) | dict(rows[0])
 

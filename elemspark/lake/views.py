@@ -22,14 +22,10 @@ _SPARK_TYPES = {
     pa.map_(pa.string(), pa.float64()): "MAP<STRING, DOUBLE>",
 }
 # DuckDB takes its columns from the files, and a lake may have only those of format 1.
-_SINCE_FORMAT_1 = {
-    "runs": "NULL::VARCHAR AS engine, NULL::DOUBLE AS n_effective, NULL::VARCHAR AS step, "
-    "NULL::DOUBLE AS first_time, NULL::DOUBLE AS last_time, NULL::BIGINT AS n_leads, "
-    "NULL::BIGINT AS n_factors, NULL::BIGINT AS n_segments, NULL::VARCHAR[] AS locations, "
-    "NULL::VARCHAR AS checksums, NULL::VARCHAR AS periods, NULL::VARCHAR AS diagnostics",
-    "edges": "NULL::DOUBLE AS std_error, NULL::BOOLEAN AS signed, NULL::DOUBLE AS q_differs",
-    "nodes": "NULL::DOUBLE AS strength, NULL::DOUBLE AS innovation_std, NULL::DOUBLE AS change",
-    "regressions": "NULL::BIGINT AS lag",
+_DUCKDB_TYPES = _SPARK_TYPES | {
+    pa.timestamp("us", "UTC"): "TIMESTAMPTZ",
+    pa.list_(pa.string()): "STRING[]",
+    pa.map_(pa.string(), pa.float64()): "MAP(STRING, DOUBLE)",
 }
 _CURRENT = (
     f"ORDER BY kind <> 'fit', as_of > finished_at + INTERVAL {24 * schemas.MOST_DAYS_AHEAD} HOURS, "
@@ -64,11 +60,11 @@ def query(lake: Lake, run: Record, sql: str) -> pa.Table:
 
 def statements(lake: Lake, engine: str) -> list[str]:
     """Statements that make the same names in DuckDB or in a Spark catalog. They show committed runs only."""
-    absent = [name for name in schemas.OPTIONAL if not lake.files.list(f"{lake.root}/{name}")]
+    absent = [name for name in schemas.TABLES if not lake.files.list(f"{lake.root}/{name}")]
     stored = [name for name in schemas.TABLES if name not in absent]
     made = _duckdb(lake.root, stored) if engine == "duckdb" else _spark(lake.root, stored)
     made.append(f"CREATE OR REPLACE VIEW runs AS SELECT * FROM all_runs {_CURRENT}")
-    for name in absent:  # from a lake of format 1 alone, and neither engine opens a table with no files
+    for name in absent:  # no run has it, and neither engine opens a table with no files
         fields = [*schemas.TABLES[name], pa.field("run_id", pa.string())]
         nulls = ", ".join(f"CAST(NULL AS {_SPARK_TYPES[field.type]}) AS {field.name}" for field in fields)
         made += [
@@ -86,7 +82,7 @@ def statements(lake: Lake, engine: str) -> list[str]:
 def _table(lake: Lake, name: str, runs: list[Record]) -> pa.Table:
     if name == "runs":
         return pa.Table.from_pylist(runs, schemas.RUNS)
-    tables = [(lake.table(name, run), run["run_id"]) for run in runs]
+    tables = [(lake.read(name, run), run["run_id"]) for run in runs]
     return pa.concat_tables(
         table.append_column("run_id", pa.repeat(key, len(table))) for table, key in tables
     )
@@ -98,13 +94,15 @@ def _duckdb(root: str, names: list[str]) -> list[str]:
     return [
         f"CREATE OR REPLACE VIEW {view} AS SELECT * FROM read_parquet('{folder}/{table}/{glob}.parquet', "
         f"hive_partitioning = {by_run}, union_by_name = true)"
-        + (
-            f" UNION ALL BY NAME SELECT {_SINCE_FORMAT_1[table]} WHERE false"
-            if table in _SINCE_FORMAT_1
-            else ""
-        )
+        f" UNION ALL BY NAME SELECT {_duckdb_nulls(table)} WHERE false"
         for view, (table, glob, by_run) in files.items()
     ]
+
+
+def _duckdb_nulls(table: str) -> str:
+    """DuckDB takes a view's columns from the files, and those of older runs lack some."""
+    schema = schemas.RUNS if table == "runs" else schemas.TABLES[table]
+    return ", ".join(f'NULL::{_DUCKDB_TYPES[field.type]} AS "{field.name}"' for field in schema)
 
 
 def _spark(root: str, names: list[str]) -> list[str]:

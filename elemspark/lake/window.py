@@ -4,53 +4,37 @@ from __future__ import annotations
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta, timezone
+from functools import reduce
 from itertools import combinations, pairwise
-from typing import Any
 
 from elemspark.lake.slices import Slice, Slices, day_of, in_order
 from elemspark.lake.store import Record
+from elemspark.plan.plan import Plan, unlike_plans
 from elemspark.summaries.likeness import are_same, chance_of_likeness
 from elemspark.summaries.margins import Margins, mixed_kinds
 from elemspark.util.errors import InputError, listing
 from elemspark.util.names import first_spellings
 from elemspark.util.notices import Notice
 
-RANKED = ("rank", "curves")
-
 _FALSE_ALARMS = 1e-3  # the share of fits of different rows that may be told of an overlap
 
 # The settings that shape a scan, each with what of it must agree among slices.
-_ALIKE: dict[str, Callable[[Any], object]] = {
-    "missing": lambda policy: policy == "drop",
-    "transform": str,
-    "long": bool,
-    "time": bool,
-    "entity": bool,
-    "lags": str,
-    "every": str,
-    "by": lambda name: name and name.lower(),
-    "weights": bool,
-}
 
 
 @dataclass(frozen=True)
 class Chosen:
-    """Slices that can be merged. `shaped_by` has the settings of their scans that a run must record.
+    """Slices that can be merged, and the `plan` of them all.
 
     The columns `mixed` are numbers in some slices, and the fit will leave them out.
     """
 
     slices: list[Slice]
-    shaped_by: Mapping[str, Any]
+    plan: Plan
     notices: list[Notice]
     mixed: frozenset[str]
-
-    @property
-    def is_long(self) -> bool:
-        return bool(self.shaped_by["long"])
 
     def mergeable(self, margins: Margins) -> set[str]:
         """A slice's columns, but for the `mixed` ones where it has them as categories."""
@@ -69,52 +53,36 @@ def chosen_slices(
     Of some columns, `wanted` picks those that the fit would use.
     """
     slices, notices = _of_days(folders, as_of, window)
-    records = [one.record for one in slices]
-    mixed = _mixed(records)
-    if obstacle := merging_obstacle(records, wanted(mixed)):
+    mixed = mixed_columns([stored.record for stored in slices])
+    if obstacle := merging_obstacle([stored.plan for stored in slices], wanted(mixed)):
         raise InputError(obstacle)
     slices, repeats = _without_repeats(slices)
-    shaped_by = {name: _scan(records[-1]).get(name) for name in _ALIKE}
-    return Chosen(slices, shaped_by, notices + repeats + _overlaps(slices), frozenset(mixed))
+    plan = reduce(Plan.merge, (stored.plan for stored in slices))
+    return Chosen(slices, plan, notices + repeats + _overlaps(slices), frozenset(mixed))
 
 
-def merging_obstacle(records: Sequence[Record], used: set[str] | None = None) -> str | None:
-    """Why these slices cannot be merged, as far as their records tell. One may have only its `settings`."""
-    scans = [_scan(record) for record in records]
-    if len(scans) > 1 and (ranked := {scan["transform"] for scan in scans} & set(RANKED)):
+def merging_obstacle(
+    plans: Sequence[Plan],
+    mixed: Collection[str] = (),
+    unlike: Callable[[Sequence[Plan]], str | None] = unlike_plans,
+) -> str | None:
+    """Say why slices with these plans, and with these columns of `mixed` kinds, cannot be merged."""
+    if len(plans) > 1 and (ranked := [plan.transform for plan in plans if plan.is_ranked]):
         return (
             f"Statistics made with --transform {min(ranked)} cannot be merged, because each slice was ranked "
             "on its own. Fit one slice with --window 1, or fit the rows themselves."
         )
-    if unlike := unlike_settings(records):
-        return f"The slices were made with {unlike}. Summarise them alike."
-    if len(steps := {str(record["step"]).split()[0] for record in records if "step" in record}) > 1:
+    if difference := unlike(plans):
+        return f"The slices were made with {difference}. Summarise them alike."
+    if len(steps := {str(replace(plan.step, closed=())) for plan in plans if plan.step}) > 1:
         return f"The slices have different steps: {listing(sorted(steps))}. Summarise them with one --every."
-    mixed = _mixed(records) if used is None else sorted(used)
-    return mixed_kinds(*mixed) if mixed else None
+    return mixed_kinds(*sorted(mixed)) if mixed else None
 
 
-def unlike_settings(records: Sequence[Record]) -> str | None:
-    """Why the sums of these scans can be neither added nor compared."""
-    scans = [_scan(record) for record in records]
-    for name, kind in _ALIKE.items():
-        if len({kind(scan.get(name)) for scan in scans}) > 1:
-            return f"different --{name} settings"
-    if len({frozenset(scan.get("adjust", ())) for scan in scans if scan["transform"] == "clr"}) > 1:
-        return "--transform clr and different --adjust"
-    return None
-
-
-def _scan(record: Record) -> dict[str, Any]:
-    scan: dict[str, Any] = json.loads(record["settings"])
-    lags = (1 if scan["lags"] is None else scan["lags"]) if scan.get("time") else None
-    return scan | {"long": tuple(scan["long"]), "lags": lags}
-
-
-def _mixed(records: Sequence[Record]) -> list[str]:
+def mixed_columns(records: Sequence[Record]) -> list[str]:
     """The columns that are numbers in some slices and categories in others, spelled as the first are."""
-    columns = [json.loads(record.get("columns", "{}")) for record in records]
-    numbers, categories = ([one.get(kind, []) for one in columns] for kind in ("numeric", "categorical"))
+    columns = [json.loads(record["columns"]) for record in records]
+    numbers, categories = ([one[kind] for one in columns] for kind in ("numeric", "categorical"))
     spelled = first_spellings(
         [*numbers, *(own + more for own, more in zip(numbers, categories, strict=True))]
     )

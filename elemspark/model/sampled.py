@@ -9,9 +9,9 @@ import numpy as np
 from scipy import sparse
 
 from elemspark.model.features import Features
+from elemspark.plan.terms import MISSING_LEVEL, term_values
 from elemspark.summaries.row_block import MISSING, RowBlock, positions_of, tag
 from elemspark.summaries.sample import Sample
-from elemspark.table.terms import MISSING_LEVEL, term_values
 from elemspark.util.arrays import Bools, Floats, Ints, Sparse, times_dense
 
 Column = tuple[Ints, int]  # each row's level, and their number, which is also the code of a missing cell

@@ -47,8 +47,8 @@ TABLES = {
     ),
     "baselines": pa.schema({"name": _TEXT, "level": _TEXT, "term": _COUNT, "coefficient": _REAL}),
     "quantiles": pa.schema({"name": _TEXT, "value": _REAL, "score": _REAL}),
+    "plan": pa.schema(dict.fromkeys(("name", "decision", "value", "origin", "reason"), _TEXT)),
 }
-OPTIONAL = ("leads", "baselines", "loadings", "segments", "covariances")  # those that format 1 lacks
 
 RUNS = pa.schema(
     {"run_id": _TEXT, "kind": _TEXT, "as_of": _TIME, "finished_at": _TIME, "format_version": pa.int32()}

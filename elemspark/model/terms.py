@@ -11,9 +11,9 @@ from scipy import sparse
 from elemspark.model.features import Features
 from elemspark.model.shapes import block_diagonal
 from elemspark.model.variables import USED, Terms, Variable
+from elemspark.plan.terms import CURVES, LOG, MISSING_LEVEL, term_column
 from elemspark.summaries.margins import Margins
 from elemspark.summaries.pairs import Statistics
-from elemspark.table.terms import CURVES, LOG, MISSING_LEVEL, term_column
 from elemspark.util.arrays import Floats, Sparse
 
 _LEAST_NEW = 1e-4  # the share of a curve's variance that the cells before it must leave

@@ -10,9 +10,9 @@ from sys import intern
 
 import numpy as np
 
+from elemspark.plan.terms import CURVES
 from elemspark.summaries.identifiers import ROWS_TO_JUDGE, are_addresses, is_identifier
 from elemspark.summaries.margins import MAX_DISTINCT, Margins
-from elemspark.table.terms import CURVES
 from elemspark.util.arrays import Floats, gather
 from elemspark.util.errors import InputError, listing
 from elemspark.util.redaction import LEAST_ROWS

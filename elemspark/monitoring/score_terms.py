@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from elemspark.table.terms import term_values
+from elemspark.plan.terms import term_values
 from elemspark.util.arrays import Bools, Floats, Sparse
 
 Cells = Mapping[tuple[str, str | None], int]  # by variable, and by modelled level

@@ -13,9 +13,9 @@ from elemspark.model.schemas import COVARIATES
 from elemspark.monitoring.constants import Constants
 from elemspark.monitoring.score_terms import Cells, Factors, TermSlopes, slopes_at
 from elemspark.plan.knots import Knots, knots_in
+from elemspark.plan.terms import MISSING_LEVEL
 from elemspark.table.batch import Batch
 from elemspark.table.cells import to_normal_scores
-from elemspark.table.terms import MISSING_LEVEL
 from elemspark.util.arrays import Bools, Floats, Ints, Sparse, spans, starts
 from elemspark.util.names import meaning
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -37,8 +36,7 @@ class StepScorer:
     @classmethod
     def from_run(cls, run: Run, scorer: Scorer, constants: Mapping[str, str]) -> StepScorer:
         """`constants` has the kinds of those that the table holds."""
-        settings, nodes = json.loads(run.run["settings"]), run.tables["nodes"].to_pydict()
-        lags = int(bool(settings["time"])) if settings["lags"] is None else settings["lags"]
+        lags, nodes = run.plan.lags, run.tables["nodes"].to_pydict()
         innovation = dict(zip(nodes["name"], nodes["innovation_std"], strict=True))
         firsts = dict(zip(scorer.categorical, scorer.level_starts.tolist(), strict=False))
         groups = {

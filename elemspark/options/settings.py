@@ -11,8 +11,10 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from elemspark.options.values import Codes, Count, Duration, Long, Names, Pairs, Time
-from elemspark.plan.conflicts import early_clashes, scan_clashes
+from elemspark.options.values import Codes, Count, Duration, Long, Names, Pairs, Time, split_names
+from elemspark.plan.conflicts import SAME_COLUMN, WITHOUT_VALUE, refusals
+from elemspark.plan.flags import plan_from_flags
+from elemspark.plan.plan import Plan
 from elemspark.summaries.identifiers import MOST_LEVELS
 from elemspark.util.errors import InputError, nearest
 from elemspark.util.machine import memory_bytes
@@ -99,8 +101,7 @@ class Settings(BaseModel):
         problems = [
             *mistakes,
             *(f"The setting {name!r} does not apply here. Remove it." for name in stray),
-            *_for_another_method(given),
-            *early_clashes(given),
+            *refusals(options_in(given), may_follow=["--time"]),
         ]
         try:
             settings = cls(**given)
@@ -111,17 +112,12 @@ class Settings(BaseModel):
         return settings
 
     @property
-    def is_series(self) -> bool:
-        return bool(self.time or self.entity)
+    def given(self) -> set[str]:
+        return options_in(self.model_dump())
 
-    @property
-    def n_lags(self) -> int:
-        return int(bool(self.time)) if self.lags is None else self.lags
-
-    def require_compatible(self) -> None:
-        """Saved statistics bring their own --time, so this waits until rows are to be read."""
-        if found := scan_clashes(self.model_dump()):
-            raise InputError(" ".join(found))
+    def plan(self) -> Plan:
+        """The decisions that need no table."""
+        return plan_from_flags(self.model_dump())
 
     @property
     def memory_bytes(self) -> float:
@@ -171,7 +167,6 @@ _PLAIN_OPTIONS |= {
     "timestampasof",
     "mergeschema",
 }
-_ELEMENTARY_ONLY = ("lam", "nu", "ridge", "standardize", "rho", "pseudocount", "penalty", "group_norm")
 
 
 def field_name(key: str) -> str:
@@ -180,6 +175,24 @@ def field_name(key: str) -> str:
 
 def flag(name: str) -> str:
     return "--" + {"lam": "lambda", "options": "option"}.get(name, name.replace("_", "-"))
+
+
+def options_in(values: Mapping[str, Any]) -> set[str]:
+    """Spell the settings that are off their defaults as `plan/conflicts.py` does. They may be unchecked."""
+    options = set()
+    for name, value in values.items():
+        default = Settings.model_fields[name].default if name in Settings.model_fields else value
+        if (
+            str(value) != str(default)
+            and str(value) not in ("None", "[]", "")
+            and (name, str(value)) != ("lags", "0")
+        ):
+            options |= {flag(name), f"{flag(name)} {value}"}
+    if isinstance(long := split_names(values.get("long")), list | tuple) and len(long) == 2:
+        options.add(WITHOUT_VALUE)
+    if values.get("time") == values.get("entity"):
+        options.add(SAME_COLUMN)
+    return options
 
 
 def read_config(path: str) -> dict[str, Any]:
@@ -196,17 +209,6 @@ def _dotted(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     for key, value in table.items():
         flat.update(_dotted(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value})
     return flat
-
-
-def _for_another_method(given: Mapping[str, Any]) -> list[str]:
-    if given.get("method", "refit") != "refit":
-        return []
-    changed = [name for name in _ELEMENTARY_ONLY if given.get(name, ...) not in (..., _default(name))]
-    return [f"{flag(name)} is for --method elementary. Add that, or remove it." for name in changed]
-
-
-def _default(name: str) -> Any:
-    return Settings.model_fields[name].default
 
 
 def _explain(detail: Any) -> str:

@@ -1,72 +1,94 @@
-"""The options that cannot work together, each pair with what to do instead."""
+"""Every combination of options that is refused. docs/accounting.md lists them from this table."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Collection
+from dataclasses import dataclass
 
-_SERIES = ("--time", "--entity")
+from elemspark.util.errors import InputError
 
-# An option, the others that it cannot go with, and the remedy beside removing one.
-_CLASHES = (
-    ("--by", _SERIES, "fit each segment with --where"),
-    ("--by", ("--transform curves", "--method elementary", "--solver tiles"), "name its column in --adjust"),
-    ("--by", ("--long",), "pivot the table first"),
-    ("--weights", ("--long",), "pivot the table first"),
-    ("--weights", _SERIES, "name what the weights are made of in --adjust"),
-    (
-        "--transform curves",
-        (*_SERIES, "--method elementary", "--factors", "--sample 0"),
-        "use --transform rank",
+ON_CATEGORIES = "--method elementary on categories"
+WITHOUT_VALUE = "--long without VALUE"
+SAME_COLUMN = "--entity of the same column"
+TILES = "--solver tiles"
+
+
+@dataclass(frozen=True)
+class Conflict:
+    """An `option` that goes with none of the `others`, and what the user can do besides removing one."""
+
+    option: str
+    others: tuple[str, ...]
+    remedy: str
+
+
+CONFLICTS = (
+    Conflict("--by", ("--time", "--entity"), "fit each segment with --where"),
+    Conflict("--weights", ("--time", "--entity"), "name what the weights are made of in --adjust"),
+    Conflict("--transform curves", ("--time", "--entity"), "use --transform rank"),
+    Conflict("--missing level", ("--time", "--entity"), "fill the gaps first"),
+    Conflict("--by", ("--transform curves", "--method elementary"), "name its column in --adjust"),
+    Conflict("--long", ("--by", "--weights", "--categorical"), "pivot the table first"),
+    Conflict(
+        "--transform curves", ("--method elementary", "--factors", "--sample 0"), "use --transform rank"
     ),
-    ("--missing level", (*_SERIES, "--method elementary", "--solver tiles"), "fill the gaps first"),
-    ("--missing level", ("--transform clr",), "use --missing pairwise"),
+    Conflict("--missing level", ("--method elementary", "--transform clr"), "use --missing pairwise"),
+    Conflict("--transform clr", ("--time",), "give amounts, as each share would seem to lead all others"),
+    Conflict(
+        TILES,
+        (
+            "--by",
+            "--time",
+            "--entity",
+            "--transform curves",
+            "--transform clr",
+            "--missing level",
+            ON_CATEGORIES,
+        ),
+        "give the dense solver room with --memory",
+    ),
+    Conflict(ON_CATEGORIES, ("--adjust", "--factors", "--time", "--entity"), "use --method refit"),
+    Conflict("--time", (WITHOUT_VALUE,), "give --long TIME,VARIABLE,VALUE"),
+    Conflict("--time", (SAME_COLUMN,), "name another column"),
+    Conflict("--keep-sample", ("--sample 0",), "give --sample some rows to keep"),
+    Conflict("--engine local", ("--master", "--reader general"), "use --engine spark"),
 )
 
+# Each option, and the options or combinations that mean nothing without it.
+NEEDED_BY = {
+    "--time": ("--lags", "--every", "--long with --entity"),
+    "--method elementary": (
+        "--lambda",
+        "--nu",
+        "--ridge",
+        "--standardize",
+        "--rho",
+        "--pseudocount",
+        "--penalty",
+        "--group-norm",
+    ),
+}
 
-def early_clashes(given: Mapping[str, Any]) -> list[str]:
-    """Among the values as they were typed, so that these are told along with any other mistake."""
-    problems = []
-    if given.get("solver") == "tiles" and given.get("transform") in ("curves", "clr"):
-        problems.append(
-            f"--transform {given['transform']} needs the dense solver. Remove it, or --solver tiles."
-        )
-    if given.get("keep_sample") is True and given.get("sample") in (0, "0"):
-        problems.append("--keep-sample has nothing to keep with --sample 0. Remove one of them.")
-    if given.get("engine") == "local" and (given.get("master") or given.get("reader") == "general"):
-        problems.append("--master and --reader general need Spark. Remove them, or --engine local.")
-    if given.get("solver") == "tiles" and (given.get("time") or given.get("entity")):
-        problems.append("--time and --entity need the dense solver. Remove them, or --solver tiles.")
-    return problems
 
+def refusals(given: Collection[str], may_follow: Collection[str] = ()) -> list[str]:
+    """Make a message for each refused combination among the `given` options, spelled as in the tables.
 
-def scan_clashes(settings: Mapping[str, Any]) -> list[str]:
-    """Where rows are to be read."""
-    time, entity, long = settings["time"], settings["entity"], settings["long"]
-    problems = [
-        (not time and (settings["lags"] or settings["every"]), "--lags and --every need --time. Add it."),
-        (time and time == entity, "--time and --entity name one column. Change one."),
-        (long and entity and not time, "--long with --entity needs --time. Add it."),
-        (time and len(long) == 2, "--long with --time needs values. Give TIME,VARIABLE,VALUE."),
-        (long and settings["categorical"], "A --long table is numeric. Remove --categorical."),
-        (time and settings["transform"] == "clr", "Under clr each share would lead all. Use amounts."),
+    An option that `may_follow`, as from saved statistics, is not missed yet.
+    """
+    messages = [
+        f"{conflict.option} cannot go with {other}. Remove one, or {conflict.remedy}."
+        for conflict in CONFLICTS
+        for other in conflict.others
+        if conflict.option in given and other in given
     ]
-    return [problem for applies, problem in problems if applies] + clashes(settings)
-
-
-def clashes(settings: Mapping[str, Any]) -> list[str]:
-    """Of rows and saved statistics alike."""
-
-    def is_given(option: str) -> bool:
-        name, _, value = option.removeprefix("--").partition(" ")
-        return str(settings[name]) == value if value else bool(settings[name])
-
-    found = [
-        f"{option} cannot go with {other}. Remove one, or {remedy}."
-        for option, others, remedy in _CLASHES
-        for other in others
-        if is_given(option) and is_given(other)
+    return messages + [
+        f"{option} needs {needed}. Add that, or remove it."
+        for needed, options in NEEDED_BY.items()
+        for option in options
+        if needed not in (*given, *may_follow) and all(part in given for part in option.split(" with "))
     ]
-    if all(map(is_given, ("--adjust", "--entity", "--transform clr"))):
-        found.append("With --entity, --transform clr cannot go with --adjust. Remove one.")
-    return found
+
+
+def require_compatible(given: Collection[str], preface: str = "") -> None:
+    if messages := refusals(given):
+        raise InputError(preface + " ".join(messages))

@@ -36,7 +36,7 @@ def contents(network: Run, focus: str | None = None, lake: Lake | None = None) -
         "is_diff": is_diff,
         "step": run["step"],
         "fdr": settings["fdr"],
-        "by": settings.get("by"),
+        "by": network.plan.segment,
         "modelled": MODELLED,
         "nodes": _columns(nodes, "name", "kind", "status", "n_observed", "degree", "positive_level", "change")
         | {"community": community, "labels": heat["labels"], "shares": heat["shares"]},

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
@@ -13,8 +12,8 @@ import pyarrow.compute as pc
 from scipy import sparse, special
 
 from elemspark.lake.runs import Run
+from elemspark.plan.terms import CURVES, MISSING_LEVEL, curves_of
 from elemspark.report.links import numbers, rows_of, with_leads, with_link
-from elemspark.table.terms import CURVES, MISSING_LEVEL, curves_of
 from elemspark.util.arrays import Floats, Ints, Sparse, starts
 
 _MOST_CELLS = 750_000  # in all grids together; the strongest links come first
@@ -95,10 +94,10 @@ def _blocks(network: Run, terms: pa.Table, lines: list[list[_Line]]) -> Sparse:
 
 def _lines(network: Run, wanted: Ints) -> list[list[_Line]]:
     """For each row of `nodes`; none unless it is `wanted`."""
-    nodes, settings = network.tables["nodes"], json.loads(network.run["settings"])
+    nodes, plan = network.tables["nodes"], network.plan
     chosen = nodes.select(["name", "kind", "std", "n_observed", "pooled_level"]).take(wanted).to_pylist()
     levels = _by_name(network.tables["levels"])
-    knots = _by_name(network.tables["quantiles"]) if settings["transform"] == "curves" else {}
+    knots = _by_name(network.tables["quantiles"]) if plan.transform == "curves" else {}
     lines: list[list[_Line]] = [[] for _ in range(len(nodes))]
     for at, node in zip(wanted.tolist(), chosen, strict=True):
         if node["kind"] == "categorical":
@@ -108,7 +107,7 @@ def _lines(network: Run, wanted: Ints) -> list[list[_Line]]:
             lines[at] = _of_curve(knots[node["name"]])
         elif node["std"]:
             lines[at] = [_Line(None, 1, {None: node["std"]}, node["std"] ** 2)]
-        if settings["missing"] == "level" and (gaps := 1 - node["n_observed"] / network.run["n_rows"]):
+        if plan.missing == "level" and (gaps := 1 - node["n_observed"] / network.run["n_rows"]):
             lines[at].append(_Line(MISSING_LEVEL, gaps, {MISSING_LEVEL: 1 - gaps}, gaps))
     return lines
 

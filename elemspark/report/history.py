@@ -49,7 +49,7 @@ def _fits(runs: list[Record], shown: Any) -> list[Record]:
 
 
 def _weights(lake: Lake, run: Record, links: pa.Table) -> dict[str, pa.Array]:
-    own = with_link(with_leads(lake.table("edges", run), lake.table("leads", run)), links)
+    own = with_link(with_leads(lake.read("edges", run), lake.read("leads", run)), links)
     values = np.full((2, len(links)), np.nan)
     values[:, np.array(own["link"])] = numbers(own, "weight"), Z95 * numbers(own, "std_error")
     return {"weight": pa.array(values[0].round(3)), "margin": pa.array(values[1].round(3))}

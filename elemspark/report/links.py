@@ -13,9 +13,8 @@ from scipy import special
 
 from elemspark.lake.runs import Run
 from elemspark.model import schemas
-from elemspark.table.terms import CURVES
+from elemspark.plan.terms import CURVES
 from elemspark.util.arrays import Floats, Ints
-from elemspark.util.redaction import safe_location
 
 MAX_LINKS = 1_000_000  # a browser holds the page's data as one string, of at most 512 MB
 Z95 = 1.96
@@ -34,7 +33,7 @@ def links_of(network: Run) -> pa.Table:
     is_diff, widths = network.run["kind"] == "diff", _widths(network)
     cells = widths[first] * widths[second]
     weights = [numbers(links, name) for name in ("weight_before", "weight_after") * is_diff or ["weight"]]
-    # Leads and format 1 do not record `signed`.
+    # `signed` is null in leads, and in older runs.
     signed = pc.coalesce(links["signed"], pa.array((cells == 1) | (np.min(weights, axis=0) < 0)))
     if is_diff:
         kind = _changes(network, links, cells)
@@ -68,22 +67,13 @@ def numbers(table: pa.Table, column: str) -> Floats:
     return np.array(table[column], float)
 
 
-def periods_of(network: Run) -> list[dict[str, Any]]:
-    """The two sides of a diff, as in `runs.periods`. Format 1 has at most an input for each."""
-    run = network.run
-    if run["periods"]:
-        return list(json.loads(run["periods"]))
-    inputs = [[safe_location(name)] for name in run["inputs"]] if len(run["inputs"]) == 2 else [[], []]
-    return [{"inputs": own, "n_rows": None, "first": None, "last": None} for own in inputs]
-
-
 def _widths(network: Run) -> Ints:
     """(nodes,) The number of each one's features: its levels less one, or a number with its curves."""
     levels, nodes = network.tables["levels"], network.tables["nodes"]
     unpooled = levels.filter(~pc.field("pooled") & (pc.field("count") > 1))
     n_levels = np.bincount(rows_of(network, unpooled["name"]), minlength=len(nodes))
     n_levels += np.array(nodes["pooled_level"].is_valid())
-    of_number = 1 + len(CURVES) * (json.loads(network.run["settings"])["transform"] == "curves")
+    of_number = 1 + len(CURVES) * (network.plan.transform == "curves")
     is_number = np.array(pc.equal(nodes["kind"], "numeric").fill_null(False))
     return np.where(is_number, of_number, np.maximum(n_levels - 1, 1))
 
@@ -93,12 +83,12 @@ def _changes(network: Run, links: pa.Table, cells: Ints) -> Any:
 
     A side with the share s of the rows has the error e = √(1 − s) × that of the change. Its weight w stands
     for no dependence where (w/e)² is within χ² on `cells` degrees of freedom, or w is below `min_weight`.
-    Format 1 has no errors, and gets 2/√n, which is that of two halves. A link is `reshaped` where its size
+    A run with no errors gets 2/√n, which is that of two halves. A link is `reshaped` where its size
     is the same, yet its levels have changed partners or its slope has moved.
     """
     before, after, error = (numbers(links, name) for name in ("weight_before", "weight_after", "std_error"))
     error = np.where(np.isnan(error), 2 / math.sqrt(network.run["n_rows"]), error)
-    rows = np.array([side["n_rows"] or 1 for side in periods_of(network)])
+    rows = np.array([side["n_rows"] or 1 for side in json.loads(network.run["periods"])])
     chance, floor = (
         error * np.sqrt(special.chdtri(cells, _BY_CHANCE)),
         json.loads(network.run["settings"])["min_weight"],

@@ -11,11 +11,10 @@ import jinja2
 from elemspark.inference.inflation import FAR_FEWER
 from elemspark.lake.runs import Lake, Run
 from elemspark.report.contents import contents, packed
-from elemspark.report.links import MAX_LINKS, periods_of
+from elemspark.report.links import MAX_LINKS
 from elemspark.report.output import write_view
 from elemspark.util.errors import InputError
 from elemspark.util.files import Files
-from elemspark.util.redaction import safe_location
 
 # A notebook keeps each output, so it gets the explorer up to so many variables and edges: a few MB.
 _MOST_IN_A_NOTEBOOK = 25_000
@@ -36,8 +35,8 @@ def page(network: Run, focus: str | None = None, lake: Lake | None = None) -> st
         "page.html",
         run=run,
         settings=json.loads(run["settings"]),
-        inputs=[safe_location(name) for name in run["inputs"]],  # format 1 hid less
-        periods=periods_of(network) if run["kind"] == "diff" else [],
+        inputs=run["inputs"],
+        periods=json.loads(network.run["periods"]) if run["kind"] == "diff" else [],
         covariates=[node["name"] for node in nodes if node["status"] == "adjusted"],
         n_leads=len(network.telling_leads),
         far_fewer=FAR_FEWER,

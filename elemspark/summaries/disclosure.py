@@ -13,10 +13,10 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
+from elemspark.plan.terms import MISSING_LEVEL
 from elemspark.summaries.margins import Indicator, Margins, shifted_powers
 from elemspark.summaries.pairs import Statistics
 from elemspark.summaries.segmented import Segments
-from elemspark.table.terms import MISSING_LEVEL
 from elemspark.util.arrays import Ints
 from elemspark.util.redaction import LEAST_ROWS
 

@@ -203,6 +203,14 @@ class Margins:
             tally=None if self.tally is None else gather(self.tally, sets, 1),
         )
 
+    def kinds(self) -> dict[str, list[str]]:
+        """The names of each kind that have values, since an empty column merges with either kind."""
+        empty = self.empty_columns()
+        return {
+            "numeric": [name for name in self.numeric if name not in empty],
+            "categorical": [name for name in self.categorical if name not in empty],
+        }
+
     def empty_columns(self) -> set[str]:
         return {
             name

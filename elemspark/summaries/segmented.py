@@ -10,13 +10,13 @@ from functools import cached_property, reduce
 
 import numpy as np
 
+from elemspark.plan.terms import MISSING_LEVEL
 from elemspark.summaries.aggregation import Label, Statistic
 from elemspark.summaries.margins import EVERY_ROW, Margins
 from elemspark.summaries.moments import Moments
 from elemspark.summaries.pairs import Statistics
 from elemspark.summaries.row_block import tag
 from elemspark.table.batch import Batch
-from elemspark.table.terms import MISSING_LEVEL
 from elemspark.util.errors import InputError
 
 MAX_SEGMENTS = 1000

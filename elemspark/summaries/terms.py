@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from elemspark.summaries.margins import Margins
-from elemspark.summaries.moments import Moments
-from elemspark.summaries.pairs import Statistics
-from elemspark.table.batch import Batch
-from elemspark.table.terms import (
+from elemspark.plan.terms import (
     MISSING_LEVEL,
     is_term,
     split_term,
     term_column,
     term_values,
 )
+from elemspark.summaries.margins import Margins
+from elemspark.summaries.moments import Moments
+from elemspark.summaries.pairs import Statistics
+from elemspark.table.batch import Batch
 
 
 def terms_of(names: Collection[str], margins: Margins) -> set[str]:
@@ -31,17 +31,16 @@ def without_terms(margins: Margins) -> Margins:
 
 @dataclass(frozen=True)
 class TermMoments(Moments):
-    """With these `terms` of each of the `numbers`, which follow the table's own columns."""
+    """With each number's `terms`, which follow the table's own columns."""
 
-    numbers: tuple[str, ...] = ()
-    terms: tuple[str, ...] = ()
+    terms: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
     def add(self, state: Statistics | None, batch: Batch) -> Statistics:
-        at = np.flatnonzero(np.isin(batch.numeric, self.numbers))
-        names = (term_column(batch.numeric[own], term) for own in at for term in self.terms)
-        columns = batch.columns(np.arange(len(batch.numeric)))
-        columns += [values for own in at for values in term_values(columns[own], self.terms)]
-        return super().add(state, replace(batch, numeric=(*batch.numeric, *names), parts=columns))
+        names, columns = list(batch.numeric), batch.columns(np.arange(len(batch.numeric)))
+        for name, values in zip(batch.numeric, list(columns), strict=True):
+            names += [term_column(name, term) for term in self.terms.get(name, ())]
+            columns += term_values(values, self.terms.get(name, ()))
+        return super().add(state, replace(batch, numeric=tuple(names), parts=columns))
 
 
 def with_missing_terms(numbers: Sequence[str], statistics: Statistics) -> Statistics:

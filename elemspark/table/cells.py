@@ -1,10 +1,8 @@
-"""What the user's settings make of decoded cells: codes become gaps, and shares become log-ratios."""
+"""Carry out a plan's chains on decoded cells: codes become gaps, and numbers log-ratios or normal scores."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from itertools import compress
 from typing import Any
@@ -13,33 +11,15 @@ import numpy as np
 from scipy import sparse
 
 from elemspark.plan.knots import Knots
+from elemspark.plan.plan import Plan
+from elemspark.plan.transforms import code_numbers
 from elemspark.table.batch import Batch, Labels
-from elemspark.table.columns import Layout
 from elemspark.util.errors import InputError, listing
-from elemspark.util.names import matches, meaning
+from elemspark.util.names import meaning
 
 Codes = Mapping[str, frozenset[str]]  # by variable
 
 LEAST_PARTS = 4  # with fewer, log-ratios cannot tell which of them depend on each other
-
-
-def codes_by_variable(entries: Sequence[str], layout: Layout, required: bool = True) -> Codes:
-    """From the entries of --missing-codes, each CODE or COLUMN=CODE."""
-    names, codes = layout.numeric + layout.categorical, defaultdict(set)
-    for entry in entries:
-        pattern, code = entry.split("=", 1) if "=" in entry else ("*", entry)
-        try:
-            picked = matches([pattern], [*names, *layout.left_out], "--missing-codes", required)
-        except InputError as error:
-            raise InputError(f"{error} For a code that holds an equals sign, write *={entry}.") from None
-        for name in picked:
-            codes[name].add(code)
-    return {name: frozenset(own) for name, own in codes.items()}
-
-
-def words_among(entries: Sequence[str]) -> tuple[str, ...]:
-    """The codes for all columns that are not numbers. A reader of text needs them to tell a column's kind."""
-    return tuple(entry for entry in entries if "=" not in entry and not code_numbers(frozenset([entry])))
 
 
 def without_codes(batch: Batch, codes: Codes) -> Batch:
@@ -73,13 +53,19 @@ def with_weights(batch: Batch, column: Batch) -> Batch:
     return batch if weights.all() else batch.take(np.flatnonzero(weights))
 
 
-def to_log_ratios(batch: Batch, covariates: Sequence[str] = ()) -> Batch:
+def transformed(batch: Batch, plan: Plan) -> Batch:
+    """Apply the links that map numbers to numbers. In a series they follow the averaging into steps."""
+    if plan.parts_of_whole:
+        batch = to_log_ratios(batch, plan.parts_of_whole)
+    return to_normal_scores(batch, plan.knots)
+
+
+def to_log_ratios(batch: Batch, parts: Collection[str]) -> Batch:
     """log x less the row's mean of log x. A zero counts as half of the least positive cell in its row."""
     cells = batch.dense()
-    if covariates:
-        are_parts = ~np.isin(batch.numeric, covariates)
-        parts = Batch(batch.n_rows, tuple(compress(batch.numeric, are_parts)), [cells[:, are_parts]])
-        cells[:, are_parts] = to_log_ratios(parts).parts[0]
+    if not (are_parts := np.array([name in parts for name in batch.numeric], bool)).all():
+        alone = Batch(batch.n_rows, tuple(compress(batch.numeric, are_parts)), [cells[:, are_parts]])
+        cells[:, are_parts] = to_log_ratios(alone, parts).parts[0]
         return replace(batch, parts=[cells])
     if len(negative := np.flatnonzero((cells < 0).any(axis=0))):
         raise InputError(
@@ -91,15 +77,6 @@ def to_log_ratios(batch: Batch, covariates: Sequence[str] = ()) -> Batch:
     with np.errstate(invalid="ignore"):  # an infinite cell stays so, and is reported by name
         total = np.where(np.isfinite(logs), logs, 0).sum(axis=1, keepdims=True)
     return replace(batch, parts=[logs - total / np.maximum(np.isfinite(logs).sum(axis=1, keepdims=True), 1)])
-
-
-def code_numbers(codes: frozenset[str]) -> list[float]:
-    """Each also as float32 holds it, since readers differ in when they widen a column."""
-    numbers = []
-    for code in codes:
-        with suppress(ValueError), np.errstate(over="ignore"):
-            numbers += [float(code), float(np.float32(code))]
-    return numbers
 
 
 def _blanked(part: Any, codes: Sequence[frozenset[str]]) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,9 +12,14 @@ import pyarrow.compute as pc
 from pyarrow import types
 from scipy import sparse
 
-from elemspark.plan.knots import Knots
+from elemspark.plan.plan import Plan
 from elemspark.table.batch import Batch, Labels
-from elemspark.table.cells import Codes, to_log_ratios, to_normal_scores, with_weights, without_codes
+from elemspark.table.cells import (
+    Codes,
+    transformed,
+    with_weights,
+    without_codes,
+)
 from elemspark.table.columns import Column, Layout
 from elemspark.table.parts import field_of
 from elemspark.table.text import parse_numbers, without_missing
@@ -30,23 +35,18 @@ _MANY_LEVELS = 2**12
 
 @dataclass(frozen=True)
 class Decoder:
-    """Turns Arrow into a batch: by `layout`, less the `codes`, and under the `missing` policy.
+    """Turns Arrow into a batch of the columns in `layout`, as the `plan` says.
 
-    The `words` are missing in text that is no variable's own column: a long table's VALUE, and the weights.
-    Numbers then become `log_ratios`, or are mapped through `knots`.
+    A series' rows only lose their codes here; the rest of each chain waits until they are steps.
     The levels of the columns `by` become the rows' keys. With `placed`, a batch has what a sample needs,
     and with a `time_index` the keys of a series.
     """
 
     layout: Layout
-    missing: str = "pairwise"
-    knots: Mapping[str, Knots] = field(default_factory=dict)
+    plan: Plan = field(default_factory=Plan)
     by: tuple[str, ...] = ()
     placed: bool = False
-    codes: Codes = field(default_factory=dict)
-    log_ratios: bool = False
     time_index: TimeIndex | None = None
-    words: tuple[str, ...] = ()
 
     @property
     def names(self) -> list[str]:
@@ -59,7 +59,7 @@ class Decoder:
         return list(dict.fromkeys([*(column.name for column in columns), *keys, *identifiers, *weights]))
 
     def __call__(self, rows: pa.RecordBatch) -> Batch:
-        batch = _decode(rows, self.layout, self.codes, self.words)
+        batch = _decode(rows, self.layout, self.plan.codes, self.plan.missing_words)
         batch = replace(batch, keys=[_labels(rows[name], name) for name in self.by])
         if self.placed:
             identifiers = {name: _whole_numbers(rows[name]) for name in self.layout.identifiers}
@@ -68,11 +68,11 @@ class Decoder:
             entities, times = self.time_index.keys(rows, batch.places)
             batch = replace(batch, entities=entities, times=times)
         if column := self.layout.weights:
-            batch = with_weights(batch, _decode(rows, Layout((column,), {}), {}, self.words))
-        batch = without_codes(batch, self.codes).under_policy(self.missing)
-        if self.log_ratios:
-            return to_log_ratios(batch, self.layout.covariates)
-        return to_normal_scores(batch, self.knots)
+            batch = with_weights(batch, _decode(rows, Layout((column,), {}), {}, self.plan.missing_words))
+        batch = without_codes(batch, self.plan.codes)
+        if self.plan.is_series:
+            return batch
+        return transformed(batch.under_policy(self.plan.missing), self.plan)
 
 
 def _decode(rows: pa.RecordBatch, layout: Layout, codes: Codes, words: Collection[str]) -> Batch:

@@ -20,7 +20,7 @@ _MOST_IDENTIFIERS = 4
 WidthOf = Callable[[str], int | None]  # an array column's length, or None where its first rows differ in that
 
 
-def plan(schema: pa.Schema, choice: Choice, width_of: WidthOf) -> Layout:
+def chosen_layout(schema: pa.Schema, choice: Choice, width_of: WidthOf) -> Layout:
     require_distinct(schema.names)
     widths = {field.name: width_of(field.name) for field in schema if is_array(field.type)}
     leaves, unnamed = _leaves(schema, [*choice.columns, *choice.roles])
@@ -85,7 +85,7 @@ def columns_for(variables: Sequence[str], names: Sequence[str]) -> set[str]:
     return {name for name in names if name.lower() in folded}
 
 
-def plan_for(
+def layout_for(
     schema: pa.Schema, kinds: Mapping[str, str], width_of: WidthOf, optional: Mapping[str, str]
 ) -> Layout:
     """The layout that reads these variables with these kinds, as a fitted model needs.

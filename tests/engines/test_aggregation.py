@@ -11,6 +11,7 @@ from elemspark.engines.local import LocalEngine
 from elemspark.jobs.launch import on_engine
 from elemspark.jobs.opening import planned
 from elemspark.options.settings import Settings
+from elemspark.plan.plan import Plan
 from elemspark.sources import source
 from elemspark.sources.parquet import Parquet
 from elemspark.summaries.moments import Moments
@@ -26,8 +27,8 @@ def test_each_key_gets_the_statistics_of_its_own_rows(way, monkeypatch, tmp_path
     settings = Settings.validated(way | {"exclude": "x1,x3"})
 
     def job(engine):
-        rows, layout = planned(engine, path, settings)
-        return rows.aggregate(Moments(), Decoder(layout, "drop"), by=["x1", "x3"])
+        rows, layout, _ = planned(engine, path, settings)
+        return rows.aggregate(Moments(), Decoder(layout, Plan(missing="drop")), by=["x1", "x3"])
 
     by_key = on_engine(job, settings, path)
     groups = table.to_pandas().dropna(subset=["x0", "x2", "x4", "x5"]).groupby(["x1", "x3"], dropna=False)

@@ -19,7 +19,7 @@ from elemspark.sources.source import Reading
 from elemspark.summaries.moments import Moments
 from elemspark.table.columns import Choice
 from elemspark.table.decode import Decoder
-from elemspark.table.layouts import plan
+from elemspark.table.layouts import chosen_layout
 from elemspark.util.files import locate
 from tests.samples import (
     PUBLIC,
@@ -57,7 +57,10 @@ def test_partitioning_changes_nothing_and_the_driver_gets_each_tile_once(spark, 
     ):  # the last has empty ones
         assert_same_statistics(statistics_of(spread), statistics_of(mixed))
     rows = FrameRows(frame.repartition(7))
-    assert rows.finished_parts(Moments(), Decoder(plan(rows.schema, Choice(), rows.width_of))).count() == 1
+    assert (
+        rows.finished_parts(Moments(), Decoder(chosen_layout(rows.schema, Choice(), rows.width_of))).count()
+        == 1
+    )
     assert_same_network(
         elemspark.fit(frame.repartition(5), transform="rank"), elemspark.fit(mixed, transform="rank")
     )

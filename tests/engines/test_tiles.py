@@ -114,8 +114,8 @@ def test_what_tiles_cannot_do_is_refused(engine, cli, tmp_path):
     pq.write_table(planted(kind="mixed")[0], tmp_path / "t.parquet")
     common = (tmp_path / "t.parquet", "--out", tmp_path / "out", "--memory", "1e-7", "--engine", engine)
     assert "do not merge" in cli("summarize", *common, expect=2).err
-    assert "elementary for categories" in cli("fit", *common, "--method", "elementary", expect=2).err
-    assert "no curves transform" in cli("fit", *common, "--transform", "curves", expect=2).err
+    assert "elementary on categories" in cli("fit", *common, "--method", "elementary", expect=2).err
+    assert "cannot go with --transform curves" in cli("fit", *common, "--transform", "curves", expect=2).err
     assert "--solver auto" in cli("fit", *common, "--solver", "dense", expect=2).err
 
 

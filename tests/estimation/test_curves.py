@@ -6,8 +6,8 @@ from scipy import interpolate
 import elemspark
 from elemspark import InputError
 from elemspark.inference.splines import splines
+from elemspark.plan.terms import ranks_of
 from elemspark.simulation.causes import curved_tree
-from elemspark.table.terms import ranks_of
 from tests.samples import (
     assert_same_network,
     noticed,

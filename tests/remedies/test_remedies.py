@@ -11,7 +11,6 @@ import pytest
 from elemspark.cli import main
 from elemspark.cli.arguments import _parser
 from elemspark.engines.spark.session import configured
-from elemspark.plan.conflicts import _CLASHES
 from elemspark.util.notice_texts import TEXTS
 from tests.remedies.advice import ELSEWHERE, NOTICES, ON_SPARK, REFUSALS, UNTRIED
 from tests.remedies.inputs import write_input
@@ -79,24 +78,6 @@ def test_the_remedies_of_a_refusal(said, row):
 def test_the_remedies_on_spark(spark, said, row):
     with configured(spark, {"spark.sql.ansi.enabled": "true"}):  # the default from Spark 4 on
         assert_remedies_work(said, *row[:2], row[2:], "spark")
-
-
-CLASHING = {
-    "--by": "--by g",
-    "--time": "--time t",
-    "--entity": "--entity host",
-    "--weights": "--weights w",
-    "--factors": "--factors 1",
-}
-
-
-@pytest.mark.parametrize(
-    "pair", [(one, other) for one, others, _ in _CLASHES for other in others if other != "--long"], ids=str
-)
-def test_removing_either_of_two_options_that_clash(said, pair):
-    first, second = (CLASHING.get(one, one) for one in pair)
-    line, words = f"positive.p --columns 'x*' {first} {second}", " cannot go with ".join(pair)
-    assert assert_remedies_work(said, words, line, [f"{first} => ", f"{second} => "]) == 2
 
 
 def messages():

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import elemspark
 from elemspark import InputError
+from elemspark.plan.plan import Plan
 from elemspark.plan.step import Step
 from elemspark.summaries.temporal.steps import Cells, Stepping
 from elemspark.summaries.temporal.stream import Cutting, InOrder, OfSteps, fingerprints
@@ -52,8 +53,10 @@ def test_any_cutting_among_tasks_settles_each_step_once_with_its_whole_past(lags
     cuts = np.unique([0, *rng.integers(0, 80, 6), 80])
     files = [slice(*ends) for ends in pairwise(cuts)]
     ends = np.append(cuts[:-1], cuts[1:] - 1)
-    stepping = Stepping(Cells(("x",)), Step(1, False), averaged=True)
-    cutting = Cutting(stepping, lags, by_entity, fingerprints(entities[ends], times[ends]))
+    stepping = Stepping(
+        Cells(("x",)), Plan("t", "host" if by_entity else None, lags, Step(1, False), Step(1, False))
+    )
+    cutting = Cutting(stepping, fingerprints(entities[ends], times[ends]))
     in_order, states = InOrder(cutting, Windows(cutting)), [None, None]
     for at in rng.permutation(len(files)):  # as Spark packs files into tasks
         task = rng.integers(2)
@@ -180,7 +183,7 @@ def test_every_averages_uneven_rows():
         (FRAME.assign(t="soon"), {}, "'soon', which is not a date"),
         (FRAME.assign(t=None), {}, "Every row lacks"),
         (FRAME, {"time": "tt"}, "Did you mean 't'"),
-        (FRAME, {"time": None}, "need --time"),
+        (FRAME, {"time": None}, "needs --time"),
         (FRAME, {"every": "5"}, "has no unit"),
         (FRAME, {"every": "1M"}, "not a duration"),
         (FRAME.assign(t=range(1200)), {"every": "1h"}, "plain numbers"),

@@ -17,6 +17,7 @@ from elemspark.engines.scratch import Folder
 from elemspark.lake import stored_sums
 from elemspark.model.features import Features
 from elemspark.model.variables import describe
+from elemspark.plan.terms import CURVES, LOG
 from elemspark.summaries.aggregation import fold
 from elemspark.summaries.gram import add_gram
 from elemspark.summaries.moments import Moments
@@ -26,7 +27,6 @@ from elemspark.summaries.segmented import Segmented
 from elemspark.summaries.shards import Spill
 from elemspark.summaries.terms import TermMoments
 from elemspark.table.batch import Batch, Labels
-from elemspark.table.terms import CURVES, LOG
 from elemspark.util.files import locate
 from tests.samples import assert_same_statistics, statistics_of, with_missing
 
@@ -172,7 +172,7 @@ def moments_of(statistics):
 STATISTICS = {
     "moments": (lambda folder: Moments(), lambda result: [*moments_of(result), correlations(result)]),
     "terms": (
-        lambda folder: TermMoments(numbers=("x1",), terms=(LOG, *CURVES)),
+        lambda folder: TermMoments(terms={"x1": (LOG, *CURVES)}),
         lambda result: [*moments_of(result), correlations(result)],
     ),
     "segments": (

@@ -17,8 +17,8 @@ from elemspark.estimation.search.confirmation import EdgeCriteria
 from elemspark.model.features import Features
 from elemspark.model.terms import with_terms
 from elemspark.model.variables import USED, Variable
+from elemspark.plan.terms import is_term
 from elemspark.summaries.terms import with_missing_levels, with_missing_terms
-from elemspark.table.terms import is_term
 
 
 @dataclass(frozen=True)

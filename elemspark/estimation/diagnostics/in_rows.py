@@ -14,7 +14,7 @@ from elemspark.inference.inflation import FAR_FEWER, Pairs, VarianceEstimator
 from elemspark.inference.sandwich import SandwichVariance
 from elemspark.model.sampled import SampledRows
 from elemspark.plan.knots import Knots
-from elemspark.table.terms import CURVES
+from elemspark.plan.terms import CURVES
 from elemspark.util.machine import one_blas_thread
 from elemspark.util.notices import Notice, notice_on
 

@@ -15,12 +15,12 @@ from elemspark.estimation.temporal.rows import PanelVariance
 from elemspark.estimation.temporal.stack import BLURRED_WEIGHT
 from elemspark.model.variables import USED, Variable
 from elemspark.plan.knots import Knots
+from elemspark.plan.terms import columns_among, is_term
 from elemspark.summaries.temporal import frequency
 from elemspark.summaries.temporal.embedding import cells_in
 from elemspark.summaries.temporal.lagged import Lagged, Series
 from elemspark.summaries.temporal.steps import Stepping
 from elemspark.summaries.temporal.survey import Survey
-from elemspark.table.terms import columns_among, is_term
 from elemspark.util.errors import InputError, listing
 from elemspark.util.notices import Notice, notice_on
 
@@ -94,7 +94,7 @@ def no_keys(time: str | None, entity: str | None) -> InputError:
 
 
 def too_short(stepping: Stepping, lags: int, by_entity: bool) -> InputError:
-    whole = " with no missing cell" * (stepping.missing == "drop")
+    whole = " with no missing cell" * (stepping.plan.missing == "drop")
     if stepping.step is None:
         return InputError(
             f"No entity has two rows{whole}, so nothing varies within one. Name a column whose values repeat "

@@ -11,8 +11,8 @@ import numpy as np
 
 from elemspark.model.sampled import SampledRows
 from elemspark.model.variables import Variable
+from elemspark.plan.terms import MISSING_LEVEL
 from elemspark.summaries.pairs import Statistics
-from elemspark.table.terms import MISSING_LEVEL
 from elemspark.util.arrays import Floats
 from elemspark.util.notices import Notice, notice_on
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from elemspark.model.sampled import SampledRows
-from elemspark.table.terms import columns_among
+from elemspark.plan.terms import columns_among
 from elemspark.util.arrays import Bools, Floats, Ints
 from elemspark.util.notices import Notice
 

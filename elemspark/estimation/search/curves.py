@@ -24,7 +24,7 @@ from elemspark.inference.pair import pair_test
 from elemspark.inference.sandwich import SandwichVariance
 from elemspark.model.neighbourhood import Search
 from elemspark.model.shapes import Shapes
-from elemspark.table.terms import CURVES
+from elemspark.plan.terms import CURVES
 from elemspark.util.arrays import Bools, Floats, Ints
 
 _BETWEEN_CURVES = 0.1  # the least weight of an edge that neither end's value has a part in

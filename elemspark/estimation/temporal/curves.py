@@ -14,8 +14,8 @@ from elemspark.model import schemas
 from elemspark.model.tables import Tables
 from elemspark.model.variables import Variable
 from elemspark.monitoring.score_terms import TERM_VARIANCE
+from elemspark.plan.terms import split_term, term_column
 from elemspark.summaries.temporal.steps import Cell
-from elemspark.table.terms import split_term, term_column
 
 _CELLS = {
     "regressions": (("name", "level"), ("neighbour", "neighbour_level")),

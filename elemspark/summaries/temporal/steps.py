@@ -10,14 +10,15 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from elemspark.plan.knots import Knots
+from elemspark.plan.plan import Plan
 from elemspark.plan.step import Step
+from elemspark.plan.terms import split_term, term_values
+from elemspark.plan.transforms import code_numbers
 from elemspark.summaries.margins import Indicator
 from elemspark.summaries.temporal.frequency import REACH
 from elemspark.table.batch import Batch, Labels
 from elemspark.table.batching import batch_rows
-from elemspark.table.cells import Codes, code_numbers, to_log_ratios, to_normal_scores
-from elemspark.table.terms import split_term, term_values
+from elemspark.table.cells import transformed
 from elemspark.util.arrays import Bools, Floats, Ints, spans, starts
 from elemspark.util.errors import InputError
 from elemspark.util.names import meaning
@@ -146,19 +147,23 @@ class Steps:
 
 @dataclass(frozen=True)
 class Stepping:
-    """Rows with the same keys are one step if they are `averaged`, or are `long` lines of one cell each.
-
-    A step's numbers then become `log_ratios`, or are mapped through `knots`.
-    """
+    """Makes steps of decoded rows, and carries out the rest of the `plan`'s chains on those."""
 
     cells: Cells
-    step: Step | None  # None without --time
-    averaged: bool = False
-    long: bool = False
-    missing: str = "pairwise"
-    codes: Codes = field(default_factory=dict)  # of a long table's variables
-    knots: Mapping[str, Knots] = field(default_factory=dict)
-    log_ratios: bool = False
+    plan: Plan
+
+    @property
+    def step(self) -> Step | None:
+        """None without --time."""
+        return self.plan.step
+
+    @property
+    def averaged(self) -> bool:
+        return self.plan.every is not None
+
+    @property
+    def long(self) -> bool:
+        return bool(self.plan.long)
 
     def steps(self, batch: Batch, kept: Sequence[pa.Array] = ()) -> Steps:
         """Of rows that all have keys. The first and the last step may have more rows in other batches."""
@@ -183,15 +188,15 @@ class Stepping:
     def finished(self, steps: Steps) -> Floats:
         """(cells, n) The values of whole steps, transformed. One that --missing drops is all NaN."""
         values, k = steps.values, len(self.cells.numeric)
-        if self.missing != "pairwise" and (missing_mask := np.isnan(values[self.cells.sources])).any():
+        if self.plan.missing != "pairwise" and (missing_mask := np.isnan(values[self.cells.sources])).any():
             Batch(len(steps), self.cells.variables, [np.where(missing_mask, np.nan, 0).T]).under_policy(
-                self.missing
+                self.plan.missing
             )
             values = np.where(missing_mask.any(axis=0), np.nan, values)
-        if not (self.knots or self.log_ratios):
+        if not (self.plan.knots or self.plan.parts_of_whole):
             return values
         numbers = Batch(len(steps), self.cells.numeric, list(values[:k]))
-        numbers = to_log_ratios(numbers) if self.log_ratios else to_normal_scores(numbers, self.knots)
+        numbers = transformed(numbers, self.plan)
         values = np.vstack([numbers.parts[0].T, values[k:]])
         for at, number, term in self.cells.terms:
             [values[at]] = term_values(values[number], [term])
@@ -204,8 +209,8 @@ class Stepping:
         where = {name: at for at, name in enumerate(self.cells.numeric)}
         variables = np.array([where.get(name, -1) for name in names.levels])[names.codes]
         seen = (variables >= 0) & ~np.isnan(values)
-        for own in set(self.codes.values()):
-            applies = np.array([self.codes.get(name) == own for name in names.levels])[names.codes]
+        for own in set(self.plan.codes.values()):
+            applies = np.array([self.plan.codes.get(name) == own for name in names.levels])[names.codes]
             seen &= ~(applies & np.isin(values, code_numbers(own)))
         first = np.flatnonzero(begins := lines.begins)
         places = (variables * len(first) + np.cumsum(begins) - 1)[seen]

@@ -9,11 +9,12 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Generic
 
 import numpy as np
 
+from elemspark.plan.plan import Plan
 from elemspark.summaries.aggregation import Label, Mergeable, State, Statistic
 from elemspark.summaries.temporal.steps import Stepping, Steps, changes, keyed_parts
 from elemspark.summaries.temporal.survey import LONG_SPELL
@@ -51,10 +52,19 @@ class Cutting:
     """
 
     stepping: Stepping
-    lags: int
-    by_entity: bool
     joints: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     known: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+
+    @property
+    def lags(self) -> int:
+        return self.stepping.plan.lags
+
+    @property
+    def by_entity(self) -> bool:
+        return self.stepping.plan.is_centred
+
+    def with_plan(self, plan: Plan) -> Cutting:
+        return replace(self, stepping=replace(self.stepping, plan=plan))
 
     def pieces(self, entities: Ints, times: Floats) -> Bools:
         """Whether each step begins a piece."""

@@ -1,0 +1,153 @@
+"""The plan: every decision on how a table is read. Each run and each slice stores its own."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Literal, TypeVar
+
+from elemspark.plan.knots import Knots
+from elemspark.plan.step import Step
+from elemspark.plan.transforms import (
+    AddedTerms,
+    Chain,
+    LogRatio,
+    MissingCodes,
+    NormalScores,
+    Transform,
+    with_codes,
+)
+from elemspark.util.names import first_spellings
+
+Link = TypeVar("Link", bound=Transform)
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """A plain table is the case of no time, no entity and so no lags.
+
+    every            the rows are averaged into steps of this length
+    step             of the series: `every`, or what its times show
+    segment_in_key   each segment's rows are a series apart, as an entity's are
+    long             the columns ROW, VARIABLE and VALUE of a table that has one cell a line
+    missing_words    the codes for all columns that are no numbers, which a reader of text must know
+    named            the columns that the user asked for, which are never taken for identifiers
+    chains           for each column that is not taken as it is, what is done to its cells
+    """
+
+    time: str | None = None
+    entity: str | None = None
+    lags: int = 0
+    every: Step | None = None
+    step: Step | None = None
+    segment: str | None = None
+    segment_in_key: bool = False
+    weights: str | None = None
+    long: tuple[str, ...] = ()
+    missing: str = "pairwise"
+    missing_words: tuple[str, ...] = ()
+    transform: str = "none"
+    factors: int | Literal["auto"] = 0
+    covariates: frozenset[str] = frozenset()
+    named: frozenset[str] = frozenset()
+    chains: Mapping[str, Chain] = field(default_factory=dict)
+
+    @property
+    def is_series(self) -> bool:
+        """Whether the rows have keys. Their sums are then those of stacked rows."""
+        return bool(self.time or self.entity)
+
+    @property
+    def is_centred(self) -> bool:
+        """Whether each series' own mean is taken out of its rows."""
+        return bool(self.entity) or self.segment_in_key
+
+    @property
+    def is_ranked(self) -> bool:
+        return self.transform in ("rank", "curves")
+
+    @cached_property
+    def codes(self) -> dict[str, frozenset[str]]:
+        return {name: link.codes for name, link in self._links(MissingCodes)}
+
+    @cached_property
+    def parts_of_whole(self) -> frozenset[str]:
+        return frozenset(name for name, _ in self._links(LogRatio))
+
+    @cached_property
+    def knots(self) -> dict[str, Knots]:
+        return {name: link.knots for name, link in self._links(NormalScores) if link.knots}
+
+    @cached_property
+    def terms(self) -> dict[str, tuple[str, ...]]:
+        return {name: link.terms for name, link in self._links(AddedTerms)}
+
+    @property
+    def lacks_knots(self) -> bool:
+        return any(link.knots is None for _, link in self._links(NormalScores))
+
+    def with_knots(self, knots: Mapping[str, Knots]) -> Plan:
+        """Fix the normal scores. A column that has no knots here is left as it is."""
+
+        def fitted(name: str, link: Transform) -> Transform:
+            return NormalScores(knots.get(name)) if isinstance(link, NormalScores) else link
+
+        chains = {name: tuple(fitted(name, link) for link in chain) for name, chain in self.chains.items()}
+        return replace(self, chains=chains)
+
+    def with_missing_codes(self, codes: Mapping[str, Iterable[str]], words: Iterable[str] = ()) -> Plan:
+        chains = {name: with_codes(self.chains.get(name, ()), more) for name, more in codes.items()}
+        words = tuple(dict.fromkeys([*self.missing_words, *words]))
+        return replace(self, chains={**self.chains, **chains}, missing_words=words)
+
+    def merge(self, later: Plan) -> Plan:
+        """Make the plan of two slices' rows together. It knows the codes and the named columns of both."""
+        spelled = {} if self.long else first_spellings([list(self.chains), list(later.chains)])
+        chains = {spelled.get(name, name): chain for name, chain in later.chains.items()}
+        steps = [plan.step for plan in (self, later) if plan.step]
+        merged = replace(
+            later,
+            step=max(steps, key=lambda step: len(step.closed), default=None),
+            segment_in_key=self.segment_in_key and later.segment_in_key,
+            named=self.named | later.named,
+            chains={**self.chains, **chains},
+        )
+        return merged.with_missing_codes(self.codes, self.missing_words)
+
+    def _links(self, kind: type[Link]) -> Iterator[tuple[str, Link]]:
+        return (
+            (name, link) for name, chain in self.chains.items() for link in chain if isinstance(link, kind)
+        )
+
+
+def unlike_flags(plans: Sequence[Plan]) -> str | None:
+    """Say why the sums of these plans can be neither added nor compared, as far as the flags show it."""
+    shapes = [_shape(plan) for plan in plans]
+    differing = (flag for flag in shapes[0] if len({shape[flag] for shape in shapes}) > 1)
+    return next((f"different --{flag} settings" for flag in differing), None)
+
+
+def unlike_plans(plans: Sequence[Plan]) -> str | None:
+    """Say the same of plans whose tables have been opened."""
+    if unlike := unlike_flags(plans):
+        return unlike
+    if len({plan.covariates for plan in plans if plan.transform == "clr"}) > 1:
+        return "--transform clr and different --adjust"
+    return None
+
+
+def _shape(plan: Plan) -> dict[str, object]:
+    """What must agree, by flag. A plain table's sums count the missing cells, so they serve `level` too."""
+    leaves_own_sums = ("drop", "level") if plan.is_series else ("drop",)
+    return {
+        "transform": plan.transform,
+        "long": bool(plan.long),
+        "time": bool(plan.time),
+        "entity": bool(plan.entity),
+        "missing": plan.missing if plan.missing in leaves_own_sums else "pairwise",
+        "lags": plan.lags,
+        "every": plan.every,
+        "by": plan.segment and plan.segment.lower(),
+        "weights": bool(plan.weights),
+    }
