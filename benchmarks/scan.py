@@ -14,8 +14,8 @@ from benchmarks.measure import CACHE, PeakMemory, header, row, timed
 from elemspark.engines.spark.session import start
 from elemspark.jobs.fit import estimated
 from elemspark.jobs.launch import on_engine
-from elemspark.jobs.record import Provenance
-from elemspark.jobs.rows import scanned
+from elemspark.jobs.record import RunLog
+from elemspark.jobs.scan import scanned
 from elemspark.options.settings import Settings
 from elemspark.util.machine import cores
 
@@ -47,17 +47,17 @@ def scan(folder, way, then_fit=False):
 
     A scan by itself keeps no sample, as its peers keep none. `benchmarks.sample` times that.
     """
-    about = Provenance()
+    log = RunLog()
     how = {"engine": "local"} if way == "local" else {"engine": "spark", "reader": way}
     settings = Settings(**how) if then_fit else Settings(**how, sample=0)
 
     def job(engine):
-        with scanned(engine, str(folder), settings, about) as evidence:
+        with scanned(engine, str(folder), settings, log) as (summary, solver):
             if then_fit:
-                estimated(evidence, settings, about)
+                estimated(summary, settings, log, solver)
 
     on_engine(job, settings, str(folder))
-    return about.seconds
+    return log.seconds
 
 
 def mllib(spark, folder, categorical):

@@ -9,19 +9,19 @@ from scipy import sparse
 import elemspark
 from benchmarks import peers
 from benchmarks.measure import PeakMemory, f1, header, median_seconds, pairs, row, timed
-from elemspark.covariance.evidence import Whole
 from elemspark.jobs.fit import estimated
-from elemspark.jobs.record import Provenance
+from elemspark.jobs.record import RunLog
 from elemspark.options.settings import Settings
 from elemspark.simulation.planted import plant
-from tests.samples import statistics_of
+from elemspark.summaries.summary import Summary
+from tests.samples import summary_of
 
 # Rows, variables, whether glassoFast starts warm, and its penalties in units of sqrt(log p / n).
 SIZES = [(800, 1600, 1, np.geomspace(8, 0.7, 10)), (5000, 10_000, 0, np.array([3.0, 2.2, 1.6]))]
 
 
-def fit(evidence: Whole, **settings):
-    return elemspark.Network.from_run(estimated(evidence, Settings(**settings), Provenance()))
+def fit(summary: Summary, **settings):
+    return elemspark.Network.from_model(estimated(summary, Settings(**settings), RunLog()))
 
 
 def error(precision, model):
@@ -38,12 +38,12 @@ def rates(hits, n_true, p):
 def compare(n, p, warm, penalties, axes):
     model = plant("random", "gaussian", p)
     table, truth, shape = model.table(n, np.random.default_rng(0)), set(model.edges), f"{n:,} × {p:,}"
-    evidence = Whole(statistics_of(table))
+    summary = summary_of(table, sample=0)
     del table
     for method in ("refit", "elementary"):
         with PeakMemory() as memory:
             runs = sorted(
-                (timed(lambda m=method: fit(evidence, method=m)) for _ in range(3 if p < 5000 else 1)),
+                (timed(lambda m=method: fit(summary, method=m)) for _ in range(3 if p < 5000 else 1)),
                 key=lambda run: run[0],
             )
         seconds, network = runs[len(runs) // 2]
@@ -57,15 +57,15 @@ def compare(n, p, warm, penalties, axes):
             f"{memory.gb['driver']:.1f}",
         )
         if method == "refit":
-            ranked = fit(evidence, fdr=0.999, min_weight=0).edges.sort_values("q_value", kind="stable")
+            ranked = fit(summary, fdr=0.999, min_weight=0).edges.sort_values("q_value", kind="stable")
         else:
-            ranked = fit(evidence, method=method, lam=network.run["lam"] / 2).edges
+            ranked = fit(summary, method=method, lam=network.run["lam"] / 2).edges
         hits = np.array([pair in truth for pair in zip(ranked.source, ranked.target, strict=True)])
         axes.plot(*rates(hits, len(truth), p), label=f"{method}: {seconds:.1f} s, F1 {score:.3f} untuned")
 
-    std = np.sqrt(evidence.margins.variance)
-    centred = evidence.statistics.products / n - np.outer(evidence.margins.offset, evidence.margins.offset)
-    evidence = None  # glassoFast needs the room
+    std = np.sqrt(summary.margins.variance)
+    centred = summary.statistics.products / n - np.outer(summary.margins.offset, summary.margins.offset)
+    summary = None  # glassoFast needs the room
     path = peers.in_r("glasso", centred / np.outer(std, std), warm, *penalties * np.sqrt(np.log(p) / n))
     steps = [(step, peers.named(step, model.names)) for _, step in path.groupby("step")]
     best, found = max(steps, key=lambda step: f1(step[1], truth))

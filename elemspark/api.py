@@ -37,10 +37,10 @@ def fit(
     if (data is None) == (not folders):
         raise InputError("Give either a table or `stats`.")
     if folders:
-        return Network.from_run(fit_saved([os.fspath(folder) for folder in folders], checked))
+        return Network.from_model(fit_saved([os.fspath(folder) for folder in folders], checked))
     if checked.window:
         raise InputError("`window` chooses among saved statistics. Give `stats`, or remove it.")
-    return Network.from_run(fit_rows(as_input(data, names), checked))
+    return Network.from_model(fit_rows(as_input(data, names), checked))
 
 
 def summarize(data: Any, out: Place, *, names: Names = None, **settings: Any) -> str:
@@ -53,13 +53,13 @@ def summarize(data: Any, out: Place, *, names: Names = None, **settings: Any) ->
 def diff(before: Any, after: Any, *, names: Names = None, **settings: Any) -> Network:
     """The dependencies that changed. Each side is a table, or a folder of statistics."""
     checked = Settings.validated(settings, only=DIFF_SETTINGS)
-    return Network.from_run(comparing.diff(as_input(before, names), as_input(after, names), checked))
+    return Network.from_model(comparing.diff(as_input(before, names), as_input(after, names), checked))
 
 
 def load(lake: Place, *, run: str | None = None, as_of: str | date | datetime | None = None) -> Network:
     """The lake's current network; or the run with this id, or the last at or before `as_of`."""
     opened = Lake(*located(lake))
-    return Network.from_run(opened.load(run, parse_time(as_of)), opened.root)
+    return Network.from_model(opened.load(run, parse_time(as_of)), opened.root)
 
 
 def _warn(notice: Notice) -> None:

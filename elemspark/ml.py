@@ -92,5 +92,5 @@ class _Writer(DefaultParamsWriter):
 
 class _Reader(DefaultParamsReader[NetworkModel]):
     def load(self, path: str) -> NetworkModel:
-        model = NetworkModel(Network.from_run(load_network(self.sparkSession, path)))
+        model = NetworkModel(Network.from_model(load_network(self.sparkSession, path)))
         return model._resetUid(self.sparkSession.read.json(f"{path}/metadata").collect()[0]["uid"])

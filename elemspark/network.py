@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 from elemspark.estimation import matrices
 from elemspark.jobs.launch import as_input, located
 from elemspark.jobs.score import scored
-from elemspark.lake.runs import Lake, Run, modelled_nodes
+from elemspark.lake.runs import Lake
+from elemspark.model.model import Model
 from elemspark.options.settings import SCORE_SETTINGS, Settings
 from elemspark.options.values import split_names
 from elemspark.util.arrays import Floats, Sparse
@@ -22,14 +23,14 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Network(Run):
+class Network(Model):
     """A conditional-dependence network. `tables` holds the lake's tables in Arrow, and `run` its record."""
 
     _lake: str | None = None  # that it was loaded from, whose other runs its report shows
 
     @classmethod
-    def from_run(cls, run: Run, lake: str | None = None) -> Network:
-        return cls(run.tables, run.run, lake)
+    def from_model(cls, model: Model, lake: str | None = None) -> Network:
+        return cls(model.tables, model.run, lake)
 
     @property
     def edges(self) -> pandas.DataFrame:
@@ -128,7 +129,7 @@ class Network(Run):
             return {key: value for key, value in row.items() if value is not None}
 
         graph = networkx.Graph()
-        graph.add_nodes_from((row.pop("name"), values(row)) for row in modelled_nodes(self).to_pylist())
+        graph.add_nodes_from((row.pop("name"), values(row)) for row in self.modelled_nodes.to_pylist())
         graph.add_edges_from(
             (row.pop("source"), row.pop("target"), values(row)) for row in self.tables["edges"].to_pylist()
         )

@@ -12,10 +12,10 @@ import pyarrow.parquet as pq
 import pytest
 from scipy import sparse
 
-from elemspark.covariance.evidence import Whole
-from elemspark.jobs import rows
+from elemspark.covariance.solvers import DenseSolver
+from elemspark.jobs import scan
 from elemspark.jobs.launch import as_input, on_engine
-from elemspark.jobs.record import Provenance
+from elemspark.jobs.record import RunLog
 from elemspark.model.features import Features
 from elemspark.model.variables import describe
 from elemspark.options.settings import Settings
@@ -74,13 +74,13 @@ def with_missing(table, share, seed=0):
     )
 
 
-def whole_of(data, **settings):
+def summary_of(data, **settings):
     checked, data = Settings.validated(settings), as_input(data)
-    return on_engine(lambda engine: rows.whole_of(engine, data, checked, Provenance()), checked, data)
+    return on_engine(lambda engine: scan.summary_of(engine, data, checked, RunLog()), checked, data)
 
 
 def statistics_of(data, **settings):
-    return whole_of(data, **settings).statistics
+    return summary_of(data, **settings).statistics
 
 
 def flags(settings):
@@ -95,9 +95,9 @@ def write(table, path, **options):
 
 def covariances_of(table):
     """The correlations as the refit sees them, and the variables' names in their order there."""
-    statistics = statistics_of(table)
-    features = Features(describe(statistics.margins, 50), len(table))
-    return Whole(statistics).covariances(features), features.names.to_pylist()
+    summary = summary_of(table)
+    features = Features(describe(summary.margins, 50), len(table))
+    return DenseSolver().covariances(summary, features), features.names.to_pylist()
 
 
 def weights(network):

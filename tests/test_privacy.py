@@ -172,7 +172,7 @@ def test_saved_sums_are_those_of_the_table_with_its_rare_levels_relabelled(tmp_p
     frame.loc[: n_rare - 1, "c"] = [f"own {at}" for at in range(n_rare)]
     elemspark.summarize(frame, tmp_path)
     frame.loc[: n_rare - 1, "c"] = "a" if n_rare < 3 else None
-    actual, expected = saved(tmp_path).statistics(), statistics_of(frame)
+    actual, expected = saved(tmp_path).summary().statistics, statistics_of(frame)
     assert actual.margins.indicators == expected.margins.indicators
     moved = actual.aligned(expected.margins, expected.margins)
     np.testing.assert_allclose(moved.left_by_level, expected.left_by_level, atol=1e-9)
@@ -183,7 +183,7 @@ def test_the_row_of_a_lone_gap_or_a_lone_flag_is_not_in_the_sums(tmp_path):
     frame.loc[800, "office"] = frame.office.value_counts().idxmin()
     frame["copy"] = frame.x3.fillna(2.5)
     elemspark.summarize(frame, tmp_path)
-    sums = saved(tmp_path).statistics()
+    sums = saved(tmp_path).summary().statistics
     margins, gap = sums.margins, sums.margins.position["x3", None]
     salary, fined = map(margins.numeric.index, ("salary", "fined"))
     assert sums.left_by_level[:, salary, gap] == pytest.approx([0, frame.salary.var(ddof=0)])

@@ -122,7 +122,7 @@ def _locate(path: str, settings: Settings) -> tuple[Files, str]:
 
 
 def _network(path: str, arguments: Namespace, settings: Settings) -> Network:
-    return Network.from_run(Lake(*_locate(path, settings)).load(arguments.run, arguments.run_as_of))
+    return Network.from_model(Lake(*_locate(path, settings)).load(arguments.run, arguments.run_as_of))
 
 
 def _shown(path: str) -> str:

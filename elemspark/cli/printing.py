@@ -12,7 +12,7 @@ from typing import Any
 import pyarrow as pa
 
 from elemspark.inference.inflation import FAR_FEWER
-from elemspark.lake.runs import Run, differing_edges
+from elemspark.model.model import Model
 from elemspark.report.export import spreadsheet_csv
 from elemspark.util.notices import Notice
 
@@ -22,7 +22,7 @@ def notices(notices: Iterable[Notice]) -> None:
         print(f"notice: {notice}", file=sys.stderr)
 
 
-def summary(network: Run, lake: str) -> None:
+def summary(network: Model, lake: str) -> None:
     run = network.run
     if isinstance(sys.stdout, io.TextIOWrapper):  # the run is published, whatever the locale can spell
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -44,7 +44,7 @@ def summary(network: Run, lake: str) -> None:
         print(f"Hidden factors that are accounted for: {run['n_factors']}. `loadings` has them.")
     if (run["n_segments"] or 0) > 1:
         print(
-            f"The edges hold within {run['n_segments']:,} segments, and {len(differing_edges(network)):,} "
+            f"The edges hold within {run['n_segments']:,} segments, and {len(network.differing_edges):,} "
             "of the edges differ among them. `segments` has each one's network."
         )
     if run["n_effective"] and run["n_effective"] * FAR_FEWER <= run["n_rows"]:

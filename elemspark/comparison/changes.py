@@ -1,4 +1,4 @@
-"""What differs between two periods of a series: its leads, its edges, and each variable as a whole."""
+"""What differs between two periods of a series: its leads, and each variable as a whole."""
 
 from __future__ import annotations
 
@@ -9,34 +9,24 @@ import numpy as np
 import pyarrow as pa
 from scipy import special
 
-from elemspark.comparison.difference import compared, require_two, shared
-from elemspark.estimation.adjust.accounting import Accounting
-from elemspark.estimation.diagnostics import in_series
-from elemspark.estimation.search.confirmation import EdgeCriteria
+from elemspark.estimation.search.candidates import EdgeCriteria
 from elemspark.estimation.search.edges import Edges
-from elemspark.estimation.temporal.innovations import innovations
 from elemspark.estimation.temporal.leads import VarFit, blocks_of
 from elemspark.estimation.temporal.regressions import Regression, pseudo_inverse
-from elemspark.estimation.temporal.stack import Stack, usable_stacks
+from elemspark.estimation.temporal.stack import Stack
 from elemspark.estimation.temporal.tables import (
-    Span,
     as_theta,
     cell_baseline,
     leads_table,
-    period_of,
     slopes_in_units,
-    span_of,
     without,
 )
 from elemspark.inference.significance import q_values
 from elemspark.model.shapes import EXACT
-from elemspark.model.tables import Estimate
-from elemspark.model.variables import Variable
-from elemspark.plan.terms import is_term
+from elemspark.model.tables import Tables, with_values
 from elemspark.summaries.temporal.calendar import DEGREE
-from elemspark.summaries.temporal.lagged import Series
 from elemspark.util.arrays import Floats
-from elemspark.util.notices import notice_on
+from elemspark.util.notices import Notice, notice_on
 
 _NOTABLE, _CHANCE = 0.05, 12  # a change is named from so many nats a step, and so many for each parameter
 _LEAST_TREND = 30  # χ², which five powers of the time give a column with no trend once in 70,000
@@ -53,43 +43,16 @@ class _Slopes:
     df: float
 
 
-def series_difference(
-    before: Series, after: Series, variables: Sequence[Variable], accounting: Accounting
-) -> tuple[Estimate, list[Span]]:
-    """The changes, and each side's first and last time.
-
-    Each side's regressions take in the leads of either, so that both leave the same innovations.
-    """
-    variables = shared(variables, [before.margins, after.margins])[0]
-    accounting = accounting.with_curves(variables)
-    variables, stacks = usable_stacks([before, after], variables)
-    require_two(len(stacks[0].features) if stacks else 0)
-    criteria = stacks[0].criteria(stacks[1].criteria(accounting.criteria))
-    accounting = replace(accounting, criteria=criteria)
-    var_fits, own = [VarFit.from_stack(stack, criteria) for stack in stacks], before.lags + 1
-    lists = [
-        np.append(old[:own], np.union1d(old[own:], new[own:]))
-        for old, new in zip(var_fits[0].lists, var_fits[1].lists, strict=True)
-    ]
-    var_fits = [replace(var_fit, lists=lists) for var_fit in var_fits]
-    sides = [accounting.of(innovations(var_fit)) for var_fit in var_fits]
-    edges = compared(sides, [one for one in variables if not is_term(one.name)], accounting)
-    notices = edges.notices + in_series.unconfirmed(var_fits[0]) + in_series.unconfirmed(var_fits[1])
-    spans = [span_of(stack) for stack in stacks]
-    if before.step is None:
-        return replace(edges, notices=notices), spans
-
+def changed_pasts(var_fits: Sequence[VarFit], nodes: pa.Table) -> tuple[Tables, list[Notice]]:
+    """Find the leads that changed, and fill `nodes.change`. Both sides must have the same regressors."""
+    plan, names = var_fits[0].stack.summary.plan, var_fits[0].stack.features.names.to_pylist()
     change, chance = _changes(*var_fits)
-    names, nodes = stacks[0].features.names.to_pylist(), edges.tables["nodes"]
     by_name = dict(zip(names, change.tolist(), strict=True))
-    column = pa.array(map(by_name.get, nodes["name"].to_pylist()), pa.float64())
-    tables = {"nodes": nodes.set_column(nodes.schema.get_field_index("change"), "change", column)}
-    tables |= (
-        {"leads": without(_changed_leads(var_fits, criteria), accounting.covariates)} if before.lags else {}
-    )
-    changed = (names[at] for at in np.argsort(-change, kind="stable") if change[at] > chance[at])
-    notices += notice_on("changed_most", (name for name in changed if not is_term(name)))
-    return Estimate(edges.tables | tables, notices, edges.chosen | period_of(stacks)), spans
+    tables = {"nodes": with_values(nodes, change=[by_name.get(name) for name in nodes["name"].to_pylist()])}
+    if plan.lags:
+        tables["leads"] = without(_changed_leads(var_fits, var_fits[0].criteria), plan.accounted)
+    changed = (names[i] for i in np.argsort(-change, kind="stable") if change[i] > chance[i])
+    return tables, notice_on("changed_most", (name for name in changed if name != plan.segment))
 
 
 def _changed_leads(var_fits: Sequence[VarFit], criteria: EdgeCriteria) -> pa.Table:
@@ -106,7 +69,7 @@ def _changed_leads(var_fits: Sequence[VarFit], criteria: EdgeCriteria) -> pa.Tab
         ratios = gap / np.hypot(one.errors, other.errors)
         p_values[at] = min(2 * special.stdtr(min(one.df, other.df), -ratios.max()) * ratios.size, 1)
         sizes[at] = (gap / np.minimum(one.unit, other.unit)).max()
-    p, lags = len(var_fits[0].lists), var_fits[0].stack.series.lags
+    p, lags = len(var_fits[0].lists), var_fits[0].stack.summary.plan.lags
     q = q_values(np.where(sizes >= criteria.min_weight, p_values, 1), p * p * lags)
     kept = q <= criteria.fdr
     old, new = old[kept], new[kept]
@@ -148,7 +111,7 @@ def _changes(before: VarFit, after: VarFit) -> tuple[Floats, Floats]:
     That is equation 29, and beside it is the most that chance would give.
     """
     stacks = before.stack, after.stack
-    scales = [stack.scale[stack.totals.owner] for stack in stacks]
+    scales = [stack.stacked_scale for stack in stacks]
     shift, change, chance = _unforeseen_shift(*stacks), [], []
     for old, new in zip(before.regressions, after.regressions, strict=True):
         a, (first, second) = len(old.slopes), (scale[old.features] for scale in scales)
@@ -168,7 +131,7 @@ def _unforeseen_shift(before: Stack, after: Stack) -> Floats:
 
     A trend may stop, or go on at up to twice its pace. Entities have their own means, so they give no shift.
     """
-    shift = (after.level() - before.level()) * (not before.series.by_entity)
+    shift = (after.level() - before.level()) * (not before.summary.plan.is_centred)
     baseline, calendars = cell_baseline(before), [stack.totals.calendar for stack in (before, after)]
     if baseline is None:
         return shift
@@ -179,10 +142,10 @@ def _unforeseen_shift(before: Stack, after: Stack) -> Floats:
         if one
     )
     spread, drift = earlier.std(axis=1), later.mean(axis=1) - earlier.mean(axis=1)
-    scale = before.scale[before.totals.owner[: len(spread)]]
+    scale = before.stacked_scale[: len(spread)]
     has_trend = (spread / scale) ** 2 * before.shapes.n_rows > _LEAST_TREND
     low, high = (
-        np.tile(2 * has_trend * bound, before.series.lags + 1)
+        np.tile(2 * has_trend * bound, before.summary.plan.lags + 1)
         for bound in (np.minimum(drift, 0) - spread, np.maximum(drift, 0) + spread)
     )
     return np.asarray(shift - np.clip(shift, low, high))

@@ -6,52 +6,89 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 from scipy import special
 
+from elemspark.comparison.changes import changed_pasts
 from elemspark.comparison.measures import Graph, Measure, are_one_mapping, measured, neighbours_in
-from elemspark.covariance.evidence import Whole
-from elemspark.estimation.adjust.accounting import Accounting
 from elemspark.estimation.adjust.residual_covariance import ResidualCovariance
-from elemspark.estimation.diagnostics import in_columns, in_rows
+from elemspark.estimation.diagnostics import in_columns, in_rows, in_series, in_sums
+from elemspark.estimation.method import Method
+from elemspark.estimation.residuals import residual_covariances
+from elemspark.estimation.search.candidates import EdgeCriteria
+from elemspark.estimation.temporal.tables import period_of
 from elemspark.inference.corrections import least_weight
 from elemspark.inference.significance import q_values
 from elemspark.model import schemas
-from elemspark.model.tables import Estimate, Naming, levels_table, nodes_table
-from elemspark.model.variables import USED, Variable, in_part
+from elemspark.model.model import Model
+from elemspark.model.tables import Naming, levels_table, nodes_table
+from elemspark.model.terms import with_missing_as_level
+from elemspark.model.variables import USED, Variable, in_part, variables_of
 from elemspark.summaries.margins import Margins
+from elemspark.summaries.summary import Summary
 from elemspark.util.errors import InputError
 
 
-def difference(
-    before: Whole, after: Whole, variables: Sequence[Variable], accounting: Accounting
-) -> Estimate:
+def difference(before: Summary, after: Summary, method: Method) -> Model:
     """Every edge of either side is tested, given the neighbours that its ends have on either side.
 
-    `variables` describes the columns of both sides together.
     The tests are judged among all p(p − 1)/2 pairs, which also pays for picking the pairs from the same rows.
     """
-    variables, on_sides = shared(variables, [before.margins, after.margins])
-    require_two(len(on_sides[0]))
-    sides = [accounting.covariance(whole, own) for whole, own in zip((before, after), on_sides, strict=True)]
-    changes = compared(sides, variables, accounting)
-    left = [one for side in sides if side.given or accounting.factors for one in in_rows.shared_causes(side)]
-    return replace(changes, notices=[*changes.notices, *left])
+    sides = _comparable(before, after)
+    joint = replace(
+        sides[1],
+        counted=sides[0].margins.in_rows().merge(sides[1].margins.in_rows()),
+        left_out={**before.left_out, **after.left_out},
+        identifiers=before.identifiers | after.identifiers,
+        orders={**before.orders, **after.orders},
+    )
+    variables = _shared(variables_of(joint, method.max_levels), [side.margins for side in sides])
+    _require_two(variables)
+    variables, covariances = residual_covariances(sides, variables, method)
+    _require_two(variables)
+    edges, n_effective = _changed_edges(covariances, variables, covariances[0].criteria(method.criteria))
+    tables = {"edges": edges, "nodes": nodes_table(variables, edges), "levels": levels_table(variables)}
+    notices = in_columns.notices(variables)
+    for side, covariance in zip(sides, covariances, strict=True):
+        notices += (
+            in_rows.after_accounting(side, covariance)
+            + in_sums.unconfirmed(side)
+            + in_series.notices(covariance)
+        )
+    var_fits = [covariance.var_fit for covariance in covariances if covariance.var_fit]
+    if before.plan.time:
+        changes, changed_most = changed_pasts(var_fits, tables["nodes"])
+        tables, notices = tables | changes, notices + changed_most
+    model = Model.from_plan(joint.plan, "diff", joint.margins.n_rows)
+    return model.updated(tables, notices, n_effective=n_effective, **period_of(sides))
 
 
-def require_two(n_usable: int) -> None:
-    if n_usable < 2:
+def _comparable(before: Summary, after: Summary) -> list[Summary]:
+    """Give both sides the same columns, and the same roles for those. The earlier side's --missing counts."""
+    steps = before.plan.step, after.plan.step
+    if steps[0] and steps[1] and steps[0].length != steps[1].length:
+        raise InputError(f"The sides have the steps {steps[0]} and {steps[1]}. Give both one --every.")
+    covariates = before.plan.covariates | after.plan.covariates
+    plan = replace(before.plan.merge(after.plan), missing=before.plan.missing, covariates=covariates)
+    after = after.like(before)
+    return [
+        with_missing_as_level(replace(side, plan=replace(plan, step=side.plan.step)))
+        for side in (before.like(after), after)
+    ]
+
+
+def _require_two(variables: Sequence[Variable]) -> None:
+    if sum(variable.status == USED for variable in variables) < 2:
         raise InputError(
             "Fewer than two columns vary on both sides. Check that both are statistics of one table."
         )
 
 
-def compared(
-    sides: Sequence[ResidualCovariance], variables: Sequence[Variable], accounting: Accounting
-) -> Estimate:
-    """The changed edges between two sides."""
-    criteria, features = accounting.criteria, sides[0].features
-    variables = accounting.with_statuses(variables, sides)
-    require_two(p := sum(variable.status == USED for variable in variables))
+def _changed_edges(
+    sides: Sequence[ResidualCovariance], variables: Sequence[Variable], criteria: EdgeCriteria
+) -> tuple[pa.Table, float | None]:
+    """Make the table of the edges that changed, and say how many independent rows both sides are worth."""
+    features, p = sides[0].features, sum(variable.status == USED for variable in variables)
     graphs = [Graph.from_fit(side, side.confirmed(criteria)) for side in sides]
     before, after = measured(sides, sorted({*graphs[0].q_values, *graphs[1].q_values}), neighbours_in(graphs))
     changes = [_change(measure, after[pair]) for pair, measure in before.items()]
@@ -68,20 +105,11 @@ def compared(
     table = Naming.from_features(features).edges(
         first[kept], second[kept], **{name: column[kept] for name, column in values.items()}
     )
-
-    remarks = in_columns.notices(variables)
-    tables = {
-        "edges": schemas.strongest_first(table),
-        "nodes": nodes_table(variables, table),
-        "levels": levels_table(variables),
-    }
     n_effective = None
     if all(side.variance_estimator for side in sides):
         factors = [np.median([one.factor for one in own.values()] or 1) for own in (before, after)]
         n_effective = float(sum(np.divide([side.features.shapes.n_rows for side in sides], factors)))
-    return Estimate(
-        {name: schemas.table(name) for name in schemas.TABLES} | tables, remarks, {"n_effective": n_effective}
-    )
+    return schemas.strongest_first(table), n_effective
 
 
 def _change(before: Measure, after: Measure) -> tuple[float, ...]:
@@ -100,12 +128,8 @@ def _change(before: Measure, after: Measure) -> tuple[float, ...]:
     return old, new, float(np.hypot(before.error, after.error)), abs(sign), min(1.0, float(p_value))
 
 
-def shared(
-    variables: Sequence[Variable], sides: Sequence[Margins]
-) -> tuple[list[Variable], list[list[Variable]]]:
-    """The variables with only the levels that both sides have, and each side's own means and counts for
-    them.
-    """
+def _shared(variables: Sequence[Variable], sides: Sequence[Margins]) -> list[Variable]:
+    """Keep only the levels that both sides have, and the variables that vary on both."""
     joint = list(variables)
     for at, variable in enumerate(joint):
         if variable.status == USED and variable.levels:
@@ -115,5 +139,4 @@ def shared(
     for at, variable in enumerate(variables):
         if variable.status == USED and any(side[at].status != USED for side in on_sides):
             joint[at] = replace(joint[at], status="one_sided")
-    usable = [at for at, variable in enumerate(joint) if variable.status == USED]
-    return joint, [[side[at] for at in usable] for side in on_sides]
+    return joint

@@ -18,6 +18,7 @@ from elemspark.estimation.search.pairs import residual_pairs
 from elemspark.estimation.search.redundancy import explained_alone
 from elemspark.inference.inflation import VarianceInflation, chi2_p_value
 from elemspark.inference.pair import pair_tests
+from elemspark.model.model import Model
 from elemspark.util.arrays import Floats
 
 Named = tuple[str, str]  # a pair of variables, in the order of their names
@@ -70,6 +71,12 @@ class Graph:
         pairs = ((min(names[i], names[j]), max(names[i], names[j])) for i, j in fit.edges.pairs)
         redundant = frozenset(names[at] for at in fit.searched.redundant)
         return cls(dict(zip(pairs, fit.edges.q_value.tolist(), strict=True)), redundant)
+
+    @classmethod
+    def from_model(cls, model: Model) -> Graph:
+        edges, nodes = model.tables["edges"].to_pylist(), model.tables["nodes"].to_pylist()
+        redundant = frozenset(node["name"] for node in nodes if node["status"] in ("duplicate", "collinear"))
+        return cls({(edge["source"], edge["target"]): edge["q_value"] for edge in edges}, redundant)
 
 
 def neighbours_in(graphs: Sequence[Graph]) -> Neighbours:

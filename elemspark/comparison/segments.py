@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,31 +12,27 @@ import numpy as np
 import pyarrow as pa
 
 from elemspark.comparison.measures import Graph, Measure, Named, are_one_mapping, measured, neighbours_in
-from elemspark.covariance.evidence import Whole
-from elemspark.estimation.adjust.accounting import Accounting
 from elemspark.estimation.adjust.covariates import segment_of
 from elemspark.estimation.adjust.residual_covariance import ResidualCovariance
+from elemspark.estimation.fit import model_variables
+from elemspark.estimation.method import Method
+from elemspark.estimation.residuals import residual_covariances
+from elemspark.estimation.search.candidates import EdgeCriteria
 from elemspark.inference.inflation import chi2_p_value
 from elemspark.inference.significance import q_values
 from elemspark.model import schemas
+from elemspark.model.model import Model
 from elemspark.model.shapes import EXACT
-from elemspark.model.variables import USED, Variable, describe, in_part
+from elemspark.model.tables import with_degrees, with_values
+from elemspark.model.terms import with_missing_as_level
+from elemspark.model.variables import USED, Variable, in_part
 from elemspark.summaries.sample import Sample
-from elemspark.summaries.segmented import MAX_SEGMENTS, Segments
+from elemspark.summaries.segmented import UNDIVIDED, Segments
+from elemspark.summaries.summary import Summary
 from elemspark.util.notices import Notice
 
 LEAST_ROWS = 30  # with fewer, Fisher's z is far from normal once a few neighbours are given
 _LEAST_SEARCHED = 100  # a smaller segment only tests the pooled edges
-
-
-@dataclass(frozen=True)
-class BySegment:
-    """`q_differs` has every pair that was compared, and `sizes` the root mean square of its weights."""
-
-    table: pa.Table
-    q_differs: Mapping[Named, float]
-    sizes: Mapping[Named, tuple[float, float]]
-    notices: list[Notice]
 
 
 @dataclass
@@ -71,6 +68,10 @@ class _Spread:
         if not self.telling or self.telling[-1].determined:
             self.telling.append(measure)
 
+    def size(self) -> dict[str, float]:
+        """The root mean square of its weights, and the error of that."""
+        return {"weight": np.sqrt(max(self.squares, 0) / self.precision), "std_error": self.precision**-0.5}
+
     def p_value(self, min_weight: float) -> float:
         """Cochran's Q for each pair of levels, joined by Bonferroni's rule. NaN for a single segment."""
         sums = np.array([own for own in self.sums.values() if own[0] > 1]).reshape(-1, 6)
@@ -84,23 +85,26 @@ class _Spread:
         return min(float(p_values.min()) * len(sums), 1) if len(sums) else np.nan
 
 
-def by_segment(
-    whole: Whole, segments: Segments, variables: Sequence[Variable], pooled: Graph, accounting: Accounting
-) -> BySegment:
-    """Each segment's side is needed twice. It is made again where all of them are too large to hold."""
-    criteria, small = accounting.criteria, _too_small(segments)
+def with_segments(pooled_fit: Model, summary: Summary, method: Method) -> Model:
+    """Add each segment's network to the pooled one, and `q_differs` to its edges.
+
+    Each segment's covariance is needed twice. It is made again where all of them are too large to hold.
+    """
+    summary, criteria = with_missing_as_level(summary), method.criteria
+    segments, variables = summary.segments, model_variables(summary, method)
+    pooled, small = Graph.from_model(pooled_fit), _too_small(segments)
+
+    def n_modelled(columns: Iterable[Variable]) -> int:
+        return sum(column.status == USED and column.name not in summary.plan.covariates for column in columns)
 
     def sides() -> Iterator[tuple[str, ResidualCovariance]]:
-        for level, part in _parts(whole, segments, small):
-            own = in_part(variables, part.margins)
-            if sum(one.status == USED and one.name not in accounting.covariates for one in own) > 1:
-                yield level, accounting.covariance(part, own)
+        for level, part in _parts(summary, small):
+            in_segment = variables if part.counted else in_part(variables, part.margins)
+            if n_modelled(in_segment) > 1:
+                yield from ((level, side) for side in residual_covariances([part], in_segment, method)[1])
 
-    held = (
-        list(sides())
-        if len(segments.parts) * whole.statistics.products.nbytes < whole.memory_bytes / 8
-        else None
-    )
+    can_hold = sum(sums.n_bytes for sums in segments.parts.values()) < method.solver.memory_bytes / 8
+    held = list(sides()) if can_hold else None
     graphs = {
         level: Graph.from_fit(side, side.confirmed(criteria))
         if len(side.features) > 1 and side.source.shapes.n_rows >= _LEAST_SEARCHED
@@ -113,45 +117,41 @@ def by_segment(
         [measures] = measured([side], pairs, neighbours_in([pooled, graphs[level]]))
         for pair, measure in measures.items():
             spreads[pair].add(measure)
-        about = {"segment": level, "n_rows": segments.parts[level].margins.n_rows}
-        rows += [about | row for row in _edges(measures, pooled, graphs[level], accounting)]
+        label = {"segment": level, "n_rows": segments.parts[level].margins.n_rows}
+        rows += [label | row for row in _edges(measures, pooled, graphs[level], criteria)]
 
     p_values = {
-        pair: p for pair, one in spreads.items() if not np.isnan(p := one.p_value(criteria.min_weight))
+        pair: p for pair, spread in spreads.items() if not np.isnan(p := spread.p_value(criteria.min_weight))
     }
-    p = sum(one.status == USED and one.name not in accounting.covariates for one in variables)
-    q = dict(
-        zip(p_values, q_values(np.array(list(p_values.values())), p * (p - 1) / 2).tolist(), strict=True)
+    n_pairs = math.comb(n_modelled(variables), 2)
+    q_differs = dict(
+        zip(p_values, q_values(np.array(list(p_values.values())), n_pairs).tolist(), strict=True)
     )
-    rows = [row | {"q_differs": q.get((row["source"], row["target"]))} for row in rows]
-    table = pa.Table.from_pylist(rows, schemas.TABLES["segments"])
-    sizes = {
-        pair: (np.sqrt(max(one.squares, 0) / one.precision), one.precision**-0.5)
-        for pair, one in spreads.items()
+    rows = [row | {"q_differs": q_differs.get((row["source"], row["target"]))} for row in rows]
+    edges = _with_differences(pooled_fit.tables["edges"], q_differs, spreads, criteria.fdr)
+    tables = {
+        "edges": edges,
+        "nodes": with_degrees(pooled_fit.tables["nodes"], edges),
+        "segments": schemas.strongest_first(pa.Table.from_pylist(rows, schemas.TABLES["segments"])).sort_by(
+            "segment"
+        ),
     }
-    return BySegment(schemas.strongest_first(table).sort_by("segment"), q, sizes, _notices(segments, small))
+    return pooled_fit.updated(tables, _notices(segments, small), n_segments=len(segments.parts))
 
 
-def segment_variable(segments: Segments) -> Variable:
-    [variable] = describe(segments.own_margins, MAX_SEGMENTS, [segments.column])
-    return replace(variable, status="segment")
-
-
-def with_differences(edges: pa.Table, found: BySegment, fdr: float) -> pa.Table:
-    """With `q_differs`. A pair that differs is an edge, even where its segments' weights cancel."""
+def _with_differences(
+    edges: pa.Table, q_differs: Mapping[Named, float], spreads: Mapping[Named, _Spread], fdr: float
+) -> pa.Table:
+    """Fill `q_differs`. A pair that differs is an edge, even where its segments' weights cancel."""
     pairs = list(zip(edges["source"].to_pylist(), edges["target"].to_pylist(), strict=True))
-    column = pa.array(map(found.q_differs.get, pairs), pa.float64())
-    edges, known = (
-        edges.set_column(edges.schema.get_field_index("q_differs"), "q_differs", column),
-        set(pairs),
-    )
+    edges, known = with_values(edges, q_differs=list(map(q_differs.get, pairs))), set(pairs)
     more = [
         {"source": pair[0], "target": pair[1], "q_value": q, "q_differs": q, "signed": False}
-        | dict(zip(("weight", "std_error"), found.sizes[pair], strict=True))
-        for pair, q in found.q_differs.items()
+        | spreads[pair].size()
+        for pair, q in q_differs.items()
         if q <= fdr and pair not in known
     ]
-    return pa.concat_tables([edges, pa.Table.from_pylist(more, edges.schema)])
+    return schemas.strongest_first(pa.concat_tables([edges, pa.Table.from_pylist(more, edges.schema)]))
 
 
 def _too_small(segments: Segments) -> list[str]:
@@ -159,6 +159,7 @@ def _too_small(segments: Segments) -> list[str]:
 
 
 def _notices(segments: Segments, small: Sequence[str]) -> list[Notice]:
+    assert segments.column is not None
     if len(segments.parts) == 1:
         return [Notice("one_segment", [segments.column], {"level": min(segments.parts)})]
     if small:
@@ -166,8 +167,8 @@ def _notices(segments: Segments, small: Sequence[str]) -> list[Notice]:
     return []
 
 
-def _parts(whole: Whole, segments: Segments, small: Sequence[str]) -> Iterator[tuple[str, Whole]]:
-    sample = whole.sample
+def _parts(summary: Summary, small: Sequence[str]) -> Iterator[tuple[str, Summary]]:
+    sample, segments = summary.sample, summary.segments
     owners = [segment_of(rows, segments) for rows in (sample.rows, sample.outliers)] if sample else []
     for at, (level, part) in enumerate(segments.parts.items()):
         if level in small:
@@ -178,14 +179,14 @@ def _parts(whole: Whole, segments: Segments, small: Sequence[str]) -> Iterator[t
             own = replace(
                 sample, n_rows=part.margins.n_rows, rows=kept, lots=sample.lots[rows], outliers=outliers
             )
-        yield level, Whole(part, whole.memory_bytes, own)
+        yield level, replace(summary, segments=Segments(None, {UNDIVIDED: part}), sample=own)
 
 
 def _edges(
-    measures: Mapping[Named, Measure], pooled: Graph, own: Graph, accounting: Accounting
+    measures: Mapping[Named, Measure], pooled: Graph, own: Graph, criteria: EdgeCriteria
 ) -> Iterator[dict[str, Any]]:
     """The pooled edges are tested among themselves alone, which is the strength that a segment borrows."""
-    criteria, borrowed = accounting.criteria, [pair for pair in pooled.q_values if pair in measures]
+    borrowed = [pair for pair in pooled.q_values if pair in measures]
     p_values = np.array([measures[pair].p_value for pair in borrowed])
     q = dict(zip(borrowed, q_values(p_values, len(borrowed)).tolist(), strict=True))
     for pair, measure in measures.items():

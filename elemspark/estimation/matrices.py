@@ -8,47 +8,47 @@ import pyarrow.compute as pc
 from scipy import linalg, sparse
 
 from elemspark.covariance.selection import definite, selected
-from elemspark.lake.runs import Run, modelled_nodes
+from elemspark.model.model import Model
 from elemspark.util.arrays import Floats, Sparse
 from elemspark.util.errors import InputError
 
 MAX_DENSE = 20_000  # variables in a covariance matrix, which then takes 3 GiB
 
 
-def of_pairs(run: Run, table: str, column: str) -> Sparse:
+def of_pairs(model: Model, table: str, column: str) -> Sparse:
     """Symmetric, and 0 where the column is null."""
-    names, edges = pa.array(run.variables, pa.string()), run.tables[table]
+    names, edges = pa.array(model.variables, pa.string()), model.tables[table]
     i, j = (pc.index_in(edges[end], names).to_numpy() for end in ("source", "target"))
     values, where = edges[column].fill_null(0).to_numpy(), (np.concatenate([i, j]), np.concatenate([j, i]))
     return sparse.csr_array((np.tile(values, 2), where), shape=(len(names), len(names)))
 
 
-def precision(run: Run, with_unconfirmed: bool = False) -> Sparse:
+def precision(model: Model, with_unconfirmed: bool = False) -> Sparse:
     """Where a run has no covariances, its estimate is only made definite."""
-    nodes = modelled_nodes(run)
+    nodes = model.modelled_nodes
     if nodes["theta"].null_count:
         raise InputError(
             "Only a fit of plain numeric columns has a precision matrix. Use adjacency() or potentials."
         )
-    estimate = sparse.csr_array(of_pairs(run, "edges", "theta") + sparse.diags(nodes["theta"].to_numpy()))
-    if run.run["method"] != "refit":
+    estimate = sparse.csr_array(of_pairs(model, "edges", "theta") + sparse.diags(nodes["theta"].to_numpy()))
+    if model.run["method"] != "refit":
         return estimate
-    if not len(run.tables["covariances"]) and run.run["n_edges"]:
+    if not len(model.tables["covariances"]) and model.run["n_edges"]:
         return definite(estimate)
     std = pc.coalesce(nodes["innovation_std"], nodes["std"]).to_numpy()
-    known = of_pairs(run, "covariances", "covariance")
-    known = known if with_unconfirmed else known * (of_pairs(run, "edges", "theta") != 0)
+    known = of_pairs(model, "covariances", "covariance")
+    known = known if with_unconfirmed else known * (of_pairs(model, "edges", "theta") != 0)
     return selected(estimate, sparse.csr_array(known + sparse.diags(std**2)))
 
 
-def covariance(run: Run) -> Floats:
+def covariance(model: Model) -> Floats:
     """Θ⁻¹ + LLᵀ, where Θ also has the pairs that the sums proposed and the rows left unconfirmed."""
-    if run.run["n_variables"] > MAX_DENSE:
+    if model.run["n_variables"] > MAX_DENSE:
         raise InputError(
             f"A dense covariance matrix has at most {MAX_DENSE:,} variables, and this network has "
-            f"{run.run['n_variables']:,}. Use precision() and `loadings`."
+            f"{model.run['n_variables']:,}. Use precision() and `loadings`."
         )
-    theta = precision(run, with_unconfirmed=True)
+    theta = precision(model, with_unconfirmed=True)
     try:
         factor = linalg.cho_factor(theta.toarray(), overwrite_a=True)
     except linalg.LinAlgError:
@@ -56,8 +56,11 @@ def covariance(run: Run) -> Floats:
             "This precision matrix is not positive definite, so it has no covariance. Fit with the default "
             "method, or raise `lam`."
         ) from None
-    matrix, table = linalg.cho_solve(factor, np.eye(theta.shape[0]), overwrite_b=True), run.tables["loadings"]
+    matrix, table = (
+        linalg.cho_solve(factor, np.eye(theta.shape[0]), overwrite_b=True),
+        model.tables["loadings"],
+    )
     loadings = np.zeros((len(matrix), len(table["factor"].unique())))
-    rows = pc.index_in(table["name"], pa.array(run.variables, pa.string())).to_numpy()
+    rows = pc.index_in(table["name"], pa.array(model.variables, pa.string())).to_numpy()
     loadings[rows, table["factor"].to_numpy() - 1] = table["loading"].to_numpy()
     return np.asarray((matrix + matrix.T) / 2 + loadings @ loadings.T)

@@ -3,62 +3,72 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from elemspark.covariance.evidence import Evidence
+from elemspark.comparison.segments import with_segments
+from elemspark.covariance.solvers import Solver
 from elemspark.engines.base import Engine
 from elemspark.estimation.elementary.shrinkage import Stage, run_here
-from elemspark.jobs.estimate import estimate
+from elemspark.estimation.fit import fit_summary
 from elemspark.jobs.launch import on_engine
-from elemspark.jobs.record import Provenance, published, publishing
-from elemspark.jobs.rows import scanned
+from elemspark.jobs.record import RunLog, published, publishing
 from elemspark.jobs.saved import read_saved
-from elemspark.jobs.series import series_of
-from elemspark.lake.runs import Run
+from elemspark.jobs.scan import scanned
 from elemspark.lake.slices import Slices
 from elemspark.lake.store import despite_pruning
+from elemspark.model.model import Model
 from elemspark.options.settings import Settings
-from elemspark.summaries.temporal.lagged import Series
+from elemspark.summaries.summary import Summary
 from elemspark.util.errors import InputError
-from elemspark.util.machine import cores, is_submitted
+from elemspark.util.machine import cores, is_submitted, one_blas_thread
+
+_SMALL_WIDTH = 2000  # stacked variables, up to which BLAS's threads only wait for each other
 
 
-def fit_rows(data: Any, settings: Settings, out: str | None = None) -> Run:
-    def job(engine: Engine) -> Run:
-        about = Provenance()
+def fit_rows(data: Any, settings: Settings, out: str | None = None) -> Model:
+    def job(engine: Engine) -> Model:
+        log = RunLog()
         with publishing(engine, out) as attempt:
-            if settings.plan().is_series:
-                return published(
-                    estimated(series_of(engine, data, settings, about), settings, about), attempt
-                )
-            with scanned(engine, data, settings, about, attempt) as evidence:
-                run = estimated(evidence, settings, about, partial(engine.shrink, attempt))
-            return published(run, attempt)
+            with scanned(engine, data, settings, log, attempt) as (summary, solver):
+                model = estimated(summary, settings, log, solver, partial(engine.shrink, attempt))
+            return published(model, attempt)
 
     return on_engine(job, settings, data, [out, settings.scratch])
 
 
-def fit_saved(folders: Sequence[str], settings: Settings, out: str | None = None) -> Run:
-    def job(engine: Engine) -> Run:
-        about = Provenance(engine=engine.name)
+def fit_saved(folders: Sequence[str], settings: Settings, out: str | None = None) -> Model:
+    def job(engine: Engine) -> Model:
+        log = RunLog(engine=engine.name)
         with publishing(engine, out) as attempt:
-            saved = read_saved([Slices(*engine.locate(folder)) for folder in folders], settings, about)
+            saved = read_saved([Slices(*engine.locate(folder)) for folder in folders], settings, log)
             if saved.unapplied:
                 raise InputError(str(saved.unapplied[0]))
-            return published(estimated(saved.evidence, saved.settings, about), attempt)
+            return published(estimated(saved.summary, saved.settings, log), attempt)
 
     return despite_pruning(lambda: on_engine(job, settings, None, [*folders, out]))
 
 
 def estimated(
-    evidence: Evidence | Series, settings: Settings, about: Provenance, stage: Stage = run_here
-) -> Run:
-    # spark-submit limits the driver's BLAS to spark.driver.cores; the inverse should have them all.
-    threads = threadpool_limits(cores(), "blas") if is_submitted() else nullcontext()
-    with about.stage("estimate"), threads:
-        graph = estimate(evidence, settings, about, stage)
-    return about.run(graph, evidence.margins.n_rows, settings)
+    summary: Summary, settings: Settings, log: RunLog, solver: Solver | None = None, stage: Stage = run_here
+) -> Model:
+    method = settings.fitting(solver, stage)
+    with log.stage("estimate"), _blas_threads(summary):
+        model = fit_summary(summary, method)
+        if summary.plan.segment:
+            model = with_segments(model, summary, method)
+    return log.recorded(model, settings)
+
+
+def _blas_threads(summary: Summary) -> AbstractContextManager[object]:
+    """A series has many small products. An inverse needs every core, though spark-submit limits them."""
+    if (
+        summary.plan.is_series
+        and len(summary.margins.numeric + summary.margins.categorical) * (summary.plan.lags + 1)
+        <= _SMALL_WIDTH
+    ):
+        return one_blas_thread()
+    return threadpool_limits(cores(), "blas") if is_submitted() else nullcontext()

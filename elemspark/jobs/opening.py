@@ -9,7 +9,6 @@ from typing import Any
 
 from elemspark.engines.base import Engine, Rows
 from elemspark.jobs.ordering import key_columns
-from elemspark.jobs.record import Provenance
 from elemspark.options.settings import Settings
 from elemspark.plan.conflicts import require_compatible
 from elemspark.plan.flags import codes_by_column, with_chains
@@ -20,7 +19,6 @@ from elemspark.table.columns import Choice, Layout
 from elemspark.table.layouts import chosen_layout
 from elemspark.table.long import MAX_VARIABLES, chosen_variables, lines_layout, long_columns, long_layout
 from elemspark.util.errors import InputError
-from elemspark.util.files import split_uri
 from elemspark.util.names import matches
 
 
@@ -129,22 +127,11 @@ def with_columns(plan: Plan, layout: Layout, settings: Settings) -> Plan:
     return with_chains(plan, layout.numeric, codes)
 
 
-def note_opened(about: Provenance, engine: Engine, data: Any, rows: Rows, layout: Layout, plan: Plan) -> None:
-    about.engine, about.reader = engine.name, rows.reader
-    if isinstance(data, str):
-        about.inputs.append(data)
-        host = split_uri(data)[0].partition("://")[2]  # none in a bare path, or in hdfs:/x
-        is_full = host or data.startswith(("table:", "jdbc:"))
-        about.locations.append(data if is_full else engine.locate(data)[1])
-    about.plan = plan
-    about.asked += layout.asked
-    about.covariates.update(layout.covariates)
-    about.left_out |= layout.left_out
-    about.orders |= rows.orders
-    about.notices += rows.notices
-
-
-def no_rows(settings: Settings) -> InputError:
-    return InputError(
-        f"The input has no rows. Check {'--where, or ' * bool(settings.where)}the job that writes it."
-    )
+def no_rows(plan: Plan, has_condition: bool) -> InputError:
+    if plan.missing == "drop" and not plan.is_series:
+        return InputError(
+            "The input has no row without a missing cell. Use --missing pairwise, or --exclude the gaps."
+        )
+    if plan.weights:
+        return InputError("The input has no row with a weight above 0. Check --weights, and any --where.")
+    return InputError(f"The input has no rows. Check {'--where, or ' * has_condition}the job that writes it.")

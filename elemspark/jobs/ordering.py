@@ -12,7 +12,7 @@ from pyarrow import types
 from elemspark.engines.base import Engine, Rows
 from elemspark.jobs.screening import Screen
 from elemspark.plan.step import SECOND, Step
-from elemspark.summaries.temporal.frequency import REACH, infer_frequency, with_closed_days
+from elemspark.summaries.temporal.frequency import REACH, infer_frequency, regular_share, with_closed_days
 from elemspark.summaries.temporal.steps import repeated
 from elemspark.summaries.temporal.stream import Cutting, fingerprints
 from elemspark.summaries.temporal.survey import Survey, Surveying
@@ -27,6 +27,7 @@ from elemspark.util.names import first_spellings
 
 _EPOCH = (9e8, 4.1e9)  # numbers that are seconds since 1970: the years 1998 to 2099
 _UNITS = (SECOND, 1e3, 1.0, 1e-3)
+_MORE_REGULAR = 0.2  # of all intervals, by which segments must each keep a better beat than they do together
 _LOOSE_BYTES = 2**27  # that joints may send to the driver
 _ROOMY_ENTITIES = 64  # rows in the mean entity, from which a pass for their means replaces the sort
 
@@ -109,7 +110,9 @@ def surveyed(engine: Engine, rows: Rows, decoder: Decoder, screen: Screen, in_fu
             f"--every {time_index.every} has no unit, but {time_index.time!r} holds dates. Write one, as in "
             "5min."
         )
-    categories = Layout(tuple(column for column in layout.columns if column.kind != "numeric"), {})
+    categories = Layout(
+        tuple(column for column in layout.columns if column.kind != "numeric"), {}, weights=layout.weights
+    )
     looking = Decoder(categories, decoder.plan, placed=not time_index.time)
 
     def look(time_index: TimeIndex) -> tuple[TimeIndex, Survey]:
@@ -143,6 +146,32 @@ def surveyed(engine: Engine, rows: Rows, decoder: Decoder, screen: Screen, in_fu
         again = keys[0].aggregate(Surveying(just_sorted=True), keys[1])[()]
         survey = replace(survey, spells=again.spells, intervals=again.intervals, repeat=again.repeat)
     return Surveyed(rows, decoder, survey, dated, in_order)
+
+
+def surveyed_by_segment(engine: Engine, rows: Rows, decoder: Decoder, screen: Screen) -> Surveyed:
+    """Survey the rows, and settle whether each segment has series of its own, as stores or regions do.
+
+    Otherwise one series passes through the segments, as it does through weekdays and weekends.
+    """
+    plan, time_index = decoder.plan, decoder.time_index
+    assert time_index
+    if plan.segment is None:
+        return surveyed(engine, rows, decoder, screen)
+    if plan.segment not in rows.schema.names:
+        raise InputError(
+            f"The segments of a series need a whole column, not {plan.segment!r}. Flatten it first."
+        )
+    keyed = replace(
+        decoder, plan=replace(plan, segment_in_key=True), time_index=replace(time_index, segment=plan.segment)
+    )
+    apart = surveyed(engine, rows, keyed, screen)
+    if not plan.time or plan.every or plan.segment == plan.entity:
+        return apart
+    together = surveyed(engine, rows, decoder, screen)
+    share_times = np.isfinite(together.survey.repeat)
+    cuts_no_entity = plan.entity and len(apart.survey.intervals) == len(together.survey.intervals)
+    are_staggered = regular_share(apart.survey) > regular_share(together.survey) + _MORE_REGULAR
+    return apart if share_times or cuts_no_entity or are_staggered else together
 
 
 def ordered(engine: Engine, found: Surveyed, cutting: Cutting) -> tuple[Rows, Decoder, Cutting]:
@@ -187,7 +216,8 @@ def _in_either_order(
 
 def _sorted(engine: Engine, rows: Rows, decoder: Decoder, n_rows: int) -> tuple[Rows, Decoder]:
     stored = replace(decoder, time_index=TimeIndex(None, stored=True), placed=False)
-    keyed = rows.map(_keys, KEYS, decoder, replace(stored, time_index=None).names)
+    every_row = replace(decoder, layout=replace(decoder.layout, weights=None))  # a weight of 0 drops its row
+    keyed = rows.map(_keys, KEYS, every_row, replace(stored, time_index=None).names)
     return engine.sorted(keyed, KEYS.names, n_rows * (decoder.layout.width + 2)), stored
 
 

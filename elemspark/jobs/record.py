@@ -9,28 +9,20 @@ from dataclasses import dataclass, field
 from datetime import date, datetime, timezone
 from typing import Any
 
-from elemspark.engines.base import Engine
-from elemspark.estimation.adjust.accounting import Accounting
-from elemspark.estimation.search.confirmation import EdgeCriteria
-from elemspark.jobs.screening import Screen
-from elemspark.lake.runs import Lake, Run
+from elemspark.engines.base import Engine, Rows
+from elemspark.lake.runs import Lake
+from elemspark.lake.slices import Slice, Slices, day_of
 from elemspark.lake.store import Attempt
-from elemspark.model import schemas
-from elemspark.model.schemas import MODELLED
-from elemspark.model.stored_plan import plan_to_tables
-from elemspark.model.tables import Estimate
-from elemspark.model.variables import Variable, describe
+from elemspark.model.model import Model
+from elemspark.model.schemas import Record
 from elemspark.options.settings import Settings
-from elemspark.plan.plan import Plan
-from elemspark.summaries.margins import Margins
-from elemspark.table.columns import Layout
-from elemspark.util.notices import Notice, notices_to_record
+from elemspark.util.files import split_uri
 from elemspark.util.redaction import safe_location
 
 
 @dataclass
-class Provenance:
-    """Filled in as a job goes along."""
+class RunLog:
+    """Where a job's rows came from, and how long each stage took. No step decides by it."""
 
     inputs: list[str] = field(default_factory=list)
     locations: list[str] = field(default_factory=list)  # those in full, and those of any slices
@@ -39,14 +31,6 @@ class Provenance:
     engine: str | None = None
     reader: str | None = None
     solver: str = "dense"
-    asked: list[str] = field(default_factory=list)
-    covariates: set[str] = field(default_factory=set)
-    left_out: dict[str, str] = field(default_factory=dict)
-    identifiers: set[str] = field(default_factory=set)  # that were read, and whose sums may be lacking
-    weakened: list[str] = field(default_factory=list)  # the columns that a slice keeps too little of
-    orders: dict[str, Sequence[str]] = field(default_factory=dict)
-    plan: Plan = field(default_factory=Plan)
-    notices: list[Notice] = field(default_factory=list)
     seconds: dict[str, float] = field(default_factory=dict)
 
     @contextmanager
@@ -55,64 +39,42 @@ class Provenance:
         yield
         self.seconds[name] = self.seconds.get(name, 0) + time.perf_counter() - began
 
-    @property
-    def unread(self) -> list[Variable]:
-        return [Variable(name, None, status) for name, status in self.left_out.items()]
+    def note_table(self, engine: Engine, data: Any, rows: Rows) -> None:
+        self.engine, self.reader = engine.name, rows.reader
+        if isinstance(data, str):
+            self.inputs.append(data)
+            host = split_uri(data)[0].partition("://")[2]  # none in a bare path, or in hdfs:/x
+            is_full = host or data.startswith(("table:", "jdbc:"))
+            self.locations.append(data if is_full else engine.locate(data)[1])
+
+    def note_slices(self, folders: Sequence[Slices], slices: Sequence[Slice]) -> None:
+        self.inputs += [folder.root for folder in folders]
+        for record in (stored.record for stored in slices):
+            self.locations += record["locations"] or record["inputs"]
+            self.slices.append(record["slice_id"])
+            self.days += filter(None, [day_of(record)])
 
     @property
-    def origins(self) -> dict[str, list[str]]:
-        """As a record has them."""
+    def origin(self) -> Record:
+        """The columns that the record of a run and that of a slice share."""
         return {
+            "engine": self.engine,
+            "reader": self.reader,
             "inputs": [safe_location(name) for name in self.inputs],
             "locations": [safe_location(name) for name in dict.fromkeys(self.locations)],
         }
 
-    def variables(self, margins: Margins, max_levels: int) -> list[Variable]:
-        named = {*self.asked, *self.covariates}
-        identifiers = self.identifiers - named
-        return [
-            Variable(one.name, one.kind, "identifier") if one.name in identifiers else one
-            for one in describe(margins, max_levels, named, self.orders, self.covariates)
-        ]
-
-    def note_identifiers(self, margins: Margins, max_levels: int) -> None:
-        """Add those that these counts show. A named column with too many levels is not refused yet."""
-        categories = describe(
-            margins.select(margins.categorical), max_levels, set(self.asked) - margins.overflowed
+    def recorded(self, model: Model, settings: Settings) -> Model:
+        """Complete a model's record."""
+        return model.updated(
+            as_of=settings.as_of or datetime.now(timezone.utc),
+            method=settings.method,
+            solver=self.solver,
+            slices=self.slices,
+            settings=settings.recorded(),
+            seconds=self.seconds,
+            **self.origin,
         )
-        self.identifiers.update(one.name for one in categories if one.status == "identifier")
-
-    def screen(self, layout: Layout, settings: Settings) -> Screen:
-        """For the categories that the user did not name. In a long table, the only one has the variables."""
-        candidates = frozenset(() if settings.long else layout.categorical).difference(self.asked)
-        return Screen(candidates, settings.max_levels, self.identifiers)
-
-    def accounting(self, settings: Settings) -> Accounting:
-        criteria = EdgeCriteria(settings.fdr, settings.min_weight)
-        return Accounting(criteria, settings.transform, frozenset(self.covariates), settings.factors)
-
-    def run(self, estimate: Estimate, n_rows: int, settings: Settings, kind: str = "fit") -> Run:
-        run: dict[str, Any] = dict.fromkeys(schemas.RUNS.names) | estimate.chosen
-        run |= {
-            "kind": kind,
-            "as_of": settings.as_of or datetime.now(timezone.utc),
-            "method": settings.method,
-            "engine": self.engine,
-            "reader": self.reader,
-            "solver": self.solver,
-            **self.origins,
-            "slices": self.slices,
-            "n_rows": n_rows,
-            "n_variables": sum(
-                status in MODELLED for status in estimate.tables["nodes"]["status"].to_pylist()
-            ),
-            "n_edges": len(estimate.tables["edges"]),
-            "n_leads": len(estimate.tables["leads"]) if settings.time else None,
-            "settings": settings.recorded(),
-            **notices_to_record(self.notices + estimate.notices),
-            "seconds": self.seconds,
-        }
-        return Run(estimate.tables | plan_to_tables(self.plan), run)
 
 
 @contextmanager
@@ -122,5 +84,5 @@ def publishing(engine: Engine, out: str | None) -> Iterator[Attempt | None]:
         yield attempt
 
 
-def published(run: Run, attempt: Attempt | None) -> Run:
-    return Run(run.tables, attempt.commit(run.tables, dict(run.run))) if attempt else run
+def published(model: Model, attempt: Attempt | None) -> Model:
+    return Model(model.tables, attempt.commit(model.tables, dict(model.run))) if attempt else model

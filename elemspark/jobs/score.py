@@ -8,12 +8,11 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
 from elemspark.engines.base import Engine, Output, is_spark_frame
-from elemspark.estimation.temporal.curves import as_variables
 from elemspark.jobs.launch import on_engine
 from elemspark.jobs.opening import opened
 from elemspark.jobs.score_series import ROW, series_scores
 from elemspark.lake.folder import new_folder
-from elemspark.lake.runs import Run
+from elemspark.model.model import Model
 from elemspark.monitoring.scores import SCORES, Scorer
 from elemspark.options.settings import Settings, flag, options_in
 from elemspark.plan.conflicts import require_compatible
@@ -32,7 +31,7 @@ if TYPE_CHECKING:
     from elemspark.engines.spark.output import SparkOutput
 
 
-def scored(model: Run, data: Any, keep: Sequence[str] | None, settings: Settings) -> Any:
+def scored(model: Model, data: Any, keep: Sequence[str] | None, settings: Settings) -> Any:
     """A DataFrame for Spark's, and otherwise pandas. `keep` has names or globs, or is None for all."""
     plan = _scoring_plan(model, settings)
 
@@ -57,7 +56,7 @@ def scored(model: Run, data: Any, keep: Sequence[str] | None, settings: Settings
     return on_engine(job, settings, data)
 
 
-def write_scores(model: Run, data: str, keep: Sequence[str], settings: Settings, out: str) -> str:
+def write_scores(model: Model, data: str, keep: Sequence[str], settings: Settings, out: str) -> str:
     """`out` must be new or empty. The scores appear there whole, and only those of one job."""
 
     def job(engine: Engine) -> str:
@@ -71,7 +70,7 @@ def write_scores(model: Run, data: str, keep: Sequence[str], settings: Settings,
 
 def _scores(
     engine: Engine,
-    model: Run,
+    model: Model,
     plan: Plan,
     data: Any,
     keep: Sequence[str] | None,
@@ -80,7 +79,6 @@ def _scores(
 ) -> Output:
     """Where scoring puts the rows in another order, `numbered` ones have their first place as ROW."""
     gaps_are_levels = model.plan.missing == "level"
-    model = Run(as_variables(model.tables), model.run) if plan.is_series else model
     scorer, long = Scorer.from_tables(model.tables, model.variables, gaps_are_levels), plan.long
     if long and (scorer.categorical or (set(keep or ()) - {long[0]} and not plan.time)):
         raise InputError(
@@ -116,7 +114,7 @@ def _scores(
     return rows.map(scorer.score, SCORES, decoder, kept)
 
 
-def _scoring_plan(model: Run, settings: Settings) -> Plan:
+def _scoring_plan(model: Model, settings: Settings) -> Plan:
     """A table is read as the model's was, but its keys may have other names, and it may have more codes."""
     if model.run["kind"] != "fit":
         raise InputError("That run is a diff, which has no model to score with. Choose a fit.")

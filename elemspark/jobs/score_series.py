@@ -10,7 +10,7 @@ import pyarrow as pa
 from elemspark.engines.base import Engine, Output, Rows
 from elemspark.jobs.ordering import key_columns, surveyed
 from elemspark.jobs.screening import Screen
-from elemspark.lake.runs import Run
+from elemspark.model.model import Model
 from elemspark.monitoring.blocks import Scoring
 from elemspark.monitoring.scores import SCORES, Scorer
 from elemspark.monitoring.step_scores import StepScorer
@@ -28,7 +28,7 @@ ROW = "\x00row"  # each scored row's place in the input
 
 def series_scores(
     engine: Engine,
-    model: Run,
+    model: Model,
     scorer: Scorer,
     rows: Rows,
     layout: Layout,

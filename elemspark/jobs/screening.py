@@ -5,8 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from elemspark.engines.base import Rows
+from elemspark.plan.plan import Plan
 from elemspark.summaries.aggregation import Result, State, Statistic
 from elemspark.summaries.identifiers import Screening
+from elemspark.table.columns import Layout
 from elemspark.table.decode import Decoder
 
 
@@ -17,6 +19,11 @@ class Screen:
     candidates: frozenset[str] = frozenset()
     max_levels: int = 0
     identifiers: set[str] = field(default_factory=set)
+
+    @classmethod
+    def from_layout(cls, layout: Layout, plan: Plan, max_levels: int) -> Screen:
+        """For the categories that the user did not name. In a long table, the only one has the variables."""
+        return cls(frozenset(() if plan.long else layout.categorical) - plan.named, max_levels)
 
     def aggregate(self, rows: Rows, statistic: Statistic[State, Result], decoder: Decoder) -> Result | None:
         """None where there is no row. A column that was set aside in error takes the pass again."""

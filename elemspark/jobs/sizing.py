@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from elemspark.covariance.evidence import DENSE_COPIES
+from elemspark.covariance.solvers import DENSE_COPIES
 from elemspark.jobs.refusals import options_for
 from elemspark.options.settings import Settings
 from elemspark.plan.conflicts import TILES, require_compatible

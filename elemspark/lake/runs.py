@@ -2,73 +2,14 @@
 
 from __future__ import annotations
 
-import json
-from collections.abc import Mapping
-from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property
-from typing import Any
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
-from elemspark.lake.store import Record, Store, despite_pruning, is_misdated
+from elemspark.lake.store import Store, despite_pruning, is_misdated
 from elemspark.lake.upgrade import upgraded_run
 from elemspark.model import schemas
-from elemspark.model.stored_plan import plan_from_tables
-from elemspark.plan.plan import Plan
+from elemspark.model.model import Model
+from elemspark.model.schemas import Record
 from elemspark.util.errors import InputError, nearest
-from elemspark.util.notices import Notice, notices_in
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class Run:
-    """What a job gives: the lake's `tables` in Arrow, and `run`, its row of `runs`."""
-
-    tables: Mapping[str, pa.Table]
-    run: Mapping[str, Any]
-
-    @property
-    def notices(self) -> list[str]:
-        """What was left out, pooled or repaired."""
-        return list(self.run["notices"])
-
-    @cached_property
-    def plan(self) -> Plan:
-        """How the table was read."""
-        return plan_from_tables(self.tables["plan"], self.tables["quantiles"])
-
-    @property
-    def diagnostics(self) -> list[Notice]:
-        """The notices as data: each has a `code`, its `columns` and its `values`."""
-        return notices_in(self.run)
-
-    @property
-    def variables(self) -> list[str]:
-        """The columns in the model, in the order of the rows of its matrices."""
-        return list(modelled_nodes(self)["name"].to_pylist())
-
-    @property
-    def telling_leads(self) -> pa.Table:
-        """Those between columns, as nearly every column follows its own past; in a diff, all."""
-        leads = self.tables["leads"]
-        return leads if self.run["kind"] == "diff" else leads.filter(pc.field("source") != pc.field("target"))
-
-    def require_column(self, name: str) -> None:
-        if name not in (names := self.tables["nodes"]["name"].to_pylist()):
-            hint = nearest(str(name), names[:5000]) or " `nodes` lists them."
-            raise InputError(f"The network has no column {name!r}.{hint}")
-
-
-def differing_edges(run: Run) -> pa.Table:
-    """Those that differ among the segments at the run's own rate, surest first."""
-    differ = pc.field("q_differs") <= json.loads(run.run["settings"])["fdr"]
-    return run.tables["edges"].filter(differ).sort_by("q_differs")
-
-
-def modelled_nodes(run: Run) -> pa.Table:
-    nodes = run.tables["nodes"]
-    return nodes.filter(pc.is_in(nodes["status"], pa.array(schemas.MODELLED)))
 
 
 class Lake(Store):
@@ -109,16 +50,16 @@ class Lake(Store):
             )
         return earlier[-1]
 
-    def load(self, run_id: str | None = None, as_of: datetime | None = None) -> Run:
+    def load(self, run_id: str | None = None, as_of: datetime | None = None) -> Model:
         """The run that `choose` picks."""
         return despite_pruning(lambda: self._whole(self.choose(run_id, as_of)))
 
-    def _whole(self, record: Record) -> Run:
+    def _whole(self, record: Record) -> Model:
         record, tables = upgraded_run(record, {name: self.read(name, record) for name in schemas.TABLES})
         tables["edges"] = schemas.strongest_first(tables["edges"])
-        return Run(tables, {**record, "seconds": dict(record["seconds"])})
+        return Model(tables, {**record, "seconds": dict(record["seconds"])})
 
-    def publish(self, run: Run) -> str:
+    def publish(self, run: Model) -> str:
         """Commit it as a new run, and return the id of that."""
         with self.attempt() as attempt:
             return str(attempt.commit(run.tables, dict(run.run))["run_id"])

@@ -12,13 +12,17 @@ from typing import ClassVar
 import pyarrow as pa
 
 from elemspark.lake import stored_sample, stored_sums
-from elemspark.lake.store import Record, Store, is_misdated
+from elemspark.lake.store import Store, is_misdated
+from elemspark.lake.stored_series import series_from_table, series_to_table
 from elemspark.lake.upgrade import replaces_its_whole_day, slice_plan, upgraded_sample, upgraded_slice
 from elemspark.model import schemas
+from elemspark.model.schemas import Record
+from elemspark.model.stored_plan import plan_to_tables
 from elemspark.plan.plan import Plan
-from elemspark.summaries.likeness import Profile
-from elemspark.summaries.pairs import Statistics
+from elemspark.summaries.likeness import Profile, profile_of
 from elemspark.summaries.sample import Sample
+from elemspark.summaries.summary import Summary
+from elemspark.util.notices import notices_in, notices_to_record
 
 Key = datetime | tuple[object, ...] | str
 
@@ -103,10 +107,20 @@ class Slice:
     def read(self, table: str) -> pa.Table:
         return self.folder.read(table, self.record)
 
-    def statistics(self) -> Statistics:
-        """Of all its segments together."""
-        tiles, by = self.read("tiles"), self.plan.segment
-        return stored_sums.segments_from(tiles, by).total() if by else stored_sums.from_table(tiles)
+    def summary(self) -> Summary:
+        """Read all but its sample."""
+        segments, counted = stored_sums.segments_from(self.read("tiles"), self.plan.segment), None
+        if self.plan.is_series:
+            counted, segments = series_from_table(self.read("series"), segments)
+        columns, notices = json.loads(self.record["columns"]), tuple(notices_in(self.record))
+        return Summary(
+            self.plan,
+            segments,
+            counted=counted,
+            left_out=columns["left_out"],
+            orders=columns["orders"],
+            notices=notices,
+        )
 
     def sample(self, n_rows: int) -> Sample:
         """That was drawn from so many rows."""
@@ -115,6 +129,30 @@ class Slice:
     def __str__(self) -> str:
         as_of = self.record["as_of"]
         return f"{time_text(as_of) if as_of else self.record['slice_id']} in {self.folder.root}"
+
+
+def slice_contents(summary: Summary) -> tuple[dict[str, pa.Table], Record]:
+    """Make the tables of a slice, and those columns of its record that describe the rows."""
+    margins, sample, counted = summary.margins, summary.sample, summary.counted
+    tables = plan_to_tables(summary.plan) | {
+        "tiles": stored_sums.segments_to_table(summary.segments),
+        "series": series_to_table(counted, summary.segments) if counted else schemas.SERIES.empty_table(),
+        "sample": stored_sample.to_table(sample and stored_sample.hashed(sample, summary.left_out)),
+    }
+    columns = {
+        "left_out": {**summary.left_out, **dict.fromkeys(sorted(summary.identifiers), "identifier")},
+        "orders": {  # with only the levels that the slice stores
+            name: [level for level in order if (name, level) in margins.position]
+            for name, order in summary.orders.items()
+        },
+    }
+    return tables, notices_to_record(summary.notices) | {
+        "n_rows": margins.n_rows,
+        "step": summary.plan.step and str(summary.plan.step),
+        "columns": json.dumps(columns | margins.kinds()),
+        "sample_rows": len(sample.rows) if sample else 0,
+        "profile": json.dumps(profile_of(summary.statistics)),
+    }
 
 
 def day_of(record: Record) -> date | None:

@@ -17,18 +17,17 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
-from typing import Any, ClassVar, TypeVar
+from typing import ClassVar, TypeVar
 
 import pyarrow as pa
 
 from elemspark.lake.checksums import as_parquet, checksum, from_parquet, is_sealed, sealed
 from elemspark.lake.upgrade import has_checksums, lacks_table
-from elemspark.model.schemas import FORMAT_VERSION, MOST_DAYS_AHEAD
+from elemspark.model.schemas import FORMAT_VERSION, MOST_DAYS_AHEAD, Record
 from elemspark.util.background import alongside
 from elemspark.util.errors import InputError, listing
 from elemspark.util.files import Files, parquet_files, walk
 
-Record = dict[str, Any]
 Outcome = TypeVar("Outcome")
 
 HEARTBEAT_SECONDS = 30.0

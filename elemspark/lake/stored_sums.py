@@ -15,7 +15,8 @@ from scipy import sparse
 
 from elemspark.summaries.margins import Margins
 from elemspark.summaries.pairs import Statistics
-from elemspark.summaries.segmented import Segments
+from elemspark.summaries.segmented import UNDIVIDED, Segments
+from elemspark.summaries.sums import Sums
 
 _SIDE = {"names": pa.string(), "moments": pa.binary(), "by_level": pa.binary()}
 TILES = pa.schema(
@@ -64,23 +65,20 @@ def from_rows(batches: Iterable[pa.RecordBatch]) -> Iterator[Placed]:
             yield cells["tile_row"].as_py(), cells["tile_column"].as_py(), tile
 
 
-def to_table(statistics: Statistics, segment: str | None = None) -> pa.Table:
-    return pa.Table.from_batches((to_row(*placed, segment) for placed in statistics.tiles()), TILES)
-
-
-def from_table(table: pa.Table) -> Statistics:
-    return Statistics.from_tiles(from_rows(table.to_batches()))
-
-
 def segments_to_table(segments: Segments) -> pa.Table:
-    return pa.concat_tables(to_table(part, level) for level, part in segments.parts.items())
+    rows = (
+        to_row(*placed, None if segments.column is None else level)
+        for level, sums in segments.parts.items()
+        for placed in sums.statistics.tiles()
+    )
+    return pa.Table.from_batches(rows, TILES)
 
 
-def segments_from(table: pa.Table, column: str) -> Segments:
+def segments_from(table: pa.Table, column: str | None) -> Segments:
     tiles = defaultdict(list)
     for level, placed in zip(table["segment"].to_pylist(), from_rows(table.to_batches()), strict=True):
-        tiles[level].append(placed)
-    return Segments(column, {level: Statistics.from_tiles(tiles[level]) for level in sorted(tiles)})
+        tiles[level or UNDIVIDED].append(placed)
+    return Segments(column, {level: Sums(Statistics.from_tiles(tiles[level])) for level in sorted(tiles)})
 
 
 def _binary_cell(values: Any, dtype: str) -> pa.Array:

@@ -13,6 +13,7 @@ from typing import Any
 import pyarrow as pa
 
 from elemspark.lake import stored_sample, stored_sums
+from elemspark.model.schemas import Record
 from elemspark.model.stored_plan import plan_from_tables, plan_to_tables
 from elemspark.plan.flags import codes_by_column, plan_from_flags, with_chains
 from elemspark.plan.knots import knots_in
@@ -24,7 +25,6 @@ from elemspark.util.names import matches
 from elemspark.util.notices import Notice, notices_to_record
 from elemspark.util.redaction import safe_location
 
-Record = dict[str, Any]
 Reader = Callable[[str], pa.Table]  # of a stored table, by its name
 
 _FIRST_FORMAT = dict.fromkeys(("leads", "baselines", "loadings", "segments", "covariances"), 2) | {"plan": 3}
@@ -79,7 +79,7 @@ def upgraded_slice(record: Record, read: Reader) -> Record:
     record = _upgraded_record(record)
     columns = {"orders": {}} | json.loads(record["columns"])
     if record["profile"] is None:
-        sums = stored_sums.from_table(read("tiles"))
+        sums = stored_sums.segments_from(read("tiles"), None).total().statistics
         columns |= sums.margins.kinds()
         record["profile"] = json.dumps(profile_of(sums))
     return record | {"columns": json.dumps(columns)}

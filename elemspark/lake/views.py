@@ -7,8 +7,9 @@ import re
 import pyarrow as pa
 
 from elemspark.lake.runs import Lake
-from elemspark.lake.store import Pruned, Record
+from elemspark.lake.store import Pruned
 from elemspark.model import schemas
+from elemspark.model.schemas import Record
 from elemspark.util.errors import InputError
 
 _SPARK_TYPES = {

@@ -7,14 +7,13 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta, timezone
-from functools import reduce
 from itertools import combinations, pairwise
 
 from elemspark.lake.slices import Slice, Slices, day_of, in_order
-from elemspark.lake.store import Record
+from elemspark.model.schemas import Record
 from elemspark.plan.plan import Plan, unlike_plans
 from elemspark.summaries.likeness import are_same, chance_of_likeness
-from elemspark.summaries.margins import Margins, mixed_kinds
+from elemspark.summaries.margins import mixed_kinds
 from elemspark.util.errors import InputError, listing
 from elemspark.util.names import first_spellings
 from elemspark.util.notices import Notice
@@ -26,20 +25,14 @@ _FALSE_ALARMS = 1e-3  # the share of fits of different rows that may be told of 
 
 @dataclass(frozen=True)
 class Chosen:
-    """Slices that can be merged, and the `plan` of them all.
+    """Slices that can be merged.
 
     The columns `mixed` are numbers in some slices, and the fit will leave them out.
     """
 
     slices: list[Slice]
-    plan: Plan
     notices: list[Notice]
     mixed: frozenset[str]
-
-    def mergeable(self, margins: Margins) -> set[str]:
-        """A slice's columns, but for the `mixed` ones where it has them as categories."""
-        folded = {name.lower() for name in self.mixed}
-        return {*margins.numeric, *(name for name in margins.categorical if name.lower() not in folded)}
 
 
 def chosen_slices(
@@ -57,8 +50,7 @@ def chosen_slices(
     if obstacle := merging_obstacle([stored.plan for stored in slices], wanted(mixed)):
         raise InputError(obstacle)
     slices, repeats = _without_repeats(slices)
-    plan = reduce(Plan.merge, (stored.plan for stored in slices))
-    return Chosen(slices, plan, notices + repeats + _overlaps(slices), frozenset(mixed))
+    return Chosen(slices, notices + repeats + _overlaps(slices), frozenset(mixed))
 
 
 def merging_obstacle(
@@ -135,7 +127,7 @@ def _without_repeats(slices: list[Slice]) -> tuple[list[Slice], list[Notice]]:
         for first, second in _same_day_pairs(slices)
         if first.record["n_rows"] == second.record["n_rows"]
         and (chance_of_likeness(first.profile, second.profile) == 0 or not first.profile)
-        and are_same(first.statistics(), second.statistics())
+        and are_same(first.summary().statistics, second.summary().statistics)
     ]
     older = {first for first, _ in repeats}
     return [one for one in slices if one not in older], _notice_on_pairs("repeated_slices", repeats)

@@ -17,6 +17,7 @@ from scipy import sparse
 
 from elemspark.model.shapes import Shapes, Whitening, block_diagonal, unit
 from elemspark.model.variables import USED, Terms, Variable
+from elemspark.plan.terms import term_column
 from elemspark.summaries.margins import Margins
 from elemspark.util.arrays import Floats, Ints, Sparse, starts
 
@@ -73,6 +74,18 @@ class Features:
     def name_rank(self) -> Ints:
         """Each variable's place among the sorted names. Code point order is UTF-8 byte order."""
         return np.argsort(np.asarray(pc.sort_indices(self.names)))
+
+    @property
+    def numbers(self) -> dict[str, float]:
+        """The first cells, which are the numbers and their terms: each one's column, and its mean."""
+        means: dict[str, float] = {}
+        for variable in self.variables:
+            if variable.terms:
+                columns = (term_column(variable.name, term) for term in (None, *variable.terms.names))
+                means |= dict(zip(columns, variable.terms.mean.tolist(), strict=True))
+            elif variable.kind == "numeric":
+                means[variable.name] = variable.mean
+        return means
 
     def cells_of(self, variables: Ints) -> Ints:
         """Of variables that rise."""

@@ -39,6 +39,7 @@ class ResidualRows(SampledRows):
         self, base: SampledRows, variables: Ints, nuisance: Nuisance, whitening: Sparse, shapes: Shapes
     ) -> None:
         self.sample, self.kept, self.shapes = base.sample, base.kept, shapes
+        self.is_centred = base.is_centred
         self.base, self.variables, self.nuisance, self.whitening = base, variables, nuisance, whitening
 
     @cached_property
@@ -82,6 +83,15 @@ class ResidualRows(SampledRows):
 
     def level_coding(self, variable: int) -> None:
         return None
+
+    def pasts(self, variable: int) -> list[Floats]:
+        return self.base.pasts(int(self.variables[variable]))
+
+    def innovation(self, variable: int) -> Floats:
+        return self.base.innovation(int(self.variables[variable]))
+
+    def within_entities(self, cells: Floats) -> Floats:
+        return self.base.within_entities(cells)
 
     def taken_out(self, rows: Ints) -> Floats:
         own = [self._inputs(rows)] if self.nuisance.slopes.shape[1] <= _MOST_REGRESSED else []

@@ -23,6 +23,8 @@ _FEW_FEATURES = 4
 class SampledRows:
     """Rows `kept` from a table, which are the sample's own unless others are given."""
 
+    is_centred = False  # within entities
+
     def __init__(self, sample: Sample, features: Features, kept: RowBlock | None = None) -> None:
         self.sample, self.features, self.shapes = sample, features, features.shapes
         self.kept = sample.rows if kept is None else kept
@@ -172,6 +174,18 @@ class SampledRows:
     def taken_out(self, rows: Ints) -> Floats:
         """(k, rows) What the cells are residuals of, for `complete` to regress out again on its own rows."""
         return np.zeros((0, len(rows)))
+
+    def pasts(self, variable: int) -> list[Floats]:
+        """(rows,) each: the `scores` of the curved numbers in a variable's regression on the past."""
+        return []
+
+    def innovation(self, variable: int) -> Floats:
+        """(features, rows) A variable's cells, in a series: there they are no function of its `scores`."""
+        return np.zeros((0, len(self)), np.float32)
+
+    def within_entities(self, cells: Floats) -> Floats:
+        """(k, rows) Take out the means that the features have lost, over the sample's own rows."""
+        return cells
 
     def _find_levels(self, variable: int) -> Ints:
         if variable < self.shapes.n_numeric:

@@ -6,6 +6,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+Record = dict[str, Any]  # a row of RUNS or of SLICES
+
 FORMAT_VERSION = 3
 MOST_DAYS_AHEAD = 2  # of an `as_of`. Time zones and a slow clock explain no more, so a later one is mistyped
 
@@ -70,7 +72,7 @@ SLICES = pa.schema(
     | {"sample_rows": _COUNT, "step": _TEXT, "profile": _TEXT}
     | {"locations": pa.list_(_TEXT), "checksums": _TEXT, "diagnostics": _TEXT}
 )
-SERIES = pa.schema({"part": _TEXT, "shape": pa.list_(_COUNT), "cells": pa.binary()})
+SERIES = pa.schema({"part": _TEXT, "shape": pa.list_(_COUNT), "cells": pa.binary(), "segment": _TEXT})
 
 
 def table(name: str, columns: Mapping[str, Any] | None = None) -> pa.Table:

@@ -17,17 +17,9 @@ from elemspark.model.neighbourhood import Neighbourhood, coefficients
 from elemspark.model.shapes import EXACT
 from elemspark.model.variables import Variable
 from elemspark.util.arrays import Bools, Floats, Ints, Sparse
-from elemspark.util.notices import Notice
 from elemspark.util.redaction import LEAST_ROWS
 
 Tables = dict[str, pa.Table]
-
-
-@dataclass(frozen=True)
-class Estimate:
-    tables: Tables
-    notices: list[Notice]
-    chosen: dict[str, Any]  # columns of `runs`, such as nu and n_effective
 
 
 @dataclass(frozen=True)
@@ -167,20 +159,29 @@ def residual_shares(features: Features, regressions: Iterable[Neighbourhood]) ->
 
 def nodes_table(variables: Sequence[Variable], edges: pa.Table, **by_name: Mapping[str, float]) -> pa.Table:
     """`by_name` has the columns that only some variables have a value in."""
-    names = pa.array([variable.name for variable in variables], pa.string())
+    plain = ("name", "kind", "status", "n_observed", "mean", "std", "pooled_level")
+    columns = {column: [getattr(variable, column) for variable in variables] for column in plain}
+    columns |= {column: [values.get(v.name) for v in variables] for column, values in by_name.items()}
+    columns["positive_level"] = [v.group_names[1] if len(v.group_names) == 2 else None for v in variables]
+    return with_degrees(schemas.table("nodes", columns), edges)
+
+
+def with_degrees(nodes: pa.Table, edges: pa.Table) -> pa.Table:
+    names = nodes["name"].combine_chunks()
     ends = np.concatenate([pc.index_in(edges[end], names).to_numpy() for end in ("source", "target")])
     sizes = np.tile(np.abs(edges["weight"].to_numpy()), 2)
-    plain = ("name", "kind", "status", "n_observed", "mean", "std", "pooled_level")
-    return schemas.table(
-        "nodes",
-        {column: [getattr(variable, column) for variable in variables] for column in plain}
-        | {column: [values.get(v.name) for v in variables] for column, values in by_name.items()}
-        | {
-            "degree": np.bincount(ends, minlength=len(names)),
-            "strength": np.bincount(ends, sizes, len(names)),
-            "positive_level": [v.group_names[1] if len(v.group_names) == 2 else None for v in variables],
-        },
+    return with_values(
+        nodes, degree=np.bincount(ends, minlength=len(names)), strength=np.bincount(ends, sizes, len(names))
     )
+
+
+def with_values(table: pa.Table, **columns: Any) -> pa.Table:
+    """Replace the values of some columns, which keep their types."""
+    for name, values in columns.items():
+        table = table.set_column(
+            table.schema.get_field_index(name), name, pa.array(values, table.schema.field(name).type)
+        )
+    return table
 
 
 def levels_table(variables: Sequence[Variable]) -> pa.Table:

@@ -13,6 +13,7 @@ import numpy as np
 from elemspark.plan.terms import CURVES
 from elemspark.summaries.identifiers import ROWS_TO_JUDGE, are_addresses, is_identifier
 from elemspark.summaries.margins import MAX_DISTINCT, Margins
+from elemspark.summaries.summary import Summary
 from elemspark.util.arrays import Floats, gather
 from elemspark.util.errors import InputError, listing
 from elemspark.util.redaction import LEAST_ROWS
@@ -152,6 +153,39 @@ def describe(
     if margins.tally is not None:
         categorical = [variable.in_rows_of(margins) for variable in categorical]
     return _numeric(margins, asked) + categorical
+
+
+def variables_of(summary: Summary, max_levels: int) -> list[Variable]:
+    """Describe every column of a table, whether it was read or not."""
+    plan = summary.plan
+    named = plan.named | plan.accounted
+    variables = []
+    for variable in describe(summary.margins, max_levels, named, summary.orders, plan.accounted):
+        if variable.name == plan.segment:
+            variable = replace(variable, status="segment")
+        elif variable.name in summary.identifiers and variable.name not in named:
+            variable = Variable(variable.name, variable.kind, "identifier")
+        variables.append(variable)
+    read = {variable.name for variable in variables}
+    return variables + [
+        Variable(name, None, why) for name, why in summary.left_out.items() if name not in read
+    ]
+
+
+def variables_so_far(summary: Summary, max_levels: int) -> list[Variable]:
+    """Describe the columns but for the segment. None is refused yet, as a later fit may leave it out."""
+    margins = summary.margins
+    variables = describe(margins, max_levels, summary.plan.named - margins.overflowed)
+    return [variable for variable in variables if variable.name != summary.plan.segment]
+
+
+def with_identifiers(summary: Summary, max_levels: int) -> Summary:
+    """Add the categories that their counts show to be identifiers."""
+    variables = variables_so_far(summary, max_levels)
+    names = {
+        column.name for column in variables if column.status == "identifier" and column.kind != "numeric"
+    }
+    return replace(summary, identifiers=summary.identifiers | names)
 
 
 def in_part(variables: Sequence[Variable], margins: Margins) -> list[Variable]:

@@ -98,7 +98,7 @@ class Scoring:
             steps.times,
             steps.depths(step) if step else np.zeros(len(steps), np.int64),
             sizes if self.by_entity and not means else None,
-            means.of(steps.entities) if means else None,
+            means.for_rows(steps.entities) if means else None,
         )
         columns: Sequence[pa.Array] = [*steps.kept, *self._starts(steps.times), *scores]
         own = pa.array((self._blocks(steps.times) - steps.entities) % 2 == 0)

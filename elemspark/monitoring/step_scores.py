@@ -8,13 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from elemspark.lake.runs import Run
+from elemspark.model.model import Model
 from elemspark.monitoring.score_terms import slopes_at
 from elemspark.monitoring.scores import Scorer, summed
 from elemspark.plan.step import Step
 from elemspark.summaries.temporal.calendar import DEGREE, Baseline, SeasonalBasis
+from elemspark.summaries.temporal.cells import Cells
 from elemspark.summaries.temporal.centring import centred
-from elemspark.summaries.temporal.steps import Cells
 from elemspark.table.batch import Batch, Labels
 from elemspark.util.arrays import Bools, Floats, Ints, Sparse, starts
 
@@ -34,7 +34,7 @@ class StepScorer:
     baseline: Baseline | None
 
     @classmethod
-    def from_run(cls, run: Run, scorer: Scorer, constants: Mapping[str, str]) -> StepScorer:
+    def from_run(cls, run: Model, scorer: Scorer, constants: Mapping[str, str]) -> StepScorer:
         """`constants` has the kinds of those that the table holds."""
         lags, nodes = run.plan.lags, run.tables["nodes"].to_pydict()
         innovation = dict(zip(nodes["name"], nodes["innovation_std"], strict=True))
@@ -97,7 +97,9 @@ class StepScorer:
     ) -> tuple[Floats, Floats, Bools]:
         """(cells, n) each; the variance that an unknown past adds to them; and where that drowns them."""
         scorer = self.scorer
-        departures = departures if sizes is None else centred(departures, sizes)
+        departures = (
+            departures if sizes is None else centred(departures, np.repeat(np.arange(len(sizes)), sizes))
+        )
         innovations, doubt = departures.copy(), np.zeros(departures.shape)
         whole = np.append(scorer.std**2, scorer.mean[len(scorer.numeric) :])[:, None]
         for lag, slopes in enumerate(self.pasts, 1):
@@ -109,7 +111,7 @@ class StepScorer:
             counts = np.repeat(
                 np.add.reduceat(~unknown, starts(sizes)[:-1], axis=1, dtype=float), sizes, axis=1
             )
-            again = centred(np.where(unknown, np.nan, innovations), sizes)
+            again = centred(np.where(unknown, np.nan, innovations), np.repeat(np.arange(len(sizes)), sizes))
             innovations = np.where(
                 np.isnan(again), innovations, again / np.sqrt(1 - 1 / np.maximum(counts, 2))
             )
@@ -126,7 +128,7 @@ class StepScorer:
         return Batch(values.shape[1], cells.numeric[k:], list(values[k : len(cells.numeric)]), names, labels)
 
 
-def _baseline(run: Run, scorer: Scorer) -> Baseline | None:
+def _baseline(run: Model, scorer: Scorer) -> Baseline | None:
     if not len(table := run.tables["baselines"]):
         return None
     seasons, terms = (

@@ -5,12 +5,17 @@ from __future__ import annotations
 import json
 import sys
 from collections.abc import Mapping, Sequence
+from dataclasses import fields
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from elemspark.covariance.solvers import DenseSolver, Solver
+from elemspark.estimation.elementary.shrinkage import Stage, run_here
+from elemspark.estimation.method import Elementary, Method
+from elemspark.estimation.search.candidates import EdgeCriteria
 from elemspark.options.values import Codes, Count, Duration, Long, Names, Pairs, Time, split_names
 from elemspark.plan.conflicts import SAME_COLUMN, WITHOUT_VALUE, refusals
 from elemspark.plan.flags import plan_from_flags
@@ -118,6 +123,16 @@ class Settings(BaseModel):
     def plan(self) -> Plan:
         """The decisions that need no table."""
         return plan_from_flags(self.model_dump())
+
+    def fitting(self, solver: Solver | None = None, stage: Stage = run_here) -> Method:
+        """How a summary is to be fitted. The solver is by default the dense one."""
+        elementary = None
+        if self.method == "elementary":
+            names = [option.name for option in fields(Elementary) if option.name != "given"]
+            given = frozenset(name for name in names if flag(name) in self.given)
+            elementary = Elementary(**{name: getattr(self, name) for name in names}, given=given)
+        criteria = EdgeCriteria(self.fdr, self.min_weight)
+        return Method(criteria, self.max_levels, solver or DenseSolver(self.memory_bytes), elementary, stage)
 
     @property
     def memory_bytes(self) -> float:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, TypeVar
@@ -64,6 +64,11 @@ class Plan:
         return bool(self.entity) or self.segment_in_key
 
     @property
+    def accounted(self) -> frozenset[str]:
+        """The columns that are taken out of the others, and get no edges."""
+        return self.covariates if self.segment is None else self.covariates | {self.segment}
+
+    @property
     def is_ranked(self) -> bool:
         return self.transform in ("rank", "curves")
 
@@ -101,6 +106,21 @@ class Plan:
         words = tuple(dict.fromkeys([*self.missing_words, *words]))
         return replace(self, chains={**self.chains, **chains}, missing_words=words)
 
+    def for_columns(self, names: Collection[str], covariates: Collection[str]) -> Plan:
+        """Keep only these columns of a scan. One that is no longer a covariate loses a covariate's terms."""
+
+        def stays(name: str, link: Transform) -> bool:
+            return not isinstance(link, AddedTerms) or name in covariates or self.transform == "curves"
+
+        chains = {
+            name: tuple(link for link in chain if stays(name, link))
+            for name, chain in self.chains.items()
+            if name in names
+        }
+        return replace(
+            self, covariates=frozenset(covariates), named=self.named.intersection(names), chains=chains
+        )
+
     def merge(self, later: Plan) -> Plan:
         """Make the plan of two slices' rows together. It knows the codes and the named columns of both."""
         spelled = {} if self.long else first_spellings([list(self.chains), list(later.chains)])
@@ -134,6 +154,8 @@ def unlike_plans(plans: Sequence[Plan]) -> str | None:
         return unlike
     if len({plan.covariates for plan in plans if plan.transform == "clr"}) > 1:
         return "--transform clr and different --adjust"
+    if len({plan.is_centred for plan in plans if plan.step}) > 1:
+        return "times that the segments share in some only; name the --by column in --entity too"
     return None
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -27,11 +27,6 @@ def split_term(column: str) -> tuple[str, str | None]:
 
 def is_term(column: str) -> bool:
     return _JOINT in column
-
-
-def columns_among(names: Iterable[str]) -> list[str]:
-    """Each once, with a term's column in its place."""
-    return list(dict.fromkeys(split_term(name)[0] for name in names))
 
 
 def ranks_of(scores: Floats) -> Floats:

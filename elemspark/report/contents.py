@@ -13,7 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from elemspark.comparison.segments import LEAST_ROWS
-from elemspark.lake.runs import Lake, Run
+from elemspark.lake.runs import Lake
+from elemspark.model.model import Model
 from elemspark.model.schemas import MODELLED
 from elemspark.report.heat import heat_maps
 from elemspark.report.history import history
@@ -24,7 +25,7 @@ _MOST_COMMUNITIES = 100
 _MOST_SEGMENT_EDGES = 200_000  # the largest segments are kept whole, up to so many rows
 
 
-def contents(network: Run, focus: str | None = None, lake: Lake | None = None) -> dict[str, Any]:
+def contents(network: Model, focus: str | None = None, lake: Lake | None = None) -> dict[str, Any]:
     run, nodes, graph = network.run, network.tables["nodes"], Graph.from_fit(network)
     settings, is_diff = json.loads(run["settings"]), run["kind"] == "diff"
     heat = heat_maps(network, graph.links)
@@ -74,7 +75,7 @@ def _columns(table: pa.Table, *names: str) -> dict[str, Any]:
     return {name: table[name] if table[name].null_count < len(table) else [] for name in names}
 
 
-def _segments(network: Run) -> list[dict[str, Any]]:
+def _segments(network: Model) -> list[dict[str, Any]]:
     """Largest first, each with its own edges. One that has none is known from the levels of their column."""
     levels, edges = network.tables["levels"], network.tables["segments"]
     [column] = network.tables["nodes"].filter(pc.field("status") == "segment")["name"].to_pylist()
@@ -90,7 +91,7 @@ def _segments(network: Run) -> list[dict[str, Any]]:
     return segments
 
 
-def _loadings(network: Run) -> dict[str, Any]:
+def _loadings(network: Model) -> dict[str, Any]:
     """The `node` and `level` of each cell, and each of the `factors`' loadings, in the cells' deviations."""
     table = network.tables["loadings"]
     if not len(table):

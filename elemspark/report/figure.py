@@ -17,7 +17,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import FancyArrowPatch
 from matplotlib.transforms import Bbox
 
-from elemspark.lake.runs import Run
+from elemspark.model.model import Model
 from elemspark.report.pictures import Graph, Picture
 
 Places = dict[int, tuple[float, float]]
@@ -47,7 +47,7 @@ class _ShownFigure(Figure):
         return out.getvalue()
 
 
-def figure(network: Run, focus: str | None) -> Figure:
+def figure(network: Model, focus: str | None) -> Figure:
     graph, names = Graph.from_fit(network), network.tables["nodes"]["name"].to_pylist()
     if focus is None:
         picture, centre = graph.overview(), []
@@ -86,7 +86,7 @@ def figure(network: Run, focus: str | None) -> Figure:
     return shown
 
 
-def _title(network: Run, picture: Picture) -> str:
+def _title(network: Model, picture: Picture) -> str:
     noun = "changes" if network.run["kind"] == "diff" else "links"
     if not picture.links:
         return f"No {noun} were found"

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse, special
 
-from elemspark.lake.runs import Run
+from elemspark.model.model import Model
 from elemspark.plan.terms import CURVES, MISSING_LEVEL, curves_of
 from elemspark.report.links import numbers, rows_of, with_leads, with_link
 from elemspark.util.arrays import Floats, Ints, Sparse, starts
@@ -34,7 +34,7 @@ class _Line:
     variance: float  # by which a lead's slope is divided, to be on the scale of a potential
 
 
-def heat_maps(network: Run, links: pa.Table) -> dict[str, Any]:
+def heat_maps(network: Model, links: pa.Table) -> dict[str, Any]:
     """Each node's `labels` and their `shares`, and each link's `grid`: source × target, row by row, or empty.
 
     With the recipes R (lines, cells) and the potentials Θ (cells, cells), the grids are blocks of R Θ Rᵀ.
@@ -63,7 +63,7 @@ def heat_maps(network: Run, links: pa.Table) -> dict[str, Any]:
     }
 
 
-def _terms(network: Run) -> pa.Table:
+def _terms(network: Model) -> pa.Table:
     """The potentials, at the lag 0; and in their form, the slopes of leads with a categorical end."""
     potentials = network.tables["potentials"]
     has_levels = pc.field("level").is_valid() | pc.field("neighbour_level").is_valid()
@@ -72,7 +72,7 @@ def _terms(network: Run) -> pa.Table:
     return with_leads(potentials, slopes.rename_columns([*potentials.column_names, "lag"]))
 
 
-def _blocks(network: Run, terms: pa.Table, lines: list[list[_Line]]) -> Sparse:
+def _blocks(network: Model, terms: pa.Table, lines: list[list[_Line]]) -> Sparse:
     """(lines, lines) R Θ Rᵀ. A cell that no line has gets the last place, which no recipe uses."""
     cells: dict[Cell, int] = {}
     flat = [(node, line) for node, own in enumerate(lines) for line in own]
@@ -92,7 +92,7 @@ def _blocks(network: Run, terms: pa.Table, lines: list[list[_Line]]) -> Sparse:
     return recipes @ sparse.csr_array(theta, shape=(len(cells) + 1,) * 2) @ recipes.T
 
 
-def _lines(network: Run, wanted: Ints) -> list[list[_Line]]:
+def _lines(network: Model, wanted: Ints) -> list[list[_Line]]:
     """For each row of `nodes`; none unless it is `wanted`."""
     nodes, plan = network.tables["nodes"], network.plan
     chosen = nodes.select(["name", "kind", "std", "n_observed", "pooled_level"]).take(wanted).to_pylist()

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from elemspark.lake.runs import Lake, Run
-from elemspark.lake.store import Pruned, Record
+from elemspark.lake.runs import Lake
+from elemspark.lake.store import Pruned
+from elemspark.model.model import Model
+from elemspark.model.schemas import Record
 from elemspark.report.links import Z95, numbers, with_leads, with_link
 from elemspark.util.errors import InputError
 
@@ -16,7 +18,7 @@ _MOST_RUNS = 60
 _MOST_WEIGHTS = 600_000  # of all runs together, which adds about 2 MB to the page
 
 
-def history(network: Run, lake: Lake, links: pa.Table) -> dict[str, Any]:
+def history(network: Model, lake: Lake, links: pa.Table) -> dict[str, Any]:
     """The `runs` that are nearest to this one, in order; `n_fits` in all; and the `faults` in reading them.
 
     Each run has a `weight` and its 95% `margin` for each link, or NaN where it lacks the link.

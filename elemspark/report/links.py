@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import special
 
-from elemspark.lake.runs import Run
 from elemspark.model import schemas
+from elemspark.model.model import Model
 from elemspark.plan.terms import CURVES
 from elemspark.util.arrays import Floats, Ints
 
@@ -21,7 +21,7 @@ Z95 = 1.96
 _BY_CHANCE = 0.0027  # three standard errors: the share of absent links that may be taken for weak ones
 
 
-def links_of(network: Run) -> pa.Table:
+def links_of(network: Model) -> pa.Table:
     """The columns of `edges`, strongest first, with `lag` (0 for an edge) and `kind`.
 
     `first` and `second` are the rows of `source` and `target` in `nodes`.
@@ -57,7 +57,7 @@ def with_link(table: pa.Table, links: pa.Table) -> pa.Table:
     return table.join(numbered, keys, join_type="inner")
 
 
-def rows_of(network: Run, names: pa.ChunkedArray) -> Ints:
+def rows_of(network: Model, names: pa.ChunkedArray) -> Ints:
     """Where each of these columns is in `nodes`, or −1."""
     return np.array(pc.index_in(names, network.tables["nodes"]["name"].combine_chunks()).fill_null(-1), int)
 
@@ -67,7 +67,7 @@ def numbers(table: pa.Table, column: str) -> Floats:
     return np.array(table[column], float)
 
 
-def _widths(network: Run) -> Ints:
+def _widths(network: Model) -> Ints:
     """(nodes,) The number of each one's features: its levels less one, or a number with its curves."""
     levels, nodes = network.tables["levels"], network.tables["nodes"]
     unpooled = levels.filter(~pc.field("pooled") & (pc.field("count") > 1))
@@ -78,7 +78,7 @@ def _widths(network: Run) -> Ints:
     return np.where(is_number, of_number, np.maximum(n_levels - 1, 1))
 
 
-def _changes(network: Run, links: pa.Table, cells: Ints) -> Any:
+def _changes(network: Model, links: pa.Table, cells: Ints) -> Any:
     """(links,) The word for each change. `cells` is the product of the widths of its ends.
 
     A side with the share s of the rows has the error e = √(1 − s) × that of the change. Its weight w stands

@@ -9,7 +9,8 @@ from typing import Any
 import jinja2
 
 from elemspark.inference.inflation import FAR_FEWER
-from elemspark.lake.runs import Lake, Run
+from elemspark.lake.runs import Lake
+from elemspark.model.model import Model
 from elemspark.report.contents import contents, packed
 from elemspark.report.links import MAX_LINKS
 from elemspark.report.output import write_view
@@ -20,7 +21,7 @@ from elemspark.util.files import Files
 _MOST_IN_A_NOTEBOOK = 25_000
 
 
-def write_page(network: Run, where: Files, path: str, focus: str | None, lake: Lake | None) -> None:
+def write_page(network: Model, where: Files, path: str, focus: str | None, lake: Lake | None) -> None:
     """The page opens at the variable `focus`, and has each edge's weight in the other fits of the `lake`."""
     if not path.lower().endswith((".html", ".htm")):
         raise InputError(f"A report is a web page, so its name must end in .html, unlike {path}.")
@@ -29,7 +30,7 @@ def write_page(network: Run, where: Files, path: str, focus: str | None, lake: L
     write_view(where, path, page(network, focus, lake).encode())
 
 
-def page(network: Run, focus: str | None = None, lake: Lake | None = None) -> str:
+def page(network: Model, focus: str | None = None, lake: Lake | None = None) -> str:
     run, nodes = network.run, network.tables["nodes"].select(["name", "status"]).to_pylist()
     return _rendered(
         "page.html",
@@ -45,7 +46,7 @@ def page(network: Run, focus: str | None = None, lake: Lake | None = None) -> st
     )
 
 
-def for_a_notebook(network: Run) -> str:
+def for_a_notebook(network: Model) -> str:
     """The page in a frame, and a table for the viewers that run no scripts."""
     edges = network.tables["edges"]
     size = sum(len(network.tables[name]) for name in ("nodes", "edges", "leads", "segments"))

@@ -10,7 +10,7 @@ import pyarrow as pa
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from elemspark.lake.runs import Run
+from elemspark.model.model import Model
 from elemspark.report.communities import communities
 from elemspark.report.links import links_of, numbers
 from elemspark.util.arrays import Floats, Ints, Sparse
@@ -45,7 +45,7 @@ class Graph:
     size: Floats
 
     @classmethod
-    def from_fit(cls, network: Run) -> Graph:
+    def from_fit(cls, network: Model) -> Graph:
         links = links_of(network)
         first, second = np.array(links["first"]), np.array(links["second"])
         rows = np.flatnonzero((first != second) | (network.run["kind"] == "diff"))

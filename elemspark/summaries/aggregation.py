@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Generic, TypeVar
 
 from elemspark.table.batch import Batch, Key
@@ -58,3 +58,10 @@ def fold(statistic: Statistic[State, Result], batches: Iterable[Batch]) -> dict[
         for key, rows in batch.groups():
             states[key] = statistic.add(states.get(key), rows)
     return states
+
+
+def either(first: State | None, second: State | None, merge: Callable[[State, State], State]) -> State | None:
+    """Merge two states, of which one or both may be absent."""
+    if first is None or second is None:
+        return second if first is None else first
+    return merge(first, second)

@@ -41,14 +41,16 @@ def concealed_margins(margins: Margins) -> Margins:
     )
 
 
-def concealed_segments(segments: Segments) -> Segments:
+def with_small_segments_joined(segments: Segments) -> Segments:
     """Segments that are too small are joined by the rule for levels."""
+    if segments.column is None:
+        return segments
     joins = rare_levels(segments.own_margins)
     joined = Segments(segments.column, {})
     for level, part in segments.parts.items():
         key = joins.get((segments.column, level), (segments.column, level))
         joined = joined.merge(Segments(segments.column, {key[1] or MISSING_LEVEL: part}))
-    return joined.changed(concealed)
+    return joined
 
 
 def rare_levels(margins: Margins) -> dict[Indicator, Indicator]:

@@ -67,6 +67,10 @@ class Margins:
         return {indicator: at for at, indicator in enumerate(self.indicators)}
 
     @cached_property
+    def numeric_position(self) -> dict[str, int]:
+        return {name: i for i, name in enumerate(self.numeric)}
+
+    @cached_property
     def n_observed(self) -> Ints:
         """Observed cells of each numeric column."""
         if len(self.indicators) == 1:
@@ -253,6 +257,19 @@ def side_by_side(blocks: Sequence[Margins]) -> Margins:
         frozenset(name for block in blocks for name in block.overflowed),
         np.hstack([tallies[0][:, :1], *(tally[:, 1:] for tally in tallies)]) if tallies else None,
     )
+
+
+def margins_of_levels(
+    names: tuple[str, ...],
+    sizes: Mapping[Indicator, Sequence[float]],
+    weighted: bool,
+    overflowed: Iterable[str] = (),
+) -> Margins:
+    """Make the margins of categories. `sizes` has each set's rows, its squared weights and its weights."""
+    indicators, none = in_order(sizes, names), np.zeros((3, 0))
+    table = np.array([sizes[key] for key in indicators], float).T
+    counts, tally = (table[2], table[:2]) if weighted else (table[0].astype(np.int64), None)
+    return Margins((), none[0], none, names, indicators, counts, frozenset(overflowed), tally)
 
 
 def mixed_kinds(*names: str) -> str:

@@ -21,12 +21,12 @@ class Moments(Statistic[Statistics, Statistics]):
 
     def add(self, state: Statistics | None, batch: Batch) -> Statistics:
         part = from_batch(batch, state.margins if state else None, self.level_budget)
-        total = self._bounded(state.merge(part) if state else part)
+        total = self.bounded(state.merge(part) if state else part)
         total.margins.require_finite()
         return total
 
     def merge(self, first: Statistics, second: Statistics) -> Statistics:
-        return self._bounded(first.merge(second))
+        return self.bounded(first.merge(second))
 
     def finish(self, state: Statistics) -> Statistics:
         return state
@@ -41,7 +41,7 @@ class Moments(Statistic[Statistics, Statistics]):
         side = math.ceil(n_variables / TILE_WIDTH)
         return side * (side + 1) // 2
 
-    def _bounded(self, statistics: Statistics) -> Statistics:
+    def bounded(self, statistics: Statistics) -> Statistics:
         if statistics.level_bytes > self.level_budget:
             sides = {*statistics.left.indicators[1:], *statistics.right.indicators[1:]}
             raise too_many_levels(Counter(name for name, _ in sides), self.level_budget)

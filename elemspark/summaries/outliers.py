@@ -65,7 +65,8 @@ class Outliers:
     @property
     def extremes(self) -> Floats:
         """(2, numeric) The least and the greatest value of each watched column; NaN for the others."""
-        seen = np.fmax.reduce(np.stack([-self.rows.numbers, self.rows.numbers]), axis=2, initial=-np.inf)
+        numbers = self.rows.numbers[: len(self.skewness)]
+        seen = np.fmax.reduce(np.stack([-numbers, numbers]), axis=2, initial=-np.inf)
         reach = np.maximum(seen, self.bars)
         return np.asarray(np.where(np.isinf(reach), np.nan, reach) * [[-1], [1]])
 
@@ -104,11 +105,12 @@ def _raise_bars(bars: Floats, values: Floats, allowed: int) -> list[int]:
 
 def _trimmed(rows: RowBlock, bars: Floats, skewness: Floats) -> Outliers:
     if len(rows) > (allowed := _allowed(max(len(skewness), 1))):
-        watched = ~np.isnan(bars[0])
+        watched = np.flatnonzero(~np.isnan(bars[0]))
         sizes = np.nan_to_num(np.stack([-rows.numbers[watched], rows.numbers[watched]]), nan=-np.inf)
         bars[:, watched] = np.maximum(bars[:, watched], np.partition(sizes, -allowed - 1)[..., -allowed - 1])
     return Outliers(rows.take(_passing(rows, bars)), bars, skewness)
 
 
 def _passing(rows: RowBlock, bars: Floats) -> Bools:
-    return np.asarray(((rows.numbers < -bars[0, :, None]) | (rows.numbers > bars[1, :, None])).any(axis=0))
+    numbers = rows.numbers[: bars.shape[1]]
+    return np.asarray(((numbers < -bars[0, :, None]) | (numbers > bars[1, :, None])).any(axis=0))

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from elemspark.summaries.margins import Indicator, Margins, shifted_powers, side_by_side
+from elemspark.summaries.margins import EVERY_ROW, Indicator, Margins, shifted_powers, side_by_side
 from elemspark.util.arrays import Floats, Ints, Sparse, gather, spans, stripes
 
 TILE_WIDTH = 512
@@ -85,6 +85,29 @@ class Statistics:
         centre, powers = np.pad(self.margins.centre, pad), np.pad(self.margins.powers, ((0, 0), pad))
         margins = replace(self.margins, numeric=numeric, centre=centre, powers=powers)
         return self._rearranged(margins, margins)
+
+    def of_multiples(self, names: Sequence[str], sources: Ints, factors: Floats) -> Statistics:
+        """Make a whole table of numbers, each of which is one of these columns times its factor.
+
+        A number is missing where its source is, and throughout where that is -1.
+        """
+        old = self.margins
+        gaps = [old.position.get((old.numeric[i], None), -1) if i >= 0 else 0 for i in sources.tolist()]
+        sets = np.array([0, *(gap for gap in gaps if gap >= 0)])
+        margins = Margins(
+            tuple(names),
+            gather(old.centre, sources, 0) * factors,
+            gather(old.powers, sources, 1) * factors ** np.arange(1, 4)[:, None],
+            (),
+            (EVERY_ROW, *((name, None) for name, gap in zip(names, gaps, strict=True) if gap >= 0)),
+            old.counts[sets],
+            tally=None if old.tally is None else old.tally[:, sets],
+        )
+        products = gather(gather(self.products, sources, 0), sources, 1) * np.outer(factors, factors)
+        by_level = (
+            gather(self.left_by_level, sources, 1)[:, :, sets] * np.stack([factors, factors**2])[..., None]
+        )
+        return Statistics.whole(margins, products, by_level, self.pair_counts[sets][:, sets])
 
     def relabelled(self, joins: Mapping[Indicator, Indicator]) -> Statistics:
         """A whole table in which each of these sets of a category is part of another."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from elemspark.table.batch import Batch, Labels
 from elemspark.util.arrays import Bools, Floats, Ints
 
 MISSING = 0  # the tag of a missing cell
+UNSUMMED = "\x00"  # begins the name of a number that has no sums. Those come last
 TAG_PRIME = 2**32 - 5  # a whole number's tag is 1 + its remainder, as keys often differ only in high bits
 
 # Float32 will do where it leaves four digits of each column's spread, as judged on these first rows.
@@ -41,9 +43,12 @@ class RowBlock:
         run = len(rows) and rows[-1] - rows[0] == len(rows) - 1
         picked = batch.take(slice(int(rows[0]), int(rows[-1]) + 1) if run else rows)
         tags = [*map(level_tags, picked.labels), *map(_number_tags, picked.identifiers.values())]
+        if picked.unsummed:
+            names = (*picked.numeric, *(UNSUMMED + name for name in picked.unsummed))
+            picked = replace(picked, numeric=names, parts=[*picked.parts, *picked.unsummed.values()])
         assert picked.places is not None
         return cls(
-            batch.numeric,
+            picked.numeric,
             (*batch.categorical, *batch.identifiers),
             picked.places.copy(),
             picked.dense().T,
@@ -88,6 +93,18 @@ class RowBlock:
 
     def __len__(self) -> int:
         return len(self.places)
+
+    @cached_property
+    def numeric_position(self) -> dict[str, int]:
+        return {name: i for i, name in enumerate(self.numeric)}
+
+    @cached_property
+    def unsummed(self) -> tuple[str, ...]:
+        return tuple(name for name in self.numeric if name.startswith(UNSUMMED))
+
+    def without_unsummed(self) -> RowBlock:
+        n_summed = len(self.numeric) - len(self.unsummed)
+        return replace(self, numeric=self.numeric[:n_summed], numbers=self.numbers[:n_summed])
 
     def take(self, rows: Ints | Bools) -> RowBlock:
         rows = np.flatnonzero(rows) if rows.dtype == bool else rows

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
@@ -28,7 +28,7 @@ class HasMargins(Protocol):
     def margins(self) -> Margins: ...
 
 
-Sums = TypeVar("Sums", bound=HasMargins)
+Sampled = TypeVar("Sampled", bound=HasMargins)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +37,7 @@ class Sample:
 
     rows       m of them in the table's order, as contiguous runs; all of them where there is room
     lots       (m,) one number for each run. Thinning keeps the lowest
-    wild       the table's wildest rows, whether or not they are among `rows`; none where those are all
+    outliers   the table's wildest rows, whether or not they are among `rows`; none where those are all
     extremes   (2, numeric) the least and the greatest value of a column with wild cells, or else NaN
     """
 
@@ -50,6 +50,10 @@ class Sample:
     @property
     def is_whole(self) -> bool:
         return len(self.rows) >= self.n_rows
+
+    def changed(self, change: Callable[[RowBlock], RowBlock]) -> Sample:
+        """Make one change to the columns of both its rows and its outliers."""
+        return replace(self, rows=change(self.rows), outliers=change(self.outliers))
 
     @property
     def outliers_in_rows(self) -> Bools:
@@ -72,19 +76,24 @@ def _row_bytes(n_numeric: int, n_tagged: int) -> int:
 
 
 @dataclass(frozen=True)
-class Scanned(Generic[Sums]):
+class Scanned(Generic[Sampled]):
     """The state of `Sampling`. A part of it has either the sums or the rows."""
 
-    sums: Sums | None
+    sums: Sampled | None
     runs: Runs | None = None
     outliers: Outliers | None = None
+
+    @property
+    def margins(self) -> Margins:
+        assert self.sums
+        return self.sums.margins
 
     def sample(self) -> Sample | None:
         if self.sums is None or self.runs is None or self.outliers is None or not self.runs.pieces:
             return None
         margins, (rows, lots) = self.sums.margins, self.runs.whole()
         where = {name: at for at, name in enumerate(margins.numeric)}
-        order = [where[name] for name in rows.numeric]
+        order = [where[name] for name in rows.without_unsummed().numeric]
         deviations = outlier_deviations(margins.n_rows) if len(rows) < margins.n_rows else np.inf
         reach = deviations * np.sqrt(np.maximum(margins.variance, np.finfo(float).tiny))
         outliers = self.outliers.beyond((margins.centre + margins.offset)[order], reach[order])
@@ -92,34 +101,34 @@ class Scanned(Generic[Sums]):
 
 
 @dataclass(frozen=True)
-class Sampling(Statistic[Scanned[Sums], Scanned[Sums]]):
+class Sampling(Statistic[Scanned[Sampled], Scanned[Sampled]]):
     """A statistic `of` the rows, and beside it `size` of them. The table has at least `least_rows`.
 
     The sample's parts are `n_bands` shares of its columns.
     """
 
-    of: Statistic[Sums, Sums]
+    of: Statistic[Sampled, Sampled]
     size: int
     least_rows: float = 0
     n_bands: int = 1
 
-    def add(self, state: Scanned[Sums] | None, batch: Batch) -> Scanned[Sums]:
+    def add(self, state: Scanned[Sampled] | None, batch: Batch) -> Scanned[Sampled]:
         state = state or Scanned(None, Runs.none(self.size, self.least_rows), Outliers.none(batch))
         assert state.runs and state.outliers
         sums = self.of.add(state.sums, batch)
         return Scanned(sums, state.runs.add(batch, self.size), state.outliers.add(batch, sums.margins))
 
-    def merge(self, first: Scanned[Sums], second: Scanned[Sums]) -> Scanned[Sums]:
+    def merge(self, first: Scanned[Sampled], second: Scanned[Sampled]) -> Scanned[Sampled]:
         return Scanned(
             self.of.merge(first.sums, second.sums) if first.sums and second.sums else None,
             first.runs.merge(second.runs, self.size) if first.runs and second.runs else None,
             first.outliers.merge(second.outliers) if first.outliers and second.outliers else None,
         )
 
-    def finish(self, state: Scanned[Sums]) -> Scanned[Sums]:
+    def finish(self, state: Scanned[Sampled]) -> Scanned[Sampled]:
         return Scanned(self.of.finish(state.sums) if state.sums else None, state.runs, state.outliers)
 
-    def split(self, state: Scanned[Sums]) -> Iterable[tuple[Label, Scanned[Any]]]:
+    def split(self, state: Scanned[Sampled]) -> Iterable[tuple[Label, Scanned[Any]]]:
         assert state.sums and state.runs
         yield from ((label, Scanned(part)) for label, part in self.of.split(state.sums))
         for at in range(self.n_bands):
@@ -128,7 +137,7 @@ class Sampling(Statistic[Scanned[Sums], Scanned[Sums]]):
                 Scanned(None, state.runs.band(at, self.n_bands), None if at else state.outliers),
             )
 
-    def join(self, parts: Mapping[Label, Scanned[Sums]]) -> Scanned[Sums]:
+    def join(self, parts: Mapping[Label, Scanned[Sampled]]) -> Scanned[Sampled]:
         sums = self.of.join({label: part.sums for label, part in parts.items() if part.sums})
         bands = [runs for at in range(self.n_bands) if (runs := parts[_BAND, at].runs)]
         return Scanned(sums, Runs.side_by_side(bands), parts[_BAND, 0].outliers)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -10,7 +10,6 @@ import numpy as np
 from elemspark.plan.terms import (
     MISSING_LEVEL,
     is_term,
-    split_term,
     term_column,
     term_values,
 )
@@ -18,10 +17,6 @@ from elemspark.summaries.margins import Margins
 from elemspark.summaries.moments import Moments
 from elemspark.summaries.pairs import Statistics
 from elemspark.table.batch import Batch
-
-
-def terms_of(names: Collection[str], margins: Margins) -> set[str]:
-    return {column for column in margins.numeric if is_term(column) and split_term(column)[0] in names}
 
 
 def without_terms(margins: Margins) -> Margins:

@@ -19,6 +19,7 @@ from elemspark.util.errors import AmbiguousDates, InputError
 KEYS = pa.schema({"\x00entity": pa.int64(), "\x00time": pa.float64()})  # as sorted rows carry them
 NOBODY = 0  # the entity of a row whose own is null, and of every row where there is no --entity
 
+_MIXING = 0x2545F4914F6CDD1D  # odd, so that no two entities get one product
 _YEAR_LAST = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)(\D|$)"
 _DOTTED = r"^\d\d?\.\d\d?\.\d\d"  # always with the day first
 
@@ -29,6 +30,7 @@ class TimeIndex:
 
     Numbers that count from 1970 have the microseconds of their `unit`. `day_first` says how to read text
     such as 03/04/2026. Where the keys are `stored`, the rows have them as the columns KEYS.
+    Each level of a `segment` column makes series of its own.
     """
 
     time: str | None
@@ -37,10 +39,13 @@ class TimeIndex:
     unit: float | None = None
     day_first: bool | None = None
     stored: bool = False
+    segment: str | None = None
 
     @property
     def names(self) -> list[str]:
-        return KEYS.names if self.stored else [name for name in (self.time, self.entity) if name]
+        return (
+            KEYS.names if self.stored else [name for name in (self.time, self.entity, self.segment) if name]
+        )
 
     def keys(self, rows: pa.RecordBatch, places: Ints | None) -> tuple[Ints, Floats]:
         """Each row's entity, as a hash; and its time, which is NaN where either is null.
@@ -51,10 +56,13 @@ class TimeIndex:
             entities, times = (rows[name].to_numpy(zero_copy_only=False) for name in KEYS.names)
             return entities, times
         times = self._times(rows[self.time]) if self.time else np.asarray(places, np.float64)
-        if self.entity is None:
-            return np.full(len(times), NOBODY), times
-        entities = _hashes(rows[self.entity])
-        return entities, np.where(entities == NOBODY, np.nan, times)
+        entities = np.full(len(times), NOBODY)
+        if self.entity is not None:
+            entities = _hashes(rows[self.entity])
+            times = np.where(entities == NOBODY, np.nan, times)
+        if self.segment is not None:
+            entities = (entities * _MIXING + 2 * _hashes(rows[self.segment])) | 1
+        return entities, times
 
     def _times(self, array: pa.Array) -> Floats:
         array = array.dictionary_decode() if types.is_dictionary(array.type) else array

@@ -78,11 +78,6 @@ def one_blas_thread() -> AbstractContextManager[object]:
     return cast(AbstractContextManager[object], _libraries().limit(limits=1, user_api="blas"))
 
 
-def small_products(width: int) -> AbstractContextManager[object]:
-    """`one_blas_thread`, unless matrices this wide are worth every core."""
-    return one_blas_thread() if width <= 2000 else nullcontext()
-
-
 def blas_within_quota() -> AbstractContextManager[object]:
     """BLAS counts the host's cores, and threads past a container's quota only wait for each other."""
     threads = [library["num_threads"] for library in _libraries().select(user_api="blas").info()]

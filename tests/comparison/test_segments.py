@@ -8,8 +8,9 @@ from elemspark.simulation.causes import in_segments
 from elemspark.simulation.planted import plant
 from elemspark.summaries.moments import Moments
 from elemspark.summaries.segmented import Segmented
+from elemspark.summaries.sums import Summing
 from tests.report.runs import contents_of
-from tests.samples import assert_same_network, noticed, unlinked, weights, whole_of, write
+from tests.samples import assert_same_network, noticed, summary_of, unlinked, weights, write
 
 MODEL = plant("grid", "gaussian", 25)
 
@@ -160,8 +161,10 @@ def test_over_a_thousand_segments_are_refused(engine, tmp_path):
 
 def test_segments_that_fit_in_each_task_but_not_together_are_refused():
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(400, 50))).add_prefix("x")
-    halves = [whole_of(frame.assign(shop=np.arange(400) % 4 + first), by="shop").segments for first in (0, 4)]
-    statistic = Segmented(Moments(), "shop", budget=6 * 8 * 50**2)
+    halves = [
+        summary_of(frame.assign(shop=np.arange(400) % 4 + first), by="shop").segments for first in (0, 4)
+    ]
+    statistic = Segmented(Summing(Moments()), "shop", budget=6 * 8 * 50**2)
     assert len(statistic.merge(halves[0], halves[0]).parts) == 4
     with pytest.raises(InputError, match=r"each value of 'shop'.*--memory"):
         statistic.merge(*halves)

@@ -7,13 +7,15 @@ from scipy import sparse
 
 import elemspark
 from elemspark.covariance import local_sums, passes, tiled, tiles
-from elemspark.covariance.evidence import Spilled
 from elemspark.covariance.screening import Leaders
+from elemspark.covariance.solvers import TileSolver
 from elemspark.engines.scratch import Folder, SharedScratch
 from elemspark.model.features import Features
 from elemspark.model.variables import describe
+from elemspark.plan.plan import Plan
 from elemspark.summaries import shards
 from elemspark.summaries.aggregation import fold
+from elemspark.summaries.summary import Summary
 from elemspark.table.batch import Batch
 from elemspark.util.files import locate
 from tests.samples import assert_same_network, planted, weights, with_missing
@@ -49,7 +51,9 @@ def tiled_of(x, folder, is_sparse=False):
     batches = [Batch(len(one), names, [sparse.csr_array(one) if is_sparse else one]) for one in parts]
     spilled = fold(scratch.spill, batches)[()]
     features = Features.from_margins(describe(spilled.margins, 50), spilled.margins)
-    return Spilled(spilled.margins, scratch, spilled.files).covariances(features), run.asked
+    return TileSolver(scratch, spilled.files).covariances(
+        Summary(Plan(), counted=spilled.margins), features
+    ), run.asked
 
 
 def numbers(kind, n=900, p=150):

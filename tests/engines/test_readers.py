@@ -28,7 +28,7 @@ from tests.samples import (
     planted,
     public,
     statistics_of,
-    whole_of,
+    summary_of,
     with_missing,
     write,
 )
@@ -211,7 +211,7 @@ def test_one_large_row_group_is_shared_by_tasks_and_gives_the_same_sample(engine
     write(table, tmp_path / "many/t.parquet", row_group_size=700)
     for where in (None, "x001 > 0"):
         one, many = (
-            whole_of(tmp_path / name, sample=900, where=where, engine=engine) for name in ("one", "many")
+            summary_of(tmp_path / name, sample=900, where=where, engine=engine) for name in ("one", "many")
         )
         assert_same_statistics(one.statistics, many.statistics)
         np.testing.assert_array_equal(one.sample.rows.numbers, many.sample.rows.numbers)

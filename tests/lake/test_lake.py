@@ -12,7 +12,8 @@ from pyspark.errors import AnalysisException
 
 import elemspark
 from elemspark.lake import store
-from elemspark.lake.runs import Lake, Run
+from elemspark.lake.runs import Lake
+from elemspark.model.model import Model
 from elemspark.util.files import ArrowFiles, locate
 from tests.samples import ROOT, planted, write
 
@@ -195,7 +196,7 @@ def test_a_misdated_run_is_not_current_and_costs_no_real_run_its_place(cli, tmp_
     publish(tmp_path, 1)
     network = elemspark.load(tmp_path)
     ahead = datetime.now(timezone.utc) + timedelta(days=365)
-    typo = Lake(*locate(str(tmp_path))).publish(Run(network.tables, {**network.run, "as_of": ahead}))
+    typo = Lake(*locate(str(tmp_path))).publish(Model(network.tables, {**network.run, "as_of": ahead}))
     real = publish(tmp_path, 2)
     assert elemspark.load(tmp_path).run["run_id"] == real
     assert duckdb_views(cli, tmp_path).sql("SELECT run_id FROM runs").fetchall() == [(real,)]

@@ -12,7 +12,8 @@ import elemspark
 from elemspark import InputError
 from elemspark.plan.plan import Plan
 from elemspark.plan.step import Step
-from elemspark.summaries.temporal.steps import Cells, Stepping
+from elemspark.summaries.temporal.cells import Cells
+from elemspark.summaries.temporal.steps import Stepping
 from elemspark.summaries.temporal.stream import Cutting, InOrder, OfSteps, fingerprints
 from elemspark.table.batch import Batch
 from tests.samples import noticed, write
@@ -33,7 +34,7 @@ class Windows(OfSteps):
         self.cutting = cutting
 
     def add(self, state, settled):
-        steps, own = settled.steps, settled.own
+        steps, own = settled.steps, settled.due
         depths = np.minimum(steps.depths(self.cutting.stepping.step), self.cutting.lags)
         begins = self.cutting.pieces(steps.entities[own], steps.times[own])
         pieces = steps.times[own][begins][np.cumsum(begins) - 1]

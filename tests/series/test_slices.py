@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import elemspark
-from elemspark.summaries.temporal import lagged
 from tests.samples import noticed, weights
 from tests.series.tables import carried, crossing, leads, timed
 from tests.test_privacy import saved
@@ -28,7 +27,7 @@ def chained(n, freq, cycle):
 def test_the_slots_of_one_short_series_are_not_its_steps(tmp_path, n, freq):
     frame = timed(np.random.default_rng(0).normal(size=(n, P)), freq)
     elemspark.summarize(frame, tmp_path, time="t")
-    calendar = lagged.from_table(saved(tmp_path).read("series")).beside.calendar
+    calendar = saved(tmp_path).summary().sums.calendar
     times = frame.t.to_numpy().astype("datetime64[us]").view(np.int64) if freq else frame.t.to_numpy()
     sums, steps = calendar.products[5 + calendar.seasons.slots(times[1:]), :P], frame.iloc[1:, :P].to_numpy()
     assert np.abs(sums - steps).min() > 1e-7 and np.std(sums - steps) > 0.4

@@ -25,6 +25,7 @@ from elemspark.summaries.pairs import Statistics
 from elemspark.summaries.quantiles import Histogram, Quantiles
 from elemspark.summaries.segmented import Segmented
 from elemspark.summaries.shards import Spill
+from elemspark.summaries.sums import Summing
 from elemspark.summaries.terms import TermMoments
 from elemspark.table.batch import Batch, Labels
 from elemspark.util.files import locate
@@ -176,7 +177,7 @@ STATISTICS = {
         lambda result: [*moments_of(result), correlations(result)],
     ),
     "segments": (
-        lambda folder: Segmented(Moments(), "side"),
+        lambda folder: Segmented(Summing(Moments()), "side"),
         lambda result: [one for level in "ab" for one in moments_of(result.parts[level])],
     ),
     "quantiles": (

@@ -17,7 +17,7 @@ from elemspark.lake import stored_sample
 from elemspark.summaries.moments import Moments
 from elemspark.summaries.sample import MOST_BYTES, Sampling, bands_for, sample_size
 from elemspark.table.batch import Batch
-from tests.samples import whole_of, with_missing, write
+from tests.samples import summary_of, with_missing, write
 
 N = 6000
 CELLS = np.random.default_rng(0).normal(size=(N, 2))
@@ -59,7 +59,7 @@ def test_bands_of_columns_merge_apart_into_the_same_sample(n_bands):
 
 
 def test_the_rows_are_contiguous_runs_that_are_spread_evenly():
-    places = whole_of({"a": CELLS[:, 0]}, sample=1024).sample.rows.places
+    places = summary_of({"a": CELLS[:, 0]}, sample=1024).sample.rows.places
     assert len(places) == 1024 and set(np.bincount(places // 4)) == {0, 4}
     assert np.ptp(np.bincount(places // (N // 10))) <= 12
 
@@ -71,7 +71,7 @@ def test_the_sample_is_bounded_at_any_width(p):
 
 def test_a_large_offset_does_not_cost_the_sample_its_digits():
     values = 1e9 + CELLS[:, 0]
-    np.testing.assert_array_equal(whole_of({"a": values}).sample.rows.numbers[0], values)
+    np.testing.assert_array_equal(summary_of({"a": values}).sample.rows.numbers[0], values)
 
 
 def mixed_rows():
@@ -102,8 +102,8 @@ def test_spark_keeps_the_rows_that_the_local_engine_does(spark, tmp_path, form, 
         if form == "csv":
             path.unlink()
             csv.write_csv(table.filter(day == one), path.with_suffix(".csv"))
-    here = whole_of(tmp_path, sample=1024, **settings | {"engine": "local", "reader": "auto"})
-    assert_same_sample(whole_of(tmp_path, sample=1024, engine="spark", **settings).sample, here.sample)
+    here = summary_of(tmp_path, sample=1024, **settings | {"engine": "local", "reader": "auto"})
+    assert_same_sample(summary_of(tmp_path, sample=1024, engine="spark", **settings).sample, here.sample)
 
 
 @pytest.mark.spark
@@ -115,10 +115,10 @@ def test_a_sample_of_several_bands_comes_back_whole_and_leaves_no_rows_on_disk(s
         pa.table({f"x{at}": own for at, own in enumerate(cells)}), tmp_path / "t.parquet", row_group_size=9000
     )
     assert bands_for(100_000, 50, 0) == 2
-    np.testing.assert_array_equal(whole_of(tmp_path, engine="spark").sample.rows.numbers, cells)
+    np.testing.assert_array_equal(summary_of(tmp_path, engine="spark").sample.rows.numbers, cells)
     assert not list(Path(SparkFiles.getRootDirectory()).glob("elemspark-*"))
 
 
 def test_a_sample_survives_storage():
-    sample = whole_of(mixed_rows()[0], sample=1024).sample
+    sample = summary_of(mixed_rows()[0], sample=1024).sample
     assert_same_sample(stored_sample.from_table(stored_sample.to_table(sample), N), sample)

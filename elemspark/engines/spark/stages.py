@@ -13,7 +13,8 @@ from elemspark.engines.spark import hadoop
 from elemspark.engines.spark.compat import collect, context
 from elemspark.engines.spark.server import ServerFiles
 from elemspark.engines.spark.task import plain_errors
-from elemspark.lake.runs import Lake, Run
+from elemspark.lake.runs import Lake
+from elemspark.model.model import Model
 from elemspark.util.arrays import spans
 from elemspark.util.errors import InputError
 from elemspark.util.files import Files, locate
@@ -21,7 +22,7 @@ from elemspark.util.files import Files, locate
 _CELL_BYTES = 2**24
 
 
-def save_network(spark: SparkSession, network: Run, path: str) -> None:
+def save_network(spark: SparkSession, network: Model, path: str) -> None:
     """As a lake of one run. Spark Connect can only write tables, so there its files become a table's rows."""
     if context(spark):
         Lake(*hadoop.locate(spark, f"{path}/lake")).publish(network)
@@ -40,7 +41,7 @@ def save_network(spark: SparkSession, network: Run, path: str) -> None:
     frame.coalesce(1).write.parquet(f"{path}/packed_lake")
 
 
-def load_network(spark: SparkSession, path: str) -> Run:
+def load_network(spark: SparkSession, path: str) -> Model:
     with plain_errors():
         files, root = _located(spark, path)
         if not files.stat(f"{root}/packed_lake"):

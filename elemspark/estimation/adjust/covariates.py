@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from elemspark.covariance.correlation import within
 from elemspark.covariance.dense import DenseCovariances
-from elemspark.covariance.evidence import Whole
+from elemspark.covariance.solvers import DenseSolver
 from elemspark.estimation.adjust.residual_covariance import ResidualCovariance
 from elemspark.inference.sandwich import SandwichVariance
 from elemspark.model.features import Features
@@ -20,6 +20,7 @@ from elemspark.model.shapes import EXACT, Shapes
 from elemspark.model.tables import CovariateEffects
 from elemspark.summaries.row_block import RowBlock
 from elemspark.summaries.segmented import Segments
+from elemspark.summaries.summary import Summary
 from elemspark.util.arrays import Floats, Ints
 
 _EXACT_IN_TILES = 1e-5  # whose products are float32
@@ -78,15 +79,18 @@ def adjusted(covariance: ResidualCovariance, names: Collection[str]) -> Residual
     )
 
 
-def pooled(whole: Whole, segments: Segments, features: Features) -> ResidualCovariance:
+def within_segments(summary: Summary, features: Features, memory_bytes: float) -> ResidualCovariance:
     """Each variable less its mean in its row's segment."""
-    whole.require_room(features)
-    correlation, means = within(segments.parts.values(), whole.statistics.margins, features)
+    DenseSolver(memory_bytes).require_room(features)
+    segments = summary.segments
+    assert segments.column is not None
+    parts = (sums.statistics for sums in segments.parts.values())
+    correlation, means = within(parts, summary.statistics.margins, features)
     shapes, levels = features.shapes, list(segments.parts)
     kept = np.flatnonzero(_by_variable(np.diagonal(correlation.matrix), shapes) > EXACT)
     source = DenseCovariances(correlation, shapes.partial_out(len(levels) - 1))
     variance_estimator = (
-        SandwichVariance(SampledRows(whole.sample, features), [segments.column]) if whole.sample else None
+        SandwichVariance(SampledRows(summary.sample, features), [segments.column]) if summary.sample else None
     )
 
     def inputs(rows: SampledRows) -> Inputs:
@@ -107,6 +111,7 @@ def pooled(whole: Whole, segments: Segments, features: Features) -> ResidualCova
 
 def segment_of(rows: RowBlock, segments: Segments) -> Ints:
     """Each row's position among the segments."""
+    assert segments.column is not None
     return level_positions(rows.tags[rows.tagged.index(segments.column)], list(segments.parts), True)
 
 

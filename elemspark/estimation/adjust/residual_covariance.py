@@ -1,4 +1,4 @@
-"""What the estimators take from one table's evidence: its correlations, and a witness of its rows."""
+"""What the search takes: the features' covariances, and an estimator of their variance."""
 
 from __future__ import annotations
 
@@ -7,10 +7,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from elemspark.covariance.evidence import Evidence, Whole
 from elemspark.covariance.problems import Covariances
-from elemspark.estimation.search.confirmation import Confirmed, EdgeCriteria, confirmed
+from elemspark.covariance.solvers import Solver
+from elemspark.estimation.search.candidates import EdgeCriteria
+from elemspark.estimation.search.confirmation import Confirmed, confirmed
 from elemspark.estimation.search.curves import confirmed_curves
+from elemspark.estimation.temporal.leads import VarFit
 from elemspark.inference.batch_means import BatchMeansVariance
 from elemspark.inference.inflation import VarianceEstimator
 from elemspark.inference.sandwich import SandwichVariance
@@ -18,6 +20,7 @@ from elemspark.model.features import Features
 from elemspark.model.residual_rows import Nuisance, ResidualRows
 from elemspark.model.sampled import SampledRows
 from elemspark.model.tables import CovariateEffects
+from elemspark.summaries.summary import Summary
 from elemspark.util.arrays import Floats, Ints
 
 
@@ -28,6 +31,7 @@ class ResidualCovariance:
     given       the covariates' and segments' part of each cell
     loadings    (cells, factors) in the data's units
     explained   the variables of which nothing was left
+    var_fit     in a series, what the clock and the past explain. `innovations` are the features that it left
     """
 
     features: Features
@@ -36,17 +40,24 @@ class ResidualCovariance:
     given: CovariateEffects | None = None
     loadings: Floats | None = None
     explained: tuple[str, ...] = ()
+    var_fit: VarFit | None = None
+    innovations: Features | None = None
 
     @classmethod
-    def from_evidence(cls, evidence: Evidence, features: Features) -> ResidualCovariance:
+    def from_summary(cls, summary: Summary, features: Features, solver: Solver) -> ResidualCovariance:
+        """With nothing taken out but the means."""
         variance_estimator: VarianceEstimator | None = None
-        if evidence.sample:
-            variance_estimator = SandwichVariance(SampledRows(evidence.sample, features))
-        elif isinstance(evidence, Whole) and evidence.slices:
+        if summary.sample:
+            variance_estimator = SandwichVariance(SampledRows(summary.sample, features))
+        elif slices := summary.slices:
             variance_estimator = BatchMeansVariance.from_slices(
-                evidence.slices, evidence.statistics.margins, features
+                lambda: (sums.statistics for sums in slices()), summary.statistics.margins, features
             )
-        return cls(features, evidence.covariances(features), variance_estimator)
+        return cls(features, solver.covariances(summary, features), variance_estimator)
+
+    def criteria(self, asked: EdgeCriteria) -> EdgeCriteria:
+        """A series may raise the least weight, for its edges as it did for its leads."""
+        return self.var_fit.criteria if self.var_fit else asked
 
     @property
     def rows(self) -> SampledRows | None:
@@ -62,7 +73,7 @@ class ResidualCovariance:
     ) -> ResidualCovariance:
         """The variables `kept`, less a `nuisance`, which explains the part `loadings` x its transpose.
 
-        `inputs` makes the cause's inputs (k, …) of all the features (features, …).
+        `inputs` makes the nuisance's inputs (k, …) of all the features (features, …).
         """
         source, whitening = self.source.partial_out(kept, loadings, slack)
         features = self.features.only(kept)
@@ -82,6 +93,7 @@ class ResidualCovariance:
         return replace(self, features=features, source=source, variance_estimator=variance_estimator)
 
     def confirmed(self, criteria: EdgeCriteria) -> Confirmed:
+        criteria = self.criteria(criteria)
         curved = np.array([variable.is_curved for variable in self.features.variables])
         if curved.any():
             return confirmed_curves(

@@ -1,59 +1,80 @@
-"""All the notices that need rows. They are made with the scan, so that a slice can store them."""
+"""The notices that need rows. Most are made with the scan, so that a slice can store them."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import TypeVar
+from collections.abc import Collection
 
 import numpy as np
-from scipy import sparse
 
 from elemspark.estimation.adjust.residual_covariance import ResidualCovariance
 from elemspark.estimation.diagnostics import codes, levels, numbers
-from elemspark.inference.inflation import FAR_FEWER, Pairs, VarianceEstimator
-from elemspark.inference.sandwich import SandwichVariance
+from elemspark.model.features import Features
 from elemspark.model.sampled import SampledRows
-from elemspark.plan.knots import Knots
+from elemspark.model.variables import USED, variables_so_far
 from elemspark.plan.terms import CURVES
+from elemspark.summaries.summary import Summary
+from elemspark.summaries.temporal.unstacked import unstacked
 from elemspark.util.machine import one_blas_thread
 from elemspark.util.notices import Notice, notice_on
 
-_PROBED = 64  # pairs
 _MOST_CODES, _BENT = 100, 0.02  # values, and the share of a column's variance that gives --min-weight
 
-Probed = TypeVar("Probed")
 
-
-def notices(rows: SampledRows, transform: str, knots: Mapping[str, Knots]) -> list[Notice]:
-    """Where one cause explains the others' signs, it alone is named."""
-    if not len(rows.features):
+def notices(summary: Summary, max_levels: int) -> list[Notice]:
+    """Look at the rows as they came. Where one cause explains the others' signs, it alone is named."""
+    plan, rows = summary.plan, plain_rows(summary, max_levels)
+    if rows is None or not len(rows.features):
         return []
     if matrix := numbers.matrix_as_rows(rows):
         return matrix
-    numeric_rows = numbers.NumericRows.from_rows(rows)
-    sentinels = [] if transform == "clr" else codes.sentinels(rows.sample, set(numeric_rows.names), knots)
-    trends, shares = numbers.trends(numeric_rows), numbers.shares(numeric_rows) if transform == "none" else []
-    factor = [] if sentinels or trends or shares else numbers.common_factor(numeric_rows)
-    return [*sentinels, *trends, *shares, *factor, *levels.one_hot(rows)]
+    numeric_rows, causes = numbers.NumericRows.from_rows(rows), []
+    if plan.transform != "clr":
+        causes += codes.sentinels(rows.sample, set(numeric_rows.names), plan.knots)
+    waits_for_fit = plan.is_series or plan.accounted
+    if not waits_for_fit:
+        causes += numbers.trends(numeric_rows)
+    if plan.transform == "none":
+        causes += numbers.shares(numeric_rows)
+    if not (causes or waits_for_fit):
+        causes += numbers.common_factor(numeric_rows)
+    return causes + levels.one_hot(rows) + _codes_as_numbers(rows, plan.covariates, bool(plan.knots))
 
 
-def without_shared_causes(notices: Iterable[Notice]) -> list[Notice]:
-    """Covariates and factors may account for these, so they are looked for again in what those leave."""
-    return [notice for notice in notices if notice.code not in ("trends", "common_factor")]
+def plain_rows(summary: Summary, max_levels: int) -> SampledRows | None:
+    """The sample as rows of the table's own columns, with no past beside them and no mean taken off."""
+    if (sample := summary.sample) is None:
+        return None
+    variables = [column for column in variables_so_far(summary, max_levels) if column.status == USED]
+    if summary.plan.is_series:
+        with_cells = {name for name, _ in summary.cells}
+        variables = [column for column in variables if column.name in with_cells]
+        numeric = [column.name for column in variables if column.kind == "numeric"]
+        sample = unstacked(sample, numeric, [column.name for column in variables if column.kind != "numeric"])
+    return SampledRows(sample, Features.from_margins(variables, summary.margins))
 
 
-def shared_causes(covariance: ResidualCovariance) -> list[Notice]:
-    """In what covariates, segments or factors leave."""
+def after_accounting(summary: Summary, covariance: ResidualCovariance) -> list[Notice]:
+    """The scan's notices. What a fit takes out may mend a trend or a factor, so those are sought again."""
+    plan = summary.plan
+    notices = list(summary.notices)
+    if summary.sample or summary.slices:
+        notices = [notice for notice in notices if notice.code != "dependent_rows"]
+    if not (plan.is_series or covariance.given or plan.factors):
+        return notices
+    notices = [notice for notice in notices if notice.code not in ("trends", "common_factor")]
     if covariance.rows is None or not covariance.features.n_numeric:
-        return []
+        return notices
     with one_blas_thread():
         numeric_rows = numbers.NumericRows.of_residuals(
             covariance.rows, covariance.features.names.to_pylist()
         )
-        return numbers.trends(numeric_rows) or numbers.common_factor(numeric_rows)
+        trends = [] if plan.time else numbers.trends(numeric_rows, may_be_sorted=not plan.is_series)
+        if trends or any(notice.code in ("missing_code", "shares", "matrix_as_rows") for notice in notices):
+            return notices + trends
+        return notices + numbers.common_factor(numeric_rows)
 
 
-def codes_as_numbers(rows: SampledRows, covariates: Collection[str], have_curves: bool) -> list[Notice]:
+def _codes_as_numbers(rows: SampledRows, covariates: Collection[str], have_curves: bool) -> list[Notice]:
     """Covariates with a few values, whose effect is far from the straight line that a number is given."""
     names, coded = rows.features.names.to_pylist()[: rows.shapes.n_numeric], []
     if not (own := [at for at, name in enumerate(names) if name in covariates]):
@@ -71,21 +92,3 @@ def codes_as_numbers(rows: SampledRows, covariates: Collection[str], have_curves
             if (bent > _BENT + 3 * len(values) / sizes.sum()).sum() > 1:
                 coded.append(names[at])
     return notice_on("coded_covariate", coded)
-
-
-def probed(variables: Sequence[Probed]) -> Sequence[Probed]:
-    """Evenly spaced, and enough to tell what the rows are worth."""
-    return variables[:: len(variables) // _PROBED + 1]
-
-
-def need_confirming(variance_estimator: VarianceEstimator | None) -> list[Notice]:
-    """For a slice that keeps no rows: whether they are worth their count, judged on a few pairs."""
-    if not isinstance(variance_estimator, SandwichVariance):
-        return []
-    shapes = variance_estimator.rows.shapes
-    if len(ends := np.array(probed(range(len(shapes.widths))))) < 2:
-        return []
-    identity = sparse.csr_array(sparse.identity(shapes.starts[-1]))
-    u, v = (identity[shapes.starts[covariance]] for covariance in (ends[:-1], ends[1:]))
-    inflation = variance_estimator.inflation(Pairs(ends[:-1], ends[1:], identity, u, v))
-    return [Notice("dependent_rows")] if np.median(inflation.factor) >= FAR_FEWER else []

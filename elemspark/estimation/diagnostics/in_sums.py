@@ -2,33 +2,31 @@
 
 from __future__ import annotations
 
-from elemspark.covariance.evidence import Evidence, Whole
+from collections.abc import Sequence
+
+from elemspark.estimation.adjust.residual_covariance import ResidualCovariance
 from elemspark.estimation.diagnostics import levels, missing
 from elemspark.inference.batch_means import LEAST_SLICES
-from elemspark.model.features import Features
-from elemspark.model.sampled import SampledRows
+from elemspark.model.schemas import COVARIATES
+from elemspark.model.variables import USED, Variable
+from elemspark.summaries.summary import Summary
 from elemspark.util.notices import Notice
 
-UNCONFIRMED = Notice("unconfirmed", values={"n_slices": LEAST_SLICES})
+
+def notices(summary: Summary, covariance: ResidualCovariance, variables: Sequence[Variable]) -> list[Notice]:
+    features = covariance.features
+    notices = levels.spellings([column for column in variables if column.status in (USED, *COVARIATES)])
+    if summary.segments.parts:
+        notices += levels.shared_level(summary, features.variables)
+    notices += missing.never_together(summary, covariance)
+    if not summary.sample and any(variable.is_curved for variable in features.variables):
+        notices.append(Notice("unconfirmed_curves"))
+    return notices + unconfirmed(summary, has_categories=features.shapes.discrete.sum() > 2)
 
 
-def notices(evidence: Evidence, features: Features) -> list[Notice]:
-    found = levels.spellings(features.variables)
-    if isinstance(evidence, Whole):
-        found += levels.shared_level(evidence.statistics, features.variables)
-        found += missing.never_together(evidence.statistics, features)
-    elif evidence.sample and features.shapes.has_missing.any():
-        found += missing.never_together_in(
-            SampledRows(evidence.sample, Features.from_margins(features.variables, evidence.margins))
-        )
-    if not evidence.sample and any(variable.is_curved for variable in features.variables):
-        found.append(Notice("unconfirmed_curves"))
-    return found + unconfirmed(evidence, has_categories=features.shapes.discrete.sum() > 2)
-
-
-def unconfirmed(evidence: Evidence, has_categories: bool = False) -> list[Notice]:
-    if evidence.sample:
+def unconfirmed(summary: Summary, has_categories: bool = False) -> list[Notice]:
+    if summary.sample:
         return []
-    if not (isinstance(evidence, Whole) and evidence.slices):
-        return [UNCONFIRMED]
+    if not summary.slices:
+        return [Notice("unconfirmed", values={"n_slices": LEAST_SLICES})]
     return [Notice("unconfirmed_categories")] if has_categories else []

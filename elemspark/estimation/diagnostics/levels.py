@@ -12,7 +12,7 @@ import numpy as np
 from elemspark.model.sampled import SampledRows
 from elemspark.model.variables import Variable
 from elemspark.plan.terms import MISSING_LEVEL
-from elemspark.summaries.pairs import Statistics
+from elemspark.summaries.summary import Summary
 from elemspark.util.arrays import Floats
 from elemspark.util.notices import Notice, notice_on
 
@@ -68,19 +68,23 @@ def _folded(level: str) -> str:
     return "".join(unicodedata.normalize("NFKC", level).casefold().split())
 
 
-def shared_level(statistics: Statistics, variables: Sequence[Variable]) -> list[Notice]:
+def shared_level(summary: Summary, variables: Sequence[Variable]) -> list[Notice]:
     """A level that several columns have in just the same rows, while their other levels go their own ways."""
-    margins, holders = statistics.margins, defaultdict(list)
+    holders, cells = defaultdict(list), set(summary.cells) if summary.plan.is_series else None
     for variable in variables:
         for level, count in zip(variable.levels, variable.counts, strict=True):
-            if len(variable.levels) > 2 and count >= _LEAST_ROWS:
+            if (
+                len(variable.levels) > 2
+                and count >= _LEAST_ROWS
+                and (cells is None or (variable.name, level) in cells)
+            ):
                 holders[level].append(variable)
     matching, alike = defaultdict(list), Counter[tuple[str, str]]()
     for level, own in holders.items():
         if len(own) > 1:
-            at = np.array([margins.position[variable.name, level] for variable in own])
-            both = statistics.pair_counts[at][:, at].toarray()
-            same = np.triu(both >= _SAME_ROWS * np.maximum.outer(margins.counts[at], margins.counts[at]), 1)
+            both = _together(summary, [(variable.name, level) for variable in own])
+            alone = np.diagonal(both)
+            same = np.triu((both >= _SAME_ROWS * np.maximum.outer(alone, alone)) & (both > 0), 1)
             for i, j in zip(*np.nonzero(same), strict=True):
                 matching[level].append((own[i].name, own[j].name))
                 alike[own[i].name, own[j].name] += 1
@@ -91,3 +95,11 @@ def shared_level(statistics: Statistics, variables: Sequence[Variable]) -> list[
             "missing_together" if level == MISSING_LEVEL else "shared_level", names, level=level
         )
     return notices[:_MOST_NAMED]
+
+
+def _together(summary: Summary, levels: Sequence[tuple[str, str]]) -> Floats:
+    """(levels, levels) The rows that have both. A series has their covariance, which tells the same."""
+    if summary.plan.is_series:
+        return summary.covariance_of(levels)
+    sets = np.array([summary.statistics.margins.position[level] for level in levels])
+    return np.asarray(summary.statistics.pair_counts[sets][:, sets].toarray())

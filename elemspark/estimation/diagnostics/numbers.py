@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from elemspark.model.sampled import SampledRows
-from elemspark.plan.terms import columns_among
 from elemspark.util.arrays import Bools, Floats, Ints
 from elemspark.util.notices import Notice
 
@@ -48,7 +47,7 @@ class NumericRows:
         return cls(rows, picked, names[: len(cells)], cells, cells)
 
     def named(self, which: Bools | Ints) -> list[str]:
-        return columns_among(self.names[at] for at in np.arange(len(self.names))[which])
+        return [self.names[i] for i in np.arange(len(self.names))[which]]
 
 
 def _spaced(rows: SampledRows) -> slice:

@@ -9,25 +9,16 @@ import numpy as np
 
 from elemspark.covariance.problems import Covariances
 from elemspark.estimation.search import missing
+from elemspark.estimation.search.candidates import Candidates, EdgeCriteria
 from elemspark.estimation.search.edges import Edges, Pair, among, determined, large_enough, significant
 from elemspark.estimation.search.neighbours import refitted, search
 from elemspark.estimation.search.pairs import residual_pairs
 from elemspark.estimation.search.strata import restratified
-from elemspark.inference.inflation import VarianceEstimator, VarianceInflation, chi2_p_value
+from elemspark.inference.inflation import VarianceEstimator, VarianceInflation
 from elemspark.inference.sandwich import SandwichVariance
 from elemspark.model.neighbourhood import Search
 from elemspark.model.sampled import SampledRows
 from elemspark.util.arrays import Ints
-
-_MAX_ROUNDS = 6
-
-
-@dataclass(frozen=True)
-class EdgeCriteria:
-    """What an edge must meet."""
-
-    fdr: float
-    min_weight: float
 
 
 @dataclass(frozen=True)
@@ -48,13 +39,9 @@ class Confirmed:
 def confirmed(
     source: Covariances, name_rank: Ints, criteria: EdgeCriteria, variance_estimator: VarianceEstimator | None
 ) -> Confirmed:
-    rows, shapes = (
-        variance_estimator.rows if isinstance(variance_estimator, SandwichVariance) else None,
-        source.shapes,
-    )
-    state = _State(
-        source, search(source, criteria.min_weight, name_rank, rows), criteria, variance_estimator, rows
-    )
+    rows = variance_estimator.rows if isinstance(variance_estimator, SandwichVariance) else None
+    shapes, searched = source.shapes, search(source, criteria.min_weight, name_rank, rows)
+    state = _EdgeCandidates(source, searched, criteria, variance_estimator, rows)
     proposed = state.edges
     state.confirm()
     factors = state.first_factors
@@ -77,7 +64,7 @@ def confirmed(
     )
 
 
-class _State:
+class _EdgeCandidates(Candidates):
     def __init__(
         self,
         source: Covariances,
@@ -86,44 +73,39 @@ class _State:
         variance_estimator: VarianceEstimator | None,
         rows: SampledRows | None,
     ) -> None:
-        self.source, self.searched, self.criteria = source, searched, criteria
-        self.shapes, self.variance_estimator, self.rows = source.shapes, variance_estimator, rows
+        super().__init__(source, rows, criteria)
+        self.searched, self.shapes, self.variance_estimator = searched, source.shapes, variance_estimator
         self.edges = significant(searched, self.shapes, criteria.fdr, criteria.min_weight)
         self.inflation = self._inflation()
         self.first_factors = self.inflation.factor
         self.outliers: set[Pair] = set()
+        self._near_misses: set[Pair] = set()
+        self._is_refitted = False
 
     def confirm(self) -> None:
-        """Drop what fails at the rows' real worth, and try the rest again in their smaller neighbourhoods."""
         if self.inflation.is_full and not self.shapes.has_missing.any():
             return
-        doubted: set[Pair] = set()
-        for rounds_left in reversed(range(_MAX_ROUNDS)):
-            edges = missing.retested(self.edges, self.searched, self.source, self.rows)
-            statistic = self.inflation.statistic(edges.statistic, edges.weight, edges.n_rows)
-            p_value, outliers = (
-                chi2_p_value(statistic, edges.df, self.inflation.df),
-                edges[self.inflation.has_outliers].pairs,
-            )
-            large = large_enough(edges, self.searched, self.shapes, self.criteria.min_weight)
-            self._keep(
-                edges.benjamini_hochberg(
-                    np.where(large, p_value, 1), self.searched.n_pairs, self.criteria.fdr
-                )
-            )
-            if len(self.edges) == len(edges):
-                return
-            self.outliers.update(set(outliers) - (kept := set(self.edges.pairs)))
-            # A near miss is no edge, but is still conditioned on, or the edges beside it would swell.
-            given = doubted.union(edges.pairs)
-            doubted.update(edges[large & (p_value <= 1 / len(self.shapes.widths))].pairs)
-            doubted -= kept
-            self.searched = refitted(
-                self.source, self.searched, given, doubted | kept, self.criteria.min_weight
-            )
-            if rounds_left:
-                self.edges = among(self.searched, self.shapes, self.edges.pairs)
-                self.inflation = self._inflation()
+        judged, kept = self.confirmed(self.searched.n_pairs)
+        if len(kept) < len(judged):
+            self.narrow(judged, kept)
+        self._keep(kept)
+
+    def judged(self, is_last: bool) -> Edges:
+        if self._is_refitted:
+            self.edges = among(self.searched, self.shapes, self.edges.pairs)
+            self.inflation = self._inflation()
+        return self.at_real_worth(self.edges, self.searched, self.inflation)
+
+    def narrow(self, judged: Edges, kept: Edges) -> None:
+        """A near miss is no edge, but is still conditioned on, or the edges beside it would swell."""
+        staying, given = set(kept.pairs), self._near_misses.union(judged.pairs)
+        self.outliers.update(set(judged[self.inflation.has_outliers].pairs) - staying)
+        self._near_misses.update(judged[judged.p_value <= 1 / len(self.shapes.widths)].pairs)
+        self._near_misses -= staying
+        wanted = self._near_misses | staying
+        self.searched = refitted(self.source, self.searched, given, wanted, self.criteria.min_weight)
+        self._keep(kept)
+        self._is_refitted = True
 
     def stratify(self, rows: SampledRows) -> None:
         (fdr, min_weight), n_tests = (self.criteria.fdr, self.criteria.min_weight), self.searched.n_pairs

@@ -13,7 +13,8 @@ import numpy as np
 
 from elemspark.covariance.dense import DenseCovariances
 from elemspark.covariance.problems import Covariances
-from elemspark.estimation.search.confirmation import Confirmed, EdgeCriteria, confirmed
+from elemspark.estimation.search.candidates import EdgeCriteria
+from elemspark.estimation.search.confirmation import Confirmed, confirmed
 from elemspark.estimation.search.edges import Edges, Pair, among, large_enough, neighbours_of, significant
 from elemspark.estimation.search.neighbours import MAX_FEATURES, search, select_all
 from elemspark.estimation.search.on_splines import SplineJudge

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import lru_cache, partial
 
 import numpy as np
@@ -38,6 +39,7 @@ class SplineJudge:
         self.judged: set[Pair] = set()
         self._test = lru_cache(None)(self._find_test)
         self._basis = lru_cache(64)(self._find_basis)
+        self._past_basis = lru_cache(16)(self._find_past_basis)
 
     def pruned(
         self, inflations: dict[Pair, VarianceInflation], n_tests: float, fdr: float
@@ -90,11 +92,16 @@ class SplineJudge:
         complete = np.logical_and.reduce([kept, *(self._has_value(at, some) for at in gappy)])
         if not (kept := complete if complete.sum() >= _LEAST_COMPLETE * kept.sum() else kept).any():
             return SplineTest(0, 1, None)
-        n_pieces = int(np.clip(kept.sum() / _ROWS_A_SPLINE / max(len(given), 1) - 4, 1, _MOST_PIECES))
+        n_given = len(given) + sum(len(rows.pasts(end)) for end in ends)
+        n_pieces = int(np.clip(kept.sum() / _ROWS_A_SPLINE / max(n_given, 1) - 4, 1, _MOST_PIECES))
         places = np.arange(len(rows))[some]
         others = [np.ones((1, len(places))), rows.taken_out(places)]
+        others += [self._past_basis(end, step, n_pieces) for end in ends if rows.pasts(end)]
         others += [self._basis(at, step, n_pieces) for at in given]
-        cells = [*(rows.cells(np.array([end]), some) for end in ends), np.vstack(others, dtype=np.float32)]
+        cells = [
+            *(self._thinned(partial(rows.cells, np.array([end])), step) for end in ends),
+            np.vstack(others, dtype=np.float32),
+        ]
         first, second, basis = cells if kept.all() else (own[:, kept] for own in cells)
         left, right = map(self.shapes.trend_of, ends)
         return spline_test(
@@ -111,6 +118,22 @@ class SplineJudge:
         return self.rows.seen(variable, some)
 
     def _find_basis(self, variable: int, step: int, n_pieces: int) -> Floats:
-        if self.curved[variable]:
-            return splines(self.rows.scores(variable)[::step], n_pieces)
-        return self.rows.cells(np.array([variable]), slice(0, None, step))
+        if not self.curved[variable]:
+            return self._thinned(partial(self.rows.cells, np.array([variable])), step)
+        scores, innovation = self.rows.scores(variable), self.rows.innovation(variable)
+        return self._thinned(
+            lambda some: np.vstack([splines(scores[some], n_pieces), innovation[:, some]]), step
+        )
+
+    def _find_past_basis(self, variable: int, step: int, n_pieces: int) -> Floats:
+        """What polynomials miss of a shared past would look like an edge."""
+        pasts = self.rows.pasts(variable)
+        return self._thinned(
+            lambda some: np.vstack([splines(scores[some], n_pieces) for scores in pasts]), step
+        )
+
+    def _thinned(self, cells_of: Callable[[slice], Floats], step: int) -> Floats:
+        """Make the cells of every `step`th row. An entity's mean is that of all its rows."""
+        if not self.rows.is_centred:
+            return cells_of(slice(0, None, step))
+        return self.rows.within_entities(cells_of(slice(None)))[:, ::step].copy()

@@ -7,7 +7,7 @@ leaves, only the part that the columns share is kept.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -15,10 +15,12 @@ import numpy as np
 from elemspark.estimation.temporal.baseline import ClockFunctions
 from elemspark.estimation.temporal.stack import Stack
 from elemspark.model.features import Features
-from elemspark.model.variables import Variable
-from elemspark.summaries.disclosure import concealed, concealed_margins, scarce_columns
+from elemspark.model.variables import variables_of
+from elemspark.summaries.disclosure import scarce_columns
+from elemspark.summaries.summary import Summary
+from elemspark.summaries.sums import Sums
 from elemspark.summaries.temporal.calendar import DEGREE, Calendar
-from elemspark.summaries.temporal.lagged import Lagged, Series
+from elemspark.summaries.temporal.stacked import owners_of
 from elemspark.util.arrays import Bools, Floats, Ints
 from elemspark.util.redaction import LEAST_ROWS
 
@@ -28,47 +30,49 @@ _KEPT = 0.95  # the share of a wave that the smooth functions span, from which i
 _SPANNED = 1e-8  # the variance below which a wave adds nothing to the trend
 
 
-def concealed_series(series: Series, variables: Sequence[Variable]) -> Lagged:
-    """Of one scan, whose columns the `variables` describe."""
-    [part] = series.parts()
-    beside, calendar, cells = part.summary.beside, part.summary.beside.calendar, part.summary.cells
-    if calendar:
-        owners = np.cumsum([at == 0 or cells[at - 1][0] != name for at, (name, _) in enumerate(cells)]) - 1
-        owners = np.tile(owners, series.lags + 1) * (calendar.seen.shape[1] > 1)
-        products, seen = calendar.products.copy(), calendar.seen.copy()
-        scarce = scarce_columns(part.statistics.margins)
-        products[:, scarce], seen[:, owners[scarce]] = 0, 0
-        calendar = replace(calendar, products=products, seen=seen)
-        if (thin := _thin_slots(calendar)[:, owners]).any():
-            calendar = _smoothed(calendar, owners, thin, series, _cycles(series, variables))
-    beside = replace(beside, numbers=concealed_margins(beside.numbers), calendar=calendar)
-    return Lagged(replace(part.summary, beside=beside), concealed(part.statistics))
+def concealed_calendar(sums: Sums, summary: Summary, cycles: Callable[[], Ints]) -> Calendar | None:
+    """Of one segment's `sums`. `cycles` gives the harmonics that the whole slice shows."""
+    if (calendar := sums.calendar) is None:
+        return None
+    owners = np.tile(owners_of(summary.cells), summary.plan.lags + 1) * (calendar.seen.shape[1] > 1)
+    products, seen = calendar.products.copy(), calendar.seen.copy()
+    scarce = scarce_columns(sums.margins)
+    products[:, scarce], seen[:, owners[scarce]] = 0, 0
+    calendar = replace(calendar, products=products, seen=seen)
+    if not (thin := _thin_slots(calendar)[:, owners]).any():
+        return calendar
+    return _smoothed(calendar, owners, thin, summary, cycles(), sums.margins.n_rows)
 
 
 def _thin_slots(calendar: Calendar) -> Bools:
     """(used slots, variables) Steps that follow each other count once, as the lags' sums tell them apart."""
     n_steps = max(calendar.seasons.slot_length / calendar.seasons.step.length, 1)
-    counts = calendar.seen[calendar.terms[DEGREE:]]
-    return np.asarray((counts > 0) & (counts < LEAST_ROWS * n_steps))
+    used = calendar.terms[DEGREE:]
+    counts = calendar.seen[used] if calendar.slot_rows is None else calendar.slot_rows[used - DEGREE]
+    return np.asarray((calendar.seen[used] > 0) & (counts < LEAST_ROWS * n_steps))
 
 
-def _cycles(series: Series, variables: Sequence[Variable]) -> Ints:
-    """The harmonics that the slice shows by itself."""
-    columns = Features(variables, series.margins.n_rows)
-    return Stack.from_series(series, columns).explained.harmonics if len(columns) else np.zeros(0, np.int64)
+def cycles_of(summary: Summary, max_levels: int) -> Ints:
+    """Find the harmonics that a slice shows by itself."""
+    variables = variables_of(summary, max_levels)
+    columns = Features(variables, summary.margins.n_rows)
+    return Stack.from_summary(summary, columns).explained.harmonics if len(columns) else np.zeros(0, np.int64)
 
 
-def _smoothed(calendar: Calendar, owners: Ints, thin: Bools, series: Series, cycles: Ints) -> Calendar:
-    terms, n_rows = calendar.terms, calendar.totals[DEGREE:].sum()
+def _smoothed(
+    calendar: Calendar, owners: Ints, thin: Bools, summary: Summary, cycles: Ints, n_rows: int
+) -> Calendar:
+    terms, mass = calendar.terms, calendar.totals[DEGREE:].sum()
     seen, sums = calendar.seen[terms][:, owners], calendar.products[terms]
-    shares = seen[DEGREE:] / np.maximum(seen[DEGREE:].sum(axis=0), 1)
-    mean = sums[DEGREE:].sum(axis=0) / np.maximum(seen[DEGREE:].sum(axis=0), 1)
+    masses = np.where(seen[DEGREE:].any(axis=0), seen[DEGREE:].sum(axis=0), 1)
+    shares = seen[DEGREE:] / masses
+    mean = sums[DEGREE:].sum(axis=0) / masses
     centred = sums - seen * mean
-    clock = ClockFunctions(calendar, n_rows, n_rows, series.by_entity)
-    functions, degree = _smooth_functions(clock, cycles, int(n_rows))
+    clock = ClockFunctions(calendar.in_units_of(mass / n_rows), n_rows, n_rows, summary.plan.is_centred)
+    functions, degree = _smooth_functions(clock, cycles, n_rows)
     smooth = clock.between(functions) @ (functions.T @ centred)
     rough = (centred - smooth)[DEGREE:]
-    slots = centred[DEGREE:] - thin * (rough - _shared_part(rough, series))
+    slots = centred[DEGREE:] - thin * (rough - _shared_part(rough, summary))
     slots -= shares * slots.sum(axis=0)  # or the total would give back a single thin slot
     powers = centred[:DEGREE] if degree == DEGREE else smooth[:DEGREE]
     products = np.zeros(calendar.products.shape)
@@ -98,12 +102,12 @@ def _smooth_functions(clock: ClockFunctions, cycles: Ints, n_rows: int) -> tuple
     return np.hstack([trend, waves @ (vectors[:, adds] / np.sqrt(values[adds]))]), degree
 
 
-def _shared_part(rough: Floats, series: Series) -> Floats:
+def _shared_part(rough: Floats, summary: Summary) -> Floats:
     """(slots, stacked cells) Its regression on the scores of the numbers' first principal components.
 
     A sharp cycle makes false links only where columns share it, and then it lies along those.
     """
-    numbers = np.stack(np.split(rough, series.lags + 1, axis=1))[..., : len(series.margins.numeric)]
+    numbers = np.stack(np.split(rough, summary.plan.lags + 1, axis=1))[..., : len(summary.margins.numeric)]
     scale = np.linalg.norm(numbers[0], axis=0)
     if not (count := min(_MOST_SHARED, np.count_nonzero(scale) // _COLUMNS_A_SHARED)):
         return np.zeros(rough.shape)

@@ -37,8 +37,15 @@ def innovations(var_fit: VarFit) -> ResidualCovariance:
     variance_estimator = var_fit.variance_estimator
     if isinstance(variance_estimator, PanelVariance) and var_fit.rows:
         variance_estimator = PanelVariance(
-            var_fit.rows.through(recipes, features.shapes), variance_estimator.free
+            var_fit.rows.innovations(recipes, features.shapes, [fit.members[1:] for fit in fits]),
+            variance_estimator.free,
         )
     elif variance_estimator:
         variance_estimator = BatchMeansVariance(stack.slices).through(recipes.dot)
-    return ResidualCovariance(features, DenseCovariances(correlation, features.shapes), variance_estimator)
+    return ResidualCovariance(
+        features,
+        DenseCovariances(correlation, features.shapes),
+        variance_estimator,
+        var_fit=var_fit,
+        innovations=features,
+    )

@@ -10,9 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from elemspark.covariance.dense import DenseCovariances
-from elemspark.estimation.search import missing
-from elemspark.estimation.search.confirmation import EdgeCriteria
-from elemspark.estimation.search.edges import Edges, among, large_enough
+from elemspark.estimation.search.candidates import Candidates, EdgeCriteria
+from elemspark.estimation.search.edges import Edges, among
 from elemspark.estimation.search.neighbours import select_all
 from elemspark.estimation.search.stepwise import EVERYONE
 from elemspark.estimation.temporal.nickell_bias import unbiased
@@ -20,14 +19,13 @@ from elemspark.estimation.temporal.regressions import Regression, own_pasts, pse
 from elemspark.estimation.temporal.rows import DerivedRows, PanelVariance
 from elemspark.estimation.temporal.search import searched_pasts
 from elemspark.estimation.temporal.stack import Stack
-from elemspark.inference.batch_means import LEAST_SLICES, BatchMeansVariance
-from elemspark.inference.inflation import Pairs, VarianceEstimator, VarianceInflation, chi2_p_value
+from elemspark.inference.batch_means import BatchMeansVariance
+from elemspark.inference.inflation import Pairs, VarianceEstimator, VarianceInflation
 from elemspark.inference.significance import q_values
 from elemspark.model.neighbourhood import Neighbourhood, Search
 from elemspark.model.shapes import Shapes
 from elemspark.util.arrays import Floats, Ints, starts
 
-_MAX_ROUNDS = 6
 _SEARCHES = 3  # within entities, each on the covariance as the last one's regressions correct it
 # Chance leads come in bunches, as targets share their innovations and lags their source. So they get a
 # third of --fdr, and then few runs exceed it.
@@ -44,10 +42,11 @@ class VarFit:
     rows: DerivedRows | None
     lists: list[Ints]
     leads: Edges
+    criteria: EdgeCriteria
 
     @classmethod
     def from_stack(cls, stack: Stack, criteria: EdgeCriteria) -> VarFit:
-        shapes, lags, correlation = stack.shapes, stack.series.lags, stack.correlation
+        shapes, lags, correlation = stack.shapes, stack.summary.plan.lags, stack.correlation
         lists = searched_pasts(correlation, shapes, lags, criteria.min_weight)
         for last in range(_SEARCHES)[::-1] if (distances := stack.distances) is not None else ():
             assert distances is not None
@@ -55,14 +54,14 @@ class VarFit:
             correlation = replace(correlation, matrix=matrix)
             lists = searched_pasts(correlation, shapes, lags, criteria.min_weight) if last else lists
         source = DenseCovariances(correlation, shapes)
-        var_fit = cls(stack, source, stack.rows(), lists, Edges.none())
-        return var_fit._confirmed(criteria) if lags else var_fit
+        var_fit = cls(stack, source, stack.rows(), lists, Edges.none(), criteria)
+        return _LeadCandidates(var_fit).result() if lags else var_fit
 
     @property
     def variance_estimator(self) -> VarianceEstimator | None:
         if self.rows:
             return PanelVariance(self.rows, self.stack.totals.n_free / self.stack.totals.n_rows, leads=True)
-        return BatchMeansVariance(self.stack.slices) if self.stack.series.n_parts >= LEAST_SLICES else None
+        return BatchMeansVariance(self.stack.slices) if self.stack.summary.slices else None
 
     @cached_property
     def regressions(self) -> list[Regression]:
@@ -94,7 +93,7 @@ class VarFit:
     def _wandering(self, leads: Edges) -> Floats:
         """(leads,) Equation 24. By chance alone, a random walk seems drawn to any other's level."""
         matrix, shapes, p = self.source.correlation.matrix, self.stack.shapes, len(self.lists)
-        alone = regressed(matrix, shapes, own_pasts(p, self.stack.series.lags))
+        alone = regressed(matrix, shapes, own_pasts(p, self.stack.summary.plan.lags))
         shares = np.array([np.abs(np.trace(one.residual)) / len(one.residual) for one in alone])
         blocks, sources = blocks_of(self.regressions, leads, shapes), leads.second % p
         precisions = np.array([np.diagonal(fit.precision)[own].mean() for fit, own in blocks])
@@ -102,37 +101,59 @@ class VarFit:
         slowness = 1 / (1 + (shares * shapes.n_rows / _WANDERS) ** 2)
         return np.asarray(1 + _WANDERING * is_level * np.sqrt(slowness[leads.first] * slowness[sources]))
 
-    def _confirmed(self, criteria: EdgeCriteria) -> VarFit:
-        """Leads between columns are judged among themselves, or the own lags would lower their bar."""
-        var_fit, p, lags = self, len(self.lists), self.stack.series.lags
-        n_tests = _BUNCHING * p * (p - 1) * lags
-        for rounds_left in reversed(range(_MAX_ROUNDS)):
-            tested, searched = var_fit.tests()
-            is_own = tested.second % p == tested.first
-            crossing = tested[~is_own]
-            # The rows can only lower a lead's standing, so they are not asked while the sums drop some.
-            if not rounds_left or len(
-                crossing.benjamini_hochberg(crossing.p_value, n_tests, criteria.fdr)
-            ) == len(crossing):
-                crossing = var_fit._judged(crossing, searched, criteria)
-            kept = crossing.benjamini_hochberg(crossing.p_value, n_tests, criteria.fdr)
-            if len(kept) == len(crossing) or not rounds_left:
-                break
-            lists = [np.append(old[: lags + 1], kept.second[kept.first == old[0]]) for old in var_fit.lists]
-            var_fit = replace(var_fit, lists=lists)
-        own = var_fit._judged(tested[is_own & (tested.p_value <= criteria.fdr)], searched, criteria)
-        q = q_values(np.append(own.p_value, kept.p_value), _BUNCHING * p * p * lags)[: len(own)]
-        return replace(var_fit, leads=kept + replace(own, q_value=q)[q <= criteria.fdr])
 
-    def _judged(self, leads: Edges, searched: Search, criteria: EdgeCriteria) -> Edges:
-        """With their p-values and errors at the rows' real worth. One that is too small has the p-value 1."""
+class _LeadCandidates(Candidates):
+    """Leads between columns are judged among themselves, or the own lags would lower their bar."""
+
+    def __init__(self, var_fit: VarFit) -> None:
+        super().__init__(var_fit.source, var_fit.rows, var_fit.criteria)
+        self.n_variables, self.lags = len(var_fit.lists), var_fit.stack.summary.plan.lags
+        self.n_tests = _BUNCHING * self.n_variables * (self.n_variables - 1) * self.lags
+        self._hold(var_fit)
+
+    def result(self) -> VarFit:
+        kept, fdr = self.confirmed(self.n_tests)[1], self.criteria.fdr
+        own_lags = self._on_rows(self.own_lags[self.own_lags.p_value <= fdr])
+        n_tests = _BUNCHING * self.n_variables**2 * self.lags
+        q = q_values(np.append(own_lags.p_value, kept.p_value), n_tests)[: len(own_lags)]
+        return replace(self.var_fit, leads=kept + replace(own_lags, q_value=q)[q <= fdr])
+
+    def judged(self, is_last: bool) -> Edges:
+        """The rows can only lower a lead's standing, so they are not asked while the sums drop some."""
+        by_sums = self.crossing.benjamini_hochberg(self.crossing.p_value, self.n_tests, self.criteria.fdr)
+        return (
+            self._on_rows(self.crossing) if is_last or len(by_sums) == len(self.crossing) else self.crossing
+        )
+
+    def narrow(self, judged: Edges, kept: Edges) -> None:
+        lists = [
+            np.append(old[: self.lags + 1], kept.second[kept.first == old[0]]) for old in self.var_fit.lists
+        ]
+        self._hold(replace(self.var_fit, lists=lists))
+
+    def _hold(self, var_fit: VarFit) -> None:
+        self.var_fit, (tested, self.searched) = var_fit, var_fit.tests()
+        is_own_lag = tested.second % self.n_variables == tested.first
+        self.own_lags, self.crossing = tested[is_own_lag], tested[~is_own_lag]
+
+    def _on_rows(self, leads: Edges) -> Edges:
         if not len(leads):
             return leads
-        inflation, leads = self.inflation(leads), missing.retested(leads, searched, self.source, self.rows)
-        statistic = inflation.statistic(leads.statistic, leads.weight, leads.n_rows)
-        large = large_enough(leads, searched, self.stack.shapes, criteria.min_weight)
-        p_value = np.where(large, chi2_p_value(statistic, leads.df, inflation.df), 1)
-        return replace(leads, p_value=p_value, error=inflation.error(leads.error))
+        inflation = self.var_fit.inflation(leads)
+        leads = self.at_real_worth(leads, self.searched, inflation)
+        return replace(leads, error=inflation.error(leads.error))
+
+
+def with_shared_regressors(var_fits: Sequence[VarFit]) -> Sequence[VarFit]:
+    """Give each side's regressions the leads of every side, so that all leave the same innovations."""
+    if len(var_fits) == 1:
+        return var_fits
+    n_own = var_fits[0].stack.summary.plan.lags + 1
+    lists = [
+        np.append(of_sides[0][:n_own], np.unique(np.concatenate([members[n_own:] for members in of_sides])))
+        for of_sides in zip(*(var_fit.lists for var_fit in var_fits), strict=True)
+    ]
+    return [replace(var_fit, lists=lists) for var_fit in var_fits]
 
 
 def blocks_of(fits: Sequence[Regression], leads: Edges, shapes: Shapes) -> Iterator[tuple[Regression, slice]]:

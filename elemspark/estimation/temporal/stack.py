@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from elemspark.covariance.correlation import Correlation
-from elemspark.estimation.search.confirmation import EdgeCriteria
+from elemspark.estimation.search.candidates import EdgeCriteria
 from elemspark.estimation.temporal.baseline import Explained, explained_by_clock
 from elemspark.estimation.temporal.nickell_bias import pairs_at_distance
 from elemspark.estimation.temporal.regressions import own_pasts, regressed, stacked_shapes
@@ -17,7 +17,7 @@ from elemspark.estimation.temporal.totals import Totals
 from elemspark.model.features import Features
 from elemspark.model.shapes import EXACT, Shapes, Whitening
 from elemspark.model.variables import Variable
-from elemspark.summaries.temporal.lagged import Series
+from elemspark.summaries.summary import Summary
 from elemspark.util.arrays import Floats
 
 _ROUNDING = 1e-22  # of a column's variance: what float64 leaves of one that is constant within entities
@@ -33,7 +33,7 @@ class Stack:
     stacked form has the `shapes` and the `correlation`.
     """
 
-    series: Series
+    summary: Summary
     columns: Features
     totals: Totals
     explained: Explained
@@ -44,9 +44,10 @@ class Stack:
     statuses: dict[str, str]  # of the variables that leave nothing to model
 
     @classmethod
-    def from_series(cls, series: Series, columns: Features) -> Stack:
-        totals, lags, widths = Totals.from_series(series, columns), series.lags, columns.shapes.widths
-        covariance, seen = totals.covariance(), np.diagonal(totals.pairs)
+    def from_summary(cls, summary: Summary, columns: Features) -> Stack:
+        totals = Totals.from_sums(summary.sums, summary, columns)
+        lags, widths = summary.plan.lags, columns.shapes.widths
+        covariance, seen = totals.covariance(), np.diagonal(totals.pairs)[: len(widths)]
         shapes = replace(
             columns.shapes, has_missing=seen < totals.n_rows, discrete=np.zeros(len(widths), bool)
         )
@@ -70,8 +71,11 @@ class Stack:
             ["sporadic" if lags else "explained", "explained"],
             "",
         )
+        for segment in np.flatnonzero((statuses != "") & (np.array(columns.names) == summary.plan.segment)):
+            _as_noise(slice(*stacked.starts[segment : segment + 2]), matrix, covariance)
+            statuses[segment], rest[segment] = "", widths[segment]
         scale = np.sqrt(np.maximum(np.abs(rest) / widths, _ROUNDING**2))
-        outer = np.outer(scale[totals.owner], scale[totals.owner])
+        outer = np.outer(*[np.repeat(np.tile(scale, lags + 1), stacked.widths)] * 2)
         correlation = Correlation(matrix / outer)
         if totals.has_missing:
             overlap = totals.overlap()[np.ix_(totals.owner, totals.owner)]
@@ -81,7 +85,7 @@ class Stack:
         shapes = replace(shapes, n_rows=round(n_rows))
         variances = [np.eye(width) * size**2 for width, size in zip(widths, scale, strict=True)]
         return cls(
-            series,
+            summary,
             columns,
             totals,
             explained,
@@ -97,10 +101,19 @@ class Stack:
         )
 
     @property
+    def stacked_scale(self) -> Floats:
+        """(stacked,) The `scale` of each feature's variable."""
+        return np.repeat(np.tile(self.scale, self.summary.plan.lags + 1), self.shapes.widths)
+
+    @property
     def distances(self) -> Floats | None:
         """What `centring_bias` needs, where there is such a bias."""
         spans = self.totals.spans
-        return None if spans is None or not self.series.lags else pairs_at_distance(spans, self.totals.n_free)
+        return (
+            None
+            if spans is None or not self.summary.plan.lags
+            else pairs_at_distance(spans, self.totals.n_free)
+        )
 
     @property
     def has_blurred_cycle(self) -> bool:
@@ -114,26 +127,34 @@ class Stack:
 
     def level(self) -> Floats:
         """(stacked,) The features' means, with whatever the scan took off put back."""
-        if not self.series.removed:
+        if not self.summary.removed:
             return self.totals.mean
-        margins, k, mean = self.series.margins, self.columns.n_numeric, self.totals.mean.copy()
-        own = dict(zip(margins.numeric, margins.centre + margins.offset, strict=True))
-        raw = np.array([own[one.name] - one.mean for one in self.columns.variables[:k]]) / self.columns.std
-        mean.reshape(self.series.lags + 1, -1)[:, :k] = raw
+        margins, numbers = self.summary.margins_with_terms, self.columns.numbers
+        lines = [margins.numeric_position[name] for name in numbers]
+        departures = (margins.centre + margins.offset)[lines] - list(numbers.values())
+        coding, mean = self.columns.coding[: len(numbers)], self.totals.mean.copy()
+        features = np.unique(coding.indices)
+        mean.reshape(self.summary.plan.lags + 1, -1)[:, features] = (departures @ coding)[features]
         return mean
 
     def filling(self) -> Filling:
-        scale = self.scale[self.totals.owner]
-        return Filling(self.series, self.columns, self.totals.mean, self.explained.baseline, scale)
+        return Filling(
+            self.summary, self.columns, self.totals.mean, self.explained.baseline, self.stacked_scale
+        )
 
     def rows(self) -> DerivedRows | None:
-        sample = self.series.sample
-        return DerivedRows(sample, self.shapes, self.filling()) if sample else None
+        sample = self.summary.sample
+        if sample is None:
+            return None
+        filling = self.filling()
+        return DerivedRows(sample, self.shapes, filling, filling)
 
     def slices(self) -> Iterator[tuple[float, Floats]]:
         """Each slice's free rows, and its sums of products of what the mean and the baseline leave."""
-        baseline, mean, scale = self.explained.baseline, self.totals.mean, self.scale[self.totals.owner]
-        for part in Totals.each(self.series, self.columns):
+        baseline, mean, scale = self.explained.baseline, self.totals.mean, self.stacked_scale
+        assert self.summary.slices
+        for of_slice in self.summary.slices():
+            part = Totals.from_sums(of_slice, self.summary, self.columns)
             sums = part.sums[:, part.owner] * mean
             products = (
                 part.products
@@ -142,7 +163,7 @@ class Stack:
                 + np.outer(mean, mean) * part.pairs[np.ix_(part.owner, part.owner)]
             )
             if baseline and part.calendar:
-                calendar = part.calendar.about(baseline.seasons.origin)
+                calendar = part.calendar.counted_from(baseline.seasons.origin)
                 across = baseline.slopes.T @ (calendar.products - calendar.seen[:, part.owner] * mean)
                 share = (part.pairs / part.n_rows)[np.ix_(part.owner, part.owner)]
                 own = np.maximum(np.diagonal(share), 1e-300)
@@ -151,14 +172,24 @@ class Stack:
             yield part.n_free, products / np.outer(scale, scale)
 
 
-def usable_stacks(sides: Sequence[Series], variables: list[Variable]) -> tuple[list[Variable], list[Stack]]:
+def usable_stacks(sides: Sequence[Summary], variables: list[Variable]) -> tuple[list[Variable], list[Stack]]:
     """A stack of each side, in the variables that leave something to model on all of them; or none."""
     n_rows = sum(side.margins.n_rows for side in sides)
     while len(columns := Features(variables, n_rows)):
-        stacks = [Stack.from_series(side, columns) for side in sides]
+        stacks = [Stack.from_summary(side, columns) for side in sides]
         if not any(stack.statuses for stack in stacks):
             return variables, stacks
         for at, variable in enumerate(variables := list(variables)):
             if own := [stack.statuses[variable.name] for stack in stacks if variable.name in stack.statuses]:
                 variables[at] = replace(variable, status=own[0] if len(own) == len(sides) else "one_sided")
     return variables, []
+
+
+def _as_noise(present: slice, *matrices: Floats) -> None:
+    """Make a segment's present stand as noise that nothing depends on, in place.
+
+    It may be fixed, as it is within a segment, while its past still tells what the columns' pasts hold of it.
+    """
+    for matrix in matrices:
+        matrix[present], matrix[:, present] = 0, 0
+        matrix[present, present] = np.eye(present.stop - present.start)

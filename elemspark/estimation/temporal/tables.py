@@ -16,7 +16,8 @@ from elemspark.estimation.temporal.regressions import slope_matrix
 from elemspark.estimation.temporal.stack import Stack
 from elemspark.model import schemas
 from elemspark.model.features import Features
-from elemspark.model.tables import Naming
+from elemspark.model.tables import Naming, Tables
+from elemspark.summaries.summary import Summary
 from elemspark.summaries.temporal.calendar import Baseline
 from elemspark.util.arrays import Floats
 
@@ -35,6 +36,18 @@ def without(leads: pa.Table, covariates: Collection[str]) -> pa.Table:
     return leads.filter(~(pc.field("source").isin(names) | pc.field("target").isin(names)))
 
 
+def past_tables(var_fit: VarFit) -> Tables:
+    """Make the tables `leads` and `baselines`, and the rows of `regressions` that have a lag."""
+    leads, stack = var_fit.leads, var_fit.stack
+    values = {"weight": leads.weight, "std_error": leads.error, "q_value": leads.q_value}
+    table = leads_table(leads, stack.features, theta=as_theta(slopes_in_units(var_fit, leads)), **values)
+    return {
+        "leads": without(table, stack.summary.plan.accounted),
+        "regressions": lagged_regressions(var_fit),
+        "baselines": baselines_table(stack),
+    }
+
+
 def slopes_in_units(var_fit: VarFit, leads: Edges) -> list[Floats]:
     """For each lead (target cells, source cells): how the target's expected value moves with the source."""
     features, blocks = var_fit.stack.features, blocks_of(var_fit.regressions, leads, var_fit.stack.shapes)
@@ -51,7 +64,7 @@ def as_theta(blocks: list[Floats]) -> Floats:
 
 
 def lagged_regressions(var_fit: VarFit) -> pa.Table:
-    features, lags = var_fit.stack.features, var_fit.stack.series.lags
+    features, lags = var_fit.stack.features, var_fit.stack.summary.plan.lags
     slopes = features.loading @ slope_matrix(var_fit.regressions, len(var_fit.source.correlation.matrix))
     slopes = sparse.coo_array(slopes @ sparse.block_diag([features.coding.T] * (lags + 1)))
     naming, (lag, cells) = Naming.from_features(features), np.divmod(slopes.col, len(features.cell_owner))
@@ -61,7 +74,7 @@ def lagged_regressions(var_fit: VarFit) -> pa.Table:
 
 def cell_baseline(stack: Stack) -> Baseline | None:
     """Of the present cells, as departures from their means in `nodes`, with whatever the scan took off."""
-    columns, found, removed = stack.columns, stack.explained.forecast, stack.series.removed
+    columns, found, removed = stack.columns, stack.explained.forecast, stack.summary.removed
     if (some := found or removed) is None:
         return None
     n, slopes = columns.loading.shape[1], np.zeros((some.seasons.n_terms, len(columns.cell_owner)))
@@ -70,10 +83,9 @@ def cell_baseline(stack: Stack) -> Baseline | None:
     constant = slopes[-some.seasons.n_slots :]
     constant += columns.loading @ stack.totals.mean[:n]
     if removed:
-        where = {name: at for at, name in enumerate(stack.series.margins.numeric)}
-        numeric = columns.variables[: columns.n_numeric]
-        slopes[:, : len(numeric)] += removed.slopes[:, [where[variable.name] for variable in numeric]]
-        constant[:, : len(numeric)] -= [variable.mean for variable in numeric]
+        position, numbers = stack.summary.margins_with_terms.numeric_position, columns.numbers
+        slopes[:, : len(numbers)] += removed.slopes[:, [position[name] for name in numbers]]
+        constant[:, : len(numbers)] -= list(numbers.values())
     return Baseline(some.seasons, some.end, slopes)
 
 
@@ -95,18 +107,18 @@ def baselines_table(stack: Stack) -> pa.Table:
     return schemas.table("baselines", columns | {"term": term, "coefficient": slopes[terms, cells]})
 
 
-def period_of(stacks: Sequence[Stack]) -> dict[str, Any]:
+def period_of(sides: Sequence[Summary]) -> dict[str, Any]:
     """The columns of `runs` that tell a series' step, and its first and last time."""
-    calendars = [calendar for stack in stacks if (calendar := stack.totals.calendar)]
+    calendars = [calendar for side in sides if side.plan.time and (calendar := side.sums.calendar)]
     if not calendars:
         return {}
     first, last = min(one.seasons.origin for one in calendars), max(one.end for one in calendars)
-    return {"step": str(stacks[0].series.step), "first_time": float(first), "last_time": float(last)}
+    return {"step": str(sides[0].plan.step), "first_time": float(first), "last_time": float(last)}
 
 
-def span_of(stack: Stack) -> Span:
+def span_of(summary: Summary) -> Span:
     """Its `first` and `last` time, as `runs.periods` writes them. Without a time it has neither."""
-    if not (calendar := stack.totals.calendar):
+    if not (calendar := summary.sums.calendar):
         return {}
     times = {"first": calendar.seasons.origin, "last": calendar.end}
     if not calendar.seasons.step.dated:

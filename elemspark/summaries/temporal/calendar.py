@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from elemspark.plan.step import WEEK, Step
+from elemspark.summaries.aggregation import either
 from elemspark.util.arrays import Bools, Floats, Ints, Sparse, starts
 
 DEGREE = 5
@@ -67,6 +68,7 @@ class Calendar:
     totals     (terms,)                Σ φ
     gram       (terms, terms)          Σ φ φᵀ, sparse
     blurred    the harmonics of the dial against which some slice saved only rough sums
+    slot_rows  (slots, variables)      as `seen`, but in rows. A scan has it where its sums are weighted
     """
 
     seasons: SeasonalBasis
@@ -77,6 +79,7 @@ class Calendar:
     totals: Floats
     gram: Sparse
     blurred: frozenset[int] = frozenset()
+    slot_rows: Floats | None = None
 
     @classmethod
     def from_rows(
@@ -86,50 +89,73 @@ class Calendar:
         blocks: list[Floats],
         seen: Bools | None,
         piece_sizes: Ints | None,
+        weights: Floats | None,
     ) -> Calendar:
         """`blocks` has each lag's cells (cells, rows). `seen` is (variables, rows), or None with no gap."""
         powers, slots, n_slots = seasons.powers(times), seasons.slots(times), seasons.n_slots
-        by_slot = np.bincount(slots, minlength=n_slots).astype(float)
+        by_slot = np.bincount(slots, weights, n_slots).astype(float)
         used, among_used = np.flatnonzero(by_slot), (np.cumsum(by_slot > 0) - 1)[slots]
         places = slice(DEGREE, None) if len(used) == n_slots else DEGREE + used
 
-        def against(*parts: Floats) -> Floats:
+        def against(*parts: Floats, weights: Floats | None = weights) -> Floats:
+            parts = parts if weights is None else tuple(part * weights for part in parts)
             sums = np.zeros((seasons.n_terms, sum(map(len, parts))))  # whose unused slots are never touched
             sums[:DEGREE] = np.hstack([(part @ powers.T).T for part in parts])
             for part, first in zip(parts, starts(np.array(list(map(len, parts)))), strict=False):
                 sums[places, first : first + len(part)] = _by_slot(part, among_used, len(used)).T
             return sums
 
-        totals, across = np.append(powers.sum(axis=1), by_slot), sparse.csr_array(against(powers))
+        weighted_powers = powers if weights is None else powers * weights
+        totals, across = np.append(weighted_powers.sum(axis=1), by_slot), sparse.csr_array(against(powers))
         gram = sparse.hstack(
             [across, sparse.vstack([across[DEGREE:].T, sparse.diags(by_slot)], "csr")], "csr"
         )
         if piece_sizes is not None:
-            gram = gram - _between_pieces(powers, slots, n_slots, piece_sizes)
+            gram = gram - _between_pieces(weighted_powers, slots, n_slots, piece_sizes, weights)
         products = against(*(blocks if seen is None else map(np.nan_to_num, blocks)))
         by_variable = totals[:, None].copy() if seen is None else against(seen.astype(float))
-        return cls(seasons, times.min(), times.max(), products, by_variable, totals, sparse.csr_array(gram))
+        calendar = cls(
+            seasons, times.min(), times.max(), products, by_variable, totals, sparse.csr_array(gram)
+        )
+        if weights is None:
+            return calendar
+        observed = np.ones((1, len(times))) if seen is None else seen.astype(float)
+        return replace(calendar, slot_rows=against(observed, weights=None)[DEGREE:])
 
     @property
     def terms(self) -> Ints:
         """Those that any row has."""
         return np.append(np.arange(DEGREE), DEGREE + np.flatnonzero(self.totals[DEGREE:]))
 
-    def merge(self, other: Calendar) -> Calendar:
-        """This one's `products` are used up. `seen` has one column for all while there is no gap."""
+    def merge(self, other: Calendar, in_place: bool = False) -> Calendar:
+        """`in_place` uses up this one's `products`. `seen` has one column for all while there is no gap."""
         origin = min(self.seasons.origin, other.seasons.origin)
-        first, second = self.about(origin), other.about(origin)
+        first, second = self.counted_from(origin), other.counted_from(origin)
         terms = slice(None) if second.totals[DEGREE:].all() else second.terms
-        first.products[terms] += second.products[terms]
-        return replace(
-            first,
-            start=min(self.start, other.start),
-            end=max(self.end, other.end),
-            blurred=self.blurred | other.blurred,
-            **{name: getattr(first, name) + getattr(second, name) for name in ("seen", "totals", "gram")},
+        products = first.products if in_place else first.products.copy()
+        products[terms] += second.products[terms]
+        return Calendar(
+            first.seasons,
+            min(self.start, other.start),
+            max(self.end, other.end),
+            products,
+            first.seen + second.seen,
+            first.totals + second.totals,
+            first.gram + second.gram,
+            self.blurred | other.blurred,
+            either(self.slot_rows, other.slot_rows, np.add),
         )
 
-    def about(self, origin: float) -> Calendar:
+    def in_units_of(self, weight: float) -> Calendar:
+        return replace(
+            self,
+            products=self.products / weight,
+            seen=self.seen / weight,
+            totals=self.totals / weight,
+            gram=self.gram / weight,
+        )
+
+    def counted_from(self, origin: float) -> Calendar:
         """(t + d)ᵏ = Σ C(k, j) dᵏ⁻ʲ tʲ, in which t⁰ is the sum of the slots' indicators."""
         if origin == self.seasons.origin:
             return self
@@ -187,10 +213,11 @@ def _by_slot(values: Floats, slots: Ints, n_slots: int) -> Floats:
     return sums
 
 
-def _between_pieces(powers: Floats, slots: Ints, n_slots: int, sizes: Ints) -> Sparse:
-    """Σ (Σφ)(Σφ)ᵀ/n over pieces of n rows each."""
-    first, root = starts(sizes), np.sqrt(sizes)
-    counts = sparse.csr_array((np.repeat(1 / root, sizes), slots, first), shape=(len(sizes), n_slots))
+def _between_pieces(powers: Floats, slots: Ints, n_slots: int, sizes: Ints, weights: Floats | None) -> Sparse:
+    """Σ (Σwφ)(Σwφ)ᵀ/Σw over pieces of these sizes. The `powers` are weighted already."""
+    first, weights = starts(sizes), np.ones(len(slots)) if weights is None else weights
+    root = np.sqrt(np.add.reduceat(weights, first[:-1]))
+    counts = sparse.csr_array((weights / np.repeat(root, sizes), slots, first), shape=(len(sizes), n_slots))
     sums = sparse.hstack([np.add.reduceat(powers, first[:-1], axis=1).T / root[:, None], counts], "csr")
     if sizes.mean() < _DENSE_PIECES:
         return sums.T @ sums

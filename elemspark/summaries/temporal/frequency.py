@@ -8,7 +8,7 @@ import numpy as np
 
 from elemspark.plan.step import DAY, WEEK, Step
 from elemspark.summaries.temporal.survey import Intervals, Survey
-from elemspark.util.arrays import Floats, Ints
+from elemspark.util.arrays import Bools, Floats, Ints
 from elemspark.util.notices import Notice
 
 REACH = 1.5  # a row follows the one before it if fewer steps than this lie between them
@@ -23,12 +23,20 @@ def infer_frequency(survey: Survey, dated: bool) -> Step | None:
     if not survey.intervals.bins:
         return None
     counts, lengths = _histogram(survey.intervals)
-    near = np.abs(np.log(lengths[:, None] / lengths)) <= np.log(_NEAR)
+    near = _are_near(lengths)
     around = near[(near @ counts).argmax()]
     among = around if counts[around].sum() >= _REGULAR * counts.sum() else counts > 0
     median = lengths[among][np.searchsorted(np.cumsum(counts[among]), counts[among].sum() / 2)]
     is_steady = np.ptp(lengths[among]) < 1e-6 * median
     return Step.near(float(median), dated, 1e-6 if is_steady and median < 4 * WEEK else _NEAR - 1)
+
+
+def regular_share(survey: Survey) -> float:
+    """The share of the intervals that lie near the commonest."""
+    if not survey.intervals.bins:
+        return 0
+    counts, lengths = _histogram(survey.intervals)
+    return float((_are_near(lengths) @ counts).max() / counts.sum())
 
 
 def with_closed_days(step: Step, survey: Survey) -> Step:
@@ -54,3 +62,7 @@ def notices(survey: Survey, step: Step, time: str) -> list[Notice]:
 def _histogram(intervals: Intervals) -> tuple[Ints, Floats]:
     counts, least, greatest = np.array([intervals.bins[key] for key in sorted(intervals.bins)]).T
     return counts, (least + greatest) / 2
+
+
+def _are_near(lengths: Floats) -> Bools:
+    return np.asarray(np.abs(np.log(lengths[:, None] / lengths)) <= np.log(_NEAR))

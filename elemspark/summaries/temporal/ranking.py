@@ -16,13 +16,15 @@ Histograms = dict[str, Histogram]
 @dataclass(frozen=True)
 class StepQuantiles(OfSteps[Histograms]):
     stepping: Stepping
+    quantiles: Quantiles
 
     def add(self, state: Histograms | None, settled: Settled) -> Histograms:
-        names, values = self.stepping.cells.numeric, self.stepping.finished(settled.steps[settled.own])
-        return Quantiles().add(state, Batch(len(settled.own), names, list(values[: len(names)])))
+        steps, names = settled.steps[settled.due], self.stepping.cells.numeric
+        values, weights = self.stepping.finished(steps)[: len(names)], self.stepping.weights_of(steps)
+        return self.quantiles.add(state, Batch(len(steps), names, list(values), weights=weights))
 
     def merge(self, first: Histograms, second: Histograms) -> Histograms:
-        return Quantiles().merge(first, second)
+        return self.quantiles.merge(first, second)
 
     def knots(self, state: Histograms | None) -> dict[str, Knots]:
-        return Quantiles().finish(state or {})
+        return self.quantiles.finish(state or {})

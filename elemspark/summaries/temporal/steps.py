@@ -2,105 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
 from elemspark.plan.plan import Plan
 from elemspark.plan.step import Step
-from elemspark.plan.terms import split_term, term_values
 from elemspark.plan.transforms import code_numbers
-from elemspark.summaries.margins import Indicator
+from elemspark.summaries.temporal.cells import Cells
 from elemspark.summaries.temporal.frequency import REACH
-from elemspark.table.batch import Batch, Labels
+from elemspark.table.batch import Batch
 from elemspark.table.batching import batch_rows
 from elemspark.table.cells import transformed
-from elemspark.util.arrays import Bools, Floats, Ints, spans, starts
+from elemspark.util.arrays import Bools, Floats, Ints, spans
 from elemspark.util.errors import InputError
-from elemspark.util.names import meaning
-
-Cell = tuple[str, str | None]  # a numeric column with None, or a column and a level; None for all its others
-
-
-@dataclass(frozen=True)
-class Cells:
-    """A step's cells: its numbers, and then an indicator for each group of each category's levels.
-
-    `groups` gives each known level its group. Any other level is in the last of the column's `widths`.
-    Among the `numeric` may be terms of the others, such as a covariate's curves.
-    The levels in `joins` count as others, or as missing.
-    """
-
-    numeric: tuple[str, ...]
-    groups: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
-    widths: Mapping[str, int] = field(default_factory=dict)
-    joins: Mapping[Indicator, Indicator] = field(default_factory=dict)
-
-    @cached_property
-    def variables(self) -> tuple[str, ...]:
-        return (*self.numeric, *self.groups)
-
-    @cached_property
-    def starts(self) -> Ints:
-        return starts(np.array([1] * len(self.numeric) + [self.widths[name] for name in self.groups], int))
-
-    @cached_property
-    def named(self) -> list[Cell]:
-        """Where each known level has a group of its own."""
-        named: list[Cell] = [(name, None) for name in self.numeric]
-        for name, groups in self.groups.items():
-            named += [(name, level) for level in [*groups, None][: self.widths[name]]]
-        return named
-
-    @cached_property
-    def terms(self) -> list[tuple[int, int, str]]:
-        """Each term's position, that of its number, and its name."""
-        where = {name: at for at, name in enumerate(self.numeric)}
-        parts = enumerate(map(split_term, self.numeric))
-        return [(at, where[name], term) for at, (name, term) in parts if term]
-
-    @cached_property
-    def sources(self) -> Ints:
-        """For each variable, a cell that is NaN where it is missing. That of a term is its number's."""
-        sources = self.starts[:-1].copy()
-        for at, number, _ in self.terms:
-            sources[at] = number
-        return sources
-
-    def __len__(self) -> int:
-        return int(self.starts[-1])
-
-    def of(self, batch: Batch) -> Floats:
-        """(cells, rows) A missing category has NaN in all its cells."""
-        numbers = batch.dense().T
-        if batch.numeric != self.numeric:
-            where = {name: at for at, name in enumerate(batch.numeric)}
-            numbers = numbers[[where[split_term(name)[0]] for name in self.numeric]]
-        labels = dict(zip(batch.categorical, batch.labels, strict=True))
-        indicators = [self._indicators(name, labels[name]) for name in self.groups]
-        return np.vstack([numbers, *indicators]) if indicators else numbers
-
-    def _indicators(self, name: str, labels: Labels) -> Floats:
-        groups, width = self.groups[name], self.widths[name]
-        alike = {meaning(level): group for level, group in groups.items()}
-        levels = (self.joins.get((name, level), (name, level))[1] for level in [*labels.levels, None])
-        own = [
-            width if x is None else groups[x] if x in groups else alike.get(meaning(x), width - 1)
-            for x in levels
-        ]
-        return np.column_stack([np.eye(width), np.full(width, np.nan)])[:, own].take(labels.codes, 1)
 
 
 @dataclass(frozen=True)
 class Steps:
     """n steps, in order.
 
-    values   (cells, n)  NaN where missing
-    counts   (cells, n)  the rows behind each value, where rows are pooled
+    values   (lines, n)  the cells, NaN where missing; and then any weight, and any segment's position
+    counts   (lines, n)  the weight of the rows behind each value, where rows are pooled
     kept     columns of the input, as each step's first row has them
     """
 
@@ -147,10 +73,14 @@ class Steps:
 
 @dataclass(frozen=True)
 class Stepping:
-    """Makes steps of decoded rows, and carries out the rest of the `plan`'s chains on those."""
+    """Makes steps of decoded rows, and carries out the rest of the `plan`'s chains on those.
+
+    Where the sums are kept by segment, `segments` numbers the levels of that column.
+    """
 
     cells: Cells
     plan: Plan
+    segments: tuple[str, ...] = ()
 
     @property
     def step(self) -> Step | None:
@@ -170,9 +100,21 @@ class Stepping:
         assert batch.entities is not None and batch.times is not None
         if self.long:
             return self._of_lines(Steps(batch.entities, batch.times, batch.dense().T, None, kept), batch)
-        values = self.cells.of(batch)
-        counts = (~np.isnan(values)).astype(np.float32) if self.averaged else None
+        values, beside = self.cells.values_of(batch), self._beside_cells(batch)
+        counts = None
+        if self.averaged:
+            counts = ~np.isnan(values) * (np.float32(1) if batch.weights is None else batch.weights)
+            counts = np.vstack([counts, np.ones((len(beside), batch.n_rows))]) if beside else counts
+        values = np.vstack([values, *beside]) if beside else values
         return self.pooled(Steps(batch.entities, batch.times, values, counts, kept))
+
+    def weights_of(self, steps: Steps) -> Floats | None:
+        """A step of several rows has their mean weight."""
+        return steps.values[len(self.cells)] if self.plan.weights else None
+
+    def segments_of(self, steps: Steps) -> Ints | None:
+        """Each step's position among the `segments`."""
+        return np.rint(steps.values[-1]).astype(np.int64) if self.segments else None
 
     def pooled(self, steps: Steps) -> Steps:
         """With neighbours that have the same keys as one."""
@@ -187,20 +129,29 @@ class Stepping:
 
     def finished(self, steps: Steps) -> Floats:
         """(cells, n) The values of whole steps, transformed. One that --missing drops is all NaN."""
-        values, k = steps.values, len(self.cells.numeric)
-        if self.plan.missing != "pairwise" and (missing_mask := np.isnan(values[self.cells.sources])).any():
-            Batch(len(steps), self.cells.variables, [np.where(missing_mask, np.nan, 0).T]).under_policy(
-                self.plan.missing
-            )
-            values = np.where(missing_mask.any(axis=0), np.nan, values)
-        if not (self.plan.knots or self.plan.parts_of_whole):
+        cells, plan = self.cells, self.plan
+        values, n_numbers = steps.values[: len(cells)], len(cells.numeric) - len(cells.terms)
+        if plan.missing in ("drop", "error") and (is_missing := np.isnan(values[cells.sources])).any():
+            Batch(len(steps), cells.variables, [np.where(is_missing, np.nan, 0).T]).under_policy(plan.missing)
+            values = np.where(is_missing.any(axis=0), np.nan, values)
+        if not (plan.knots or plan.parts_of_whole or cells.terms):
             return values
-        numbers = Batch(len(steps), self.cells.numeric, list(values[:k]))
-        numbers = transformed(numbers, self.plan)
-        values = np.vstack([numbers.parts[0].T, values[k:]])
-        for at, number, term in self.cells.terms:
-            [values[at]] = term_values(values[number], [term])
+        numbers = transformed(Batch(len(steps), cells.numeric[:n_numbers], [values[:n_numbers].T]), plan)
+        values = np.vstack([numbers.parts[0].T, values[n_numbers:]])
+        cells.fill_terms(values)
         return values
+
+    def _beside_cells(self, batch: Batch) -> list[Floats]:
+        lines = [] if batch.weights is None else [batch.weights]
+        if self.segments:
+            name = self.plan.segment
+            labels = batch.labels[batch.categorical.index(name)]
+            position = {level: i for i, level in enumerate(self.segments)}
+            levels = (
+                self.cells.joins.get((name, level), (name, level))[1] for level in [*labels.levels, None]
+            )
+            lines.append(np.array([position.get(level or "", 0) for level in levels], float)[labels.codes])
+        return lines
 
     def _of_lines(self, lines: Steps, batch: Batch) -> Steps:
         [names], [values], p = batch.labels, lines.values, len(self.cells)
@@ -222,7 +173,9 @@ class Stepping:
             variable, at = np.argwhere(counts > 1)[0]
             raise repeated(steps.times[at], bool(self.step and self.step.dated), self.cells.numeric[variable])
         means = np.divide(sums, counts, out=np.full(sums.shape, np.nan), where=counts > 0)
-        return replace(steps, values=means, counts=counts.astype(np.float32))
+        return replace(
+            steps, values=means, counts=counts.astype(np.float64 if self.plan.weights else np.float32)
+        )
 
 
 def keyed_parts(batch: Batch, stepping: Stepping) -> Iterator[Batch]:

@@ -26,10 +26,10 @@ _LOOSE = (-2,)  # the label of the steps that were set aside
 
 @dataclass(frozen=True)
 class Settled:
-    """The steps at the positions `own`, which are whole pieces. The others are there as their past."""
+    """The steps at the positions `due`, which are whole pieces. The others are there as their past."""
 
     steps: Steps
-    own: Ints
+    due: Ints
     task: int = 0
 
 

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from elemspark.plan.step import weekdays
 from elemspark.summaries.aggregation import Statistic
-from elemspark.summaries.margins import EVERY_ROW, MAX_DISTINCT, Margins, in_order
+from elemspark.summaries.margins import (
+    EVERY_ROW,
+    MAX_DISTINCT,
+    Indicator,
+    Margins,
+    margins_of_levels,
+)
 from elemspark.table.batch import Batch
 from elemspark.util.arrays import Bools, Floats, Ints
 
@@ -35,6 +41,9 @@ class Intervals:
         ends = np.flatnonzero(np.diff(bins, append=np.iinfo(np.int64).max // 2)) + 1
         for first, end in zip([0, *ends.tolist()], ends.tolist(), strict=False):
             self._count(int(bins[first]), end - first, float(lengths[first]), float(lengths[end - 1]))
+
+    def __len__(self) -> int:
+        return sum(count for count, _, _ in self.bins.values())
 
     def merge(self, other: Intervals) -> None:
         for key, values in other.bins.items():
@@ -195,13 +204,27 @@ def _listed(first: Ints | None, second: Ints | None) -> Ints | None:
 
 
 def _level_counts(batch: Batch, keyed: Bools) -> Margins:
-    counts, overflowed = Counter({EVERY_ROW: int(keyed.sum())}), set(batch.uncounted)
+    weights = None if batch.weights is None else batch.weights[keyed]
+
+    def sizes_by(codes: Ints) -> Floats:
+        """(codes, 3) The rows, the squared weights and the weights."""
+        n_rows = np.bincount(codes, minlength=1)
+        if weights is None:
+            return np.tile(n_rows[:, None], 3).astype(float)
+        return np.column_stack([n_rows, np.bincount(codes, weights**2, 1), np.bincount(codes, weights, 1)])
+
+    n_keyed = np.count_nonzero(keyed)
+    sizes: dict[Indicator, Any] = {
+        EVERY_ROW: [n_keyed] * 3 if weights is None else [n_keyed, weights @ weights, weights.sum()]
+    }
+    overflowed = set(batch.uncounted)
     for name, labels in zip(batch.categorical, batch.labels, strict=True):
-        if name in overflowed or np.count_nonzero(sizes := np.bincount(labels.codes[keyed])) > MAX_DISTINCT:
+        if (
+            name in overflowed
+            or np.count_nonzero((by_code := sizes_by(labels.codes[keyed]))[:, 0]) > MAX_DISTINCT
+        ):
             overflowed.add(name)
         else:
             levels = [*labels.levels, None]
-            counts.update({(name, levels[at]): int(sizes[at]) for at in np.flatnonzero(sizes).tolist()})
-    indicators, none = in_order(counts, batch.categorical), np.zeros((3, 0))
-    sizes = np.array([counts[key] for key in indicators])
-    return Margins((), none[0], none, batch.categorical, indicators, sizes, frozenset(overflowed))
+            sizes |= {(name, levels[code]): by_code[code] for code in np.flatnonzero(by_code[:, 0]).tolist()}
+    return margins_of_levels(batch.categorical, sizes, weights is not None, overflowed)

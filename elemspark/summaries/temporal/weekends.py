@@ -23,7 +23,7 @@ class Moves(OfSteps[Floats]):
     def add(self, state: Floats | None, settled: Settled) -> Floats:
         steps, step = settled.steps, self.stepping.step
         assert step
-        own, values = settled.own[steps.depths(step)[settled.own] > 0], self.stepping.finished(steps)
+        own, values = settled.due[steps.depths(step)[settled.due] > 0], self.stepping.finished(steps)
         is_over = steps.times[own] - steps.times[own - 1] >= REACH * step.length
         with np.errstate(invalid="ignore"):  # the scan refuses an infinite cell by name
             moves = np.abs(values[:, own] - values[:, own - 1])

@@ -1,0 +1,35 @@
+"""How a summary is to be fitted, as opposed to how its table was read."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from elemspark.covariance.solvers import Solver
+from elemspark.estimation.elementary.shrinkage import Stage, run_here
+from elemspark.estimation.search.candidates import EdgeCriteria
+
+
+@dataclass(frozen=True)
+class Elementary:
+    """The options of the paper's estimators. `given` names those that the user set."""
+
+    lam: float | None
+    nu: float | None
+    ridge: float | None
+    standardize: bool
+    rho: float
+    pseudocount: float
+    penalty: str
+    group_norm: float
+    given: frozenset[str]
+
+
+@dataclass(frozen=True)
+class Method:
+    """Without `elementary` it is the default method. `stage` runs the last step of the elementary one."""
+
+    criteria: EdgeCriteria
+    max_levels: int
+    solver: Solver
+    elementary: Elementary | None = None
+    stage: Stage = run_here
