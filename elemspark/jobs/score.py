@@ -13,12 +13,13 @@ from elemspark.jobs.opening import opened
 from elemspark.jobs.score_series import ROW, series_scores
 from elemspark.lake.folder import new_folder
 from elemspark.model.model import Model
-from elemspark.monitoring.scores import SCORES, Scorer
+from elemspark.monitoring.cells import constant_columns, needed_columns
+from elemspark.monitoring.contributions import Scorer
+from elemspark.monitoring.scores import SCORES, row_scores
 from elemspark.options.settings import Settings, flag, options_in
 from elemspark.plan.conflicts import require_compatible
 from elemspark.plan.flags import codes_by_column, words_among
 from elemspark.plan.plan import Plan
-from elemspark.plan.terms import is_term
 from elemspark.sources.memory import is_pandas_frame
 from elemspark.table.columns import numeric_layout
 from elemspark.table.decode import Decoder
@@ -78,16 +79,14 @@ def _scores(
     numbered: bool = False,
 ) -> Output:
     """Where scoring puts the rows in another order, `numbered` ones have their first place as ROW."""
-    gaps_are_levels = model.plan.missing == "level"
-    scorer, long = Scorer.from_tables(model.tables, model.variables, gaps_are_levels), plan.long
-    if long and (scorer.categorical or (set(keep or ()) - {long[0]} and not plan.time)):
+    needed, constants, long = needed_columns(model), constant_columns(model), plan.long
+    categorical = [name for name, kind in (needed | constants).items() if kind != "numeric"]
+    if long and (needed.keys() & categorical or (set(keep or ()) - {long[0]} and not plan.time)):
         raise InputError(
             "Scores of a --long table keep its ROW column alone, and need a numeric model. Remove --keep."
         )
-    constants = scorer.constants
-    kinds = {name: kind for name, kind in scorer.kinds.items() if not is_term(name)}
-    as_text = partial(columns_for, [*scorer.categorical, *constants.levels])
-    used = partial(columns_for, [*kinds, *constants.kinds])
+    as_text = partial(columns_for, [*categorical, *filter(None, [plan.segment])])
+    used = partial(columns_for, [*needed, *constants, *plan.accounted])
 
     def named(names: Sequence[str]) -> set[str]:
         return used(names) | matches(["*"] if keep is None else keep, names, "", required=False)
@@ -96,22 +95,26 @@ def _scores(
     names, by_step = rows.schema.names, plan.time and (long or plan.every)
     picked = matches(keep or (), names, "--keep") if keep is not None or by_step else set(names)
     kept = [name for name in names if name in picked]
+    numbers = [name for name in needed | constants if name not in categorical]
     if not long:
-        layout = layout_for(rows.schema, kinds, rows.width_of, constants.kinds)
+        layout = layout_for(rows.schema, needed, rows.width_of, constants)
     elif plan.time:
-        layout = numeric_layout((*scorer.numeric, *constants.numbers))
+        layout = numeric_layout(numbers)
     else:
         columns = long_columns(long, names)
-        layout = long_layout(columns, (*scorer.numeric, *constants.numbers))
+        layout = long_layout(columns, numbers)
         rows, kept = rows.gathered(columns).rows, columns[:1]
     if clash := [name for name in kept if name.lower() in SCORES.names]:
         raise InputError(
             f"The output has its own column {listing(clash)}. Rename the input's, or do not keep it."
         )
+    held = {name: constants[name] for name in layout.numeric + layout.categorical if name in constants}
+    scorer = Scorer.from_model(model, held)
+    # A constant is compared with its value as it came.
+    plan = plan.with_knots({name: knots for name, knots in plan.knots.items() if name not in constants})
     if plan.is_series:
-        return series_scores(engine, model, scorer, rows, layout, kept + [ROW] * numbered, plan)
-    decoder = Decoder(layout, plan.with_knots({}))
-    return rows.map(scorer.score, SCORES, decoder, kept)
+        return series_scores(engine, scorer, rows, layout, kept + [ROW] * numbered, plan)
+    return rows.map(partial(row_scores, scorer), SCORES, Decoder(layout, plan), kept)
 
 
 def _scoring_plan(model: Model, settings: Settings) -> Plan:

@@ -10,10 +10,9 @@ import pyarrow as pa
 from elemspark.engines.base import Engine, Output, Rows
 from elemspark.jobs.ordering import key_columns, surveyed
 from elemspark.jobs.screening import Screen
-from elemspark.model.model import Model
 from elemspark.monitoring.blocks import Scoring
-from elemspark.monitoring.scores import SCORES, Scorer
-from elemspark.monitoring.step_scores import StepScorer
+from elemspark.monitoring.contributions import Scorer
+from elemspark.monitoring.scores import SCORES
 from elemspark.plan.plan import Plan
 from elemspark.summaries.temporal.centring import Averaging
 from elemspark.summaries.temporal.steps import Stepping, repeated
@@ -22,13 +21,13 @@ from elemspark.table.decode import Decoder
 from elemspark.table.long import lines_layout, long_columns
 from elemspark.table.time_index import KEYS, TimeIndex
 from elemspark.util.errors import InputError, listing
+from elemspark.util.names import first_spellings
 
 ROW = "\x00row"  # each scored row's place in the input
 
 
 def series_scores(
     engine: Engine,
-    model: Model,
     scorer: Scorer,
     rows: Rows,
     layout: Layout,
@@ -38,12 +37,15 @@ def series_scores(
     """`layout` has the model's variables that the table holds. `keep` may end with ROW."""
     time, entity = key_columns(plan.time, plan.entity, rows.schema)
     step = plan.step
-    kinds = dict.fromkeys(layout.numeric, "numeric") | dict.fromkeys(layout.categorical, "categorical")
-    steps = StepScorer.from_run(
-        model, scorer, {name: kinds[name] for name in scorer.constants.kinds if name in kinds}
-    )
-    stepping = Stepping(steps.cells, plan)
-    decoder = Decoder(layout, plan, time_index=TimeIndex(time, entity, plan.every))
+    segment = plan.segment if plan.segment_in_key else None
+    if (
+        segment
+        and (segment := first_spellings([rows.schema.names, [segment]]).get(segment, segment))
+        not in rows.schema.names
+    ):
+        raise InputError(f"The model needs the column {segment!r}, which the input lacks. Add it.")
+    stepping = Stepping(scorer.cells, plan)
+    decoder = Decoder(layout, plan, time_index=TimeIndex(time, entity, plan.every, segment=segment))
     if plan.long:
         _, variable, value = long_columns(plan.long, rows.schema.names)
         decoder = replace(decoder, layout=lines_layout(variable, value), plan=replace(plan, chains={}))
@@ -57,20 +59,18 @@ def series_scores(
         )
     if survey.repeat < float("inf") and not (stepping.averaged or stepping.long):
         raise repeated(survey.repeat, found.dated)
-    scoring = Scoring(
-        steps, stepping, bool(entity), *((survey.start, survey.end) if survey.n_rows else (0, 0))
-    )
+    scoring = Scoring(scorer, stepping, *((survey.start, survey.end) if survey.n_rows else (0, 0)))
     if not time and len(known := found.known_entities):
         scoring = replace(scoring, means=rows.aggregate(Averaging(stepping, known), decoder)[()])
 
     schema = SCORES
     if stepping.averaged or stepping.long:
-        if others := set(keep) - {time, entity, ROW}:
+        if others := set(keep) - {time, entity, segment, ROW}:
             raise InputError(
                 f"Under --every or --long a score is that of a whole step, which has a time and an entity "
                 f"but no one value of {listing(sorted(others))}. Remove --keep."
             )
-        keep = [name for name in (entity, None if stepping.averaged else time) if name]
+        keep = list(dict.fromkeys(filter(None, (segment, entity, None if stepping.averaged else time))))
     if stepping.averaged:
         scoring = replace(scoring, start_type=pa.timestamp("us", "UTC") if found.dated else pa.float64())
         schema = SCORES.insert(0, pa.field(time, scoring.start_type))

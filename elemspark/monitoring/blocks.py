@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from elemspark.monitoring.scores import SCORES
-from elemspark.monitoring.step_scores import StepScorer
-from elemspark.summaries.temporal.centring import Means
+from elemspark.monitoring.contributions import Scorer, Surroundings
+from elemspark.monitoring.scores import SCORED_CELLS, SCORES, scores_from
+from elemspark.summaries.temporal.centring import Means, piece_numbers
 from elemspark.summaries.temporal.frequency import REACH
 from elemspark.summaries.temporal.steps import Stepping, Steps, changes, parts_of
 from elemspark.summaries.temporal.survey import LONG_SPELL
@@ -21,7 +21,6 @@ from elemspark.util.arrays import Floats, Ints
 Batches = Iterator[tuple[Batch, list[pa.Array]]]
 
 _SPREADING = 0x2545F4914F6CDD1D  # odd, so that it keeps a block's parity
-_SCORED_CELLS = 2**21  # at once, as scoring holds about ten copies of them
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,9 +30,8 @@ class Scoring:
     `start_type`, if given, adds a column with each step's time.
     """
 
-    scorer: StepScorer
+    scorer: Scorer
     stepping: Stepping
-    by_entity: bool
     start: float
     end: float
     means: Means | None = None
@@ -69,7 +67,7 @@ class Scoring:
                     ]
                 keyed = np.flatnonzero(~np.isnan(batch.times))
                 batch, kept = batch.take(keyed), [array.take(keyed) for array in kept]
-            for rows in parts_of(batch, self.stepping, _SCORED_CELLS // len(self.stepping.cells) + 1):
+            for rows in parts_of(batch, self.stepping, SCORED_CELLS // len(self.stepping.cells) + 1):
                 steps = self.stepping.steps(batch.take(rows), [array[rows] for array in kept])
                 if self.means and (known := np.isin(steps.entities, self.means.entities)).any():
                     yield self._of(steps[np.flatnonzero(known)], self.means)
@@ -92,14 +90,16 @@ class Scoring:
     def _of(self, steps: Steps, means: Means | None = None) -> list[pa.Array]:
         """Of whole blocks."""
         step, values = self.stepping.step, self.stepping.finished(steps)
-        sizes = np.diff(np.flatnonzero(changes(steps.entities)), append=len(steps))
-        scores = self.scorer.score(
-            values,
-            steps.times,
-            steps.depths(step) if step else np.zeros(len(steps), np.int64),
-            sizes if self.by_entity and not means else None,
-            means.for_rows(steps.entities) if means else None,
+        pieces = (
+            piece_numbers(changes(steps.entities), None)
+            if self.stepping.plan.is_centred and not means
+            else None
         )
+        depths = steps.depths(step) if step else np.zeros(len(steps), np.int64)
+        surroundings = Surroundings(
+            steps.times, depths, pieces, means.for_rows(steps.entities) if means else None
+        )
+        scores = scores_from(self.scorer.contributions(values, surroundings), self.scorer.names)
         columns: Sequence[pa.Array] = [*steps.kept, *self._starts(steps.times), *scores]
         own = pa.array((self._blocks(steps.times) - steps.entities) % 2 == 0)
         return [column.filter(own) if step else column for column in columns]
