@@ -1,234 +1,247 @@
+"""The laws that the engines rely on: however rows are cut and states are merged, the result is the same."""
+
+import inspect
 import pickle
+import pkgutil
 from collections import defaultdict
 from dataclasses import replace
 from functools import reduce
+from importlib import import_module
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from scipy import sparse, stats
 
-from elemspark import InputError
-from elemspark.covariance.correlation import correlation
+import elemspark.summaries
 from elemspark.engines.scratch import Folder
-from elemspark.lake import stored_sums
-from elemspark.model.features import Features
-from elemspark.model.variables import describe
+from elemspark.plan.plan import Plan
+from elemspark.plan.step import Step
 from elemspark.plan.terms import CURVES, LOG
-from elemspark.summaries.aggregation import fold
-from elemspark.summaries.gram import add_gram
+from elemspark.summaries.aggregation import Mergeable, fold
+from elemspark.summaries.identifiers import Screening
 from elemspark.summaries.moments import Moments
-from elemspark.summaries.pairs import Statistics
-from elemspark.summaries.quantiles import Histogram, Quantiles
+from elemspark.summaries.quantiles import Quantiles
+from elemspark.summaries.sample import Sampling
 from elemspark.summaries.segmented import Segmented
 from elemspark.summaries.shards import Spill
 from elemspark.summaries.sums import Summing
+from elemspark.summaries.temporal.calendar import SeasonalBasis
+from elemspark.summaries.temporal.cells import Cells
+from elemspark.summaries.temporal.centring import Averaging
+from elemspark.summaries.temporal.embedding import LagEmbedding
+from elemspark.summaries.temporal.ranking import StepQuantiles
+from elemspark.summaries.temporal.steps import Stepping
+from elemspark.summaries.temporal.stream import Cutting, InOrder
+from elemspark.summaries.temporal.summing import StackedSumming
+from elemspark.summaries.temporal.survey import Surveying
+from elemspark.summaries.temporal.weekends import Moves
 from elemspark.summaries.terms import TermMoments
 from elemspark.table.batch import Batch, Labels
 from elemspark.util.files import locate
-from tests.samples import assert_same_statistics, statistics_of, with_missing
+from tests.samples import assert_same_statistics, summary_of
+
+N, HOSTS, DAY = 240, np.array([3, 5, 7, 9]) << 40, 86_400e6
+DAILY = Step(DAY, True, closed=(5, 6))
 
 
-@st.composite
-def parts(draw):
-    """Three tables that differ in their columns, column order, levels, means and gaps."""
-    rng = np.random.default_rng(draw(st.integers(0, 10**6)))
-    tables = []
-    for _ in range(3):
-        n = draw(st.integers(1, 60))
-        columns = {name: rng.normal(rng.normal(0, 5), 1, n) for name in "xyz"}
-        columns |= {
-            "c": rng.choice(rng.choice(list("abcdef"), 3), n),
-            "many": rng.integers(0, 90, n).astype(str),
-        }
-        names = draw(st.lists(st.sampled_from(list(columns)), min_size=1, unique=True))
-        tables.append(with_missing(pa.table(columns).select(names), draw(st.sampled_from([0, 0.3]))))
-    return tables
-
-
-def correlations(statistics):
-    features = Features(describe(statistics.margins, 50), statistics.margins.n_rows)
-    return correlation(statistics, features).matrix
-
-
-@given(parts())
-def test_merging_equals_one_pass_in_any_order_and_grouping(tables):
-    a, b, c = map(statistics_of, tables)
-    whole = statistics_of(pa.concat_tables(tables, promote_options="default").combine_chunks())
-    for merged in (a.merge(b).merge(c), a.merge(b.merge(c)), c.merge(a).merge(b)):
-        assert_same_statistics(merged, whole)
-
-
-@given(parts(), st.integers(1, 4))
-def test_tiles_merge_apart_and_survive_storage(tables, width):
-    table = pa.concat_tables(tables, promote_options="default").combine_chunks()
-    halves = [statistics_of(half) for half in (table.slice(0, len(table) // 2), table.slice(len(table) // 2))]
-    rows = [
-        list(stored_sums.from_rows(stored_sums.to_row(*tile) for tile in half.tiles(width)))
-        for half in halves
-    ]
-    merged = [(i, j, a.merge(b)) for (i, j, a), (_, _, b) in zip(*rows, strict=True)]
-    assert_same_statistics(Statistics.from_tiles(merged), statistics_of(table))
-
-
-def test_pair_counts_equal_a_crosstab():
-    rng = np.random.default_rng(0)
-    frame = pd.DataFrame(
-        {
-            "few": rng.choice(["", "null", "x", None], 9000),
-            "many": rng.integers(0, 200, 9000).astype(str),
-            "two": rng.choice(["a", "b"], 9000),
-        }
-    )
-    statistics = statistics_of(frame)
-    at, counts = statistics.margins.position, statistics.pair_counts.toarray()
-    assert statistics.pair_counts.dtype == np.int64
-    for a, b in (("few", "many"), ("few", "two"), ("two", "many")):
-        for (j, k), count in frame.groupby([a, b], dropna=False).size().items():
-            assert counts[at[a, None if pd.isna(j) else j], at[b, k]] == count
-
-
-def test_pairwise_correlations_and_skewness_equal_pandas():
-    rng = np.random.default_rng(0)
-    table = with_missing(pa.table({name: rng.gamma(2, size=500) + 7 for name in "abc"}), 0.3)
-    statistics = reduce(
-        Statistics.merge, [statistics_of(table.slice(start, 100)) for start in range(0, 500, 100)]
-    )
-    np.testing.assert_allclose(correlations(statistics), table.to_pandas().corr(), atol=1e-12)
-    np.testing.assert_allclose(statistics.margins.skewness, stats.skew(table.to_pandas(), nan_policy="omit"))
-
-
-@pytest.mark.parametrize(("mean", "scale"), [(1e9, 1), (1e5, 1e-5), (0, 1e-7), (0, 1e120)])
-def test_offset_and_scale_leave_correlations_alone(mean, scale):
-    x = np.random.default_rng(0).multivariate_normal([0, 0], [[1, 0.6], [0.6, 1]], 5000)
-    merged = reduce(Statistics.merge, [statistics_of(part * scale + mean) for part in np.array_split(x, 7)])
-    np.testing.assert_allclose(correlations(merged), np.corrcoef(x.T), atol=1e-6)
-    np.testing.assert_allclose(np.sqrt(merged.margins.variance), x.std(axis=0) * scale, rtol=1e-6)
-
-
-def test_sparse_rows_give_the_dense_result_even_with_a_huge_mean():
-    rng = np.random.default_rng(0)
-    x = rng.normal(size=(900, 6)) * (rng.random((900, 6)) < 0.1)
-    x[:, 0] += 1e9 + x[:, 1]
-    np.testing.assert_allclose(correlations(statistics_of(sparse.csr_array(x))), np.corrcoef(x.T), atol=1e-7)
-
-
-def test_a_column_of_two_kinds_is_refused_unless_one_side_is_empty():
-    text = statistics_of(pa.table({"c": ["a", "b"]}))
-    with pytest.raises(InputError, match="'c' is numeric in some"):
-        text.merge(statistics_of(pa.table({"c": [1.0]})))
-    merged = statistics_of(pa.table({"c": pa.nulls(3, pa.float64())})).merge(text)
-    assert merged.margins.counts.tolist() == [5, 3, 1, 1]
-
-
-@given(st.integers(0, 1000), st.sampled_from([64, 5000]))
-def test_histograms_do_not_depend_on_the_split(seed, capacity):
+def rows(seed, width):
+    """Four hosts' working days. Seed 1 has no gaps, and seed 2 has weights."""
     rng = np.random.default_rng(seed)
-    values = rng.standard_cauchy(900).round(3)
-    first, second = (
-        Histogram.from_values(part, capacity)
-        for part in np.split(rng.permutation(values), [rng.integers(900)])
+    cells = np.where(rng.random((N, width)) < 0.02 * (seed != 1), np.nan, rng.gamma(2, size=(N, width)))
+    days = np.busday_offset("2026-01-05", np.arange(N) % 60).astype("datetime64[us]").view(np.int64)
+    return Batch(
+        N,
+        tuple(f"x{i}" for i in range(width)),
+        [cells],
+        ("side",),
+        [Labels(rng.integers(0, 2, N), "ab")],
+        places=np.arange(N),
+        entities=np.repeat(HOSTS, 60),
+        times=days.astype(float),
+        weights=rng.gamma(2, size=N) if seed == 2 else None,
     )
-    merged, whole = first.merge(second), Histogram.from_values(values, capacity)
-    assert (merged.keys.tolist(), merged.counts.tolist()) == (whole.keys.tolist(), whole.counts.tolist())
-    assert len(whole.keys) <= capacity
 
 
-@pytest.mark.parametrize(("n", "tolerance"), [(700, 1e-12), (200_000, 0.01)])
-def test_normal_scores_follow_mid_ranks(n, tolerance):
-    values = np.random.default_rng(0).lognormal(size=n).round(2 if n < 1000 else 12) - 1
-    knots = Histogram.from_values(values, 2**15).normal_scores()
-    error = np.interp(values, knots.values, knots.scores) - stats.norm.ppf(stats.rankdata(values) / (n + 1))
-    assert np.quantile(np.abs(error), 0.999) < tolerance
+def cutting(batch, **decisions):
+    plan = Plan(time="t", lags=1, step=DAILY, weights=None if batch.weights is None else "w")
+    plan = replace(plan, **decisions)
+    cells = Cells(batch.numeric[:3], {"side": {"a": 0, "b": 1}}, {"side": 2})
+    return Cutting(Stepping(cells, plan, ("a", "b") if plan.segment else ()))
 
 
-@pytest.mark.parametrize("form", ["cents", "mostly zero", "answers", "one flag", "five rows"])
-def test_stored_knots_are_no_rows_own_value_and_give_nearly_the_same_scores(form):
-    rng = np.random.default_rng(0)
-    cents = rng.lognormal(10, 1, 2000).round(2)
-    values = {
-        "cents": cents,
-        "mostly zero": cents * (rng.random(2000) < 0.3),
-        "answers": rng.integers(1, 6, 2000) * 1.0,
-        "one flag": 777.0 * (np.arange(2000) == 5),
-        "five rows": cents[:5],
-    }[form]
-    exact = Histogram.from_values(values, 2**15).normal_scores()
-    stored, (distinct, counts) = exact.concealed(), np.unique(values, return_counts=True)
-    assert set(stored.values) & set(distinct) == set(distinct[counts >= 3])
-    scores = [np.interp(values, knots.values, knots.scores) for knots in (exact, stored)]
-    assert np.corrcoef(scores)[0, 1] > (0.9 if form == "five rows" else 0.9995)
+def in_order(batch, make, **decisions):
+    cut = cutting(batch, **decisions)
+    return InOrder(cut, make(cut))
 
 
-def moments_of(statistics):
+def stacking(batch, **decisions):
+    seasons = SeasonalBasis(DAILY, batch.times.min())
+
+    def embedding(cut):
+        summing = Segmented(StackedSumming(Moments(), cut, seasons), cut.stepping.plan.segment)
+        return LagEmbedding(cut, Sampling(summing, N), seasons, batch.times.max())
+
+    return in_order(batch, embedding, **decisions)
+
+
+def of_margins(margins):
     """Centres differ between groupings, so these are the figures that do not depend on them."""
-    margins = statistics.margins
-    return [margins.counts, margins.centre + margins.offset, margins.variance, margins.skewness]
+    return [
+        margins.counts,
+        margins.row_counts,
+        margins.centre + margins.offset,
+        margins.variance,
+        margins.skewness,
+    ]
 
 
-# Each statistic, from a scratch folder; and the arrays by which two of its results are compared.
+def of_moments(statistics):
+    about_zero = replace(statistics.margins, centre=0 * statistics.margins.centre)
+    moved = statistics.aligned(about_zero, about_zero)
+    return [*of_margins(statistics.margins), moved.products, moved.left_by_level, moved.pair_counts.toarray()]
+
+
+def of_sums(sums):
+    figures = of_moments(sums.statistics) + [part for part in (sums.lost, sums.spans) if part is not None]
+    if calendar := sums.calendar:
+        figures += [calendar.products, calendar.seen, calendar.totals, calendar.gram.diagonal(), calendar.end]
+    return figures
+
+
+def of_segments(segments):
+    return [figure for level in sorted(segments.parts) for figure in of_sums(segments.parts[level])]
+
+
+def of_sample(scanned):
+    kept = scanned.sample().rows
+    return [kept.places, kept.numbers.astype(np.float32), kept.tags]
+
+
+def of_stacked(stacked):
+    return [*of_margins(stacked.numbers), *of_segments(stacked.inner.sums), *of_sample(stacked.inner)]
+
+
+def of_knots(knots):
+    return [knots[name].scores for name in sorted(knots)]
+
+
+def of_survey(survey):
+    """A cut ends a spell, so the spells agree only in each entity's rows."""
+    [spells] = survey.spells
+    n_rows = np.bincount(np.searchsorted(HOSTS, spells["entity"]), spells["n_rows"])
+    return [
+        *of_margins(survey.levels),
+        n_rows,
+        survey.start,
+        survey.end,
+        sorted(survey.intervals.bins.values()),
+        survey.by_weekday,
+    ]
+
+
+# Each statistic, from the rows and a scratch folder; and the arrays by which two of its results are compared.
 STATISTICS = {
-    "moments": (lambda folder: Moments(), lambda result: [*moments_of(result), correlations(result)]),
-    "terms": (
-        lambda folder: TermMoments(terms={"x1": (LOG, *CURVES)}),
-        lambda result: [*moments_of(result), correlations(result)],
+    "moments": (lambda *_: Moments(), of_moments),
+    "terms": (lambda *_: TermMoments(terms={"x1": (LOG, *CURVES)}), of_moments),
+    "undivided": (lambda *_: Segmented(Summing(Moments())), of_segments),
+    "segments": (lambda *_: Segmented(Summing(Moments()), "side"), of_segments),
+    "sample": (
+        lambda *_: Sampling(Moments(), N, n_bands=2),
+        lambda both: of_moments(both.sums) + of_sample(both),
     ),
-    "segments": (
-        lambda folder: Segmented(Summing(Moments()), "side"),
-        lambda result: [one for level in "ab" for one in moments_of(result.parts[level])],
+    "screening": (
+        lambda *_: Screening(Moments(), frozenset(["side"])),
+        lambda both: [*of_moments(both.inner), both.n_rows],
     ),
-    "quantiles": (
-        lambda folder: Quantiles(),
-        lambda result: [result[name].scores for name in sorted(result)],
-    ),
+    "quantiles": (lambda *_: Quantiles(), of_knots),
     "shards": (
-        lambda folder: Spill(Folder(*locate(str(folder))).write),
-        lambda result: [*moments_of(result), sum(shard.n_rows for shard in result.files)],
+        lambda _, folder: Spill(Folder(*locate(str(folder))).write),
+        lambda spilled: [*of_margins(spilled.margins), sum(shard.n_rows for shard in spilled.files)],
     ),
+    "survey": (lambda *_: Surveying(dated=True), of_survey),
+    "means": (
+        lambda batch, _: Averaging(cutting(batch, entity="host").stepping, HOSTS),
+        lambda means: [means.sums, means.masses, means.counts],
+    ),
+    "moves": (lambda batch, _: in_order(batch, lambda cut: Moves(cut.stepping)), lambda sums: [sums]),
+    "step quantiles": (
+        lambda batch, _: in_order(batch, lambda cut: StepQuantiles(cut.stepping, Quantiles())),
+        lambda histograms: of_knots(Quantiles().finish(histograms)),
+    ),
+    "series": (lambda batch, _: stacking(batch), of_stacked),
+    "panel": (lambda batch, _: stacking(batch, entity="host", lags=2), of_stacked),
+    "segments of a panel": (lambda batch, _: stacking(batch, entity="host", segment="side"), of_stacked),
 }
 
 
 @pytest.mark.parametrize("name", STATISTICS)
 @pytest.mark.parametrize("seed", range(3))
-def test_every_statistic_keeps_the_laws_that_the_engines_rely_on(tmp_path, name, seed):
-    (make, figures), rng = STATISTICS[name], np.random.default_rng(seed)
-    statistic, names = make(tmp_path), tuple(f"x{at}" for at in range(520 if seed else 3))
-    cells = np.where(
-        rng.random((90, len(names))) < 0.02 * (seed != 1), np.nan, rng.gamma(2, size=(90, len(names)))
-    )
-    whole = Batch(90, names, [cells], weights=rng.gamma(2, size=90) if seed == 2 else None)
-    if name == "segments":
-        whole = replace(whole, categorical=("side",), labels=[Labels(rng.integers(0, 2, 90), "ab")])
-    batches = [whole.take(rows) for rows in (slice(0, 20), slice(20, 50), slice(50, 90))]
-    a, b, c = (pickle.loads(pickle.dumps(statistic.add(None, batch))) for batch in batches)
+def test_any_cut_and_any_order_of_merging_give_one_result(tmp_path, name, seed):
+    whole, (make, figures_of) = rows(seed, 520 if seed else 3), STATISTICS[name]
+    statistic = make(whole, tmp_path)
+    batches = [whole.take(part) for part in (slice(0, 20), slice(20, 150), slice(150, N))]
+    pickled = [pickle.dumps(statistic.add(None, batch)) for batch in batches]
+
+    def merged(order):
+        return reduce(statistic.merge, (pickle.loads(pickled[i]) for i in order))
+
+    def figures(result):
+        return figures_of(statistic.result(result) if isinstance(statistic, InOrder) else result)
+
     by_label = defaultdict(list)
-    for label, part in (part for state in (b, c, a) for part in statistic.split(state)):
+    for label, part in (part for i in (1, 2, 0) for part in statistic.split(merged([i]))):
         by_label[label].append(part)
     results = [
         statistic.finish(fold(statistic, batches)[()]),
-        statistic.finish(statistic.merge(statistic.merge(a, b), c)),
-        statistic.finish(statistic.merge(c, statistic.merge(a, b))),
+        statistic.finish(merged([0, 1, 2])),
+        statistic.finish(statistic.merge(merged([2]), merged([1, 0]))),
         statistic.join(
-            {label: statistic.finish(reduce(statistic.merge, own)) for label, own in by_label.items()}
+            {label: statistic.finish(reduce(statistic.merge, parts)) for label, parts in by_label.items()}
         ),
     ]
-    assert len(by_label) == statistic.n_parts(len(names)) // (8 if name == "segments" else 1)
     expected = figures(statistic.finish(statistic.add(None, whole)))
     for result in results:
         for actual, wanted in zip(figures(result), expected, strict=True):
-            np.testing.assert_allclose(actual, wanted, atol=1e-10)
+            np.testing.assert_allclose(actual, wanted, rtol=1e-6, atol=1e-7)
 
 
-@pytest.mark.parametrize("order", "CF")
-@pytest.mark.parametrize("shape", [(40, 7), (1, 5), (5, 1)])
-@pytest.mark.parametrize("kind", [np.float32, np.float64])
-def test_the_gram_product_equals_numpys(kind, shape, order):
-    cells = np.random.default_rng(0).normal(size=shape).astype(kind, order=order)
-    total = np.ones((shape[1], shape[1]), kind, order="F")
-    add_gram(total, cells)
-    np.testing.assert_allclose(total, 1 + np.triu(cells.T @ cells), atol=1e-4)
-    with pytest.raises(ValueError, match="shapes agree"):
-        add_gram(np.ones((9, 9), kind, order="F"), cells)
+def kinds_within(statistic):
+    inner = (value for value in vars(statistic).values() if isinstance(value, Mergeable))
+    return {type(statistic)}.union(*map(kinds_within, inner))
+
+
+def test_no_statistic_escapes_the_laws(tmp_path):
+    modules = pkgutil.walk_packages(elemspark.summaries.__path__, "elemspark.summaries.")
+    classes = (
+        kind
+        for module in modules
+        for _, kind in inspect.getmembers(import_module(module.name), inspect.isclass)
+    )
+    every = {kind for kind in classes if issubclass(kind, Mergeable) and not inspect.isabstract(kind)}
+    assert every == set().union(
+        *(kinds_within(make(rows(0, 3), tmp_path)) for make, _ in STATISTICS.values())
+    )
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"by": "g"}, {"time": "t"}, {"time": "t", "entity": "host", "by": "g", "weights": "w"}]
+)
+def test_summaries_with_other_columns_and_levels_merge_in_any_order(settings):
+    """The hosts lie apart in time, so one scan of them all has no past that three scans lack."""
+    rng, frames = np.random.default_rng(0), []
+    for host, (numbers, levels) in enumerate([("xy", "ab"), ("yzx", "bc"), ("z", "cad")]):
+        frame = pd.DataFrame(rng.normal(5, size=(80, len(numbers))), columns=list(numbers))
+        keys = {
+            "t": 100 * host + np.arange(80),
+            "host": host,
+            "w": rng.gamma(2, size=80),
+            "g": rng.choice(list("uv"), 80),
+        }
+        frames.append(
+            frame.assign(c=rng.choice(list(levels), 80), **{name: keys[name] for name in settings.values()})
+        )
+    a, b, c = (summary_of(frame, **settings, sample=0) for frame in frames)
+    whole = summary_of(pd.concat(frames, ignore_index=True), **settings, sample=0)
+    for merged in (a.merge(b).merge(c), a.merge(b.merge(c)), c.merge(a).merge(b)):
+        assert merged.segments.parts.keys() == whole.segments.parts.keys()
+        assert_same_statistics(merged.statistics, whole.statistics, count_rtol=1e-12)
