@@ -33,6 +33,8 @@ MODES = {
     "entity": ["--entity", "tenant"],
     "panel": ["--time", "t", "--entity", "tenant"],
     "by": ["--by", "office"],
+    "time, by and weights": ["--time", "t", "--by", "office", "--weights", "w", "--missing", "level"],
+    "entity and curves": ["--entity", "tenant", "--transform", "curves", "--weights", "w"],
     "long": ["--long", "ssn,variable,value"],
     "long and time": ["--long", "t,variable,value", "--time", "t"],
 }

@@ -64,6 +64,9 @@ class ResidualRows(SampledRows):
     def scores(self, variable: int) -> Floats:
         return self.base.scores(int(self.variables[variable]))
 
+    def is_filled_in(self, variable: int) -> bool:
+        return self.base.is_filled_in(int(self.variables[variable]))
+
     def seen(self, variable: int, rows: slice = slice(None)) -> Bools:
         gappy = [at for at in self.nuisance.covariates if self.base.shapes.has_missing[at]]
         return np.asarray(
@@ -89,6 +92,13 @@ class ResidualRows(SampledRows):
 
     def innovation(self, variable: int) -> Floats:
         return self.base.innovation(int(self.variables[variable]))
+
+    def expected(self, variable: int) -> Floats | None:
+        features, expected = (
+            self.shapes.features_of(np.array([variable])),
+            self.base.expected(int(self.variables[variable])),
+        )
+        return None if expected is None else self.whitening[features][:, features] @ expected
 
     def within_entities(self, cells: Floats) -> Floats:
         return self.base.within_entities(cells)

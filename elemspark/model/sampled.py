@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from elemspark.model.features import Features
-from elemspark.plan.terms import MISSING_LEVEL, term_values
+from elemspark.plan.terms import MISSING_LEVEL
 from elemspark.summaries.row_block import MISSING, RowBlock, positions_of, tag
 from elemspark.summaries.sample import Sample
 from elemspark.util.arrays import Bools, Floats, Ints, Sparse, times_dense
@@ -81,14 +81,16 @@ class SampledRows:
         """(rows,) One numeric variable, as the table has it."""
         return np.asarray(self.kept.numbers[self._line[variable]])
 
+    def is_filled_in(self, variable: int) -> bool:
+        """Whether it has a term for being missing. Every row then has it, with its mean in the gaps."""
+        terms = self.features.variables[variable].terms
+        return terms is not None and MISSING_LEVEL in terms.names
+
     def seen(self, variable: int, rows: slice = slice(None)) -> Bools:
-        """Where the variable has any cell, as one with a term for its gaps always does."""
-        own = self.features.variables[variable]
-        if own.kind != "numeric":
+        """Where the variable has any cell."""
+        if self.features.variables[variable].kind != "numeric":
             return np.asarray(self.levels(variable)[rows] < self.n_levels(variable))
-        return np.asarray(
-            ~np.isnan(self.scores(variable)[rows]) | bool(own.terms and MISSING_LEVEL in own.terms.names)
-        )
+        return np.asarray(~np.isnan(self.scores(variable)[rows]) | self.is_filled_in(variable))
 
     def cells(self, variables: Ints, rows: slice | Ints = slice(None), kind: type = np.float32) -> Floats:
         """(features, rows) of these variables, which rise. A missing cell is at its mean, which is 0."""
@@ -113,8 +115,7 @@ class SampledRows:
             coding = self.features.coding_of(variable).T
             own = out[at : (at := at + len(coding))]
             if terms := self.features.variables[variable].terms:
-                values = self.scores(variable)[rows]
-                centred = np.vstack([values, *term_values(values, terms.names)]) - terms.mean[:, None]
+                centred = terms.departures(self.scores(variable)[rows])
                 own[:] = coding @ (np.nan_to_num(centred) if self.shapes.has_missing[variable] else centred)
             else:
                 np.pad(coding, ((0, 0), (0, 1))).astype(kind).take(
@@ -182,6 +183,10 @@ class SampledRows:
     def innovation(self, variable: int) -> Floats:
         """(features, rows) A variable's cells, in a series: there they are no function of its `scores`."""
         return np.zeros((0, len(self)), np.float32)
+
+    def expected(self, variable: int) -> Floats | None:
+        """(features, rows) In a series, the part of a curved number that its innovation lacks."""
+        return None
 
     def within_entities(self, cells: Floats) -> Floats:
         """(k, rows) Take out the means that the features have lost, over the sample's own rows."""

@@ -10,7 +10,7 @@ from sys import intern
 
 import numpy as np
 
-from elemspark.plan.terms import CURVES
+from elemspark.plan.terms import CURVES, term_values
 from elemspark.summaries.identifiers import ROWS_TO_JUDGE, are_addresses, is_identifier
 from elemspark.summaries.margins import MAX_DISTINCT, Margins
 from elemspark.summaries.summary import Summary
@@ -36,6 +36,10 @@ class Terms:
     mean: Floats
     skewness: Floats
     covariance: Floats
+
+    def departures(self, values: Floats) -> Floats:
+        """(cells, rows) Make the cells of a number's `values`, less their means."""
+        return np.asarray(np.vstack([values, *term_values(values, self.names)]) - self.mean[:, None])
 
 
 @dataclass(frozen=True, slots=True)

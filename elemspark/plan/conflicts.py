@@ -23,10 +23,6 @@ class Conflict:
 
 
 CONFLICTS = (
-    Conflict("--by", ("--time", "--entity"), "fit each segment with --where"),
-    Conflict("--weights", ("--time", "--entity"), "name what the weights are made of in --adjust"),
-    Conflict("--transform curves", ("--time", "--entity"), "use --transform rank"),
-    Conflict("--missing level", ("--time", "--entity"), "fill the gaps first"),
     Conflict("--by", ("--transform curves", "--method elementary"), "name its column in --adjust"),
     Conflict("--long", ("--by", "--weights", "--categorical"), "pivot the table first"),
     Conflict(

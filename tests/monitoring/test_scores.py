@@ -4,6 +4,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import elemspark
+from elemspark.monitoring.contributions import Scorer, Surroundings
 from elemspark.simulation.planted import plant
 from tests.samples import planted, public, public_table
 
@@ -122,3 +123,23 @@ def test_a_gap_is_no_level_that_happens_to_be_called_missing():
     gappy = [frame.assign(**{name: frame[name].mask(frame.index % 5 == 0)}) for frame in (table, renamed)]
     scores = [elemspark.fit(frame).score(frame).score for frame in gappy]
     np.testing.assert_allclose(*scores)
+
+
+def test_each_cells_contribution_is_its_squared_residual_on_its_neighbours():
+    frame = planted(p=5, n=3000)[0].to_pandas()
+    network = elemspark.fit(frame, fdr=0.001)
+    scorer = Scorer.from_model(network, {})
+    contributions = scorer.contributions(frame[list(scorer.names)].to_numpy().T, Surroundings())
+    for name, actual in zip(scorer.names, contributions, strict=True):
+        given = np.column_stack([np.ones(3000), frame[network.neighbours(name).neighbour]])
+        residuals = frame[name] - given @ np.linalg.lstsq(given, frame[name], rcond=None)[0]
+        np.testing.assert_allclose(actual, residuals**2 / (2 * residuals.var(ddof=0)), atol=1e-6)
+    np.testing.assert_allclose(contributions.sum(axis=0), network.score(frame).score)
+
+
+@pytest.mark.parametrize("keys", [{}, {"time": "t"}])
+def test_a_constant_counts_only_where_it_moves_under_ranks_too(keys):
+    frame = planted(p=4, n=600)[0].to_pandas().assign(t=range(600), errors=7.0)
+    network = elemspark.fit(frame, columns="x*,errors", transform="rank", **keys)
+    scores = network.score(frame.assign(errors=np.where(frame.t == 50, 8.0, 7.0)))
+    assert np.flatnonzero(["errors" in names for names in scores.top_variables]).tolist() == [50]

@@ -52,3 +52,11 @@ def test_a_daily_cycle_leaves_no_false_link_in_daily_slices(tmp_path, cycle, is_
         network = elemspark.fit(stats=tmp_path / name)
         assert set(weights(network)) >= CHAIN and len(network.edges) + len(crossing(leads(network))) <= P + 1
         assert noticed(network, "blurred_cycle") == (is_sharp and name == "days")
+
+
+def test_heavy_weights_do_not_make_a_thin_slot_look_full(tmp_path):
+    frame = timed(np.random.default_rng(0).normal(size=(288, P)), "5min")
+    elemspark.summarize(frame.assign(w=100.0), tmp_path, time="t", weights="w")
+    calendar = saved(tmp_path).summary().sums.calendar
+    slots = calendar.seasons.slots(frame.t.to_numpy().astype("datetime64[us]").view(np.int64)[1:])
+    assert np.std(calendar.products[5 + slots, :P] / 100 - frame.iloc[1:, :P].to_numpy()) > 0.4

@@ -48,7 +48,7 @@ def confirmed_curves(
     is_fixed = np.isin(blocks.edges.first, redundant) | np.isin(blocks.edges.second, redundant)
     found = blocks.edges[~is_fixed]
     weak = _weak_and_straight(source, blocks.searched, name_rank, criteria, curved)
-    found = found[_are_plausible(found, blocks.searched, shapes, curved, criteria.min_weight)]
+    found = found[are_plausible(found, blocks.searched, shapes, curved, criteria.min_weight)]
     pairs = {*found.pairs, *(pair for pair in weak if set(pair).isdisjoint(redundant))}
 
     searched = _regressed(source, blocks.searched, pairs)
@@ -82,7 +82,7 @@ def confirmed_curves(
     return replace(blocks, searched=searched, edges=edges + blocks.edges[is_fixed])
 
 
-def _are_plausible(edges: Edges, searched: Search, shapes: Shapes, curved: Bools, min_weight: float) -> Bools:
+def are_plausible(edges: Edges, searched: Search, shapes: Shapes, curved: Bools, min_weight: float) -> Bools:
     """Two columns that share two neighbours have curves that go together a little, and no edge."""
     plausible = np.abs(edges.weight) >= _BETWEEN_CURVES
     for at in np.flatnonzero(~plausible):

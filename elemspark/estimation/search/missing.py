@@ -71,6 +71,9 @@ def _members(searched: Search, first: int, second: int) -> Ints:
 
 
 def _on_complete_rows(members: Ints, rows: SampledRows) -> _Retest | None:
+    """Means in the gaps would weaken every link of a number, so one that is filled in gets no retest."""
+    if any(map(rows.is_filled_in, members.tolist())):
+        return None
     if (n_features := rows.shapes.widths[members].sum()) > _MOST_FEATURES:
         return None
     cells = rows.complete(members, _MOST_ROWS)

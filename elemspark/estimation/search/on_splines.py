@@ -39,6 +39,7 @@ class SplineJudge:
         self.judged: set[Pair] = set()
         self._test = lru_cache(None)(self._find_test)
         self._basis = lru_cache(64)(self._find_basis)
+        self._expected = lru_cache(16)(self.rows.expected)
         self._past_basis = lru_cache(16)(self._find_past_basis)
 
     def pruned(
@@ -97,11 +98,14 @@ class SplineJudge:
         places = np.arange(len(rows))[some]
         others = [np.ones((1, len(places))), rows.taken_out(places)]
         others += [self._past_basis(end, step, n_pieces) for end in ends if rows.pasts(end)]
+        cells = [self._thinned(partial(rows.cells, np.array([end])), step) for end in ends]
+        for i, end in enumerate(ends):
+            # A curve bends the sum of what was expected and what is new, so the test needs both.
+            if (expected := self._expected(end)) is not None:
+                cells[i] = cells[i] + expected[:, some]
+                others.append(expected[:, some])
         others += [self._basis(at, step, n_pieces) for at in given]
-        cells = [
-            *(self._thinned(partial(rows.cells, np.array([end])), step) for end in ends),
-            np.vstack(others, dtype=np.float32),
-        ]
+        cells.append(np.vstack(others, dtype=np.float32))
         first, second, basis = cells if kept.all() else (own[:, kept] for own in cells)
         left, right = map(self.shapes.trend_of, ends)
         return spline_test(

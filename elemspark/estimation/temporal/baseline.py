@@ -127,7 +127,9 @@ class _Clock(ClockFunctions):
         self.own = own_pasts(len(shapes.widths) // (lags + 1), lags)
         self.rows = np.maximum(np.diagonal(totals.freedom), 1)[totals.owner]
         sums = calendar.seen[terms][:, totals.owner] if totals.has_missing else calendar.totals[terms, None]
-        self.against = (calendar.products[terms] - sums * totals.mean) / self.rows
+        self.against = (
+            (calendar.products[terms] - sums * totals.mean) / self.rows * (np.diagonal(covariance) > 0)
+        )
         span = (calendar.end - calendar.start) / calendar.seasons.slot_length
         k = np.arange(self.n_slots // 2 + 1)
         # How often each harmonic was seen, in days or weeks. Any other period may be a passing swell.

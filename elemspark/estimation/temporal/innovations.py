@@ -19,7 +19,7 @@ from elemspark.model.shapes import Whitening
 
 def innovations(var_fit: VarFit) -> ResidualCovariance:
     """With W whitening each variable's innovation, the correlations are W B R BᵀWᵀ for B = [I 0] − A."""
-    stack, stacked, fits = var_fit.stack, var_fit.source.correlation, var_fit.regressions
+    stack, stacked, fits = var_fit.stack, var_fit.source.correlation, var_fit.forecasts
     whitening = Whitening.of_blocks(stack.features.shapes, [one.residual for one in fits])
     recipes = sparse.csr_array(whitening.inverse @ residual_recipes(fits, len(stacked.matrix)))
     n, widths = recipes.shape[0], stack.features.shapes.widths
@@ -37,7 +37,7 @@ def innovations(var_fit: VarFit) -> ResidualCovariance:
     variance_estimator = var_fit.variance_estimator
     if isinstance(variance_estimator, PanelVariance) and var_fit.rows:
         variance_estimator = PanelVariance(
-            var_fit.rows.innovations(recipes, features.shapes, [fit.members[1:] for fit in fits]),
+            var_fit.rows.innovations(recipes, features, [fit.members[1:] for fit in fits]),
             variance_estimator.free,
         )
     elif variance_estimator:

@@ -11,9 +11,11 @@ from scipy import sparse
 
 from elemspark.covariance.dense import DenseCovariances
 from elemspark.estimation.search.candidates import Candidates, EdgeCriteria
+from elemspark.estimation.search.curves import are_plausible
 from elemspark.estimation.search.edges import Edges, among
 from elemspark.estimation.search.neighbours import select_all
 from elemspark.estimation.search.stepwise import EVERYONE
+from elemspark.estimation.temporal.identities import lists_with_identities
 from elemspark.estimation.temporal.nickell_bias import unbiased
 from elemspark.estimation.temporal.regressions import Regression, own_pasts, pseudo_inverse, regressed
 from elemspark.estimation.temporal.rows import DerivedRows, PanelVariance
@@ -50,7 +52,9 @@ class VarFit:
         lists = searched_pasts(correlation, shapes, lags, criteria.min_weight)
         for last in range(_SEARCHES)[::-1] if (distances := stack.distances) is not None else ():
             assert distances is not None
-            matrix = unbiased(stack.correlation.matrix, shapes, lists, distances)
+            fits = regressed(correlation.matrix, shapes, lists)
+            forecasting = lists_with_identities(stack.correlation.matrix, shapes, fits) or lists
+            matrix = unbiased(stack.correlation.matrix, shapes, forecasting, distances)
             correlation = replace(correlation, matrix=matrix)
             lists = searched_pasts(correlation, shapes, lags, criteria.min_weight) if last else lists
         source = DenseCovariances(correlation, shapes)
@@ -66,6 +70,15 @@ class VarFit:
     @cached_property
     def regressions(self) -> list[Regression]:
         return regressed(self.source.correlation.matrix, self.stack.shapes, self.lists)
+
+    @cached_property
+    def forecasts(self) -> list[Regression]:
+        """The regressions that leave the innovations. Only identities make them differ from the leads'."""
+        stack = self.stack
+        if not stack.summary.plan.lags:
+            return self.regressions
+        lists = lists_with_identities(stack.correlation.matrix, stack.shapes, self.regressions)
+        return regressed(self.source.correlation.matrix, stack.shapes, lists) if lists else self.regressions
 
     def tests(self) -> tuple[Edges, Search]:
         """Of every past in the regressions, given the others."""
@@ -141,7 +154,12 @@ class _LeadCandidates(Candidates):
             return leads
         inflation = self.var_fit.inflation(leads)
         leads = self.at_real_worth(leads, self.searched, inflation)
-        return replace(leads, error=inflation.error(leads.error))
+        leads, stack = replace(leads, error=inflation.error(leads.error)), self.var_fit.stack
+        curved = np.tile([variable.is_curved for variable in stack.features.variables], self.lags + 1)
+        if not curved.any():
+            return leads
+        plausible = are_plausible(leads, self.searched, stack.shapes, curved, self.criteria.min_weight)
+        return replace(leads, p_value=np.where(plausible, leads.p_value, 1))
 
 
 def with_shared_regressors(var_fits: Sequence[VarFit]) -> Sequence[VarFit]:

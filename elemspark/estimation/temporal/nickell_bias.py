@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from elemspark.estimation.temporal.regressions import regressed, sandwiched, slope_matrix
-from elemspark.model.shapes import Shapes
+from elemspark.model.shapes import EXACT, Shapes
 from elemspark.util.arrays import Floats, Ints, Sparse
 
 _MOST_TURNS, _SETTLED = 40, 1e-4
@@ -59,7 +59,8 @@ def _bias(slopes: Sparse, innovations: Floats, weights: Floats) -> Floats:
     """(features, past features) B_k = −Σ_j w_{j+k} (Φ_j Σ)ᵀ, for an innovation's effect Φ_j after j steps."""
     n = len(innovations)
     lags, on_past = slopes.shape[1] // n - 1, sparse.csr_array(slopes[:, n:])
-    weights, spread = np.pad(weights, (0, lags + 1)), np.sqrt(np.maximum(np.diagonal(innovations), 1e-300))
+    weights, variances = np.pad(weights, (0, lags + 1)), np.diagonal(innovations)
+    spread = np.sqrt(np.where(variances > EXACT**2, variances, np.inf))
     effects, bias, peak = np.vstack([innovations, np.zeros((n * (lags - 1), n))]), np.zeros((lags, n, n)), 0.0
     for j in range(len(weights) - lags - 1):
         bias -= weights[j + 1 : j + 1 + lags, None, None] * effects[:n].T

@@ -38,8 +38,11 @@ Filled = tuple[Floats, Bools]  # (features, rows) with 0 where missing, and (gap
 class DerivedRows(SampledRows):
     """Rows whose features are worked out by `fill`, from those of a `filling`. They have no levels.
 
-    `regressors` has, for each variable, the stacked variables of its regression on the past.
+    Those of a series' innovations have these as `features`. `regressors` then has, for each variable, the
+    stacked variables of its regression on the past.
     """
+
+    regressors: Sequence[Ints] = ()
 
     def __init__(
         self,
@@ -47,11 +50,10 @@ class DerivedRows(SampledRows):
         shapes: Shapes,
         fill: Callable[[RowBlock], Filled],
         filling: Filling,
-        regressors: Sequence[Ints] = (),
         kept: RowBlock | None = None,
     ) -> None:
         self.sample, self.shapes, self.fill = sample, shapes, fill
-        self.filling, self.regressors = filling, regressors
+        self.filling = filling
         self.is_centred = filling.summary.plan.is_centred
         self.kept = sample.rows if kept is None else kept
 
@@ -61,6 +63,10 @@ class DerivedRows(SampledRows):
 
     def outlying(self) -> DerivedRows:
         return DerivedRows(self.sample, self.shapes, self.fill, self.filling, kept=self.sample.outliers)
+
+    def is_filled_in(self, variable: int) -> bool:
+        units = self.filling.units.of_variable
+        return bool(units[variable % len(units)] >= len(units))
 
     def seen(self, variable: int, rows: slice = slice(None)) -> Bools:
         units = self.filling.units.of_variable
@@ -88,10 +94,16 @@ class DerivedRows(SampledRows):
     def innovation(self, variable: int) -> Floats:
         return self.cells(np.array([variable]))
 
+    def expected(self, variable: int) -> Floats | None:
+        if (terms := self.features.variables[variable].terms) is None:
+            return None
+        whole = self.features.coding_of(variable).T @ np.nan_to_num(terms.departures(self.scores(variable)))
+        return np.asarray(whole - self.within_entities(self.innovation(variable)), np.float32)
+
     def within_entities(self, cells: Floats) -> Floats:
         return self.filling.within_entities(cells, self.kept)
 
-    def innovations(self, recipes: Sparse, shapes: Shapes, regressors: Sequence[Ints]) -> DerivedRows:
+    def innovations(self, recipes: Sparse, features: Features, regressors: Sequence[Ints]) -> DerivedRows:
         """The same rows, with features that are the sums `recipes` of these."""
 
         def fill(kept: RowBlock) -> Filled:
@@ -99,7 +111,9 @@ class DerivedRows(SampledRows):
             matrix = recipes.astype(np.float32) @ matrix
             return matrix if seen.all() else matrix * seen[self.filling.units.of_feature], seen
 
-        return DerivedRows(self.sample, shapes, fill, self.filling, regressors)
+        rows = DerivedRows(self.sample, features.shapes, fill, self.filling)
+        rows.features, rows.regressors = features, regressors
+        return rows
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,6 +21,7 @@ from elemspark.summaries.summary import Summary
 from elemspark.util.arrays import Floats
 
 _ROUNDING = 1e-22  # of a column's variance: what float64 leaves of one that is constant within entities
+_FAINT = 1e-6  # the variance of noise that the correction of Nickell's bias can pass over
 _LEAST_ROWS = 5
 BLURRED_WEIGHT = 0.1  # planted steps and spikes of up to six deviations left false edges of up to 0.08
 
@@ -186,10 +187,10 @@ def usable_stacks(sides: Sequence[Summary], variables: list[Variable]) -> tuple[
 
 
 def _as_noise(present: slice, *matrices: Floats) -> None:
-    """Make a segment's present stand as noise that nothing depends on, in place.
+    """Make a segment's present stand as faint noise that nothing depends on, in place.
 
     It may be fixed, as it is within a segment, while its past still tells what the columns' pasts hold of it.
     """
     for matrix in matrices:
         matrix[present], matrix[:, present] = 0, 0
-        matrix[present, present] = np.eye(present.stop - present.start)
+        matrix[present, present] = _FAINT * np.eye(present.stop - present.start)

@@ -65,7 +65,7 @@ def as_theta(blocks: list[Floats]) -> Floats:
 
 def lagged_regressions(var_fit: VarFit) -> pa.Table:
     features, lags = var_fit.stack.features, var_fit.stack.summary.plan.lags
-    slopes = features.loading @ slope_matrix(var_fit.regressions, len(var_fit.source.correlation.matrix))
+    slopes = features.loading @ slope_matrix(var_fit.forecasts, len(var_fit.source.correlation.matrix))
     slopes = sparse.coo_array(slopes @ sparse.block_diag([features.coding.T] * (lags + 1)))
     naming, (lag, cells) = Naming.from_features(features), np.divmod(slopes.col, len(features.cell_owner))
     columns = naming.cells("name", "level", slopes.row) | naming.cells("neighbour", "neighbour_level", cells)

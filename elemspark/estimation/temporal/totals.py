@@ -20,6 +20,8 @@ from elemspark.summaries.temporal.calendar import Calendar
 from elemspark.summaries.temporal.stacked import owners_of
 from elemspark.util.arrays import Floats, Ints
 
+_ROUNDING = 1e-11  # of its squared mean: the variance that sums leave a feature that is constant in a segment
+
 
 @dataclass(frozen=True, eq=False)
 class Totals:
@@ -102,12 +104,16 @@ class Totals:
         return np.asarray(self.sums[np.arange(len(self.owner)), self.owner] / counts)
 
     def covariance(self) -> Floats:
-        """(stacked, stacked) Each pair over the rows that have both."""
-        if not self.has_missing:
-            return self.products / max(self.n_free, 1) - np.outer(self.mean, self.mean)
-        means = (self.sums / np.maximum(self.pairs, 1)[self.owner])[:, self.owner]
-        rows = np.where(self.overlap() > 0, self.freedom, np.inf)[np.ix_(self.owner, self.owner)]
-        return np.asarray(self.products / rows - means * means.T * np.isfinite(rows))
+        """(stacked, stacked) Each pair over the rows that have both, and 0 for a constant feature."""
+        if self.has_missing:
+            means = (self.sums / np.maximum(self.pairs, 1)[self.owner])[:, self.owner]
+            rows = np.where(self.overlap() > 0, self.freedom, np.inf)[np.ix_(self.owner, self.owner)]
+            covariance = self.products / rows - means * means.T * np.isfinite(rows)
+        else:
+            covariance = self.products / max(self.n_free, 1) - np.outer(self.mean, self.mean)
+        is_constant = np.diagonal(covariance) <= _ROUNDING * self.mean**2
+        covariance[is_constant], covariance[:, is_constant] = 0, 0
+        return np.asarray(covariance)
 
     def overlap(self) -> Floats:
         """(units, units) As `Correlation.overlap`."""

@@ -56,13 +56,13 @@ class LagEmbedding(OfSteps[Stacked]):
 
     @cached_property
     def unaltered(self) -> list[tuple[int, int]]:
-        """The cells and lags that a sample also keeps as they came, where the stacked rows do not.
+        """The cells and lags that a sample also keeps as they came, with no mean or baseline taken off.
 
         The notices look at the present. Curves are judged on splines of the past as well.
         """
         plan, cells = self.cutting.stepping.plan, self.cutting.stepping.cells
         has_curves = plan.transform == "curves"
-        if not (plan.is_centred or (self.baseline and has_curves)):
+        if not (plan.is_centred or has_curves):
             return []
         return [
             (cell, lag) for lag in range(1 + plan.lags * has_curves) for cell in cells.of_columns.tolist()
