@@ -14,6 +14,7 @@ from elemspark.plan.plan import Plan
 from elemspark.summaries.aggregation import Result, Statistic
 from elemspark.summaries.moments import Moments
 from elemspark.summaries.quantiles import Quantiles
+from elemspark.summaries.sample import Sampled, Sampling, bands_for, sample_size
 from elemspark.summaries.summary import Summary
 from elemspark.summaries.sums import Summing
 from elemspark.summaries.temporal.calendar import Baseline
@@ -31,6 +32,16 @@ class SampleShape:
     n_tagged: int
     least_rows: float
     likely_rows: float
+    n_unsummed: int = 0
+
+    def sampling(
+        self, statistic: Statistic[Sampled, Sampled], asked: int, keeps_unsummed: bool
+    ) -> Sampling[Sampled]:
+        widths = self.n_numeric + self.n_unsummed * keeps_unsummed, self.n_tagged
+        size = sample_size(asked, *widths)
+        return Sampling(
+            statistic, size, self.least_rows, bands_for(min(size, self.likely_rows), *widths), keeps_unsummed
+        )
 
 
 @dataclass(frozen=True)

@@ -22,8 +22,7 @@ from elemspark.jobs.step_feed import step_feed
 from elemspark.lake.store import Attempt, new_id
 from elemspark.options.settings import Settings
 from elemspark.summaries.aggregation import Statistic
-from elemspark.summaries.row_block import RowBlock
-from elemspark.summaries.sample import Sampled, Sampling, bands_for, sample_size
+from elemspark.summaries.sample import Sample, Sampled
 from elemspark.summaries.segmented import Segmented
 from elemspark.summaries.summary import Summary
 from elemspark.summaries.temporal.calendar import Baseline
@@ -31,6 +30,8 @@ from elemspark.table.decode import Decoder
 from elemspark.util.errors import InputError
 from elemspark.util.files import Files
 from elemspark.util.machine import one_blas_thread
+
+_ROWS_FOR_NOTICES = 2**13
 
 
 def summary_of(
@@ -70,8 +71,8 @@ def scanned(
         feed = _with_knots(engine, feed, log)
         scratch = engine.scratch(files, folder, feed.rows, feed.decoder)
         with log.stage("scan"), engine.progress("Scanning"):
-            shards, summary = _with_sample(feed, scratch.spill, settings.sample)
-        summary = _with_row_notices(replace(summary, counted=shards.margins), settings, log)
+            shards, summary, sample = _with_sample(feed, scratch.spill, settings.sample)
+        summary = _with_row_notices(replace(summary, counted=shards.margins), sample, settings, log)
         with engine.progress("Tiles"):
             yield summary, TileSolver(scratch, scratch.shards(shards))
 
@@ -107,38 +108,45 @@ def _summed(engine: Engine, feed: Feed, settings: Settings, log: RunLog, most_sc
     with log.stage("scan"), engine.progress("Scanning"):
         feed = feed.ready()
         statistic = Segmented(feed.summing(budget), feed.known.plan.segment, budget)
-        segments, summary = _with_sample(feed, statistic, settings.sample)
-    summary = _with_row_notices(replace(summary, segments=segments), settings, log)
+        segments, summary, sample = _with_sample(feed, statistic, settings.sample)
+    summary = _with_row_notices(replace(summary, segments=segments), sample, settings, log)
     for _ in range(most_scans - 1):
         with log.stage("estimate"), one_blas_thread():
             if (baseline := provisional_baseline(summary, settings.max_levels)) is None:
                 break
         with log.stage("scan"), engine.progress("Scanning again"):
-            segments, again = _with_sample(feed, statistic, settings.sample, baseline)
+            segments, again, _ = _with_sample(feed, statistic, settings.sample, baseline)
         summary = replace(again, segments=segments, notices=summary.notices)
-    if summary.sample and summary.plan.transform != "curves":  # which alone need the unaltered cells
-        summary = replace(summary, sample=summary.sample.changed(RowBlock.without_unsummed))
     return summary
 
 
 def _with_sample(
     feed: Feed, statistic: Statistic[Sampled, Sampled], asked: int, removed: Baseline | None = None
-) -> tuple[Sampled, Summary]:
-    """Take a statistic in one pass, and keep up to the `asked` rows beside it."""
+) -> tuple[Sampled, Summary, Sample | None]:
+    """Take a statistic in one pass, and keep up to the `asked` rows beside it.
+
+    Also return a sample for the notices. Where the rows lose their entities' means it is a small one apart.
+    """
     if not asked:
-        return feed.aggregate(statistic, False, removed)
+        return *feed.aggregate(statistic, False, removed), None
     shape = feed.sample_shape
-    size = sample_size(asked, shape.n_numeric, shape.n_tagged)
-    n_bands = bands_for(min(size, shape.likely_rows), shape.n_numeric, shape.n_tagged)
-    both, known = feed.aggregate(Sampling(statistic, size, shape.least_rows, n_bands), True, removed)
+    sampling = shape.sampling(statistic, asked, keeps_unsummed=feed.known.plan.transform == "curves")
+    if shape.n_unsummed and not sampling.keeps_unsummed:
+        around, known = feed.aggregate(
+            shape.sampling(sampling, min(asked, _ROWS_FOR_NOTICES), True), True, removed
+        )
+        assert around.sums and around.sums.sums
+        return around.sums.sums, replace(known, sample=around.sums.sample()), around.sample()
+    both, known = feed.aggregate(sampling, True, removed)
     assert both.sums
-    return both.sums, replace(known, sample=both.sample())
+    sample = both.sample()
+    return both.sums, replace(known, sample=sample), sample
 
 
-def _with_row_notices(summary: Summary, settings: Settings, log: RunLog) -> Summary:
+def _with_row_notices(summary: Summary, sample: Sample | None, settings: Settings, log: RunLog) -> Summary:
     summary.margins_with_terms.require_finite()
     with log.stage("estimate"), one_blas_thread():
-        return summary.with_notices(in_rows.notices(summary, settings.max_levels))
+        return summary.with_notices(in_rows.notices(replace(summary, sample=sample), settings.max_levels))
 
 
 @contextmanager

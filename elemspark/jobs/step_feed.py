@@ -53,8 +53,8 @@ class StepFeed(Feed):
     def sample_shape(self) -> SampleShape:
         plan, embedding = self.known.plan, self._embedding(Moments(), None)
         least_rows = 0 if plan.every or plan.long else self.surveyed.least_steps(self.cutting)
-        n_numeric, n_tagged = len(embedding.names) + len(embedding.unaltered), 2 + bool(plan.segment)
-        return SampleShape(n_numeric, n_tagged, least_rows, self.surveyed.survey.n_rows)
+        n_tagged, n_rows = 2 + bool(plan.segment), self.surveyed.survey.n_rows
+        return SampleShape(len(embedding.names), n_tagged, least_rows, n_rows, len(embedding.unaltered))
 
     def knots(self) -> dict[str, Knots]:
         quantiles = StepQuantiles(self.cutting.stepping, self.quantiles)

@@ -20,7 +20,6 @@ from elemspark.util.arrays import Bools, Floats
 MOST_BYTES = 256 * 10**6
 _OUTLIER_BYTES = 2**24
 _BAND_BYTES = 32 * 10**6
-_BAND = -1  # begins the label of each part of the sample
 
 
 class HasMargins(Protocol):
@@ -104,19 +103,27 @@ class Scanned(Generic[Sampled]):
 class Sampling(Statistic[Scanned[Sampled], Scanned[Sampled]]):
     """A statistic `of` the rows, and beside it `size` of them. The table has at least `least_rows`.
 
-    The sample's parts are `n_bands` shares of its columns.
+    The sample's parts are `n_bands` shares of its columns. It has a batch's unsummed numbers only if it
+    `keeps_unsummed`, so a small sample that does may lie around a large one that does not.
     """
 
     of: Statistic[Sampled, Sampled]
     size: int
     least_rows: float = 0
     n_bands: int = 1
+    keeps_unsummed: bool = False
+
+    @property
+    def _label(self) -> int:
+        """Begins the label of each part of the sample."""
+        return -5 if self.keeps_unsummed else -1
 
     def add(self, state: Scanned[Sampled] | None, batch: Batch) -> Scanned[Sampled]:
-        state = state or Scanned(None, Runs.none(self.size, self.least_rows), Outliers.none(batch))
+        kept = batch if self.keeps_unsummed else replace(batch, unsummed={})
+        state = state or Scanned(None, Runs.none(self.size, self.least_rows), Outliers.none(kept))
         assert state.runs and state.outliers
         sums = self.of.add(state.sums, batch)
-        return Scanned(sums, state.runs.add(batch, self.size), state.outliers.add(batch, sums.margins))
+        return Scanned(sums, state.runs.add(kept, self.size), state.outliers.add(kept, sums.margins))
 
     def merge(self, first: Scanned[Sampled], second: Scanned[Sampled]) -> Scanned[Sampled]:
         return Scanned(
@@ -133,18 +140,18 @@ class Sampling(Statistic[Scanned[Sampled], Scanned[Sampled]]):
         yield from ((label, Scanned(part)) for label, part in self.of.split(state.sums))
         for at in range(self.n_bands):
             yield (
-                (_BAND, at),
+                (self._label, at),
                 Scanned(None, state.runs.band(at, self.n_bands), None if at else state.outliers),
             )
 
     def join(self, parts: Mapping[Label, Scanned[Sampled]]) -> Scanned[Sampled]:
         sums = self.of.join({label: part.sums for label, part in parts.items() if part.sums})
-        bands = [runs for at in range(self.n_bands) if (runs := parts[_BAND, at].runs)]
-        return Scanned(sums, Runs.side_by_side(bands), parts[_BAND, 0].outliers)
+        bands = [runs for at in range(self.n_bands) if (runs := parts[self._label, at].runs)]
+        return Scanned(sums, Runs.side_by_side(bands), parts[self._label, 0].outliers)
 
     def n_parts(self, n_variables: int) -> int:
         return self.of.n_parts(n_variables) + self.n_bands
 
     @property
     def least_tasks(self) -> int:
-        return self.n_bands
+        return max(self.n_bands, self.of.least_tasks)

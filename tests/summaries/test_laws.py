@@ -79,7 +79,7 @@ def stacking(batch, **decisions):
 
     def embedding(cut):
         summing = Segmented(StackedSumming(Moments(), cut, seasons), cut.stepping.plan.segment)
-        return LagEmbedding(cut, Sampling(summing, N), seasons, batch.times.max())
+        return LagEmbedding(cut, Sampling(summing, N, keeps_unsummed=True), seasons, batch.times.max())
 
     return in_order(batch, embedding, **decisions)
 
@@ -148,6 +148,10 @@ STATISTICS = {
     "sample": (
         lambda *_: Sampling(Moments(), N, n_bands=2),
         lambda both: of_moments(both.sums) + of_sample(both),
+    ),
+    "two samples": (
+        lambda *_: Sampling(Sampling(Moments(), N), N, keeps_unsummed=True),
+        lambda outer: of_sample(outer) + of_sample(outer.sums),
     ),
     "screening": (
         lambda *_: Screening(Moments(), frozenset(["side"])),
