@@ -42,7 +42,7 @@ LATENCY = 0.01  # seconds a file, as on an object store. From a local disk, a pr
 DYING = """
 import os, signal, sys
 from elemspark.cli import main
-from elemspark.lake.files import ArrowFiles
+from elemspark.util.files import ArrowFiles
 made = []
 def mortal(change):
     def changed(self, path, *rest):

@@ -20,7 +20,7 @@ COPY pyproject.toml README.md LICENSE /opt/elemspark/
 COPY elemspark /opt/elemspark/elemspark
 COPY jobs /opt/elemspark/jobs
 COPY conf /opt/elemspark/conf
-RUN pip install --no-cache-dir pyspark==4.3.0 /opt/elemspark
+RUN pip install --no-cache-dir pyspark==4.3.0 "/opt/elemspark[spark]"
 
 ENV SPARK_DIST_CLASSPATH="/opt/s3-jars/*" SPARK_CONF_DIR=/opt/elemspark/conf/compose
 USER 1000

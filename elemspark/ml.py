@@ -4,6 +4,11 @@ from __future__ import annotations
 
 from typing import Any, cast
 
+from elemspark.util.machine import NO_PYSPARK, has_pyspark
+
+if not has_pyspark():
+    raise ModuleNotFoundError(f"elemspark.ml needs Spark, but {NO_PYSPARK}", name="pyspark")
+
 from pyspark.ml import Estimator, Model
 from pyspark.ml.param import Param
 from pyspark.ml.util import (

@@ -16,7 +16,7 @@ from elemspark.options.settings import Settings
 from elemspark.sources.memory import Named
 from elemspark.util.errors import InputError, NeedsSpark
 from elemspark.util.files import Files, is_local, locate
-from elemspark.util.machine import NO_JAVA, blas_within_quota, has_java, is_submitted
+from elemspark.util.machine import NO_JAVA, NO_PYSPARK, blas_within_quota, has_java, has_pyspark, is_submitted
 from elemspark.util.redaction import redact
 
 Outcome = TypeVar("Outcome")
@@ -43,9 +43,13 @@ def on_engine(
         except NeedsSpark as need:
             if settings.engine == "local":
                 raise
+            if not has_pyspark():
+                raise InputError(f"This needs Spark, as {need.reason}, but {NO_PYSPARK}") from need
             if not has_java():
                 raise InputError(f"This needs Spark, as {need.reason}. {NO_JAVA}") from need
             print(redact(f"Starting Spark, as {need.reason}.", settings.options), file=sys.stderr)
+    if not has_pyspark():
+        raise InputError(f"These settings ask for Spark, but {NO_PYSPARK}")
     from elemspark.engines.spark.engine import spark_engine
 
     verbose = logging.getLogger("elemspark").isEnabledFor(logging.DEBUG)
@@ -71,6 +75,8 @@ def _starts_on_spark(settings: Settings, data: Any, remote_places: list[str]) ->
         return (data is None and is_submitted()) or bool(remote_places and (settings.conf or _has_session()))
     if is_submitted() or settings.master or settings.conf or "SPARK_REMOTE" in os.environ or _has_session():
         return True
+    if not has_pyspark():  # then the rest is no choice, and pyarrow may well reach the store
+        return False
     remote = remote_places + [data] * (not is_local(data))
     if any(name in os.environ for name in _SPARK_CONFIGURATION):  # a bare path may then mean HDFS
         return bool(remote) or not (os.path.exists(path := locate(data)[1]) or glob.glob(path))

@@ -1,5 +1,6 @@
 """Facts about the process and its machine. Executors import this, and lack psutil and threadpoolctl."""
 
+import importlib.util
 import math
 import os
 import shutil
@@ -11,6 +12,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, cast
 
+NO_PYSPARK = "pyspark is not installed: run pip install 'elemspark[spark]'."
 NO_JAVA = "Java was not found: install Java 17 or 21 (Debian: openjdk-17-jre-headless), or fix JAVA_HOME."
 
 
@@ -66,6 +68,11 @@ def on_threads(function: Callable[[Any], Any], pieces: Iterable[Any]) -> list[An
 def is_submitted() -> bool:
     """Whether spark-submit started this process."""
     return "PYSPARK_GATEWAY_PORT" in os.environ
+
+
+def has_pyspark() -> bool:
+    """Installed, or put on the path by spark-submit. Asking does not import it."""
+    return importlib.util.find_spec("pyspark") is not None
 
 
 def has_java() -> bool:

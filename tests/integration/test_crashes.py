@@ -18,7 +18,7 @@ from tests.samples import assert_same_network, planted
 DIE_AT_MOVE = """
 import os, signal, sys
 from elemspark.cli import main
-from elemspark.lake.files import ArrowFiles
+from elemspark.util.files import ArrowFiles
 left, move = [None] * int(sys.argv[1]), ArrowFiles.move
 def dying(self, source, target):
     left.pop() if left else os.killpg(0, signal.SIGKILL)

@@ -43,6 +43,29 @@ def test_every_command_works_with_no_java(tmp_path):
     assert elemspark.load(tmp_path / "lake").run["engine"] == "local"
 
 
+WITHOUT_PYSPARK = """
+import sys
+sys.modules["pyspark"] = None  # which no import gets past
+from elemspark.cli import main
+for more in ["--where hash(x0)>0", "--engine spark", "--master local[1]", "--reader general", ""]:
+    print(main(f"fit t.parquet --out lake {more}".split()), file=sys.stderr)
+print(main("fit table:events --out lake".split()), file=sys.stderr)
+import elemspark.ml
+"""
+
+
+def test_without_pyspark_what_needs_it_says_in_one_line_how_to_install_it(tmp_path):
+    write(planted()[0], tmp_path / "t.parquet")
+    lines = python(tmp_path, "-c", WITHOUT_PYSPARK).stderr.splitlines()
+    assert [line if line.isdigit() else "elemspark[spark]" in line for line in lines[:11]] == [
+        *[True, "2"] * 4,
+        "0",
+        True,
+        "2",
+    ]
+    assert lines[-1].startswith("ModuleNotFoundError") and "elemspark[spark]" in lines[-1]
+
+
 @pytest.mark.slow
 def test_local_files_that_need_spark_say_so_in_one_line(tmp_path):
     table = planted()[0]
