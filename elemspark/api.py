@@ -1,9 +1,4 @@
-"""The Python entry points.
-
-Their settings are the command line's options, as in `fdr=0.01` or `exclude=["id"]`; `--lambda` is `lam`.
-A table is a path, `table:NAME`, a Spark DataFrame, or pandas, Arrow, AnnData, NumPy or SciPy sparse.
-`names` are those of a matrix's columns. Bad data or settings raise InputError, with the cause and its remedy.
-"""
+"""The Python entry points."""
 
 from __future__ import annotations
 
@@ -31,7 +26,41 @@ Names = Iterable[object] | None
 def fit(
     data: Any = None, *, stats: Place | Sequence[Place] | None = None, names: Names = None, **settings: Any
 ) -> Network:
-    """Learn which columns depend directly on which, from a table or from one or more folders of `stats`."""
+    """Learn which columns of a table depend directly on which.
+
+    Parameters
+    ----------
+    data
+        A path, glob or URI; `table:NAME`; a Spark DataFrame; or a table in pandas, Arrow, AnnData, NumPy or
+        SciPy sparse.
+    stats
+        In place of `data`: one or more folders that `summarize` wrote.
+    names
+        The names of a matrix's columns.
+    **settings
+        The options of `elemspark fit`, with `_` for `-`; `--lambda` is `lam`. The most used are `fdr`, the
+        share of false edges to allow, `columns`, `exclude`, `where`, `time` and `entity`.
+
+    Returns
+    -------
+    Network
+        Its `edges` has a row for each pair of columns that depend on each other given all the rest.
+
+    Raises
+    ------
+    InputError
+        If the data or a setting must change. The message gives the cause and the remedy.
+
+    Examples
+    --------
+    Rain wets the street, and a wet street makes people slip. Rain and slips get no edge.
+
+    >>> import elemspark, numpy
+    >>> rain, wet, slips = numpy.random.default_rng(0).normal(size=(3, 1000)).cumsum(axis=0)
+    >>> network = elemspark.fit({"rain": rain, "wet": wet, "slips": slips})
+    >>> sorted(zip(network.edges.source, network.edges.target))
+    [('rain', 'wet'), ('slips', 'wet')]
+    """
     checked = Settings.validated(settings, only=FIT_SETTINGS)
     folders = [stats] if isinstance(stats, str | os.PathLike) else list(stats or ())
     if (data is None) == (not folders):
@@ -44,20 +73,94 @@ def fit(
 
 
 def summarize(data: Any, out: Place, *, names: Names = None, **settings: Any) -> str:
-    """Save a table's statistics as one slice of the folder `out`, and return the slice's id."""
+    """Scan a table once, and save its statistics as one slice of a folder.
+
+    `fit(stats=...)` later merges the folder's slices, and reads no rows.
+
+    Parameters
+    ----------
+    data
+        A table, in any form that `fit` takes.
+    out
+        The folder of statistics. It is made if need be.
+    names
+        The names of a matrix's columns.
+    **settings
+        The options of `elemspark summarize`. `as_of` dates the slice, and it replaces any of that date.
+        `keep_sample` also stores some rows, on which a later fit confirms its edges.
+
+    Returns
+    -------
+    str
+        The id of the slice.
+
+    Examples
+    --------
+    >>> import elemspark, numpy
+    >>> days = numpy.random.default_rng(0).normal(size=(2, 500, 3)).cumsum(axis=2)
+    >>> for rows, day in zip(days, ["2026-03-01", "2026-03-02"]):
+    ...     slice_id = elemspark.summarize(rows, "stats", names="abc", as_of=day)
+    >>> elemspark.fit(stats="stats")
+    <Network: 3 variables, 2 edges, from 1,000 rows>
+    """
     checked = Settings.validated(settings, only=SUMMARIZE_SETTINGS)
     record = saving.summarize(as_input(data, names), checked, os.fspath(out), _warn)
     return str(record["slice_id"])
 
 
 def diff(before: Any, after: Any, *, names: Names = None, **settings: Any) -> Network:
-    """The dependencies that changed. Each side is a table, or a folder of statistics."""
+    """Find the dependencies that changed between two tables.
+
+    Parameters
+    ----------
+    before, after
+        Each is a table in any form that `fit` takes, or one or more folders that `summarize` wrote.
+    names
+        The names of a matrix's columns.
+    **settings
+        The options of `elemspark diff`, such as `fdr`, `columns` and `time`.
+
+    Returns
+    -------
+    Network
+        Its `edges` are the pairs that changed, with `weight_before` and `weight_after`.
+
+    Examples
+    --------
+    >>> import elemspark, numpy
+    >>> a, b, c = numpy.random.default_rng(0).normal(size=(3, 1000))
+    >>> changes = elemspark.diff({"a": a, "b": a + b, "c": c}, {"a": a, "b": b, "c": c})
+    >>> changes.edges[["source", "target", "weight_before"]].round(1).to_dict("records")
+    [{'source': 'a', 'target': 'b', 'weight_before': 0.7}]
+    """
     checked = Settings.validated(settings, only=DIFF_SETTINGS)
     return Network.from_model(comparing.diff(as_input(before, names), as_input(after, names), checked))
 
 
 def load(lake: Place, *, run: str | None = None, as_of: str | date | datetime | None = None) -> Network:
-    """The lake's current network; or the run with this id, or the last at or before `as_of`."""
+    """Open a network that was published in a lake. By default it is the current one.
+
+    Parameters
+    ----------
+    lake
+        The folder that a command's `--out` or `Network.save` wrote to.
+    run
+        The id of one run.
+    as_of
+        A date or a time. The last run at or before it is opened.
+
+    Returns
+    -------
+    Network
+
+    Examples
+    --------
+    >>> import elemspark, numpy
+    >>> rows = numpy.random.default_rng(0).normal(size=(1000, 3)).cumsum(axis=1)
+    >>> run_id = elemspark.fit(rows, names="abc").save("lake")
+    >>> elemspark.load("lake").run["run_id"] == run_id
+    True
+    """
     opened = Lake(*located(lake))
     return Network.from_model(opened.load(run, parse_time(as_of)), opened.root)
 

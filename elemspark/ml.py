@@ -40,7 +40,20 @@ _PARAMS = [
 class NetworkEstimator(
     Estimator["NetworkModel"], DefaultParamsReadable["NetworkEstimator"], DefaultParamsWritable
 ):
-    """Takes the settings of `elemspark.fit`, as in `NetworkEstimator(fdr=0.01, exclude=["id"])`."""
+    """Fit a network as a stage of a Pipeline.
+
+    Parameters
+    ----------
+    **settings
+        Those of `elemspark.fit` that shape a fit of a DataFrame. Each is a Param, for a ParamGrid to vary.
+
+    Examples
+    --------
+    >>> rows = spark.range(1000).selectExpr("randn(1) AS a", "randn(1) + randn(2) AS b")
+    >>> model = NetworkEstimator(fdr=0.01).fit(rows)
+    >>> model.transform(rows).columns
+    ['a', 'b', 'score', 'top_variables', 'top_shares']
+    """
 
     def __init__(self, **settings: Any) -> None:
         super().__init__()
@@ -62,7 +75,19 @@ class NetworkEstimator(
 
 
 class NetworkModel(Model, DefaultParamsReadable["NetworkModel"], DefaultParamsWritable):
-    """`transform` adds `score`, `top_variables` and `top_shares`. Any `Network` will do, a loaded one too."""
+    """Score rows as a stage of a Pipeline: `transform` adds `score`, `top_variables` and `top_shares`.
+
+    Parameters
+    ----------
+    network
+        Any fitted `Network`, such as one from `elemspark.load`.
+
+    Examples
+    --------
+    >>> rows = spark.range(1000).selectExpr("randn(1) AS a", "randn(1) + randn(2) AS b")
+    >>> NetworkModel(fit(rows)).transform(rows).count()
+    1000
+    """
 
     def __init__(self, network: Network) -> None:
         super().__init__()

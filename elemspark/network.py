@@ -24,7 +24,28 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Network(Model):
-    """A conditional-dependence network. `tables` holds the lake's tables in Arrow, and `run` its record."""
+    """Which columns depend directly on which. `fit`, `diff` and `load` each return one.
+
+    Attributes
+    ----------
+    edges, leads, nodes, segments, loadings, levels, potentials
+        The lake's tables, in pandas. `tables` has all of them in Arrow.
+    run
+        The row of `runs`, such as `n_rows` and `n_edges`.
+    notices, diagnostics
+        What the job had to tell, as text and as data.
+
+    Examples
+    --------
+    The examples of the methods use this `network` and these `rows`.
+
+    >>> import elemspark, numpy, pandas
+    >>> cells = numpy.random.default_rng(0).normal(size=(1000, 3)).cumsum(axis=1)
+    >>> rows = pandas.DataFrame(cells, columns=["rain", "wet", "slips"])
+    >>> network = elemspark.fit(rows)
+    >>> network
+    <Network: 3 variables, 2 edges, from 1,000 rows>
+    """
 
     _lake: str | None = None  # that it was loaded from, whose other runs its report shows
 
@@ -68,7 +89,23 @@ class Network(Model):
         return self.tables["potentials"].to_pandas()
 
     def neighbours(self, name: str) -> pandas.DataFrame:
-        """One variable's edges, strongest first: `neighbour`, and then the columns of `edges`."""
+        """List one variable's edges, strongest first.
+
+        Parameters
+        ----------
+        name
+            A column of the fitted table.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The other end as `neighbour`, and then the columns of `edges`.
+
+        Examples
+        --------
+        >>> list(network.neighbours("wet").neighbour)
+        ['slips', 'rain']
+        """
         self.require_column(name)
         edges = self.edges
         own = edges[(edges.source == name) | (edges.target == name)].reset_index(drop=True)
@@ -83,46 +120,110 @@ class Network(Model):
         names: Iterable[object] | None = None,
         **settings: Any,
     ) -> Any:
-        """How strange each row is: the `keep` columns, `score`, `top_variables` and `top_shares`.
+        """Say how strange each row of a table is, and which of its cells make it so.
 
-        A Spark DataFrame gives a DataFrame, and anything else pandas. The settings are those of the command
-        `score`, as in `where="day = '2026-03-02'"`.
+        Parameters
+        ----------
+        data
+            A table with the network's columns, in any form that `fit` takes.
+        keep
+            The columns to copy to the result: names, with * and ? as wildcards.
+        names
+            The names of a matrix's columns.
+        **settings
+            The options of `elemspark score`, such as `where="day = '2026-03-02'"`.
+
+        Returns
+        -------
+        DataFrame
+            The `keep` columns, `score`, `top_variables` and `top_shares`. It is Spark's for a Spark
+            DataFrame, and otherwise pandas.
+
+        Examples
+        --------
+        >>> scores = network.score({"rain": [0.0, 0.0], "wet": [0.0, 0.0], "slips": [0.0, 6.0]})
+        >>> int(scores.score.idxmax())
+        1
         """
         checked = Settings.validated(settings, only=SCORE_SETTINGS)
         return scored(self, as_input(data, names), split_names(keep), checked)
 
     def report(self, path: str | os.PathLike[str], focus: str | None = None) -> None:
-        """Write the explorer, one HTML page that works offline. It opens at the variable `focus`."""
+        """Write the explorer, one HTML page that works offline.
+
+        Parameters
+        ----------
+        path
+            The file to write. Its name must end in .html.
+        focus
+            The variable at which the page opens. By default it opens at the overview.
+
+        Examples
+        --------
+        >>> network.report("network.html", focus="wet")
+        """
         from elemspark.report.page import write_page
 
         write_page(self, *located(path), focus, Lake(*located(self._lake)) if self._lake else None)
 
     def plot(self, focus: str | None = None) -> Figure:
-        """The overview, or the variable `focus` among its neighbours, as a Matplotlib figure."""
+        """Draw the network as a Matplotlib figure.
+
+        Parameters
+        ----------
+        focus
+            A variable to draw among its neighbours. By default the whole network is drawn.
+
+        Examples
+        --------
+        >>> network.plot(focus="wet").savefig("wet.png")
+        """
         from elemspark.report.figure import figure
 
         return figure(self, focus)
 
     def adjacency(self) -> Sparse:
-        """The weights as a symmetric SciPy CSR array."""
+        """Make a symmetric SciPy CSR array of the weights, in the order of `variables`.
+
+        Examples
+        --------
+        >>> (network.adjacency().toarray() != 0).astype(int).tolist()
+        [[0, 1, 0], [1, 0, 1], [0, 1, 0]]
+        """
         return matrices.of_pairs(self, "edges", "weight")
 
     def precision(self) -> Sparse:
-        """The precision matrix of what any factors leave, in the data's units, as a SciPy CSR array.
+        """Make the precision matrix of what any factors leave, in the data's units, as a SciPy CSR array.
 
         Under the default method it is positive definite, and the most likely one on the found graph.
+
+        Examples
+        --------
+        >>> network.precision().toarray().round().tolist()
+        [[2.0, -1.0, 0.0], [-1.0, 2.0, -1.0], [0.0, -1.0, 1.0]]
         """
         return matrices.precision(self)
 
     def covariance(self) -> Floats:
-        """The model's covariance matrix, factors included, as a NumPy array.
+        """Make the model's covariance matrix, factors included, as a NumPy array.
 
         It also keeps the pairs that the rows could not confirm as edges, since unsure does not mean zero.
+
+        Examples
+        --------
+        >>> network.covariance().diagonal().round().tolist()
+        [1.0, 2.0, 3.0]
         """
         return matrices.covariance(self)
 
     def to_networkx(self) -> networkx.Graph:
-        """The variables and edges, with their tables' values as attributes. Weights can be negative."""
+        """Make a graph whose nodes and edges have their tables' values. Weights can be negative.
+
+        Examples
+        --------
+        >>> network.to_networkx().degree["wet"]
+        2
+        """
         import networkx
 
         def values(row: dict[str, Any]) -> dict[str, Any]:
@@ -136,7 +237,24 @@ class Network(Model):
         return graph
 
     def save(self, lake: str | os.PathLike[str]) -> str:
-        """Publish this network as a new run of the lake, and return the run's id."""
+        """Publish this network as a new run of a lake. No earlier run is touched.
+
+        Parameters
+        ----------
+        lake
+            A lake, or a new or empty folder.
+
+        Returns
+        -------
+        str
+            The id of the run.
+
+        Examples
+        --------
+        >>> run_id = network.save("lake")
+        >>> len(elemspark.load("lake", run=run_id).edges)
+        2
+        """
         return Lake(*located(lake)).publish(self)
 
     def __repr__(self) -> str:
