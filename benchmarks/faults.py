@@ -24,7 +24,7 @@ import pyarrow.parquet as pq
 import elemspark
 from benchmarks.measure import header, row, timed
 from elemspark.cli import main as command
-from elemspark.cli.commands import prune
+from elemspark.cli import prune
 from elemspark.lake.runs import Lake
 from elemspark.lake.slices import Slices
 from elemspark.lake.store import Pruned
@@ -200,7 +200,7 @@ def churn(folder, name, done, n_rounds):
         else:
             elemspark.summarize(planted_rows(day := next(days)), name, as_of=f"2026-03-0{day}")
         with redirect_stdout(io.StringIO()):
-            prune(argparse.Namespace(lake=name, keep=1 if name == "nightly" else 3, grace=24), Settings())
+            prune.run(argparse.Namespace(lake=name, keep=1 if name == "nightly" else 3, grace=24), Settings())
         n_rounds.value += 1
         time.sleep(pauses.exponential(0.3))
 

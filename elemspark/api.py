@@ -99,7 +99,7 @@ def summarize(data: Any, out: Place, *, names: Names = None, **settings: Any) ->
     >>> import elemspark, numpy
     >>> days = numpy.random.default_rng(0).normal(size=(2, 500, 3)).cumsum(axis=2)
     >>> for rows, day in zip(days, ["2026-03-01", "2026-03-02"]):
-    ...     slice_id = elemspark.summarize(rows, "stats", names="abc", as_of=day)
+    ...     slice_id = elemspark.summarize(rows, "stats", names=["a", "b", "c"], as_of=day)
     >>> elemspark.fit(stats="stats")
     <Network: 3 variables, 2 edges, from 1,000 rows>
     """
@@ -157,7 +157,7 @@ def load(lake: Place, *, run: str | None = None, as_of: str | date | datetime | 
     --------
     >>> import elemspark, numpy
     >>> rows = numpy.random.default_rng(0).normal(size=(1000, 3)).cumsum(axis=1)
-    >>> run_id = elemspark.fit(rows, names="abc").save("lake")
+    >>> run_id = elemspark.fit(rows, names=["a", "b", "c"]).save("lake")
     >>> elemspark.load("lake").run["run_id"] == run_id
     True
     """

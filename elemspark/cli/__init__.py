@@ -8,8 +8,7 @@ import traceback
 import warnings
 from collections.abc import Sequence
 
-from elemspark.cli import commands
-from elemspark.cli.arguments import parse
+from elemspark.cli.arguments import COMMANDS, parse
 from elemspark.util.errors import InputError
 from elemspark.util.redaction import redact
 
@@ -26,7 +25,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             if not verbose:
                 warnings.filterwarnings("ignore", module="pyspark")
                 logging.disable(logging.ERROR)  # PySpark logs each failed query, with its stack
-            getattr(commands, arguments.command)(arguments, settings)
+            COMMANDS[arguments.command].run(arguments, settings)
     except BrokenPipeError:  # as in `elemspark sql ... | head`
         return 0
     except (Exception, KeyboardInterrupt) as error:

@@ -17,6 +17,7 @@ from elemspark.engines.spark.session import configured
 from elemspark.engines.where.condition import Condition
 from elemspark.jobs.opening import opened
 from elemspark.options.settings import Settings
+from elemspark.plan.plan import Plan
 from elemspark.util.errors import NeedsSpark
 from tests.engines.awkward import VALUES, awkward_table, conditions
 from tests.samples import planted, statistics_of, write
@@ -260,7 +261,7 @@ def test_a_tables_type_never_cuts_a_files_values(spark, tmp_path, declared, stor
 
 
 def reader_of(spark, data):
-    return type(opened(SparkEngine(spark), data, Settings(), lambda names: set(), set, set))
+    return type(opened(SparkEngine(spark), data, Settings(), Plan(), lambda names: set(), set, set))
 
 
 @pytest.mark.parametrize("given", ["setting", "option"])

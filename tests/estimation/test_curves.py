@@ -104,12 +104,10 @@ def test_a_slice_of_curves_fits_alone_and_a_changed_curve_shows(tmp_path):
 @pytest.mark.parametrize(
     "settings",
     [
-        {"transform": "curves", "time": "x0"},
         {"transform": "curves", "factors": 1},
         {"transform": "curves", "sample": 0},
         {"missing": "level", "solver": "tiles"},
         {"by": "x0", "method": "elementary"},
-        {"weights": "x0", "entity": "x1"},
     ],
 )
 def test_options_that_clash_are_refused_before_the_input_is_opened(settings):

@@ -44,12 +44,14 @@ def test_every_command_works_with_no_java(tmp_path):
 
 
 WITHOUT_PYSPARK = """
-import sys
-sys.modules["pyspark"] = None  # which no import gets past
+import importlib.util, sys
+find_spec = importlib.util.find_spec
+importlib.util.find_spec = lambda name, *more: None if name == "pyspark" else find_spec(name, *more)
 from elemspark.cli import main
 for more in ["--where hash(x0)>0", "--engine spark", "--master local[1]", "--reader general", ""]:
     print(main(f"fit t.parquet --out lake {more}".split()), file=sys.stderr)
 print(main("fit table:events --out lake".split()), file=sys.stderr)
+assert "pyspark" not in sys.modules
 import elemspark.ml
 """
 
@@ -117,7 +119,7 @@ def test_an_active_session_serves_files_and_tables_in_memory_only_when_asked(spa
     assert [network.run["engine"] for network in networks] == ["spark", "local", "spark"]
     assert_same_network(networks[2], networks[1])
     for data, settings in ((spark.range(9), {}), (path, {"reader": "general"}), ("table:t", {})):
-        with pytest.raises(elemspark.InputError, match=r"needs? Spark"):
+        with pytest.raises(elemspark.InputError, match=r"needs Spark|use --engine spark"):
             elemspark.fit(data, engine="local", **settings)
 
 

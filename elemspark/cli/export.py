@@ -1,0 +1,26 @@
+"""`elemspark export`."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+
+from elemspark.cli.command import Command, add_choice_of_run, chosen_model, place_of, shown
+from elemspark.network import Network
+from elemspark.options.settings import Settings
+from elemspark.report.export import exporter
+from elemspark.report.output import write_view
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("lake", metavar="LAKE", help="the lake")
+    parser.add_argument("--out", metavar="FILE", required=True, help="where to write")
+    add_choice_of_run(parser)
+
+
+def run(arguments: Namespace, settings: Settings) -> None:
+    encode, model = exporter(arguments.out), chosen_model(arguments.lake, arguments, settings)
+    write_view(*place_of(arguments.out, settings), encode(Network.from_model(model)))
+    print(f"Wrote {shown(arguments.out)}")
+
+
+COMMAND = Command("export", "write GraphML or an edge CSV", add_arguments, run)
