@@ -108,9 +108,9 @@ class Network(Model):
         """
         self.require_column(name)
         edges = self.edges
-        own = edges[(edges.source == name) | (edges.target == name)].reset_index(drop=True)
-        own.insert(0, "neighbour", own.target.where(own.source == name, own.source))
-        return own
+        incident = edges[(edges.source == name) | (edges.target == name)].reset_index(drop=True)
+        incident.insert(0, "neighbour", incident.target.where(incident.source == name, incident.source))
+        return incident
 
     def score(
         self,

@@ -16,7 +16,7 @@ from elemspark.util.redaction import redact
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command. Returns 0 when done, 2 for bad input or settings, and 1 for anything else."""
     argv = list(sys.argv[1:] if argv is None else argv)
-    verbose, secrets = "--verbose" in argv, {str(at): word for at, word in enumerate(argv)}
+    verbose, secrets = "--verbose" in argv, {str(i): word for i, word in enumerate(argv)}
     logging.getLogger("elemspark").setLevel(logging.DEBUG if verbose else logging.WARNING)
     try:
         arguments, settings = parse(argv)

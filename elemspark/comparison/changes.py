@@ -59,16 +59,16 @@ def _changed_leads(var_fits: Sequence[VarFit], criteria: EdgeCriteria) -> pa.Tab
     """Slopes are compared, and not weights: those of a slow series also move with how far it has wandered."""
     tests = [var_fit.tests()[0] for var_fit in var_fits]
     found = {pair for var_fit in var_fits for pair in var_fit.leads.pairs}.intersection(
-        *(one.pairs for one in tests)
+        *(test.pairs for test in tests)
     )
-    old, new = (one[np.array([pair in found for pair in one.pairs], bool)] for one in tests)
+    old, new = (test[np.array([pair in found for pair in test.pairs], bool)] for test in tests)
     (before, old_error), (after, new_error) = _slopes(var_fits[0], old), _slopes(var_fits[1], new)
     p_values, sizes = np.ones(len(old)), np.zeros(len(old))
-    for at, (one, other) in enumerate(zip(before, after, strict=True)):
+    for i, (one, other) in enumerate(zip(before, after, strict=True)):
         gap = np.abs(other.values - one.values)
         ratios = gap / np.hypot(one.errors, other.errors)
-        p_values[at] = min(2 * special.stdtr(min(one.df, other.df), -ratios.max()) * ratios.size, 1)
-        sizes[at] = (gap / np.minimum(one.unit, other.unit)).max()
+        p_values[i] = min(2 * special.stdtr(min(one.df, other.df), -ratios.max()) * ratios.size, 1)
+        sizes[i] = (gap / np.minimum(one.unit, other.unit)).max()
     p, lags = len(var_fits[0].lists), var_fits[0].stack.summary.plan.lags
     q = q_values(np.where(sizes >= criteria.min_weight, p_values, 1), p * p * lags)
     kept = q <= criteria.fdr
@@ -89,12 +89,15 @@ def _changed_leads(var_fits: Sequence[VarFit], criteria: EdgeCriteria) -> pa.Tab
 def _slopes(var_fit: VarFit, leads: Edges) -> tuple[list[_Slopes], Floats]:
     """Each lead's, with the errors √(U_ii Ω_jj/n) of equation 28; and the errors of the weights."""
     inflation, scale, slopes = var_fit.inflation(leads), var_fit.stack.scale, []
-    for at, (fit, own) in enumerate(blocks_of(var_fit.regressions, leads, var_fit.stack.shapes)):
-        ratio = scale[leads.first[at]] / scale[leads.second[at] % len(scale)]
-        unit = np.sqrt(np.abs(np.outer(np.diagonal(fit.residual), np.diagonal(fit.precision)[own]))) * ratio
+    for i, (fit, source_features) in enumerate(blocks_of(var_fit.regressions, leads, var_fit.stack.shapes)):
+        ratio = scale[leads.first[i]] / scale[leads.second[i] % len(scale)]
+        unit = (
+            np.sqrt(np.abs(np.outer(np.diagonal(fit.residual), np.diagonal(fit.precision)[source_features])))
+            * ratio
+        )
         unit[unit < EXACT] = np.inf  # a level that this side lacks
-        errors = unit * np.sqrt(inflation.factor[at] / max(leads.n_rows[at], _least_rows(var_fit, fit)))
-        slopes.append(_Slopes(fit.slopes[:, own] * ratio, errors, unit, inflation.df[at]))
+        errors = unit * np.sqrt(inflation.factor[i] / max(leads.n_rows[i], _least_rows(var_fit, fit)))
+        slopes.append(_Slopes(fit.slopes[:, source_features] * ratio, errors, unit, inflation.df[i]))
     return slopes, inflation.error(leads.error)
 
 
@@ -137,9 +140,9 @@ def _unforeseen_shift(before: Stack, after: Stack) -> Floats:
         return shift
     trend = replace(baseline, slopes=np.vstack([baseline.slopes[:DEGREE], 0 * baseline.slopes[DEGREE:]]))
     earlier, later = (
-        before.columns.coding.T @ trend.at(np.linspace(one.start, one.end, _TREND_POINTS))
-        for one in calendars
-        if one
+        before.columns.coding.T @ trend.at(np.linspace(calendar.start, calendar.end, _TREND_POINTS))
+        for calendar in calendars
+        if calendar
     )
     spread, drift = earlier.std(axis=1), later.mean(axis=1) - earlier.mean(axis=1)
     scale = before.stacked_scale[: len(spread)]

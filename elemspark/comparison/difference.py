@@ -93,7 +93,7 @@ def _changed_edges(
     before, after = measured(sides, sorted({*graphs[0].q_values, *graphs[1].q_values}), neighbours_in(graphs))
     changes = [_change(measure, after[pair]) for pair, measure in before.items()]
     old, new, error, signed, p_values = np.array(changes).reshape(-1, 5).T
-    place = {variable.name: at for at, variable in enumerate(features.variables)}
+    place = {variable.name: i for i, variable in enumerate(features.variables)}
     first, second = (np.array([place[pair[end]] for pair in before], np.int64) for end in (0, 1))
     q, shapes = q_values(p_values, p * (p - 1) / 2), features.shapes
     # Levels can change partners at the same strength, so only a single correlation must move enough.
@@ -107,7 +107,7 @@ def _changed_edges(
     )
     n_effective = None
     if all(side.variance_estimator for side in sides):
-        factors = [np.median([one.factor for one in own.values()] or 1) for own in (before, after)]
+        factors = [np.median([one.factor for one in measures.values()] or 1) for measures in (before, after)]
         n_effective = float(sum(np.divide([side.features.shapes.n_rows for side in sides], factors)))
     return schemas.strongest_first(table), n_effective
 
@@ -118,7 +118,9 @@ def _change(before: Measure, after: Measure) -> tuple[float, ...]:
     Each pair of cells has (z₁ − z₀) / √(s₀² + s₁²), and Bonferroni's rule joins them: equation 14 of
     docs/inference.md.
     """
-    cells = [(*own, *after.cells[levels]) for levels, own in before.cells.items() if levels in after.cells]
+    cells = [
+        (*earlier, *after.cells[levels]) for levels, earlier in before.cells.items() if levels in after.cells
+    ]
     if are_one_mapping([before, after]):
         cells = []
     ratio = max((abs(new - old) / np.hypot(first, second) for old, first, new, second in cells), default=0)
@@ -131,12 +133,12 @@ def _change(before: Measure, after: Measure) -> tuple[float, ...]:
 def _shared(variables: Sequence[Variable], sides: Sequence[Margins]) -> list[Variable]:
     """Keep only the levels that both sides have, and the variables that vary on both."""
     joint = list(variables)
-    for at, variable in enumerate(joint):
+    for i, variable in enumerate(joint):
         if variable.status == USED and variable.levels:
             counts = [variable.in_rows_of(side).group_counts for side in sides]
-            joint[at] = variable.keeping((np.min(counts, axis=0) > 1).tolist())
+            joint[i] = variable.keeping((np.min(counts, axis=0) > 1).tolist())
     on_sides = [in_part(joint, side) for side in sides]
-    for at, variable in enumerate(variables):
-        if variable.status == USED and any(side[at].status != USED for side in on_sides):
-            joint[at] = replace(joint[at], status="one_sided")
+    for i, variable in enumerate(variables):
+        if variable.status == USED and any(side[i].status != USED for side in on_sides):
+            joint[i] = replace(joint[i], status="one_sided")
     return joint

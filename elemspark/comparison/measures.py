@@ -51,9 +51,9 @@ def are_one_mapping(measures: Sequence[Measure]) -> bool:
 
     Its other cells' correlations then follow the levels' shares alone, so the pair has not changed.
     """
-    if not all(one.determined for one in measures):
+    if not all(measure.determined for measure in measures):
         return False
-    cells = [(levels, np.tanh(z)) for one in measures for levels, (z, _) in one.cells.items()]
+    cells = [(levels, np.tanh(z)) for measure in measures for levels, (z, _) in measure.cells.items()]
     coinciding = {levels for levels, r in cells if r >= np.sqrt(_TWIN)}
     return not any(r < 0 and levels in coinciding for levels, r in cells)
 
@@ -95,7 +95,7 @@ def measured(
     sides: Sequence[ResidualCovariance], pairs: Iterable[Named], neighbours: Neighbours
 ) -> list[dict[Named, Measure]]:
     """The pairs that all these sides have, each given the neighbours of both its ends."""
-    places = [{variable.name: at for at, variable in enumerate(side.features.variables)} for side in sides]
+    places = [{variable.name: i for i, variable in enumerate(side.features.variables)} for side in sides]
     shared = set(places[0]).intersection(*places[1:])
     pairs = [pair for pair in pairs if shared.issuperset(pair)]
     near = {end: sorted(neighbours[end] & shared) for pair in pairs for end in pair}
@@ -113,9 +113,9 @@ def _usable(
 ) -> list[list[str]]:
     """Without an end's twin, or what was never seen with the rest."""
     shapes, names, twins = side.source.shapes, list(place), {}
-    for problem in _problems(side, place, [[end, *own] for end, own in near.items()]):
+    for problem in _problems(side, place, [[end, *group] for end, group in near.items()]):
         close = problem.members[explained_alone(problem, shapes) >= _TWIN]
-        twins[names[problem.members[0]]] = {names[at] for at in close}
+        twins[names[problem.members[0]]] = {names[i] for i in close}
     lists = [
         [s, t, *(one for one in given if one not in twins[s] and one not in twins[t])]
         for s, t, *given in lists
@@ -127,17 +127,17 @@ def _usable(
         usable, widths = np.ones(len(problem.members), bool), shapes.widths[problem.members]
         if problem.local.overlap is not None:
             apart = problem.local.overlap[np.ix_(*[np.cumsum(widths) - widths] * 2)] == 0
-            for at in range(2, len(usable) if apart.any() else 0):
-                usable[at] = not apart[at, :at][usable[:at]].any()
-        own = [names[at] for at in problem.members[usable]]
-        together[own[0], own[1]] = own
+            for i in range(2, len(usable) if apart.any() else 0):
+                usable[i] = not apart[i, :i][usable[:i]].any()
+        group = [names[i] for i in problem.members[usable]]
+        together[group[0], group[1]] = group
     return [together[s, t] for s, t, *_ in lists]
 
 
 def _problems(
     side: ResidualCovariance, place: Mapping[str, int], lists: Iterable[Sequence[str]]
 ) -> Iterable[Problem]:
-    return side.source.solve(list, [np.array([place[name] for name in own]) for own in lists])
+    return side.source.solve(list, [np.array([place[name] for name in members]) for members in lists])
 
 
 def _measures(
@@ -147,13 +147,13 @@ def _measures(
     lists: list[list[str]],
 ) -> dict[Named, Measure]:
     shapes, names = side.source.shapes, list(place)
-    first, second = (np.array([place[own[end]] for own in lists], np.int64) for end in (0, 1))
+    first, second = (np.array([place[members[end]] for members in lists], np.int64) for end in (0, 1))
     inflation = VarianceInflation.full(len(lists))
     if side.variance_estimator and lists:
-        around = [np.array([place[name] for name in (end, *own)]) for end, own in near.items()]
+        around = [np.array([place[name] for name in (end, *listed)]) for end, listed in near.items()]
         regressions = {one.target: one for one in side.source.solve(partial(regress_all, shapes), around)}
         inflation = side.variance_estimator.inflation(residual_pairs(regressions, first, second, shapes))
-    position = {pair: at for at, pair in enumerate(zip(first.tolist(), second.tolist(), strict=True))}
+    position = {pair: i for i, pair in enumerate(zip(first.tolist(), second.tolist(), strict=True))}
 
     def solver(problems: Sequence[Problem]) -> Iterator[tuple[Named, Measure]]:
         alike = defaultdict(list)
@@ -162,10 +162,10 @@ def _measures(
             alike[(len(problem.local.matrix), *(_form(side, end) for end in ends))].append(problem)
         for group in alike.values():
             ends = [(int(one.members[0]), int(one.members[1])) for one in group]
-            own = _of_alike(side, group, inflation[np.array([position[pair] for pair in ends])])
-            yield from zip(((names[s], names[t]) for s, t in ends), own, strict=True)
+            listed = _of_alike(side, group, inflation[np.array([position[pair] for pair in ends])])
+            yield from zip(((names[s], names[t]) for s, t in ends), listed, strict=True)
 
-    return dict(side.source.solve(solver, [np.array([place[name] for name in own]) for own in lists]))
+    return dict(side.source.solve(solver, [np.array([place[name] for name in members]) for members in lists]))
 
 
 def _form(side: ResidualCovariance, variable: int) -> tuple[int, int, bool]:
@@ -189,19 +189,19 @@ def _of_alike(
     p_values, error = chi2_p_value(statistic, test.df, inflation.df), test.error * np.sqrt(inflation.factor)
     theta = _thetas(test.target.variance[:, 0, 0], test.other.variance[:, 0, 0], test.covariance[:, 0, 0])
     determined = test.explained >= _TWIN
-    for at, problem in enumerate(problems):
+    for i, problem in enumerate(problems):
         s, t = problem.members[:2].tolist()
         levels = [(left, right) for left in _levels(side, s) for right in _levels(side, t)]
         yield Measure(
-            abs(float(test.effect[at])),
-            trend_sign(s, t, test.slopes[at], test.slopes[at].T, shapes),
-            float(error[at]),
-            theta[at] / (features.std[s] * features.std[t]) if max(s, t) < features.n_numeric else np.nan,
-            float(p_values[at]),
-            dict(zip(levels, cells[at].reshape(-1, 2).tolist(), strict=True)),
-            float(inflation.factor[at]),
-            float(inflation.df[at]),
-            bool(determined[at]),
+            abs(float(test.effect[i])),
+            trend_sign(s, t, test.slopes[i], test.slopes[i].T, shapes),
+            float(error[i]),
+            theta[i] / (features.std[s] * features.std[t]) if max(s, t) < features.n_numeric else np.nan,
+            float(p_values[i]),
+            dict(zip(levels, cells[i].reshape(-1, 2).tolist(), strict=True)),
+            float(inflation.factor[i]),
+            float(inflation.df[i]),
+            bool(determined[i]),
         )
 
 
@@ -213,6 +213,8 @@ def _thetas(first: Floats, second: Floats, covariance: Floats) -> Floats:
 
 def _levels(side: ResidualCovariance, variable: int) -> Sequence[str | None]:
     """Those of `Shapes.cells_of`, where the last stands for both of two."""
-    own = side.features.variables[variable]
-    levels: Sequence[str | None] = (None, *own.terms.names) if own.terms else own.group_names or (None,)
+    column = side.features.variables[variable]
+    levels: Sequence[str | None] = (
+        (None, *column.terms.names) if column.terms else column.group_names or (None,)
+    )
     return levels if side.source.shapes.widths[variable] > 1 else levels[-1:]

@@ -74,7 +74,7 @@ class _Spread:
 
     def p_value(self, min_weight: float) -> float:
         """Cochran's Q for each pair of levels, joined by Bonferroni's rule. NaN for a single segment."""
-        sums = np.array([own for own in self.sums.values() if own[0] > 1]).reshape(-1, 6)
+        sums = np.array([cell_sums for cell_sums in self.sums.values() if cell_sums[0] > 1]).reshape(-1, 6)
         count, total, linear, square, low, high = sums.T
         p_values = chi2_p_value(
             np.maximum(square - linear**2 / total, 0), count - 1, np.full(len(sums), self.df)
@@ -170,34 +170,34 @@ def _notices(segments: Segments, small: Sequence[str]) -> list[Notice]:
 def _parts(summary: Summary, small: Sequence[str]) -> Iterator[tuple[str, Summary]]:
     sample, segments = summary.sample, summary.segments
     owners = [segment_of(rows, segments) for rows in (sample.rows, sample.outliers)] if sample else []
-    for at, (level, part) in enumerate(segments.parts.items()):
+    for i, (level, part) in enumerate(segments.parts.items()):
         if level in small:
             continue
-        own: Sample | None = None
-        if sample and len(rows := np.flatnonzero(owners[0] == at)) >= LEAST_ROWS:
-            kept, outliers = sample.rows.take(rows), sample.outliers.take(owners[1] == at)
-            own = replace(
+        in_segment: Sample | None = None
+        if sample and len(rows := np.flatnonzero(owners[0] == i)) >= LEAST_ROWS:
+            kept, outliers = sample.rows.take(rows), sample.outliers.take(owners[1] == i)
+            in_segment = replace(
                 sample, n_rows=part.margins.n_rows, rows=kept, lots=sample.lots[rows], outliers=outliers
             )
-        yield level, replace(summary, segments=Segments(None, {UNDIVIDED: part}), sample=own)
+        yield level, replace(summary, segments=Segments(None, {UNDIVIDED: part}), sample=in_segment)
 
 
 def _edges(
-    measures: Mapping[Named, Measure], pooled: Graph, own: Graph, criteria: EdgeCriteria
+    measures: Mapping[Named, Measure], pooled: Graph, graph: Graph, criteria: EdgeCriteria
 ) -> Iterator[dict[str, Any]]:
     """The pooled edges are tested among themselves alone, which is the strength that a segment borrows."""
     borrowed = [pair for pair in pooled.q_values if pair in measures]
     p_values = np.array([measures[pair].p_value for pair in borrowed])
     q = dict(zip(borrowed, q_values(p_values, len(borrowed)).tolist(), strict=True))
     for pair, measure in measures.items():
-        is_own = pair in own.q_values and (pair in q or measure.p_value <= criteria.fdr)
+        is_own = pair in graph.q_values and (pair in q or measure.p_value <= criteria.fdr)
         if is_own or (q.get(pair, 1) <= criteria.fdr and measure.weight >= criteria.min_weight):
             yield {
                 "source": pair[0],
                 "target": pair[1],
                 "weight": measure.weight * (measure.sign or 1),
                 "theta": None if np.isnan(measure.theta) else measure.theta,
-                "q_value": min(q.get(pair, 1), own.q_values.get(pair, 1)),
+                "q_value": min(q.get(pair, 1), graph.q_values.get(pair, 1)),
                 "std_error": measure.error,
                 "signed": measure.sign != 0,
             }

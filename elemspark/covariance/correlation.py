@@ -78,10 +78,10 @@ class _Sums:
 
 def correlation(statistics: Statistics, features: Features) -> Correlation:
     flat, margins = Flat.from_features(features, statistics.margins), statistics.margins
-    own = _sums(statistics, flat.features, margins)
+    sums = _sums(statistics, flat.features, margins)
     widths = flat.features.shapes.widths
     return _of_blocks(
-        normalised(own.products, own.sums, own.squares, own.pairs, widths, _rows(margins)), flat
+        normalised(sums.products, sums.sums, sums.squares, sums.pairs, widths, _rows(margins)), flat
     )
 
 
@@ -94,12 +94,12 @@ def within(parts: Iterable[Statistics], whole: Margins, features: Features) -> t
     widths = flat.features.shapes.widths
     owner, totals = np.repeat(np.arange(len(widths)), widths), list[Any]([0, 0, 0])
     for part in parts:
-        own = _sums(_about_means(part, whole), flat.features, whole)
-        column = owner if own.pairs.size > 1 else 0 * owner
-        pair_means = own.sums / np.where(own.pairs > _NO_ROWS, own.pairs, np.inf)[column]
-        totals[0] += own.products - own.sums[:, column] * pair_means[:, column].T
-        totals[1] += own.squares - own.sums * pair_means
-        totals[2] += own.pairs
+        sums = _sums(_about_means(part, whole), flat.features, whole)
+        column = owner if sums.pairs.size > 1 else 0 * owner
+        pair_means = sums.sums / np.where(sums.pairs > _NO_ROWS, sums.pairs, np.inf)[column]
+        totals[0] += sums.products - sums.sums[:, column] * pair_means[:, column].T
+        totals[1] += sums.squares - sums.sums * pair_means
+        totals[2] += sums.pairs
         means.append(pair_means[np.arange(len(owner)), column])
     products, squares, pairs = totals
     variances = np.diagonal(products) / np.diagonal(pairs)[column]
@@ -151,7 +151,7 @@ def _of_blocks(columns: Correlation, flat: Flat) -> Correlation:
 def _products(statistics: Statistics, features: Features) -> tuple[Floats, Floats, Sparse]:
     """The features' sums of products; numeric ones' sums by level; and the others as sums of indicators."""
     margins, k = statistics.margins, features.n_numeric
-    where = {name: at for at, name in enumerate(margins.numeric)}
+    where = {name: i for i, name in enumerate(margins.numeric)}
     numeric = np.array([where[variable.name] for variable in features.variables[:k]], dtype=np.int64)
     scale = 1 / features.std[:, None]
     # Categorical features x indicators: a feature is a weighted sum of indicators.
@@ -177,12 +177,12 @@ def _fill_coded(out: Floats, coded: Sparse, counts: Sparse, widths: Ints) -> Non
         return
     ends, blocks = starts(widths), []
     for span in runs_within(widths, _CODED_TOGETHER):
-        own = coded[rows := slice(ends[span.start], ends[span.stop])]
-        sets = np.unique(own.indices)
-        blocks.append((rows, sets, own[:, sets].toarray()))
-    for at, (rows, sets, own) in enumerate(blocks):
-        half = own @ counts[sets].toarray().astype(np.float64)
-        for columns, theirs, other in blocks[at:]:
+        coding = coded[rows := slice(ends[span.start], ends[span.stop])]
+        sets = np.unique(coding.indices)
+        blocks.append((rows, sets, coding[:, sets].toarray()))
+    for i, (rows, sets, coding) in enumerate(blocks):
+        half = coding @ counts[sets].toarray().astype(np.float64)
+        for columns, theirs, other in blocks[i:]:
             out[rows, columns] = block = half[:, theirs] @ other.T
             out[columns, rows] = block.T
 
@@ -218,11 +218,13 @@ def normalised(
             products[rows] = covariance * scale[rows][:, owner] * scale[:, here].T
     if complete:
         return Correlation(products)
-    own = np.maximum(np.diagonal(pairs), _NO_ROWS)
-    return Correlation(products, (varies * pairs / own * n_rows / own[:, None])[np.ix_(owner, owner)])
+    n_observed = np.maximum(np.diagonal(pairs), _NO_ROWS)
+    return Correlation(
+        products, (varies * pairs / n_observed * n_rows / n_observed[:, None])[np.ix_(owner, owner)]
+    )
 
 
 def apart(pairs: Floats | Ints) -> Bools:
     """From the rows that each two variables share, those that share too few to have a correlation."""
-    own = np.diagonal(pairs)
-    return np.asarray(pairs < np.minimum(_LEAST_SHARED, np.minimum.outer(own, own) / 2))
+    n_observed = np.diagonal(pairs)
+    return np.asarray(pairs < np.minimum(_LEAST_SHARED, np.minimum.outer(n_observed, n_observed) / 2))

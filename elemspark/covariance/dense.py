@@ -68,8 +68,8 @@ class DenseCovariances:
         shapes, matrix = self.shapes, self.correlation.matrix
         recipes = sparse.csr_array(sparse.identity(len(matrix)) - coefficients(regressions, shapes))
         spread = np.ones(len(shapes.widths))
-        spread[[one.target for one in regressions]] = [
-            np.trace(one.residual) / len(one.residual) for one in regressions
+        spread[[regression.target for regression in regressions]] = [
+            np.trace(regression.residual) / len(regression.residual) for regression in regressions
         ]
         spread = np.sqrt(np.where(spread > EXACT, spread, np.inf))
 
@@ -78,7 +78,7 @@ class DenseCovariances:
             covariances /= np.repeat(spread[targets], shapes.widths[targets])[:, None]
             return strongest(self._sizes(covariances, targets), targets, SCREENED, cutoff)
 
-        return self._by_groups(best, np.array([one.target for one in regressions]))
+        return self._by_groups(best, np.array([regression.target for regression in regressions]))
 
     def solve(self, solver: Solver[Solved], lists: Lists) -> Iterable[Solved]:
         """Only wide blocks spend enough of their time outside Python's lock to gain by threads."""
@@ -99,17 +99,17 @@ class DenseCovariances:
         self, kept: Ints, loadings: Floats, slack: float = 0
     ) -> tuple[DenseCovariances, Whitening]:
         shapes, is_all = self.shapes.only(kept), len(kept) == len(self.shapes.widths)
-        own = self.correlation if is_all else self.correlation.among(self.shapes.features_of(kept))
+        of_kept = self.correlation if is_all else self.correlation.among(self.shapes.features_of(kept))
         blocks = {
-            at: own.matrix[span, span] - loadings[span] @ loadings[span].T
-            for at in shapes.levels
-            for span in [slice(*shapes.starts[at : at + 2])]
+            i: of_kept.matrix[span, span] - loadings[span] @ loadings[span].T
+            for i in shapes.levels
+            for span in [slice(*shapes.starts[i : i + 2])]
         }
         whitening = Whitening.from_variances(
-            shapes, np.diagonal(own.matrix) - (loadings**2).sum(axis=1), blocks
+            shapes, np.diagonal(of_kept.matrix) - (loadings**2).sum(axis=1), blocks
         )
         inverse = whitening.inverse if shapes.levels else whitening.inverse.diagonal()
-        left = own.partial_out(loadings, slack, self.shapes.kappa(kept), inverse)
+        left = of_kept.partial_out(loadings, slack, self.shapes.kappa(kept), inverse)
         single = shapes.starts[:-1][shapes.widths == 1]
         left.matrix[single, single] = 1
         return DenseCovariances(

@@ -30,28 +30,29 @@ def problems_of(data: ScratchRows, read: Read, lists: Lists) -> Iterator[Problem
         features = shapes.features_of(members)
         alike[len(features), bool(has_missing[members].any())].append((members, features))
     groups = [
-        (gaps, [members for members, _ in own], np.array([features for _, features in own]))
-        for (_, gaps), own in alike.items()
+        (gaps, [members for members, _ in positions], np.array([features for _, features in positions]))
+        for (_, gaps), positions in alike.items()
     ]
     totals = [
-        np.zeros((len(own), 4 if gaps else 1, *features.shape[1:] * 2)) for gaps, own, features in groups
+        np.zeros((len(positions), 4 if gaps else 1, *features.shape[1:] * 2))
+        for gaps, positions, features in groups
     ]
     for band in data.bands(len(needed), _BAND_BYTES):
         part = data.part(read, variables, band)
         for total, (gaps, _, features) in zip(totals, groups, strict=True):
             (_add_sparse if data.is_sparse else _add_dense)(total, part, line[features], gaps)
         del part
-    for gaps, own, features in groups:
+    for gaps, positions, features in groups:
         sums, n = totals.pop(0), data.n_rows
         if gaps or shapes.levels:
-            for members, total, offset in zip(own, sums, data.offset[features], strict=True):
+            for members, total, offset in zip(positions, sums, data.offset[features], strict=True):
                 yield Problem(members, _of_blocks(total, offset, shapes.widths[members], n))
             continue
         matrices, offset = sums[:, 0], data.offset[features]
         matrices -= n * offset[:, :, None] * offset[:, None, :]
         scale = np.maximum(np.einsum("bii->bi", matrices), 1e-300) ** -0.5
         matrices *= scale[:, :, None] * scale[:, None, :]
-        yield from map(Problem, own, map(Correlation, matrices))
+        yield from map(Problem, positions, map(Correlation, matrices))
 
 
 def _of_blocks(sums: Floats, offset: Floats, widths: Ints, n_rows: int) -> Correlation:
@@ -76,19 +77,19 @@ def _add_sparse(total: Floats, part: Part, lines: Ints, gaps: bool) -> None:
     n_rows = part.cells.shape[1]
     slot, weights = np.empty(n_rows, np.int32), np.ones(n_rows) if part.weights is None else part.weights
     all_rows = weights.sum()
-    for own, sums in zip(lines, total, strict=True):
-        cells = part.cells[own]
+    for line, sums in zip(lines, total, strict=True):
+        cells = part.cells[line]
         slot[cells.indices] = at = np.arange(cells.nnz, dtype=np.int32)
         rows, own_weights = slot[cells.indices], weights[cells.indices]
         if gaps:
             is_first = rows == at
             entries = cells.data, (np.cumsum(is_first) - 1)[rows], cells.indptr
-            dense = sparse.csr_array(entries, shape=(len(own), is_first.sum())).toarray()
+            dense = sparse.csr_array(entries, shape=(len(line), is_first.sum())).toarray()
             sums += _sums(dense, own_weights[is_first], gaps)
             sums[3] += all_rows - own_weights[is_first].sum()
         else:
             rooted = sparse.csr_array(
-                (cells.data * np.sqrt(own_weights), rows, cells.indptr), (len(own), len(at))
+                (cells.data * np.sqrt(own_weights), rows, cells.indptr), (len(line), len(at))
             )
             sums[0] += (rooted @ rooted.T).toarray()
 

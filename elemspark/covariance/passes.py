@@ -38,11 +38,11 @@ class Passes:
         """
         leaders, n, first = self._leaders(count, cutoff), len(self._panels), 0
         while first <= n // 2:
-            panels = [replace(one, floors=leaders.floors[one.variables]) for one in self._panels]
+            panels = [replace(panel, floors=leaders.floors[panel.variables]) for panel in self._panels]
             sweeps = [
-                Sweep(panels[at], [panels[(at + distance) % n]] if distance else [], count, True)
+                Sweep(panels[i], [panels[(i + distance) % n]] if distance else [], count, True)
                 for distance in range(first, min(2 * first or 1, n // 2 + 1))
-                for at in range(n // 2 if 2 * distance == n else n)
+                for i in range(n // 2 if 2 * distance == n else n)
             ]
             self._sweep(sweeps, leaders)
             entries, first = leaders.entries(), 2 * first or 1
@@ -55,14 +55,18 @@ class Passes:
             self.data.shapes.widths[targets],
             self._panels,
         )
-        own = [
+        residual_rows = [
             replace(self._panel(targets[span], recipes), floors=leaders.floors[targets[span]])
             for span in runs_within(widths, self._width)
         ]
         # Enough tasks for every slot, and none that is much longer than one of the triangle's.
-        most = math.ceil(min(len(own) * len(panels) / self.scratch.slots, self._width / max(widths.sum(), 1)))
+        most = math.ceil(
+            min(len(residual_rows) * len(panels) / self.scratch.slots, self._width / max(widths.sum(), 1))
+        )
         sweeps = [
-            Sweep(one, panels[span], SCREENED, False) for one in own for span in spans(len(panels), most)
+            Sweep(one, panels[span], SCREENED, False)
+            for one in residual_rows
+            for span in spans(len(panels), most)
         ]
         self._sweep(sweeps, leaders)
         return abs(as_matrix([leaders.entries()], len(leaders.floors)))
@@ -95,8 +99,8 @@ class Passes:
 
     def _panel(self, variables: Ints, recipes: Sparse | None = None) -> Panel:
         data, whitening = self.data, self.removed.whitening
-        own = data.shapes.features_of(variables)
-        recipes = sparse.csr_array(whitening[own] if recipes is None else recipes[own] @ whitening)
+        features = data.shapes.features_of(variables)
+        recipes = sparse.csr_array(whitening[features] if recipes is None else recipes[features] @ whitening)
         shared = self.removed.loadings * data.seen[:, None]
         shared = recipes @ (np.column_stack([data.offset, shared]) if data.is_sparse else shared)
         floors = np.full(len(variables), np.inf, np.float32)

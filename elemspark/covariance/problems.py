@@ -69,10 +69,10 @@ def chunks(lists: Lists, shapes: Shapes, cells: int) -> Iterator[Lists]:
     """Runs of lists, shortest first, whose matrices hold about `cells` numbers between them."""
     sizes = [int(shapes.widths[members].sum()) for members in lists]
     run: list[Ints] = []
-    for at in np.argsort(sizes, kind="stable"):
-        if run and (len(run) + 1) * sizes[at] ** 2 > cells:
+    for i in np.argsort(sizes, kind="stable"):
+        if run and (len(run) + 1) * sizes[i] ** 2 > cells:
             yield run
             run = []
-        run.append(lists[at])
+        run.append(lists[i])
     if run:
         yield run

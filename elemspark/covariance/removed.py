@@ -42,13 +42,19 @@ class Removed:
             max(self.slack, slack),
         )
 
-    def of(self, problem: Problem, shapes: Shapes) -> Problem:
+    def taken_from(self, problem: Problem, shapes: Shapes) -> Problem:
         if not self.loadings.size:
             return problem
         members = problem.members
-        own, widths = shapes.features_of(members), shapes.widths[members]
-        whitening = self._diagonal[own] if len(own) == len(members) else self.whitening[own][:, own]
-        left = problem.local.partial_out(self.loadings[own], self.slack, shapes.kappa(members), whitening)
+        features, widths = shapes.features_of(members), shapes.widths[members]
+        whitening = (
+            self._diagonal[features]
+            if len(features) == len(members)
+            else self.whitening[features][:, features]
+        )
+        left = problem.local.partial_out(
+            self.loadings[features], self.slack, shapes.kappa(members), whitening
+        )
         single = starts(widths)[:-1][widths == 1]
         left.matrix[single, single] = 1
         return Problem(members, left)

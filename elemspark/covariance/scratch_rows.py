@@ -103,7 +103,7 @@ class ScratchRows:
             columns=self.columns[kept],
             mean=self.mean[numbers],
             std=self.std[numbers],
-            coded=[self.coded[at - len(self.mean)] for at in categories.tolist()],
+            coded=[self.coded[i - len(self.mean)] for i in categories.tolist()],
             seen=self.seen[self.shapes.features_of(kept)],
         )
 
@@ -128,7 +128,7 @@ class ScratchRows:
         if len(categories):
             tags = np.hstack([shard.tags(read, self.columns[categories]) for shard in band])
             levels = [
-                self.coded[at].cells(own) for at, own in zip(categories - len(self.mean), tags, strict=True)
+                self.coded[i].cells(tag) for i, tag in zip(categories - len(self.mean), tags, strict=True)
             ]
             stack = partial(sparse.vstack, format="csr") if self.is_sparse else np.vstack
             cells = stack([cells, *levels])
@@ -157,17 +157,17 @@ class ScratchRows:
         ends = starts(np.array([shard.n_rows for shard in band]))
         out = np.empty((len(numbers), ends[-1]), np.float32)
         for shard, begin, end in zip(band, ends, ends[1:], strict=False):
-            for at, cells, centre, scale in shard.numbers(read, self.columns[numbers]):
-                std, shift = self.std[numbers[at], None], (centre - self.mean[numbers[at]])[:, None]
+            for i, cells, centre, scale in shard.numbers(read, self.columns[numbers]):
+                std, shift = self.std[numbers[i], None], (centre - self.mean[numbers[i]])[:, None]
                 if shard.is_sparse:
-                    out[at, begin:end] = (cells.toarray() + shift) / std
+                    out[i, begin:end] = (cells.toarray() + shift) / std
                 else:
                     cells = cells * (scale[:, None] / std).astype(np.float32)
-                    np.add(cells, (shift / std).astype(np.float32), out=out[at, begin:end])
+                    np.add(cells, (shift / std).astype(np.float32), out=out[i, begin:end])
         return out
 
     def _sparse(self, read: Read, numbers: Ints, band: Band) -> Sparse:
-        def of(shard: Shard) -> Sparse:
+        def lines_of(shard: Shard) -> Sparse:
             blocks = [sparse.csr_array((0, shard.n_rows))]
             for _, cells, centre, scale in shard.numbers(read, self.columns[numbers]):
                 blocks.append(
@@ -175,7 +175,7 @@ class ScratchRows:
                 )
             return sparse.vstack(blocks, format="csr")
 
-        cells = sparse.csr_array(sparse.hstack([of(shard) for shard in band], format="csr"))
+        cells = sparse.csr_array(sparse.hstack([lines_of(shard) for shard in band], format="csr"))
         if (centre := self.centre[numbers]).any():
             cells = cells - sparse.csr_array(centre[:, None]) @ sparse.csr_array(np.ones((1, cells.shape[1])))
         cells.data /= np.repeat(self.std[numbers], np.diff(cells.indptr))

@@ -85,8 +85,8 @@ class Leaders:
             tied = kept & (np.bincount(owners[kept], minlength=len(counts)) > self.count)[owners]
             self._held = [top_entries(values[tied], owners[tied], others[tied], self.count)]
             values, owners, others = (
-                np.append(own[kept & ~tied], rest)
-                for own, rest in zip((values, owners, others), self._held[0], strict=True)
+                np.append(latest[kept & ~tied], rest)
+                for latest, rest in zip((values, owners, others), self._held[0], strict=True)
             )
         self._held = [(values, owners, others)]
         return self._held[0]

@@ -44,10 +44,10 @@ def selected(estimate: Sparse, covariance: Sparse) -> Sparse:
     )[component]
     order = np.argsort(groups, kind="stable")
     blocks = []
-    for own in np.split(order, 1 + np.flatnonzero(np.diff(groups[order]))):
-        first, target = definite(start[own][:, own]), correlation[own][:, own]
-        tries = (_maximised(first, target, share) for share in _SHRINKAGES if len(own) <= MOST_SELECTED)
-        blocks.append(next((one for one in tries if one is not None), first))
+    for members in np.split(order, 1 + np.flatnonzero(np.diff(groups[order]))):
+        first, target = definite(start[members][:, members]), correlation[members][:, members]
+        tries = (_maximised(first, target, share) for share in _SHRINKAGES if len(members) <= MOST_SELECTED)
+        blocks.append(next((trie for trie in tries if trie is not None), first))
     back = np.argsort(order)
     return sparse.csr_array(down @ sparse.csr_array(sparse.block_diag(blocks, "csr"))[back][:, back] @ down)
 

@@ -60,14 +60,16 @@ class TileSolver:
 
     def covariances(self, summary: Summary, features: Features) -> TiledCovariances:
         margins, k, shapes = summary.margins, features.n_numeric, features.shapes
-        where = {name: at for own in (margins.numeric, margins.categorical) for at, name in enumerate(own)}
+        where = {
+            name: i for columns in (margins.numeric, margins.categorical) for i, name in enumerate(columns)
+        }
         names = [variable.name for variable in features.variables]
         coded = [
             Coded(
-                np.array([tag(level) for level in one.levels], np.uint32),
-                np.pad(features.coding_of(at), ((0, 1), (0, 0)))[list(one.groups)],  # zeros for group −1
+                np.array([tag(level) for level in variable.levels], np.uint32),
+                np.pad(features.coding_of(i), ((0, 1), (0, 0)))[list(variable.groups)],  # zeros for group −1
             )
-            for at, one in enumerate(features.variables[k:], k)
+            for i, variable in enumerate(features.variables[k:], k)
         ]
         data = ScratchRows(
             self.shards,

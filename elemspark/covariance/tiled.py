@@ -67,9 +67,9 @@ class TiledCovariances:
         they are multiplied for all; and likewise where variables are blocks, whose signs were not kept.
         """
         shapes, spread = self.shapes, np.zeros(self.size)
-        regressions = [one for one in regressions if one.selected.any()]
-        spread[[one.target for one in regressions]] = [
-            one.residual.trace() / len(one.residual) for one in regressions
+        regressions = [regression for regression in regressions if regression.selected.any()]
+        spread[[regression.target for regression in regressions]] = [
+            regression.residual.trace() / len(regression.residual) for regression in regressions
         ]
         targets = np.flatnonzero(spread > EXACT)
         scale = sparse.diags(np.repeat(np.maximum(spread, EXACT) ** -0.5, shapes.widths))
@@ -99,7 +99,9 @@ class TiledCovariances:
     def solve(self, solver: Solver[Solved], lists: Lists) -> Iterator[Solved]:
         """A wave of tasks at a time, so that what they bring back can be let go before the next."""
         widths, slots = self.shapes.widths, self.scratch.slots
-        sizes = np.array([widths[one].sum() for one in lists] if self.shapes.levels else [*map(len, lists)])
+        sizes = np.array(
+            [widths[members].sum() for members in lists] if self.shapes.levels else [*map(len, lists)]
+        )
         cells = (sizes**2 + 256) * (4 if (self.data.seen < 1).any() else 1)  # with Python's own objects
         n_tasks = slots * math.ceil(cells.sum() / _TASK_CELLS / slots)
         pieces = [
@@ -140,9 +142,9 @@ class TiledCovariances:
     ) -> tuple[TiledCovariances, Whitening]:
         shapes = self.shapes.only(kept)
         blocks = {
-            at: np.eye(len(own)) - own @ own.T
-            for at in shapes.levels
-            for own in [loadings[slice(*shapes.starts[at : at + 2])]]
+            i: np.eye(len(features)) - features @ features.T
+            for i in shapes.levels
+            for features in [loadings[slice(*shapes.starts[i : i + 2])]]
         }
         whitening = Whitening.from_variances(shapes, 1 - (loadings**2).sum(axis=1), blocks)
         removed = self.removed.also(self.shapes.features_of(kept), loadings, whitening, slack)
@@ -204,8 +206,10 @@ def _summed(recipes: Sparse, kept: Sparse, targets: Ints, cutoff: float) -> Spar
 
 def _first_lines(problems: Sequence[Problem]) -> list[tuple[Ints, Floats]]:
     """Each target's correlations with its candidates, and beside each of those the target."""
-    owners = np.repeat([one.members[0] for one in problems], [len(one.members) - 1 for one in problems])
-    return [(owners, np.concatenate([one.local.matrix[0, 1:] for one in problems]))]
+    owners = np.repeat(
+        [problem.members[0] for problem in problems], [len(problem.members) - 1 for problem in problems]
+    )
+    return [(owners, np.concatenate([problem.local.matrix[0, 1:] for problem in problems]))]
 
 
 def _times(matrix: Floats, read: Read, data: ScratchRows) -> Floats:
@@ -225,5 +229,5 @@ def _solved(
     joined: tuple[Ints, Ints],
 ) -> list[Solved]:
     lists = [joined[0][begin:end] for begin, end in pairwise([0, *joined[1].tolist()])]
-    problems = [removed.of(problem, shapes) for problem in problems_of(data, read, lists)]
+    problems = [removed.taken_from(problem, shapes) for problem in problems_of(data, read, lists)]
     return list(solver(sorted(problems, key=lambda problem: len(problem.local.matrix))))

@@ -79,7 +79,7 @@ def swept(data: ScratchRows, read: Read, sweep: Sweep) -> Entries:
     left, panels = sweep.left, sweep.others or [sweep.left]
     bands = list(data.bands(max(one.starts[-1] for one in (left, *panels)), PANEL_BYTES))
     held = left.cells(data, read, bands[0]) if len(bands) == 1 else None
-    own, found = Leaders(left.floors, sweep.count), []
+    leaders, found = Leaders(left.floors, sweep.count), []
 
     def operands(right: Panel) -> Iterator[tuple[Any, Any]]:
         for band in bands:
@@ -87,14 +87,14 @@ def swept(data: ScratchRows, read: Read, sweep: Sweep) -> Entries:
             yield cells, cells if right is left else right.cells(data, read, band)
 
     for right in panels:
-        theirs = own if right is left else Leaders(right.floors, sweep.count) if sweep.both_ways else None
+        theirs = leaders if right is left else Leaders(right.floors, sweep.count) if sweep.both_ways else None
         if data.is_sparse and not data.shapes.levels:
-            _sparse_tiles(left, right, operands(right), own, None if right is left else theirs)
+            _sparse_tiles(left, right, operands(right), leaders, None if right is left else theirs)
         else:
-            _dense_tiles(left, right, operands(right), len(bands), own, theirs, data.shapes.n_rows)
-        if theirs and theirs is not own:
+            _dense_tiles(left, right, operands(right), len(bands), leaders, theirs, data.shapes.n_rows)
+        if theirs and theirs is not leaders:
             found.append(_named(theirs.entries(), right))
-    values, owners, others = map(np.concatenate, zip(_named(own.entries(), left), *found, strict=True))
+    values, owners, others = map(np.concatenate, zip(_named(leaders.entries(), left), *found, strict=True))
     return values, owners, others
 
 
@@ -107,7 +107,7 @@ def _dense_tiles(
     right: Panel,
     operands: Iterator[tuple[Any, Any]],
     n_bands: int,
-    own: Leaders,
+    leaders: Leaders,
     theirs: Leaders | None,
     n_rows: int,
 ) -> None:
@@ -120,14 +120,14 @@ def _dense_tiles(
     ]
     sums: dict[int, Floats] = {}
     for band, (first, second) in enumerate(operands, 1):
-        for at, (rows, columns) in enumerate(places):
+        for i, (rows, columns) in enumerate(places):
             above, beside = left.features(rows), right.features(columns)
             tile = first[above] @ second[beside].T
             tile = tile if isinstance(tile, np.ndarray) else tile.toarray()
             if band > 1:
-                tile += sums.pop(at)
+                tile += sums.pop(i)
             if band < n_bands:
-                sums[at] = tile
+                sums[i] = tile
                 continue
             if left.shared.size:
                 tile -= np.dot(left.shared[above], right.shared[beside].T)
@@ -136,13 +136,13 @@ def _dense_tiles(
             ours, others = left.variables[rows], right.variables[columns]
             if ours[0] <= others[-1] and others[0] <= ours[-1]:
                 tile[np.intersect1d(ours, others, assume_unique=True, return_indices=True)[1:]] = 0
-            own.look(tile, sizes := np.abs(tile), rows.start, others)
+            leaders.look(tile, sizes := np.abs(tile), rows.start, others)
             if theirs and (right is not left or rows != columns):
                 theirs.look(tile, sizes, columns.start, ours, axis=1)
 
 
 def _sparse_tiles(
-    left: Panel, right: Panel, operands: Iterator[tuple[Any, Any]], own: Leaders, theirs: Leaders | None
+    left: Panel, right: Panel, operands: Iterator[tuple[Any, Any]], leaders: Leaders, theirs: Leaders | None
 ) -> None:
     """Visits only the pairs that share a row, and those whose `shared` parts alone could pass a floor."""
     norms = np.linalg.norm(right.shared, axis=1)
@@ -165,6 +165,6 @@ def _sparse_tiles(
         passing = np.flatnonzero(np.abs(values) > least)
         passing = passing[left.variables[i[passing]] != right.variables[j[passing]]]
         values, i, j = values[passing], i[passing], j[passing]
-        own.add((values, i, right.variables[j]))
+        leaders.add((values, i, right.variables[j]))
         if theirs:
             theirs.add((values, j, left.variables[i]))

@@ -77,16 +77,16 @@ class LocalEngine(Engine):
         self._done = [0.0] * len(pieces)
         self._stopped.clear()
 
-        def task(at: int) -> Any:
-            self._task.at = at
-            result = function(pieces[at])
-            self._done[at] = 1
+        def task(i: int) -> Any:
+            self._task.at = i
+            result = function(pieces[i])
+            self._done[i] = 1
             return result
 
         if (n_threads := min(self.slots, len(pieces))) <= 1:  # BLAS then has all the cores
-            return [task(at) for at in range(len(pieces))]
+            return [task(i) for i in range(len(pieces))]
         with threadpool_limits(self.slots // n_threads, "blas"), ThreadPoolExecutor(n_threads) as pool:
-            futures = [pool.submit(task, at) for at in range(len(pieces))]
+            futures = [pool.submit(task, i) for i in range(len(pieces))]
             try:
                 finished, _ = wait(futures, return_when=FIRST_EXCEPTION)
                 return [future.result() for future in futures if future in finished]
@@ -130,13 +130,13 @@ class LocalOutput(Output):
         """A file a piece, in their order. They are hidden until all are whole."""
         files, _ = locate(folder)
 
-        def write_piece(at: int) -> str:
-            name = f"part-{at:05}.parquet"
+        def write_piece(i: int) -> str:
+            name = f"part-{i:05}.parquet"
             with (
                 files.create(f"{folder}/.{name}") as stream,
                 pq.ParquetWriter(stream, self.schema, write_page_checksum=True, **options) as writer,
             ):
-                for rows in self.function(self.pieces[at]) if self.pieces else ():
+                for rows in self.function(self.pieces[i]) if self.pieces else ():
                     writer.write_batch(rows)
             return name
 

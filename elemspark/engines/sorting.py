@@ -39,7 +39,7 @@ class _SortedFile:
 def sorted_source(rows: LocalOutput, keys: Sequence[str], whole: int, folder: str) -> Source:
     """No file ends between two rows that share the first `whole` keys."""
     schema = pa.schema([(field.name, portable_type(field.type)) for field in rows.schema])
-    positional = pa.schema([(f"c{at}", kind) for at, kind in enumerate(schema.types)])
+    positional = pa.schema([(f"c{i}", kind) for i, kind in enumerate(schema.types)])
 
     def lines(piece: Any) -> Iterator[pa.RecordBatch]:
         return (_as(positional, batch) for batch in rows.function(piece))

@@ -34,8 +34,8 @@ class BatchMeansVariance:
     ) -> BatchMeansVariance:
         return cls(
             lambda: (
-                (one.margins.counts[0] / whole.unit, centred_products(one, whole, features))
-                for one in slices()
+                (stored.margins.counts[0] / whole.unit, centred_products(stored, whole, features))
+                for stored in slices()
             )
         )
 

@@ -39,7 +39,7 @@ def groupings(rows: SampledRows, accounted: Collection[str] = ()) -> Iterator[Gr
     """By repeats, and by each column whose levels are too many for the model to hold them all."""
     variables = rows.features.variables
     held = {variable.name for variable in variables if variable.levels and not variable.pooled_level}
-    position = {variable.name: at for at, variable in enumerate(variables)}
+    position = {variable.name: i for i, variable in enumerate(variables)}
     keys = [(repeats(rows), -1)] + [
         (tags, position.get(name, -1))
         for name, tags in zip(rows.kept.tagged, rows.kept.tags, strict=True)

@@ -147,8 +147,8 @@ def cut_off(ratios: Floats, scale: Ints, n_blocks: Sequence[int]) -> Floats:
     """
     factor = np.ones(len(scale))
     for k in np.unique(scale[scale > 0]).tolist():
-        shorter, own = ratios[scale == k, k - 1 : k + 1].mean(axis=0)
-        factor[scale == k] += max(1 - shorter / own, 0) / (n_blocks[k - 1] / n_blocks[k] - 1)
+        shorter, longer = ratios[scale == k, k - 1 : k + 1].mean(axis=0)
+        factor[scale == k] += max(1 - shorter / longer, 0) / (n_blocks[k - 1] / n_blocks[k] - 1)
     return factor
 
 

@@ -29,8 +29,8 @@ def pair_tests(problems: Sequence[Problem], shapes: Shapes) -> ConditionalTest:
 
 def _pair_test(problems: Sequence[Problem], shapes: Shapes, stack: Callable[[Any], Any]) -> ConditionalTest:
     matrix, excesses = (
-        stack([one.local.matrix for one in problems]),
-        [missing_excess(one, shapes) for one in problems],
+        stack([problem.local.matrix for problem in problems]),
+        [missing_excess(problem, shapes) for problem in problems],
     )
     excess = None if excesses[0] is None else stack(excesses)
     _, split, end = starts(shapes.widths[problems[0].members[:2]])
@@ -40,11 +40,13 @@ def _pair_test(problems: Sequence[Problem], shapes: Shapes, stack: Callable[[Any
     covariance = matrix[..., :end, :] @ recipes
     target, other = (
         Residual(
-            covariance[..., own, own],
-            excess_of(recipes[..., own], excess),
-            *map(stack, zip(*(shapes.cells_of(int(one.members[at])) for one in problems), strict=True)),
+            covariance[..., end_features, end_features],
+            excess_of(recipes[..., end_features], excess),
+            *map(
+                stack, zip(*(shapes.cells_of(int(problem.members[i])) for problem in problems), strict=True)
+            ),
         )
-        for at, own in enumerate((slice(split), slice(split, end)))
+        for i, end_features in enumerate((slice(split), slice(split, end)))
     )
-    n_rows = stack([shared_rows(one, shapes)[1] for one in problems])
+    n_rows = stack([shared_rows(problem, shapes)[1] for problem in problems])
     return ConditionalTest(target, other, covariance[..., :split, split:], n_rows, rank_of(given))

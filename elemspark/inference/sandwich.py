@@ -82,7 +82,7 @@ class SandwichVariance:
         terms, some = _Terms(self.rows, pairs), spans(len(pairs), _CACHED_CELLS // len(self.rows))
         groups = self.groupings
         with one_blas_thread():
-            parts = on_threads(lambda span: self._sums(*terms.of(span), groups), some)
+            parts = on_threads(lambda span: self._sums(*terms.for_pairs(span), groups), some)
         sums = _Sums(*(np.concatenate([getattr(part, f.name) for part in parts]) for f in fields(_Sums)))
         discrete = self.rows.shapes.discrete
         ratio = self._tail_ratio(pairs, sums)
@@ -112,18 +112,18 @@ class SandwichVariance:
         totals = by_block.sum(axis=2)
         scores = _scores(totals)
         blocks, filled = np.empty((n_pairs, len(self.scales), 2)), np.empty((n_pairs, len(self.scales)))
-        for at, n_blocks in enumerate(self.scales):
+        for i, n_blocks in enumerate(self.scales):
             merged = by_block.shape[2] // n_blocks
             by_block = (by_block.reshape(-1, merged) @ np.ones(merged)).reshape(n_pairs, 3, n_blocks)
-            blocks[:, at], filled[:, at] = (
+            blocks[:, i], filled[:, i] = (
                 ((scores @ by_block) ** 2).sum(axis=2),
                 (by_block[:, 0] > 0).sum(axis=1),
             )
         groups = np.empty((n_pairs, len(groupings)))
-        for at, grouping in enumerate(groupings):
+        for i, grouping in enumerate(groupings):
             score = (scores.mean(axis=1, keepdims=True).astype(np.float32) @ terms)[:, 0]
             by_group = np.add.reduceat(score.take(grouping.order, 1), grouping.first, axis=1)
-            groups[:, at] = np.einsum("ij,ij->i", by_group, by_group, dtype=np.float64)
+            groups[:, i] = np.einsum("ij,ij->i", by_group, by_group, dtype=np.float64)
         largest = np.zeros(n_pairs)
         if not self.sample.is_whole:
             largest = np.maximum(terms[:, 2].max(axis=1), -terms[:, 2].min(axis=1)).astype(np.float64) ** 2
@@ -131,18 +131,22 @@ class SandwichVariance:
 
     def _tail_ratio(self, pairs: Pairs, sums: _Sums) -> Floats:
         """Equation 16, from the wild rows as they are and the sample's other rows scaled up to the table."""
-        sample, own = self.sample, np.column_stack([sums.count, sums.totals, sums.gram[:, 2, 2]])
-        outliers, sampled, largest = np.zeros_like(own), np.zeros_like(own), np.zeros(len(pairs))
+        sample, sample_sums = self.sample, np.column_stack([sums.count, sums.totals, sums.gram[:, 2, 2]])
+        outliers, sampled, largest = (
+            np.zeros_like(sample_sums),
+            np.zeros_like(sample_sums),
+            np.zeros(len(pairs)),
+        )
         inside, scale = sample.outliers_in_rows, 1.0
         if len(sample.outliers):
             rows = self.rows.outlying()
             terms = _Terms(rows, pairs)
             for span in spans(len(pairs), _CACHED_CELLS // len(rows)):
-                some = terms.of(span)[0].astype(np.float64)
+                some = terms.for_pairs(span)[0].astype(np.float64)
                 some = np.concatenate([some[:, :1] > 0, some, some[:, 2:] ** 2], axis=1)
                 outliers[span], sampled[span] = some.sum(axis=2), some[:, :, inside].sum(axis=2)
                 largest[span] = some[:, 4, inside].max(axis=1, initial=0)
-        tame = own - sampled
+        tame = sample_sums - sampled
         if not sample.is_whole:
             scale = (sample.n_rows - len(inside)) / max(len(self.rows) - inside.sum(), 1)
             # The sample's largest product stands for itself alone, or one rare event would count as many.
@@ -175,10 +179,10 @@ class _Terms:
 
     def __init__(self, rows: SampledRows, pairs: Pairs) -> None:
         shapes, ends = rows.shapes, np.union1d(pairs.first, pairs.second)
-        own = np.union1d(pairs.u.indices, pairs.v.indices)
-        sides = sparse.vstack([pairs.u, pairs.v], format="csr")[:, own]
-        recipes = sparse.csr_array(pairs.residuals[own])
-        if sides.shape[0] < len(own):  # variables of many levels have more features than edges
+        features = np.union1d(pairs.u.indices, pairs.v.indices)
+        sides = sparse.vstack([pairs.u, pairs.v], format="csr")[:, features]
+        recipes = sparse.csr_array(pairs.residuals[features])
+        if sides.shape[0] < len(features):  # variables of many levels have more features than edges
             recipes, sides = sides @ recipes, sparse.identity(sides.shape[0], format="csr")
         self.pairs, self.residuals = pairs, np.empty((recipes.shape[0], len(rows)), np.float32)
         summed = rows.sums(sparse.csr_array(recipes))
@@ -194,18 +198,18 @@ class _Terms:
         )
         self.seen = {end: rows.seen(end) for end in ends[shapes.has_missing[ends]].tolist()}
 
-    def of(self, span: slice) -> tuple[Floats, Floats]:
+    def for_pairs(self, span: slice) -> tuple[Floats, Floats]:
         """u², v² and uv (pairs, 3, rows), which are 0 where an end is missing; and the rows with both."""
         left, right = self.u[span] @ self.residuals, self.v[span] @ self.residuals
         count = np.full(len(left), float(left.shape[1]))
         ends = zip(self.pairs.first[span].tolist(), self.pairs.second[span].tolist(), strict=True)
-        for at, pair in enumerate(ends if self.seen else ()):
+        for i, pair in enumerate(ends if self.seen else ()):
             if masks := [self.seen[end] for end in pair if end in self.seen]:
                 both = masks[0] & masks[-1]
-                left[at], right[at], count[at] = left[at] * both, right[at] * both, np.count_nonzero(both)
+                left[i], right[i], count[i] = left[i] * both, right[i] * both, np.count_nonzero(both)
         terms = np.empty((len(left), 3, left.shape[1]), np.float32)
-        for at, (one, other) in enumerate(((left, left), (right, right), (left, right))):
-            np.multiply(one, other, out=terms[:, at])
+        for i, (one, other) in enumerate(((left, left), (right, right), (left, right))):
+            np.multiply(one, other, out=terms[:, i])
         return terms, count
 
 

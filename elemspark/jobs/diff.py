@@ -46,7 +46,8 @@ def diff(before: Any, after: Any, settings: Settings, out: str | None = None) ->
             _require_alike(unlike_plans(_plans_before_reading(folders, undated)))
         with publishing(engine, out) as attempt:
             first, second = (
-                _side(data, own, undated, log) for data, own in zip((before, after), folders, strict=True)
+                _side(data, folder, undated, log)
+                for data, folder in zip((before, after), folders, strict=True)
             )
             _require_alike(unlike_plans([first.summary.plan, second.summary.plan]))
             with log.stage("estimate"):

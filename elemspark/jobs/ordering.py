@@ -207,8 +207,8 @@ def _in_either_order(
         for day_first in (True, False):
             try:
                 outcomes.append(look(replace(time_index, day_first=day_first)))
-            except InputError as own:
-                errors.append(own)
+            except InputError as failure:
+                errors.append(failure)
         if len(outcomes) == 1:
             return outcomes[0]
         raise (errors[0] if errors else error) from None

@@ -50,8 +50,8 @@ def scored(model: Model, data: Any, keep: Sequence[str] | None, settings: Settin
         if not is_pandas_frame(data) or settings.where or plan.long or plan.every:
             return frame
         # The rows are pandas's own, one for one, so they keep their index and their columns' types.
-        own = {str(name): name for name in data.columns}
-        kept = data[[own[name] for name in frame.columns[: -len(SCORES)] if name in own]]
+        labels = {str(name): name for name in data.columns}
+        kept = data[[labels[name] for name in frame.columns[: -len(SCORES)] if name in labels]]
         return kept.assign(**{name: frame[name].to_numpy() for name in SCORES.names})
 
     return on_engine(job, settings, data)

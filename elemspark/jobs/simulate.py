@@ -56,7 +56,9 @@ class Keyed:
         if self.step.dated:  # from the middle of each step, as months differ
             first = self.step.floor(_FIRST_DAY + (steps + 0.5) * self.step.length)
             times = pa.array(first.astype(np.int64), pa.timestamp("us", "UTC"))
-        return {name: own for name, own in ((self.entity, pa.array(entities)), (self.time, times)) if name}
+        return {
+            name: values for name, values in ((self.entity, pa.array(entities)), (self.time, times)) if name
+        }
 
 
 def simulate(engine: Engine, process: Process, out: str, keyed: Keyed | None = None) -> str:
@@ -87,7 +89,7 @@ def simulate(engine: Engine, process: Process, out: str, keyed: Keyed | None = N
         columns = [*(keyed.columns(rows).values() if keyed else ()), *columns]
         yield from pa.table(columns, schema=schema).to_batches(_GROUP_ROWS)
 
-    name = {old: f"x[{at}]" if packed else old for at, old in enumerate(model.names)}
+    name = {old: f"x[{i}]" if packed else old for i, old in enumerate(model.names)}
     truths: dict[str, list[Sequence[object]]] = {
         "truth": [("a", "b"), *(sorted((name[a], name[b])) for a, b in model.edges)]
     }

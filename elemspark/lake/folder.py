@@ -103,8 +103,8 @@ class _Target:
 
     def fill(self, staging: str, parts: list[str]) -> None:
         self._clear_inside(staging)
-        for at, part in enumerate(parts):
-            self.files.move(part, f"{self.root}/part-{at:05}-{_key_of(staging)}.parquet")
+        for i, part in enumerate(parts):
+            self.files.move(part, f"{self.root}/part-{i:05}-{_key_of(staging)}.parquet")
         self.files.sync(self.root)
         self.files.move(f"{staging}/{_TOKEN}", f"{self.root}/_SUCCESS")
 
@@ -116,9 +116,9 @@ class _Target:
                 self.files.delete(entry.path)
         self.files.delete(staging)
 
-    def _clear_inside(self, own: str) -> None:
+    def _clear_inside(self, staged: str) -> None:
         self.require_free()
-        for other in set(self.stagings(self.inside)) - {own}:
+        for other in set(self.stagings(self.inside)) - {staged}:
             self.clear(other)
         self.require_free()
 

@@ -55,8 +55,8 @@ class Slices(Store):
         """
         records = self.records()
         current = _by_key(records).values()
-        days = sorted({day for one in current if (day := day_of(one)) and not is_misdated(one)})
-        kept = {one["slice_id"] for one in current if day_of(one) not in days[:-keep]}
+        days = sorted({day for record in current if (day := day_of(record)) and not is_misdated(record)})
+        kept = {record["slice_id"] for record in current if day_of(record) not in days[:-keep]}
         by_day = sorted(records, key=lambda one: (day_of(one) or date.min, one["slice_id"]))
         return [one["slice_id"] for one in by_day if one["slice_id"] not in kept]
 

@@ -31,7 +31,7 @@ def to_table(sample: Sample | None) -> pa.Table:
     lines += [("tag", *line) for line in zip(rows.tagged, rows.tags, outliers.tags, strict=True)]
     lines += [("weight", None, rows.weights, outliers.weights)] * (rows.weights is not None)
     packed = [
-        (role, name, *(np.asarray(own, _TYPES[role]).tobytes() for own in cells))
+        (role, name, *(np.asarray(cell, _TYPES[role]).tobytes() for cell in cells))
         for role, name, *cells in lines
     ]
     return pa.table(list(zip(*packed, strict=True)), schema=SAMPLE)
@@ -62,11 +62,11 @@ def hashed(sample: Sample, names: Collection[str]) -> Sample:
 
     def mixed(rows: RowBlock) -> RowBlock:
         tags = rows.tags.copy()
-        for at in (at for at, name in enumerate(rows.tagged) if name in names):
-            bits = tags[at].astype(np.uint64)
+        for i in (i for i, name in enumerate(rows.tagged) if name in names):
+            bits = tags[i].astype(np.uint64)
             for factor in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9):
                 bits = (bits ^ (bits >> np.uint64(29))) * np.uint64(factor)
-            tags[at] = np.maximum(bits >> np.uint64(32), tags[at] != MISSING)
+            tags[i] = np.maximum(bits >> np.uint64(32), tags[i] != MISSING)
         return replace(rows, tags=tags)
 
     return sample.changed(mixed)

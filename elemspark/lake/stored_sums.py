@@ -48,8 +48,8 @@ def to_row(row: int, column: int, tile: Statistics, segment: str | None = None) 
 def from_rows(batches: Iterable[pa.RecordBatch]) -> Iterator[Placed]:
     """The tiles of these rows. Their arrays are views of the Arrow buffers."""
     for batch in batches:
-        for at in range(batch.num_rows):
-            cells = {name: batch[name][at] for name in TILES.names}
+        for i in range(batch.num_rows):
+            cells = {name: batch[name][i] for name in TILES.names}
             rows, columns, counts = _cell_array(cells["pair_counts"], "<i8").reshape(3, -1)
             counts = _cell_array(cells["pair_weights"]) if cells["pair_weights"].is_valid else counts
             sizes = [_sizes(counts, columns, rows), _sizes(counts, rows, columns)]
@@ -102,9 +102,9 @@ def _side_cells(margins: Margins, by_level: Any) -> list[pa.Array]:
     return [pa.array([json.dumps(names)]), _binary_cell(moments, "<f8"), _binary_cell(by_level, "<f8")]
 
 
-def _sizes(counts: Any, other: Any, own: Any) -> Any:
+def _sizes(counts: Any, other: Any, index: Any) -> Any:
     """Each indicator's size, which is its count with EVERY_ROW."""
-    return counts[other == 0][np.argsort(own[other == 0])]
+    return counts[other == 0][np.argsort(index[other == 0])]
 
 
 def _margins(cells: dict[str, pa.Scalar], side: str, sizes: Any) -> Margins:

@@ -74,9 +74,9 @@ def merging_obstacle(
 def mixed_columns(records: Sequence[Record]) -> list[str]:
     """The columns that are numbers in some slices and categories in others, spelled as the first are."""
     columns = [json.loads(record["columns"]) for record in records]
-    numbers, categories = ([one[kind] for one in columns] for kind in ("numeric", "categorical"))
+    numbers, categories = ([column[kind] for column in columns] for kind in ("numeric", "categorical"))
     spelled = first_spellings(
-        [*numbers, *(own + more for own, more in zip(numbers, categories, strict=True))]
+        [*numbers, *(number + more for number, more in zip(numbers, categories, strict=True))]
     )
     numeric, categorical = (
         {spelled.get(name, name) for names in kind for name in names} for kind in (numbers, categories)
@@ -115,9 +115,9 @@ def _of_days(
 
 def _same_day_pairs(slices: Sequence[Slice]) -> list[tuple[Slice, Slice]]:
     by_day = defaultdict[date | None, list[Slice]](list)
-    for one in slices:
-        by_day[day_of(one.record)].append(one)
-    return [pair for own in by_day.values() for pair in combinations(own, 2)]
+    for stored in slices:
+        by_day[day_of(stored.record)].append(stored)
+    return [pair for same_day_slices in by_day.values() for pair in combinations(same_day_slices, 2)]
 
 
 def _without_repeats(slices: list[Slice]) -> tuple[list[Slice], list[Notice]]:
@@ -130,16 +130,16 @@ def _without_repeats(slices: list[Slice]) -> tuple[list[Slice], list[Notice]]:
         and are_same(first.summary().statistics, second.summary().statistics)
     ]
     older = {first for first, _ in repeats}
-    return [one for one in slices if one not in older], _notice_on_pairs("repeated_slices", repeats)
+    return [stored for stored in slices if stored not in older], _notice_on_pairs("repeated_slices", repeats)
 
 
 def _overlaps(slices: list[Slice]) -> list[Notice]:
     """Among one day's slices, and between each slice and the next in its folder."""
     by_folder = defaultdict[str, list[Slice]](list)
-    for one in slices:
-        by_folder[one.folder.root].append(one)
+    for stored in slices:
+        by_folder[stored.folder.root].append(stored)
     same_day = _same_day_pairs(slices)
-    pairs = same_day + [pair for own in by_folder.values() for pair in pairwise(own)]
+    pairs = same_day + [pair for in_folder in by_folder.values() for pair in pairwise(in_folder)]
     alike = [
         (a, b) for a, b in pairs if chance_of_likeness(a.profile, b.profile) * len(pairs) < _FALSE_ALARMS
     ]

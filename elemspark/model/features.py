@@ -32,24 +32,26 @@ class Features:
 
     def __init__(self, variables: Sequence[Variable], n_rows: int, n_effective: int | None = None) -> None:
         used = [variable for variable in variables if variable.status == USED]
-        numeric = [one for one in used if one.kind == "numeric" and not one.terms]
-        others = [one for one in used if one.terms] + [one for one in used if one.kind != "numeric"]
-        blocks = [_of_terms(one.terms) if one.terms else _of_levels(one) for one in others]
+        numeric = [variable for variable in used if variable.kind == "numeric" and not variable.terms]
+        others = [variable for variable in used if variable.terms] + [
+            variable for variable in used if variable.kind != "numeric"
+        ]
+        blocks = [_of_terms(other.terms) if other.terms else _of_levels(other) for other in others]
         self._hold(numeric + others, len(numeric))
         self.std = np.array([variable.std for variable in numeric])
         self.coding = block_diagonal(1 / self.std, [block.coding for block in blocks])
         self.loading = block_diagonal(self.std, [block.loading for block in blocks])
-        self._blocks = {(True, at): block.coding for at, block in enumerate(blocks, len(numeric))}
-        wide = {at: block for at, block in enumerate(blocks, len(numeric)) if block.coding.shape[1] > 1}
+        self._blocks = {(True, i): block.coding for i, block in enumerate(blocks, len(numeric))}
+        wide = {i: block for i, block in enumerate(blocks, len(numeric)) if block.coding.shape[1] > 1}
         rarest = [*map(_rare_skew, numeric), *(np.abs(block.skewness).max() for block in blocks)]
         self.shapes = Shapes(
             n_effective or n_rows,
             len(numeric),
             np.array([1] * len(numeric) + [block.coding.shape[1] for block in blocks], np.int64),
-            np.array([one.skewness for one in numeric] + [block.skewness[-1] for block in blocks]),
-            {at: (unit(block.loading), block.skewness) for at, block in wide.items()},
-            {at: block.trend for at, block in wide.items() if block.trend is not None},
-            np.array([one.is_flag for one in numeric] + [not one.terms for one in others], bool),
+            np.array([number.skewness for number in numeric] + [block.skewness[-1] for block in blocks]),
+            {i: (unit(block.loading), block.skewness) for i, block in wide.items()},
+            {i: block.trend for i, block in wide.items() if block.trend is not None},
+            np.array([number.is_flag for number in numeric] + [not other.terms for other in others], bool),
             np.array([(variable.n_observed or 0) < n_rows for variable in self.variables], bool),
             np.hypot(np.array(rarest) / 2, 1),
         )
@@ -60,12 +62,17 @@ class Features:
 
     def _hold(self, variables: list[Variable], n_numeric: int) -> None:
         self.variables, self.n_numeric = variables, n_numeric
-        levels = [(None, *one.terms.names) if one.terms else one.group_names for one in variables[n_numeric:]]
-        n_cells = np.array([1] * n_numeric + [len(own) for own in levels], np.int64)
+        levels = [
+            (None, *variable.terms.names) if variable.terms else variable.group_names
+            for variable in variables[n_numeric:]
+        ]
+        n_cells = np.array([1] * n_numeric + [len(level) for level in levels], np.int64)
         self.cell_starts = starts(n_cells)
         self.cell_owner = np.repeat(np.arange(len(n_cells)), n_cells)
         self.names = pa.array([variable.name for variable in variables], pa.string())
-        self.cell_levels = pa.array([None] * n_numeric + [one for own in levels for one in own], pa.string())
+        self.cell_levels = pa.array(
+            [None] * n_numeric + [one for level in levels for one in level], pa.string()
+        )
 
     def __len__(self) -> int:
         return len(self.variables)
@@ -105,11 +112,11 @@ class Features:
 
     def _block(self, variable: int, of_coding: bool) -> Floats:
         if (of_coding, variable) not in self._blocks:
-            cells, own = (
+            cells, features = (
                 slice(*ends[variable : variable + 2]) for ends in (self.cell_starts, self.shapes.starts)
             )
             self._blocks[of_coding, variable] = (self.coding if of_coding else self.loading)[
-                cells, own
+                cells, features
             ].toarray()
         return self._blocks[of_coding, variable]
 
@@ -117,14 +124,14 @@ class Features:
         """These variables, which rise."""
         if len(kept) == len(self):
             return self
-        some, cells, own = copy(self), self.cells_of(kept), self.shapes.features_of(kept)
+        some, cells, features = copy(self), self.cells_of(kept), self.shapes.features_of(kept)
         some.shapes, some.std, some._blocks = (
             self.shapes.only(kept),
             self.std[kept[kept < self.n_numeric]],
             {},
         )
-        some.coding, some.loading = self.coding[cells][:, own], self.loading[cells][:, own]
-        some._hold([self.variables[at] for at in kept.tolist()], len(some.std))
+        some.coding, some.loading = self.coding[cells][:, features], self.loading[cells][:, features]
+        some._hold([self.variables[i] for i in kept.tolist()], len(some.std))
         return some
 
     def of_residuals(self, whitening: Whitening, shapes: Shapes) -> Features:
@@ -138,8 +145,8 @@ class Features:
     def pooling(self, margins: Margins) -> Sparse:
         """Cells x the indicators of `margins`: which levels count as each cell. Numeric cells have none."""
         entries = [
-            (self.cell_starts[at] + group, margins.position[variable.name, level])
-            for at, variable in enumerate(self.variables)
+            (self.cell_starts[i] + group, margins.position[variable.name, level])
+            for i, variable in enumerate(self.variables)
             for level, group in zip(variable.levels, variable.groups, strict=True)
             if group >= 0 and (variable.name, level) in margins.position
         ]

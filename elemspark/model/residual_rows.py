@@ -49,8 +49,8 @@ class ResidualRows(SampledRows):
     @cached_property
     def given(self) -> list[Column] | None:
         earlier = self.base.given
-        own = None if earlier is None else self.nuisance.strata(self.base)
-        return None if earlier is None or own is None else earlier + own
+        strata_here = None if earlier is None else self.nuisance.strata(self.base)
+        return None if earlier is None or strata_here is None else earlier + strata_here
 
     def outlying(self) -> ResidualRows:
         return ResidualRows(self.base.outlying(), self.variables, self.nuisance, self.whitening, self.shapes)
@@ -68,21 +68,19 @@ class ResidualRows(SampledRows):
         return self.base.is_filled_in(int(self.variables[variable]))
 
     def seen(self, variable: int, rows: slice = slice(None)) -> Bools:
-        gappy = [at for at in self.nuisance.covariates if self.base.shapes.has_missing[at]]
+        gappy = [i for i in self.nuisance.covariates if self.base.shapes.has_missing[i]]
         return np.asarray(
-            np.all([self.base.seen(at, rows) for at in (self.variables[variable], *gappy)], axis=0)
+            np.all([self.base.seen(i, rows) for i in (self.variables[variable], *gappy)], axis=0)
         )
 
     def cells(self, variables: Ints, rows: slice | Ints = slice(None), kind: type = np.float32) -> Floats:
-        own, widths = self.shapes.features_of(variables), self.shapes.widths[variables]
+        features, widths = self.shapes.features_of(variables), self.shapes.widths[variables]
         cells = self.base.cells(self.variables[variables], rows, kind)
-        cells = cells - self.nuisance.slopes[own].astype(kind) @ self._inputs(rows)
-        for at in np.flatnonzero(self.shapes.has_missing[variables]):
-            seen = (
-                self.seen(variables[at], rows) if isinstance(rows, slice) else self.seen(variables[at])[rows]
-            )
-            cells[widths[:at].sum() : widths[: at + 1].sum(), ~seen] = 0
-        return np.asarray(self.whitening[own][:, own].astype(kind) @ cells)
+        cells = cells - self.nuisance.slopes[features].astype(kind) @ self._inputs(rows)
+        for i in np.flatnonzero(self.shapes.has_missing[variables]):
+            seen = self.seen(variables[i], rows) if isinstance(rows, slice) else self.seen(variables[i])[rows]
+            cells[widths[:i].sum() : widths[: i + 1].sum(), ~seen] = 0
+        return np.asarray(self.whitening[features][:, features].astype(kind) @ cells)
 
     def level_coding(self, variable: int) -> None:
         return None
@@ -104,5 +102,5 @@ class ResidualRows(SampledRows):
         return self.base.within_entities(cells)
 
     def taken_out(self, rows: Ints) -> Floats:
-        own = [self._inputs(rows)] if self.nuisance.slopes.shape[1] <= _MOST_REGRESSED else []
-        return np.vstack([self.base.taken_out(rows), *own])
+        inputs = [self._inputs(rows)] if self.nuisance.slopes.shape[1] <= _MOST_REGRESSED else []
+        return np.vstack([self.base.taken_out(rows), *inputs])

@@ -29,9 +29,12 @@ class SampledRows:
         self.sample, self.features, self.shapes = sample, features, features.shapes
         self.kept = sample.rows if kept is None else kept
         numeric, tagged = (
-            {name: at for at, name in enumerate(own)} for own in (self.kept.numeric, self.kept.tagged)
+            {name: i for i, name in enumerate(columns)} for columns in (self.kept.numeric, self.kept.tagged)
         )
-        lines = [(numeric if one.kind == "numeric" else tagged)[one.name] for one in features.variables]
+        lines = [
+            (numeric if variable.kind == "numeric" else tagged)[variable.name]
+            for variable in features.variables
+        ]
         self._line = np.array(lines, np.int64)
         self._mean = np.array([variable.mean for variable in features.variables[: features.n_numeric]])
         self._levels: dict[int, Ints] = {}
@@ -42,8 +45,8 @@ class SampledRows:
     @cached_property
     def weights(self) -> Floats | None:
         """(rows,) Scaled so that the sample's own have the mean 1."""
-        own, usual = self.kept.weights, self.sample.rows.weights
-        return None if own is None or usual is None else own / usual.mean()
+        kept, usual = self.kept.weights, self.sample.rows.weights
+        return None if kept is None or usual is None else kept / usual.mean()
 
     @property
     def given(self) -> list[Column] | None:
@@ -113,13 +116,15 @@ class SampledRows:
         at = len(numeric)
         for variable in variables[len(numeric) :].tolist():
             coding = self.features.coding_of(variable).T
-            own = out[at : (at := at + len(coding))]
+            feature_rows = out[at : (at := at + len(coding))]
             if terms := self.features.variables[variable].terms:
                 centred = terms.departures(self.scores(variable)[rows])
-                own[:] = coding @ (np.nan_to_num(centred) if self.shapes.has_missing[variable] else centred)
+                feature_rows[:] = coding @ (
+                    np.nan_to_num(centred) if self.shapes.has_missing[variable] else centred
+                )
             else:
                 np.pad(coding, ((0, 0), (0, 1))).astype(kind).take(
-                    self.levels(variable)[rows], 1, own, "clip"
+                    self.levels(variable)[rows], 1, feature_rows, "clip"
                 )
         return out
 
@@ -196,10 +201,10 @@ class SampledRows:
         if variable < self.shapes.n_numeric:
             values = self.scores(variable)
             return np.where(np.isnan(values), 2, values > self._mean[variable])
-        own, none = self.features.variables[variable], self.n_levels(variable)
+        category, none = self.features.variables[variable], self.n_levels(variable)
         tags = self.kept.tags[self._line[variable]]
-        groups = np.append(own.groups, -1)[
-            level_positions(tags, own.levels, not self.shapes.has_missing[variable])
+        groups = np.append(category.groups, -1)[
+            level_positions(tags, category.levels, not self.shapes.has_missing[variable])
         ]
         return np.where(groups >= 0, groups, none)
 

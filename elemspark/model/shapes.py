@@ -61,8 +61,8 @@ class Shapes:
     def kappa(self, variables: Ints) -> Floats:
         """(features,) κ of equation 5 in docs/inference.md: the fourth root of 1 + the squared skewness."""
         squares = self.skewness[variables] ** 2
-        for at in np.flatnonzero(self.widths[variables] > 1):
-            squares[at] = np.mean(self.levels[variables[at]][1] ** 2)
+        for i in np.flatnonzero(self.widths[variables] > 1):
+            squares[i] = np.mean(self.levels[variables[i]][1] ** 2)
         return np.asarray(np.repeat(squares + 1, self.widths[variables]) ** 0.25)
 
     def only(self, kept: Ints) -> Shapes:
@@ -73,8 +73,8 @@ class Shapes:
             int(np.searchsorted(kept, self.n_numeric)),
             self.widths[kept],
             self.skewness[kept],
-            {places[at]: own for at, own in self.levels.items() if at in places},
-            {places[at]: own for at, own in self.trends.items() if at in places},
+            {places[i]: level_cells for i, level_cells in self.levels.items() if i in places},
+            {places[i]: level_cells for i, level_cells in self.trends.items() if i in places},
             self.discrete[kept],
             self.has_missing[kept],
             self.rarity[kept],
@@ -90,8 +90,8 @@ class Shapes:
         roots = whitening.roots
         return replace(
             self,
-            levels={at: (unit(cells @ roots[at]), skews) for at, (cells, skews) in self.levels.items()},
-            trends={at: unit(trend @ roots[at]) for at, trend in self.trends.items()},
+            levels={i: (unit(cells @ roots[i]), skews) for i, (cells, skews) in self.levels.items()},
+            trends={i: unit(trend @ roots[i]) for i, trend in self.trends.items()},
         )
 
 
@@ -122,21 +122,23 @@ class Whitening:
         scalars, roots = np.sqrt(np.maximum(np.abs(variances), least)), {}
         inverses = np.where(variances > least, 1 / scalars, 0)
         entries = [(scalars[shapes.widths == 1], inverses[shapes.widths == 1], single, single)]
-        for at, variance in blocks.items():
+        for i, variance in blocks.items():
             values, vectors = np.linalg.eigh(variance)
             sizes = np.sqrt(np.maximum(np.abs(values), least))
-            roots[at] = (vectors * sizes) @ vectors.T
+            roots[i] = (vectors * sizes) @ vectors.T
             inverse = (vectors / np.where(values > least, sizes, np.inf)) @ vectors.T
-            rows, columns = shapes.starts[at] + np.indices(variance.shape).reshape(2, -1)
-            entries.append((roots[at].ravel(), inverse.ravel(), rows, columns))
+            rows, columns = shapes.starts[i] + np.indices(variance.shape).reshape(2, -1)
+            entries.append((roots[i].ravel(), inverse.ravel(), rows, columns))
         *both, rows, columns = map(np.concatenate, zip(*entries, strict=True))
         size = len(diagonal)
-        return cls(scalars, roots, *(sparse.csr_array((own, (rows, columns)), (size, size)) for own in both))
+        return cls(
+            scalars, roots, *(sparse.csr_array((data, (rows, columns)), (size, size)) for data in both)
+        )
 
     @classmethod
     def of_blocks(cls, shapes: Shapes, blocks: Sequence[Floats], least: float = EXACT) -> Whitening:
         diagonal = np.concatenate([np.diagonal(block) for block in blocks])
-        return cls.from_variances(shapes, diagonal, {at: blocks[at] for at in shapes.levels}, least)
+        return cls.from_variances(shapes, diagonal, {i: blocks[i] for i in shapes.levels}, least)
 
 
 def unit(vectors: Floats) -> Floats:

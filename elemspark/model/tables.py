@@ -78,8 +78,8 @@ class CovariateEffects:
         """
         slopes = self.slopes.copy()
         where = {
-            cell: at
-            for at, cell in enumerate(zip(self.names.to_pylist(), self.levels.to_pylist(), strict=True))
+            cell: i
+            for i, cell in enumerate(zip(self.names.to_pylist(), self.levels.to_pylist(), strict=True))
         }
         for variable in variables:
             cells = np.array(
@@ -119,10 +119,10 @@ def regressions_table(
 def term_means(variables: Iterable[Variable]) -> pa.Table:
     """As the rows of `regressions` that have no neighbour."""
     rows = [
-        {"name": one.name, "level": term, "coefficient": mean}
-        for one in variables
-        if one.terms
-        for term, mean in zip(one.terms.names, one.terms.mean[1:].tolist(), strict=True)
+        {"name": variable.name, "level": term, "coefficient": mean}
+        for variable in variables
+        if variable.terms
+        for term, mean in zip(variable.terms.names, variable.terms.mean[1:].tolist(), strict=True)
     ]
     return pa.Table.from_pylist(rows, schemas.TABLES["regressions"])
 
@@ -135,25 +135,23 @@ def loadings_table(features: Features, loadings: Floats) -> pa.Table:
 
 def deviations(features: Features, regressions: Iterable[Neighbourhood]) -> dict[str, float]:
     """Of what its regression leaves of each number."""
-    k, fits = features.n_numeric, {one.target: one for one in regressions}
+    k, fits = features.n_numeric, {regression.target: regression for regression in regressions}
     plain = np.sqrt(residual_shares(features, fits.values())) * features.std
-    left = dict(zip((one.name for one in features.variables), plain.tolist(), strict=False))
-    for at, variable in enumerate(features.variables[k:], k):
+    left = dict(zip((variable.name for variable in features.variables), plain.tolist(), strict=False))
+    for i, variable in enumerate(features.variables[k:], k):
         if variable.terms:
-            value = features.loading_of(at)[0]
-            left[variable.name] = (
-                abs(value @ fits[at].residual @ value if at in fits else value @ value) ** 0.5
-            )
+            value = features.loading_of(i)[0]
+            left[variable.name] = abs(value @ fits[i].residual @ value if i in fits else value @ value) ** 0.5
     return left
 
 
 def residual_shares(features: Features, regressions: Iterable[Neighbourhood]) -> Floats:
     """The share of each numeric variable's variance that its regression leaves."""
     shares = np.ones(features.n_numeric)
-    for one in regressions:
-        if one.target < features.n_numeric:
+    for regression in regressions:
+        if regression.target < features.n_numeric:
             # With missing cells the estimate can fall below zero; then its size is the size of its error.
-            shares[one.target] = max(abs(one.residual[0, 0]), EXACT)
+            shares[regression.target] = max(abs(regression.residual[0, 0]), EXACT)
     return shares
 
 

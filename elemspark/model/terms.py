@@ -57,8 +57,10 @@ def with_terms(variables: Sequence[Variable], summary: Summary) -> list[Variable
         return replace(variable, status=USED, terms=terms)
 
     return [
-        expanded(one) if one.kind == "numeric" and one.status in (USED, "constant") and not one.terms else one
-        for one in variables
+        expanded(variable)
+        if variable.kind == "numeric" and variable.status in (USED, "constant") and not variable.terms
+        else variable
+        for variable in variables
     ]
 
 
@@ -77,19 +79,26 @@ class Flat:
     @classmethod
     def from_features(cls, features: Features, margins: Margins) -> Flat:
         k, columns, blocks = features.n_numeric, [], []
-        for at, one in enumerate(features.variables[k:], k):
-            if terms := one.terms:
+        for i, variable in enumerate(features.variables[k:], k):
+            if terms := variable.terms:
                 std = np.sqrt(np.diagonal(terms.covariance))
                 cells = zip((None, *terms.names), terms.mean.tolist(), std.tolist(), strict=True)
                 columns += [
-                    Variable(term_column(one.name, term), "numeric", USED, one.n_observed, mean, deviation)
+                    Variable(
+                        term_column(variable.name, term),
+                        "numeric",
+                        USED,
+                        variable.n_observed,
+                        mean,
+                        deviation,
+                    )
                     for term, mean, deviation in cells
                     if deviation
                 ]
-                blocks.append((features.coding_of(at) * std[:, None])[std > 0].T)
+                blocks.append((features.coding_of(i) * std[:, None])[std > 0].T)
         if not blocks:
             return cls(features, None)
-        plain = [one for one in features.variables if not one.terms]
+        plain = [variable for variable in features.variables if not variable.terms]
         of_levels = sparse.identity(features.shapes.starts[-1] - k - len(columns))
         return cls(
             Features.from_margins(plain + columns, margins), block_diagonal(np.ones(k), [*blocks, of_levels])

@@ -96,7 +96,9 @@ class Variable:
     def in_rows_of(self, margins: Margins) -> Variable:
         """A category with the counts that other rows have. Their `margins` may lack some levels."""
         at = np.array([margins.position.get((self.name, level), -1) for level in self.levels], np.int64)
-        counts, masses = (tuple(gather(own, at, 0).tolist()) for own in (margins.row_counts, margins.counts))
+        counts, masses = (
+            tuple(gather(sizes, at, 0).tolist()) for sizes in (margins.row_counts, margins.counts)
+        )
         return replace(
             self,
             n_observed=sum(counts) if counts else self.n_observed,
@@ -113,7 +115,7 @@ class Variable:
     def keeping(self, wanted: Sequence[bool]) -> Variable:
         """With only the `wanted` groups modelled."""
         kept = [group for group, keep in enumerate(wanted) if keep]
-        renumbered = {group: at for at, group in enumerate(kept)}
+        renumbered = {group: i for i, group in enumerate(kept)}
         return replace(
             self,
             status=USED if len(kept) > 1 else "rare",
@@ -194,14 +196,14 @@ def with_identifiers(summary: Summary, max_levels: int) -> Summary:
 
 def in_part(variables: Sequence[Variable], margins: Margins) -> list[Variable]:
     """The same variables in some of the rows, with only the levels that those have more than once."""
-    numbers = {one.name: one for one in _numeric(margins, set(margins.numeric))}
+    numbers = {number.name: number for number in _numeric(margins, set(margins.numeric))}
 
-    def own(variable: Variable) -> Variable:
+    def in_rows(variable: Variable) -> Variable:
         if variable.kind == "numeric":
             return numbers.get(variable.name) or replace(variable, status="empty")
         return variable.in_rows_of(margins).without_singletons()
 
-    return [own(variable) if variable.status == USED else variable for variable in variables]
+    return [in_rows(variable) if variable.status == USED else variable for variable in variables]
 
 
 def _numeric(margins: Margins, asked: Collection[str]) -> list[Variable]:
@@ -214,7 +216,7 @@ def _numeric(margins: Margins, asked: Collection[str]) -> list[Variable]:
     counter &= np.abs(first - np.round(first)) < 1e-3
     if counter.sum() > max(1, len(n) // 4):
         counter[:] = False
-    counter[counter] = [margins.numeric[at] not in asked for at in np.flatnonzero(counter)]
+    counter[counter] = [margins.numeric[i] not in asked for i in np.flatnonzero(counter)]
     # The mean and the deviation of so few cells would give those cells away.
     is_scarce = n < np.clip(margins.n_rows, 1, LEAST_ROWS)
     causes = {"empty": n == 0, "constant": variance == 0, "rare": is_scarce, "identifier": counter}
@@ -222,7 +224,7 @@ def _numeric(margins: Margins, asked: Collection[str]) -> list[Variable]:
     mean, std = np.where(is_scarce, np.nan, mean), np.where(is_scarce, np.nan, np.sqrt(variance))
     columns = (status, n, mean, std, margins.skewness)
     rows = zip(margins.numeric, *(column.tolist() for column in columns), strict=True)
-    return [Variable(name, "numeric", intern(own), *values) for name, own, *values in rows]
+    return [Variable(name, "numeric", intern(status_text), *values) for name, status_text, *values in rows]
 
 
 def _categorical(
@@ -241,7 +243,7 @@ def _categorical(
         pooled_level = "(other)"
         while pooled_level in seen:
             pooled_level = f"({pooled_level})"
-    group = {level: at for at, level in enumerate(kept)}
+    group = {level: i for i, level in enumerate(kept)}
     return Variable(
         name,
         "categorical",

@@ -101,8 +101,8 @@ class Scoring:
         )
         scores = scores_from(self.scorer.contributions(values, surroundings), self.scorer.names)
         columns: Sequence[pa.Array] = [*steps.kept, *self._starts(steps.times), *scores]
-        own = pa.array((self._blocks(steps.times) - steps.entities) % 2 == 0)
-        return [column.filter(own) if step else column for column in columns]
+        in_block = pa.array((self._blocks(steps.times) - steps.entities) % 2 == 0)
+        return [column.filter(in_block) if step else column for column in columns]
 
     def _starts(self, times: Floats) -> list[pa.Array]:
         if self.start_type is None:

@@ -27,8 +27,8 @@ def _codes(value: Any) -> Any:
     if isinstance(value, Mapping):
         return [
             f"{name}={code}"
-            for name, own in value.items()
-            for code in (own if isinstance(own, list | tuple | set) else [own])
+            for name, codes in value.items()
+            for code in (codes if isinstance(codes, list | tuple | set) else [codes])
         ]
     if isinstance(value, numbers.Real):
         return [str(value)]

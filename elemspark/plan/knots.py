@@ -45,7 +45,9 @@ class Knots:
         steps = steps if len(steps) or self.tied.any() else np.array([len(self.values) // 2 - 1])
         steps = steps[~(self.tied[steps] | self.tied[steps + 1])]
         places = np.sort(np.append(np.flatnonzero(self.tied), steps + _WITHIN_A_STEP))
-        values, scores = (np.interp(places, np.arange(len(own)), own) for own in (self.values, self.scores))
+        values, scores = (
+            np.interp(places, np.arange(len(points)), points) for points in (self.values, self.scores)
+        )
         for end, sign in ((0, -1), (-1, 1)):
             beyond = sign * (self.values - values[end])
             if (beyond > 0).any():

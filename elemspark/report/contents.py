@@ -82,11 +82,14 @@ def _segments(network: Model) -> list[dict[str, Any]]:
     levels = levels.filter(pc.field("name") == column)
     segments, n_edges = list[dict[str, Any]](), 0
     for level in levels.sort_by([("count", "descending")]).to_pylist():
-        own = edges.filter(pc.field("segment") == level["level"])
-        if (n_edges := n_edges + len(own)) > _MOST_SEGMENT_EDGES and len(segments) > 1:
+        segment_edges = edges.filter(pc.field("segment") == level["level"])
+        if (n_edges := n_edges + len(segment_edges)) > _MOST_SEGMENT_EDGES and len(segments) > 1:
             break
-        ends = {"first": rows_of(network, own["source"]), "second": rows_of(network, own["target"])}
-        values = _columns(own, "weight", "std_error", "signed")
+        ends = {
+            "first": rows_of(network, segment_edges["source"]),
+            "second": rows_of(network, segment_edges["target"]),
+        }
+        values = _columns(segment_edges, "weight", "std_error", "signed")
         segments.append({"name": level["level"], "n_rows": level["count"], "edges": ends | values})
     return segments
 

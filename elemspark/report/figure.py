@@ -174,6 +174,6 @@ def _layout(nodes: list[int], links: list[Link], community: Any) -> Places:
         spread = networkx.kamada_kawai_layout(
             graph.subgraph(part), weight="length", scale=(side - 1) / 2, center=centre
         )
-        places |= {node: (float(at[0]), float(at[1])) for node, at in spread.items()}
+        places |= {node: (float(i[0]), float(i[1])) for node, i in spread.items()}
         x, row_height = x + side, max(row_height, side)
     return places

@@ -43,7 +43,7 @@ def heat_maps(network: Model, links: pa.Table) -> dict[str, Any]:
     terms = with_link(_terms(network), links)
     mapped = np.unique(terms["link"]).astype(int)
     lines = _lines(network, np.union1d(first[mapped], second[mapped]))
-    widths = np.array([len(own) for own in lines], int)
+    widths = np.array([len(line) for line in lines], int)
     counts = np.zeros(len(links), int)
     counts[mapped] = widths[first[mapped]] * widths[second[mapped]]
     counts[np.cumsum(counts) > _MOST_CELLS] = 0
@@ -52,13 +52,18 @@ def heat_maps(network: Model, links: pa.Table) -> dict[str, Any]:
     link = np.repeat(np.arange(len(links)), counts)
     row, column = np.divmod(np.arange(len(link)) - ends[link], widths[second[link]])
     row, column, values = row + at[first[link]], column + at[second[link]], np.zeros(len(link))
-    variance = np.array([line.variance for own in lines for line in own])
+    variance = np.array([line.variance for node_lines in lines for line in node_lines])
     for steps in np.unique(lag[link]).tolist():
-        own, blocks = lag[link] == steps, _blocks(network, terms.filter(pc.field("lag") == steps), lines)
-        values[own] = blocks[row[own], column[own]] / (variance[column[own]] if steps else 1)
+        node_lines, blocks = (
+            lag[link] == steps,
+            _blocks(network, terms.filter(pc.field("lag") == steps), lines),
+        )
+        values[node_lines] = blocks[row[node_lines], column[node_lines]] / (
+            variance[column[node_lines]] if steps else 1
+        )
     return {
-        "labels": [[line.label for line in own] for own in lines],
-        "shares": [[float(f"{line.share:.3g}") for line in own] for own in lines],
+        "labels": [[line.label for line in node_lines] for node_lines in lines],
+        "shares": [[float(f"{line.share:.3g}") for line in node_lines] for node_lines in lines],
         "grid": pa.LargeListArray.from_arrays(ends, values.round(2)).to_pylist(),
     }
 
@@ -75,18 +80,20 @@ def _terms(network: Model) -> pa.Table:
 def _blocks(network: Model, terms: pa.Table, lines: list[list[_Line]]) -> Sparse:
     """(lines, lines) R Θ Rᵀ. A cell that no line has gets the last place, which no recipe uses."""
     cells: dict[Cell, int] = {}
-    flat = [(node, line) for node, own in enumerate(lines) for line in own]
+    flat = [(node, line) for node, node_lines in enumerate(lines) for line in node_lines]
     entries = [
-        (amount, at, cells.setdefault((node, level), len(cells)))
-        for at, (node, line) in enumerate(flat)
+        (amount, i, cells.setdefault((node, level), len(cells)))
+        for i, (node, line) in enumerate(flat)
         for level, amount in line.recipe.items()
     ]
     amounts, *where = zip(*entries, strict=True)
     recipes = sparse.csr_array((amounts, tuple(where)), shape=(len(flat), len(cells) + 1))
 
     def places(end: str) -> list[int]:
-        own = zip(rows_of(network, terms[end]).tolist(), terms[f"{end}_level"].to_pylist(), strict=True)
-        return [cells.get(cell, len(cells)) for cell in own]
+        node_lines = zip(
+            rows_of(network, terms[end]).tolist(), terms[f"{end}_level"].to_pylist(), strict=True
+        )
+        return [cells.get(cell, len(cells)) for cell in node_lines]
 
     theta = (numbers(terms, "theta"), (places("source"), places("target")))
     return recipes @ sparse.csr_array(theta, shape=(len(cells) + 1,) * 2) @ recipes.T
@@ -99,16 +106,16 @@ def _lines(network: Model, wanted: Ints) -> list[list[_Line]]:
     levels = _by_name(network.tables["levels"])
     knots = _by_name(network.tables["quantiles"]) if plan.transform == "curves" else {}
     lines: list[list[_Line]] = [[] for _ in range(len(nodes))]
-    for at, node in zip(wanted.tolist(), chosen, strict=True):
+    for i, node in zip(wanted.tolist(), chosen, strict=True):
         if node["kind"] == "categorical":
-            lines[at] = _of_levels(levels[node["name"]], node["pooled_level"])
+            lines[i] = _of_levels(levels[node["name"]], node["pooled_level"])
             continue
         if node["name"] in knots:
-            lines[at] = _of_curve(knots[node["name"]])
+            lines[i] = _of_curve(knots[node["name"]])
         elif node["std"]:
-            lines[at] = [_Line(None, 1, {None: node["std"]}, node["std"] ** 2)]
+            lines[i] = [_Line(None, 1, {None: node["std"]}, node["std"] ** 2)]
         if plan.missing == "level" and (gaps := 1 - node["n_observed"] / network.run["n_rows"]):
-            lines[at].append(_Line(MISSING_LEVEL, gaps, {MISSING_LEVEL: 1 - gaps}, gaps))
+            lines[i].append(_Line(MISSING_LEVEL, gaps, {MISSING_LEVEL: 1 - gaps}, gaps))
     return lines
 
 
@@ -137,6 +144,6 @@ def _of_curve(knots: list[dict[str, Any]]) -> list[_Line]:
     shares = np.bincount(point_of, _AROUND)
     terms = np.column_stack([scores[points], *curves_of(scores[points])])
     return [
-        _Line(f"{knots[point]['value']:.6g}", share, dict(zip((None, *CURVES), own, strict=True)), share)
-        for point, share, own in zip(points, shares, terms - shares @ terms, strict=True)
+        _Line(f"{knots[point]['value']:.6g}", share, dict(zip((None, *CURVES), at_point, strict=True)), share)
+        for point, share, at_point in zip(points, shares, terms - shares @ terms, strict=True)
     ]

@@ -33,8 +33,8 @@ def history(network: Model, lake: Lake, links: pa.Table) -> dict[str, Any]:
     nearest = sorted(fits, key=lambda run: abs(run["as_of"] - shown["as_of"]))[:n_runs]
     for run in sorted(nearest, key=lambda run: run["as_of"]) if len(fits) > 1 else ():
         try:
-            about = {"as_of": run["as_of"].isoformat(), "is_shown": run["run_id"] == shown["run_id"]}
-            runs.append(about | _weights(lake, run, links))
+            run_columns = {"as_of": run["as_of"].isoformat(), "is_shown": run["run_id"] == shown["run_id"]}
+            runs.append(run_columns | _weights(lake, run, links))
         except Pruned:
             continue
         except InputError as error:
@@ -51,7 +51,10 @@ def _fits(runs: list[Record], shown: Any) -> list[Record]:
 
 
 def _weights(lake: Lake, run: Record, links: pa.Table) -> dict[str, pa.Array]:
-    own = with_link(with_leads(lake.read("edges", run), lake.read("leads", run)), links)
+    links_then = with_link(with_leads(lake.read("edges", run), lake.read("leads", run)), links)
     values = np.full((2, len(links)), np.nan)
-    values[:, np.array(own["link"])] = numbers(own, "weight"), Z95 * numbers(own, "std_error")
+    values[:, np.array(links_then["link"])] = (
+        numbers(links_then, "weight"),
+        Z95 * numbers(links_then, "std_error"),
+    )
     return {"weight": pa.array(values[0].round(3)), "margin": pa.array(values[1].round(3))}

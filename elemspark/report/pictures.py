@@ -102,8 +102,8 @@ def _core(sizes: Sparse) -> list[int]:
         node = int(members[strength[members].argmax()])
         for _ in range(min(len(members), _CORE - len(core))):
             core.append(node)
-            own = slice(*sizes.indptr[node : node + 2])
-            tie[sizes.indices[own]] += sizes.data[own]
+            entries = slice(*sizes.indptr[node : node + 2])
+            tie[sizes.indices[entries]] += sizes.data[entries]
             is_free[node] = False
             node = int((np.sqrt(tie) * strength * is_free).argmax())
     return core

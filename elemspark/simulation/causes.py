@@ -36,7 +36,7 @@ def gene_counts(n_cells: int, n_genes: int, level: float, rng: np.random.Generat
     depth, batch = rng.lognormal(0, 0.5, n_cells), rng.integers(0, 4, n_cells)
     rates = level * rng.lognormal(0, 1, n_genes) * rng.lognormal(0, 0.4, (4, n_genes))
     counts = rng.poisson(depth[:, None] * rates[batch])
-    genes = {f"g{at:03}": own for at, own in enumerate(counts.T)}
+    genes = {f"g{i:03}": counts_of_gene for i, counts_of_gene in enumerate(counts.T)}
     return pa.table(genes | {"depth": 10_000 * depth, "batch": np.char.add("b", batch.astype(str))})
 
 
@@ -46,13 +46,13 @@ def in_segments(
     """Each `segment` has means of its own. Each pair that differs is an edge that one segment lacks."""
     first, second = sparse.triu(model.coupling, 1).nonzero()
     changed, tables = rng.choice(len(first), n_differences, replace=False), []
-    for at, n_rows in enumerate(sizes):
+    for i, n_rows in enumerate(sizes):
         coupling = sparse.lil_array(model.coupling)
-        for edge in changed[at :: len(sizes)]:
+        for edge in changed[i :: len(sizes)]:
             coupling[first[edge], second[edge]] = coupling[second[edge], first[edge]] = 0
         cells = replace(model, coupling=sparse.csr_array(coupling)).sample(n_rows, rng)
         table = model.as_table(cells + rng.normal(0, 2, cells.shape[1]) * ~model.categorical)
-        tables.append(table.append_column("segment", pa.repeat(f"s{at}", n_rows)))
+        tables.append(table.append_column("segment", pa.repeat(f"s{i}", n_rows)))
     whole = pa.concat_tables(tables)
     pairs = {(model.names[first[edge]], model.names[second[edge]]) for edge in changed}
     return whole.take(rng.permutation(len(whole))), pairs
@@ -70,7 +70,7 @@ def biased_sample(model: Planted, n_population: int, rng: np.random.Generator) -
 
 def curved_tree(n_rows: int, n_links: int, rng: np.random.Generator) -> tuple[pa.Table, Pairs]:
     """Each column is a curve of an earlier one, with noise of half its variance."""
-    names, columns, pairs = [f"x{at:03}" for at in range(n_links + 1)], [rng.standard_normal(n_rows)], set()
+    names, columns, pairs = [f"x{i:03}" for i in range(n_links + 1)], [rng.standard_normal(n_rows)], set()
     for child in range(1, n_links + 1):
         parent = int(rng.integers(child))
         curve = _LINKS[rng.integers(len(_LINKS))](columns[parent])

@@ -32,7 +32,7 @@ class Planted:
 
     @cached_property
     def names(self) -> list[str]:
-        return [f"x{at:0{len(str(len(self.diagonal) - 1))}d}" for at in range(len(self.diagonal))]
+        return [f"x{i:0{len(str(len(self.diagonal) - 1))}d}" for i in range(len(self.diagonal))]
 
     @property
     def precision(self) -> Sparse:
@@ -70,8 +70,8 @@ class Planted:
     def _classes(self) -> list[Ints]:
         """Sets of variables of one kind with no edge among them, which can be redrawn together."""
         colours = np.full(len(self.diagonal), -1)
-        for at, neighbours in enumerate(np.split(self.coupling.indices, self.coupling.indptr[1:-1])):
-            colours[at] = min(set(range(len(neighbours) + 1)) - set(colours[neighbours].tolist()))
+        for i, neighbours in enumerate(np.split(self.coupling.indices, self.coupling.indptr[1:-1])):
+            colours[i] = min(set(range(len(neighbours) + 1)) - set(colours[neighbours].tolist()))
         colours = 2 * colours + self.categorical
         return [np.flatnonzero(colours == colour) for colour in np.unique(colours)]
 

@@ -79,7 +79,7 @@ class PlantedSeries:
         if self.n_entities == 1:
             return values
         group, within = np.divmod(self.keys(rows)[0], _LANE)
-        means = np.stack([self._drawn(at, 3) for at in range(group[0], group[-1] + 1)])
+        means = np.stack([self._drawn(i, 3) for i in range(group[0], group[-1] + 1)])
         # Rolled, so that the means go together in another graph than the innovations.
         return np.asarray(values + _MEANS * np.roll(means[group - group[0], within], p // 2, axis=1))
 

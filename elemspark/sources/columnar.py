@@ -63,8 +63,8 @@ class ColumnarFile:
                     if not self.spelled and rows.schema == request.schema:
                         yield rows
                         continue
-                    own = (self.spelled.get(name, name) for name in rows.schema.names)
-                    columns = dict(zip(own, rows.columns, strict=True))
+                    spelled_names = (self.spelled.get(name, name) for name in rows.schema.names)
+                    columns = dict(zip(spelled_names, rows.columns, strict=True))
                     yield conformed({**columns, **self.partitions}, rows.num_rows, request.schema)
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
             raise _damaged(self.path, self.format, error) from error
@@ -91,9 +91,14 @@ def open_columnar(files: Openable, listed: Listing, format: Format) -> Footers:
 
     def is_empty(path: str, name: str) -> bool:
         schema, chunk_rows, _ = footers[path]
-        own = name if name in schema.names else next(n for n in schema.names if n.lower() == name.lower())
-        alone = Source(schema, [ColumnarFile(files, path, format, [own], chunk_rows, {}, {})])
-        return all(rows[own].null_count == rows.num_rows for rows in alone.batches(alone.request([own])))
+        file_field = (
+            name if name in schema.names else next(n for n in schema.names if n.lower() == name.lower())
+        )
+        alone = Source(schema, [ColumnarFile(files, path, format, [file_field], chunk_rows, {}, {})])
+        return all(
+            rows[file_field].null_count == rows.num_rows
+            for rows in alone.batches(alone.request([file_field]))
+        )
 
     stored = ((path, _without(schema, in_folders)) for path, schema in schemas.items())
     schema, spelled = joint_schema(stored, partial(_type_of_the_values, is_empty))
@@ -105,11 +110,11 @@ def open_columnar(files: Openable, listed: Listing, format: Format) -> Footers:
             format,
             shared_names.setdefault(names, names),
             chunk_rows,
-            scalars(partitions, at),
+            scalars(partitions, i),
             spelled,
         )
-        for at, (path, (own, chunk_rows, _)) in enumerate(footers.items())
-        for names in [tuple(own.names)]
+        for i, (path, (file_field, chunk_rows, _)) in enumerate(footers.items())
+        for names in [tuple(file_field.names)]
     ]
     whole = pa.schema([*schema, *partitions.schema])
     source = Source(

@@ -101,7 +101,7 @@ class CsvFile:
 
     def _cells(self, block: bytes) -> Cells:
         dialect, path, ragged = self.head.dialect, self.head.entry.path, []
-        quoting, positions = dialect.quoting, [str(at) for at in range(len(dialect.names))]
+        quoting, positions = dialect.quoting, [str(i) for i in range(len(dialect.names))]
         if dialect.comment:
             block = re.sub(b"(?m)^%b.*" % re.escape(dialect.comment.encode()), b"", block)
         block = quoting.standardised(block) + b"\n"
@@ -132,7 +132,7 @@ class CsvFile:
         except pa.ArrowInvalid as error:
             raise ragged_row(path, ragged[0], dialect) if ragged else unreadable(path, error) from error
         chunks = [chunk for column in table.columns for chunk in column.chunks]
-        return Cells.of(pa.chunked_array(chunks, pa.string()).combine_chunks(), dialect)
+        return Cells.from_columns(pa.chunked_array(chunks, pa.string()).combine_chunks(), dialect)
 
 
 def read_heads(listed: Listing, reading: Reading) -> Heads:
@@ -148,8 +148,8 @@ def read_heads(listed: Listing, reading: Reading) -> Heads:
             raise unreadable(entry.path, error) from error
         dialect, rows = sniff(head, entry.path, options, reading.missing_words)
         whole_lines = whole_lines or any("\n" in cell for row in (*dialect.preamble, *rows) for cell in row)
-        for at, name in enumerate(dialect.names):
-            samples[name] += [row[at] for row in rows[: max(_SAMPLE_ROWS - len(samples[name]), 20)]]
+        for i, name in enumerate(dialect.names):
+            samples[name] += [row[i] for row in rows[: max(_SAMPLE_ROWS - len(samples[name]), 20)]]
         partitions = listed.partitions(entry)
         for name, value in partitions.items():
             samples[name].append(value or "")

@@ -90,7 +90,7 @@ class Cells:
     dialect: Dialect
 
     @classmethod
-    def of(cls, columns: pa.Array, dialect: Dialect) -> Cells:
+    def from_columns(cls, columns: pa.Array, dialect: Dialect) -> Cells:
         return cls(pc.utf8_trim_whitespace(columns), dialect)
 
     @property
@@ -132,8 +132,8 @@ class Cells:
         if n_data < self.n_rows:
             flat = flat.filter(pa.array(np.tile(self.is_data, len(self.dialect.names))))
         columns = {
-            name: typing.values(name, flat.slice(at * n_data, n_data))
-            for at, name in enumerate(self.dialect.names)
+            name: typing.values(name, flat.slice(i * n_data, n_data))
+            for i, name in enumerate(self.dialect.names)
             if name in wanted
         }
         return conformed({**partitions, **columns}, n_data, typing.schema(names))

@@ -115,7 +115,7 @@ def _fit(rows: Sequence[Sequence[str]]) -> tuple[bool, float]:
 def _header_position(rows: Sequence[Sequence[str]], width: int) -> int:
     """Past any title rows, which fill no more than half the cells of the rows below."""
     filled = [sum(map(bool, row)) for row in rows[:100]]
-    return next(at for at, count in enumerate(filled) if count > min(width, max(filled)) / 2)
+    return next(i for i, count in enumerate(filled) if count > min(width, max(filled)) / 2)
 
 
 def _header(rows: Sequence[list[str]], at: int, width: int, path: str) -> list[str]:
@@ -149,7 +149,7 @@ def _header_rows(
         return 0
     first = rows[0] if rows else []
     below = [row for row in rows[1:501] if len(row) == width and row != first]
-    columns = [{row[at] for row in below} - {*missing} for at in range(width)] if len(first) == width else []
+    columns = [{row[i] for row in below} - {*missing} for i in range(width)] if len(first) == width else []
     numbers = [bool(NUMBER_LIKE.fullmatch(cell)) for cell in first]
     words = [cell in seen and not number for cell, seen, number in zip(first, columns, numbers, strict=False)]
     if not header and sum(numbers) + sum(words) >= len(first) / 2 > 0:
@@ -172,9 +172,9 @@ def _rows_of_words(rows: Sequence[Sequence[str]], missing: Collection[str]) -> i
     """How many rows at the top hold mostly words in the columns that are numbers further down."""
     top, rest = rows[:_MOST_HEADER_ROWS], rows[_MOST_HEADER_ROWS:100]
     seen = [{*cells} - {*missing} for cells in zip(*rest, strict=True)]
-    numeric = [at for at, cells in enumerate(seen) if cells and all(map(NUMBER_LIKE.fullmatch, cells))]
+    numeric = [i for i, cells in enumerate(seen) if cells and all(map(NUMBER_LIKE.fullmatch, cells))]
     for count, row in enumerate(top):
-        cells = [row[at] for at in numeric if row[at] not in missing]
+        cells = [row[i] for i in numeric if row[i] not in missing]
         if 2 * sum(not NUMBER_LIKE.fullmatch(cell) for cell in cells) <= len(cells) or len(cells) < 2:
             return count
     return 0

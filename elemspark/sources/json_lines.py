@@ -52,14 +52,16 @@ class JsonFile:
         for chunk in chunks:
             usual = {name: self.spelled.get(name, name) for name in self.schemas[chunk].names}
             # A column is parsed as the table's type, unless it is text here: that may hold its numbers.
-            own = [
+            known_fields = [
                 field if is_text(field.type) else field.with_type(wanted[usual[field.name]])
                 for field in self.schemas[chunk]
                 if usual[field.name] in wanted.keys() - self.partitions.keys()
             ]
             for block in self.text.blocks(range(chunk, chunk + 1)):
-                table = _parsed(block, self.text.entry.path, pa.schema(own) if own else None)
-                columns = {usual[field.name]: table[field.name].combine_chunks() for field in own}
+                table = _parsed(
+                    block, self.text.entry.path, pa.schema(known_fields) if known_fields else None
+                )
+                columns = {usual[field.name]: table[field.name].combine_chunks() for field in known_fields}
                 for name, array in columns.items():
                     if is_text(array.type) and is_number(wanted[name]):
                         columns[name] = parse_numbers(array, name)
@@ -71,10 +73,10 @@ def open_json(files: ArrowFiles, listed: Listing, reading: Reading, run: Runner,
     texts = [TextFile(files, entry) for entry in listed.entries or []]
     if any(text.entry.path.endswith((".deflate", ".snappy", ".lz4")) for text in texts):
         raise NeedsSpark("the files are compressed in a form of Hadoop's own")
-    chunks = [(text, at) for text in texts for at in range(text.n_chunks)]
+    chunks = [(text, i) for text in texts for i in range(text.n_chunks)]
     pieces = [chunks[span] for span in spans(len(chunks), math.ceil(len(chunks) / (4 * slots)))]
     by_chunk = {place: survey for part in run(_survey_all, pieces) for place, survey in part}
-    surveys = [[by_chunk[text.entry.path, at] for at in range(text.n_chunks)] for text in texts]
+    surveys = [[by_chunk[text.entry.path, i] for i in range(text.n_chunks)] for text in texts]
     schema, spelled = joint_schema((("", survey.schema) for survey in by_chunk.values()), _as_text)
 
     numbers, words = (
@@ -87,9 +89,13 @@ def open_json(files: ArrowFiles, listed: Listing, reading: Reading, run: Runner,
     kinds |= dict.fromkeys(numbers, pa.float64()) | {field.name: field.type for field in partitions.schema}
     readable = [
         JsonFile(
-            text, [one.schema for one in own], [one.n_rows for one in own], scalars(partitions, at), spelled
+            text,
+            [one.schema for one in text_survey],
+            [one.n_rows for one in text_survey],
+            scalars(partitions, i),
+            spelled,
         )
-        for at, (text, own) in enumerate(zip(texts, surveys, strict=True))
+        for i, (text, text_survey) in enumerate(zip(texts, surveys, strict=True))
     ]
     return Source(
         pa.schema(kinds), readable, spelling_notice(spelled) + notice_on("text_as_numbers", sorted(numbers))
@@ -102,7 +108,7 @@ def _as_text(name: str, holders: Mapping[pa.DataType, Sequence[str]]) -> pa.Data
 
 
 def _survey_all(chunks: Sequence[tuple[TextFile, int]]) -> list[tuple[tuple[str, int], _Survey]]:
-    return [((text.entry.path, at), _survey(text, at)) for text, at in chunks]
+    return [((text.entry.path, i), _survey(text, i)) for text, i in chunks]
 
 
 def _survey(text: TextFile, chunk: int) -> _Survey:
@@ -117,7 +123,7 @@ def _survey(text: TextFile, chunk: int) -> _Survey:
                 numbers.add(name)
             elif not (could_be_numbers(column) if is_text(column.type) else _holds_no_word(column.type)):
                 words.add(name)
-    joint = {name: common_type(own) for name, own in kinds.items()}
+    joint = {name: common_type(column_kinds) for name, column_kinds in kinds.items()}
     schema = pa.schema({name: pa.string() if kind is None else kind for name, kind in joint.items()})
     return _Survey(schema, n_rows, numbers, words)
 

@@ -60,10 +60,10 @@ class Listing:
         """A row for each file. A column is whole numbers, numbers, dates or times if all its values are."""
         values = [self.partitions(entry) for entry in self.entries or []]
         spelled = first_spellings(map(list, values))
-        values = [{spelled.get(key, key): value for key, value in own.items()} for own in values]
-        keys = dict.fromkeys(key for own in values for key in own)
+        values = [{spelled.get(key, key): value for key, value in partition.items()} for partition in values]
+        keys = dict.fromkeys(key for value in values for key in value)
         return pa.table(
-            {key: _typed(pa.array([own.get(key) for own in values], pa.string())) for key in keys}
+            {key: _typed(pa.array([value.get(key) for value in values], pa.string())) for key in keys}
         )
 
 
@@ -102,7 +102,10 @@ def list_input(files: Files, path: str, input_format: str | None) -> Listing:
         ]
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error}. Check the path and your access to it.") from error
-    filled, empty = [one for one in entries if one.size], [one.path for one in entries if not one.size]
+    filled, empty = (
+        [entry for entry in entries if entry.size],
+        [entry.path for entry in entries if not entry.size],
+    )
     if not filled:
         cause = f"no rows, as {listing(empty, 3)} has 0 bytes" if empty else "no data files"
         raise InputError(f"{path} holds {cause}. Check the path, or the job that writes it.")

@@ -96,7 +96,7 @@ def open_memory(data: Any, reading: Reading) -> Source:
             raise InputError(f"An array must be rows x variables, but its shape is {data.shape}. Reshape it.")
         if data.dtype.kind in "fiu" and not np.ma.isMaskedArray(data):
             return _of_table(_as_arrays(data))
-        return _of_columns({f"x[{at}]": values for at, values in enumerate(data.T)}, reading)
+        return _of_columns({f"x[{i}]": values for i, values in enumerate(data.T)}, reading)
     if isinstance(data, dict) or is_pandas_frame(data):
         require_distinct([str(name) for name in data])
         return _of_columns({str(name): values for name, values in data.items()}, reading)

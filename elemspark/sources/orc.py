@@ -48,8 +48,8 @@ class Orc:
     ) -> Iterator[pa.RecordBatch]:
         file = orc.ORCFile(stream)
         # Asking by name would take a dot in a name for nesting. With no column, no rows would be counted.
-        positions = {name: at for at, name in enumerate(file.schema.names)}
-        untimed = [at for at, kind in enumerate(file.schema.types) if not has_times(kind)]
+        positions = {name: i for i, name in enumerate(file.schema.names)}
+        untimed = [i for i, kind in enumerate(file.schema.types) if not has_times(kind)]
         columns = [positions[name] for name in names] or untimed[:1] or None
         for stripe in chunks:
             yield from regrouped([_stripe(file, stripe, columns)], request.batch_rows)
@@ -74,5 +74,5 @@ def _require_plain_times(column: pa.Array) -> None:
             _require_plain_times(field)
     elif pa.types.is_timestamp(column.type) and pc.any(pc.not_equal(pc.nanosecond(column), 0)).as_py():
         raise NeedsSpark(_FAR_TIME)
-    elif column.type == pa.date32() and pc.any(pc.partial_out(column, _FIRST_GREGORIAN)).as_py():
+    elif column.type == pa.date32() and pc.any(pc.less(column, _FIRST_GREGORIAN)).as_py():
         raise NeedsSpark("an ORC file has a date before 1583, which may be Julian")

@@ -45,10 +45,14 @@ class Parquet:
             raise NeedsSpark("is encrypted, and only Spark's own reader takes keys")
         groups = map(reader.metadata.row_group, range(reader.num_row_groups))
         chunk_rows: list[float] = [group.num_rows for group in groups]
-        schema, about = reader.schema_arrow, reader.metadata.metadata or {}
-        if _SPARKS_OWN_TYPE.search(about.get(b"org.apache.spark.sql.parquet.row.metadata", b"")):
+        schema, footer_metadata = reader.schema_arrow, reader.metadata.metadata or {}
+        if _SPARKS_OWN_TYPE.search(footer_metadata.get(b"org.apache.spark.sql.parquet.row.metadata", b"")):
             raise NeedsSpark("has an interval, a CHAR or a collation, whose meaning only Spark knows")
-        timed = [field.name for field in schema if has_times(field.type)] if _may_be_julian(about) else []
+        timed = (
+            [field.name for field in schema if has_times(field.type)]
+            if _may_be_julian(footer_metadata)
+            else []
+        )
         doubts = dict.fromkeys(timed, "its file is in Spark's legacy calendar")
         return Footer(_with_instants(reader, schema), chunk_rows, doubts)
 
@@ -75,11 +79,11 @@ class Parquet:
             yield from reader.iter_batches(n_rows, [group], column_indices=columns, use_threads=False)
 
 
-def _may_be_julian(about: Mapping[bytes, bytes]) -> bool:
+def _may_be_julian(footer_metadata: Mapping[bytes, bytes]) -> bool:
     """Spark wrote old dates and times in that calendar before 3.1, and since then where it was told to."""
-    version = about.get(b"org.apache.spark.version")
+    version = footer_metadata.get(b"org.apache.spark.version")
     is_old = version is not None and version.startswith((b"1.", b"2.", b"3.0."))
-    return is_old or any(key in about for key in _LEGACY_KEYS)
+    return is_old or any(key in footer_metadata for key in _LEGACY_KEYS)
 
 
 def _with_instants(reader: pq.ParquetReader, schema: pa.Schema) -> pa.Schema:
@@ -87,12 +91,12 @@ def _with_instants(reader: pq.ParquetReader, schema: pa.Schema) -> pa.Schema:
     if _WALL_CLOCK not in (kinds := schema.types):
         return schema
     leaves = _leaves(reader, schema.names)
-    for at, kind in enumerate(kinds):
+    for i, kind in enumerate(kinds):
         if (
             kind == _WALL_CLOCK
-            and reader.metadata.schema.column(leaves[schema[at].name][0]).physical_type == "INT96"
+            and reader.metadata.schema.column(leaves[schema[i].name][0]).physical_type == "INT96"
         ):
-            schema = schema.set(at, schema[at].with_type(pa.timestamp(_INT96_UNIT, "UTC")))
+            schema = schema.set(i, schema[i].with_type(pa.timestamp(_INT96_UNIT, "UTC")))
     return schema
 
 
@@ -101,11 +105,11 @@ def _is_coded(metadata: pq.FileMetaData, groups: Sequence[int], leaf: int) -> bo
 
     Where values hardly repeat, the dictionary would grow with each batch, and each would carry all of it.
     """
-    columns = [metadata.row_group(at).column(leaf) for at in groups]
+    columns = [metadata.row_group(i).column(leaf) for i in groups]
     return not any(
-        any("DELTA" in name for name in one.encodings)
-        or one.total_uncompressed_size > _CODE_BYTES * one.num_values + _DICTIONARY_BYTES
-        for one in columns
+        any("DELTA" in name for name in column.encodings)
+        or column.total_uncompressed_size > _CODE_BYTES * column.num_values + _DICTIONARY_BYTES
+        for column in columns
     )
 
 

@@ -32,7 +32,7 @@ def literal(path: str) -> str:
 
 def matching(files: Files, path: str) -> list[Entry]:
     """What has that name, or else matches it as a pattern."""
-    return [own] if (own := files.stat(path)) else glob(files, path, {})
+    return [entry] if (entry := files.stat(path)) else glob(files, path, {})
 
 
 def glob(files: Files, pattern: str, tables: dict[str, str]) -> list[Entry]:
@@ -45,7 +45,9 @@ def _matches(files: Files, pattern: str, tables: dict[str, str]) -> list[Entry]:
         options = (
             pattern[: choice.start()] + option + pattern[choice.end() :] for option in choice[1].split(",")
         )
-        return list({entry.path: entry for one in options for entry in _matches(files, one, tables)}.values())
+        return list(
+            {entry.path: entry for option in options for entry in _matches(files, option, tables)}.values()
+        )
     base = fixed_part(pattern)
     tables.update({root: form for form, root in enclosing_tables(files, base)})
     found = [Entry(base, True, 0, 0)]

@@ -96,7 +96,7 @@ class Stretch:
         return (
             self.part.stop - self.part.start
             if self.part
-            else sum(self.file.chunk_rows[at] for at in self.chunks)
+            else sum(self.file.chunk_rows[i] for i in self.chunks)
         )
 
     def read(self, request: Request) -> Iterator[pa.RecordBatch]:
@@ -105,8 +105,8 @@ class Stretch:
         stretches = self._with_hits(request) if self.counted else [self]
         return (
             rows.filter(passing(request.conditions, rows))
-            for one in stretches
-            for rows in one._every_row(request)
+            for stretche in stretches
+            for rows in stretche._every_row(request)
         )
 
     def _with_hits(self, request: Request) -> Iterator[Stretch]:
@@ -116,7 +116,7 @@ class Stretch:
         if len(schema) > _FEW_TESTED * len(request.schema):
             yield self
             return
-        ends = starts(np.array([self.file.chunk_rows[at] for at in self.chunks]))
+        ends = starts(np.array([self.file.chunk_rows[i] for i in self.chunks]))
         has_hits, seen = np.zeros(len(self.chunks), bool), 0
         for rows in self.file.read(self.chunks, replace(request, schema=schema)):
             hits = seen + np.asarray(pc.indices_nonzero(passing(request.conditions, rows)), np.int64)
@@ -131,10 +131,8 @@ class Stretch:
         if not request.placed:
             yield from self._within_part(self.file.read(self.chunks, request))
             return
-        for at, chunks in enumerate(
-            [self.chunks] if self.counted else [range(c, c + 1) for c in self.chunks]
-        ):
-            place = self.place + at * CHUNK_PLACES + (self.part.start if self.part else 0)
+        for i, chunks in enumerate([self.chunks] if self.counted else [range(c, c + 1) for c in self.chunks]):
+            place = self.place + i * CHUNK_PLACES + (self.part.start if self.part else 0)
             for rows in self._within_part(self.file.read(chunks, request)):
                 yield rows.append_column(PLACE, pa.array(np.arange(place, place := place + rows.num_rows)))
 
@@ -182,7 +180,7 @@ class Source:
 
     @property
     def n_rows(self) -> float:
-        return sum(sum(file.chunk_rows) for at, file in enumerate(self.files) if at not in self.pruned)
+        return sum(sum(file.chunk_rows) for i, file in enumerate(self.files) if i not in self.pruned)
 
     @property
     def least_rows(self) -> float:
@@ -205,7 +203,7 @@ class Source:
         if layout is None:
             return Request(schema, batch_rows(8 * len(schema)), conditions=self.conditions)
         categories = frozenset(
-            one.name for one in layout.columns if one.kind == "categorical" and not one.path
+            column.name for column in layout.columns if column.kind == "categorical" and not column.path
         )
         return Request(schema, batch_rows(layout.width), categories, placed, self.conditions)
 
@@ -216,7 +214,7 @@ class Source:
         shares: dict[int, Share] = {}
         most_parts = min(max(width // _COLUMNS_A_PART, 2), _MOST_PARTS) if self.counted else 1
         for position, (file, place) in enumerate(zip(self.files, self.first_places, strict=True)):
-            for at, n_rows in enumerate(() if position in self.pruned else file.chunk_rows):
+            for i, n_rows in enumerate(() if position in self.pruned else file.chunk_rows):
                 n_parts = min(round(n_rows * n_tasks / total), most_parts) if n_rows else 0
                 parts: Sequence[slice | None] = (
                     list(spans(int(n_rows), -(-int(n_rows) // n_parts)))
@@ -224,13 +222,13 @@ class Source:
                     else [None] * bool(n_rows)
                 )
                 for part in parts:
-                    own = Stretch(file, range(at, at + 1), place, self.counted, part)
-                    share = shares.setdefault(int((before + own.n_rows / 2) * n_tasks / total), [])
+                    stretch = Stretch(file, range(i, i + 1), place, self.counted, part)
+                    share = shares.setdefault(int((before + stretch.n_rows / 2) * n_tasks / total), [])
                     if share and share[-1].file is file and not (part or share[-1].part):
-                        share[-1] = replace(share[-1], chunks=range(share[-1].chunks.start, at + 1))
+                        share[-1] = replace(share[-1], chunks=range(share[-1].chunks.start, i + 1))
                     else:
-                        share.append(own)
-                    before += own.n_rows
+                        share.append(stretch)
+                    before += stretch.n_rows
                 place += int(n_rows) if self.counted else CHUNK_PLACES
         return list(shares.values())
 

@@ -63,10 +63,10 @@ def rare_levels(margins: Margins) -> dict[Indicator, Indicator]:
         sizes[key[0]][key] = n_rows
     joins: dict[Indicator, Indicator] = {}
     for name in margins.categorical:
-        own, missing = sizes[name], (name, None)
-        small = [key for key, n_rows in own.items() if n_rows < LEAST_ROWS or key == missing]
-        are_enough = sum(own[key] for key in small) >= LEAST_ROWS
-        target = missing if are_enough or not own else max(own, key=own.__getitem__)
+        set_sizes, missing = sizes[name], (name, None)
+        small = [key for key, n_rows in set_sizes.items() if n_rows < LEAST_ROWS or key == missing]
+        are_enough = sum(set_sizes[key] for key in small) >= LEAST_ROWS
+        target = missing if are_enough or not set_sizes else max(set_sizes, key=set_sizes.__getitem__)
         joins |= {key: target for key in small if key != target}
     return joins
 
@@ -78,7 +78,7 @@ def scarce_columns(margins: Margins) -> Ints:
 
 def weakened_columns(margins: Margins) -> list[str]:
     """Those that lose much, or all, of what they could show."""
-    names = [margins.numeric[at] for at in np.union1d(scarce_columns(margins), _lone_columns(margins))]
+    names = [margins.numeric[i] for i in np.union1d(scarce_columns(margins), _lone_columns(margins))]
     joins, moved, n_kept = (
         rare_levels(margins),
         defaultdict[str | None, int](int),
@@ -96,7 +96,7 @@ def weakened_columns(margins: Margins) -> list[str]:
 
 
 def _kept_columns(margins: Margins) -> Collection[str]:
-    return {*margins.numeric, *margins.categorical} - {margins.numeric[at] for at in scarce_columns(margins)}
+    return {*margins.numeric, *margins.categorical} - {margins.numeric[i] for i in scarce_columns(margins)}
 
 
 def _lone_columns(margins: Margins) -> Ints:
@@ -113,7 +113,7 @@ def _without_lone_cells(statistics: Statistics) -> Statistics:
     products, by_level = statistics.products.copy(), statistics.left_by_level.copy()
     products[lone], products[:, lone] = 0, 0
     products[lone, lone] = margins.powers[1, lone]
-    observed = margins.observed([margins.numeric[at] for at in lone]) @ statistics.pair_counts
+    observed = margins.observed([margins.numeric[i] for i in lone]) @ statistics.pair_counts
     by_level[0, lone], by_level[1, lone] = 0, margins.variance[lone, None] * observed.toarray()
     return Statistics.whole(margins, products, by_level, statistics.pair_counts)
 
@@ -129,7 +129,7 @@ def _with_small_gaps_averaged(statistics: Statistics) -> Statistics:
     )
     if not len(owners):
         return statistics
-    gaps = np.array([margins.position[margins.numeric[at], None] for at in owners])
+    gaps = np.array([margins.position[margins.numeric[i], None] for i in owners])
     observed = (margins.observed(margins.numeric) @ counts[:, gaps]).toarray()
     by_level, squares = statistics.left_by_level.copy(), np.diagonal(statistics.products)
     averages = np.stack([0 * observed, margins.variance[:, None] * observed])
@@ -138,12 +138,12 @@ def _with_small_gaps_averaged(statistics: Statistics) -> Statistics:
     by_level[:, :, gaps] = np.where(are_copies, by_level[:, :, gaps], averages)
 
     sets = defaultdict[str | None, list[int]](list)
-    for at, (name, _) in enumerate(margins.indicators):
-        sets[name].append(at)
+    for i, (name, _) in enumerate(margins.indicators):
+        sets[name].append(i)
     categories = [sets[name] for name in margins.categorical if sets[name]]
     is_gap, is_level, is_commonest = np.zeros((3, len(margins.indicators)), counts.dtype)
-    is_gap[gaps], is_level[[at for own in categories for at in own]] = 1, 1
-    is_commonest[[own[margins.counts[own].argmax()] for own in categories]] = 1
+    is_gap[gaps], is_level[[i for category in categories for i in category]] = 1, 1
+    is_commonest[[category[margins.counts[category].argmax()] for category in categories]] = 1
     true = sparse.diags(is_gap, dtype=None) @ counts @ sparse.diags(is_level, dtype=None)
     usual = sparse.csr_array((is_gap * margins.counts)[:, None]) @ sparse.csr_array(is_commonest[None])
     counts = sparse.csr_array(counts - true - true.T + usual + usual.T, dtype=counts.dtype)

@@ -81,9 +81,9 @@ class Screened(Generic[State]):
     def verdicts(self, max_levels: int) -> dict[str, bool]:
         """Whether each column that was set aside is surely an identifier, unless it passed MAX_DISTINCT."""
         return {
-            name: is_identifier(name, own.table["rows"].to_numpy(), max_levels, self.n_rows - own.n_rows)
-            for name, own in self.tallies.items()
-            if own.table is not None
+            name: is_identifier(name, tally.table["rows"].to_numpy(), max_levels, self.n_rows - tally.n_rows)
+            for name, tally in self.tallies.items()
+            if tally.table is not None
         }
 
 
@@ -115,7 +115,9 @@ class Screening(Statistic[Screened[State], Screened[Result]]):
     def merge(self, first: Screened[State], second: Screened[State]) -> Screened[State]:
         tallies = {**first.tallies, **second.tallies}
         tallies |= {
-            name: own.merge(tallies[name]) for name, own in first.tallies.items() if name in second.tallies
+            name: tally.merge(tallies[name])
+            for name, tally in first.tallies.items()
+            if name in second.tallies
         }
         inner = (
             None if first.inner is None or second.inner is None else self.of.merge(first.inner, second.inner)

@@ -21,28 +21,30 @@ def joined_samples(samples: Iterable[Sample], margins: Margins, share: float, ab
     The samples are read one at a time, so memory does not grow with their number.
     """
     parts, lots, outliers, offset, due = list[RowBlock](), list[Any](), list[RowBlock](), 0, 0.0
-    for one in samples:
+    for sample in samples:
         columns = (
-            margins.numeric + one.rows.unsummed,
-            parts[0].tagged if parts else _tagged(one.rows, margins),
+            margins.numeric + sample.rows.unsummed,
+            parts[0].tagged if parts else _tagged(sample.rows, margins),
         )
-        due += share * one.n_rows
-        chosen = np.sort(np.argsort(one.lots, kind="stable")[: round(due)])
+        due += share * sample.n_rows
+        chosen = np.sort(np.argsort(sample.lots, kind="stable")[: round(due)])
         due -= len(chosen)
-        places = np.union1d(one.rows.places, one.outliers.places)
+        places = np.union1d(sample.rows.places, sample.outliers.places)
         rows, outlying = (
             _in_columns(
-                replace(own, places=offset + np.searchsorted(places, own.places)), *columns, absent_is_zero
+                replace(rows_kept, places=offset + np.searchsorted(places, rows_kept.places)),
+                *columns,
+                absent_is_zero,
             )
-            for own in (one.rows.take(chosen), one.outliers)
+            for rows_kept in (sample.rows.take(chosen), sample.outliers)
         )
         # A slice that was kept whole lists no wild rows, and thinning must not lose them.
-        if len(chosen) < len(one.rows) == one.n_rows:
+        if len(chosen) < len(sample.rows) == sample.n_rows:
             outlying = _in_columns(
-                replace(one.rows, places=offset + np.arange(one.n_rows)), *columns, absent_is_zero
+                replace(sample.rows, places=offset + np.arange(sample.n_rows)), *columns, absent_is_zero
             )
         parts.append(rows)
-        lots.append(one.lots[chosen] + len(lots))
+        lots.append(sample.lots[chosen] + len(lots))
         outliers, offset = [_outlying(RowBlock.joined([*outliers, outlying]), margins)], offset + len(places)
     extremes = np.full((2, len(margins.numeric)), np.nan)
     return Sample(margins.n_rows, RowBlock.joined(parts), np.concatenate(lots), outliers[0], extremes)
@@ -63,10 +65,10 @@ def _in_columns(
     rows: RowBlock, numeric: tuple[str, ...], tagged: tuple[str, ...], absent_is_zero: bool
 ) -> RowBlock:
     spelled = {} if absent_is_zero else first_spellings([numeric + tagged, rows.numeric + rows.tagged])
-    own, own_tagged = (
+    own_numeric, own_tagged = (
         tuple(spelled.get(name, name) for name in names) for names in (rows.numeric, rows.tagged)
     )
-    return replace(rows, numeric=own, tagged=own_tagged).with_columns(
+    return replace(rows, numeric=own_numeric, tagged=own_tagged).with_columns(
         numeric, tagged, 0 if absent_is_zero else np.nan
     )
 

@@ -38,7 +38,7 @@ def from_batch(batch: Batch, earlier: Margins | None = None, level_budget: float
 
     keys, pairs, tally = sums.sets.keys, *_pairs(sums.sets, batch)
     counts = pairs[[0]].toarray().ravel()
-    where = {key: at for at, key in enumerate(keys) if counts[at]}
+    where = {key: i for i, key in enumerate(keys) if counts[i]}
     indicators = in_order(where, batch.numeric + batch.categorical)
     order = np.array([where[key] for key in indicators])
     margins = Margins(
@@ -89,13 +89,13 @@ def _dense_sums(batch: Batch, centre: Floats, sets: RowSets, missing_known: bool
             z = np.empty((rows.stop - rows.start, p), order="C" if by_rows else "F")
             narrow, ones = np.empty((n_narrow, len(z))), np.ones(len(z))
         for span, strip in strips:
-            strip.fill(own := z[:, span], rows, centre[span])
+            strip.fill(strip_cells := z[:, span], rows, centre[span])
             if missing_known:
-                np.copyto(own, 0, where=np.isnan(own))
-            roots = _weigh(own, batch, rows)
-            cells, trans = (own.T, 0) if by_rows else (own, 1)
+                np.copyto(strip_cells, 0, where=np.isnan(strip_cells))
+            roots = _weigh(strip_cells, batch, rows)
+            cells, trans = (strip_cells.T, 0) if by_rows else (strip_cells, 1)
             powers[0, span] += blas.dgemv(1.0, cells, ones if roots is None else roots, trans=trans)
-            powers[2, span] += _sums_of_cubes(own, roots)
+            powers[2, span] += _sums_of_cubes(strip_cells, roots)
         if not missing_known and np.isnan(powers[0]).any():
             return _dense_sums(batch, centre, sets.with_missing(_gaps(batch)), missing_known=True)
         add_gram(products, z)
@@ -237,7 +237,7 @@ def numeric_margins(batch: Batch, cells: Sparse | None = None) -> Margins:
                     totals = weights[rows] @ z
                 roots = _weigh(z, batch, rows)
                 powers += [totals, (z.T[:, None, :] @ z.T[:, :, None]).ravel(), _sums_of_cubes(z, roots)]
-    indicators = (EVERY_ROW, *((batch.numeric[at], None) for at in np.flatnonzero(gaps[0])))
+    indicators = (EVERY_ROW, *((batch.numeric[i], None) for i in np.flatnonzero(gaps[0])))
     sizes = np.column_stack([terms.sum(axis=1), gaps[:, gaps[0] > 0]])
     if batch.weights is None:
         return Margins(batch.numeric, centre, powers, (), indicators, sizes[0].astype(np.int64))
@@ -248,11 +248,16 @@ def level_margins(batch: Batch, earlier: Margins | None = None) -> Margins:
     """The margins of the categorical columns alone, with no counts of pairs."""
     overflowed, weights = _overflowed(batch, earlier), batch.weights
     terms = [None] if weights is None else [None, weights**2, weights]
-    sizes: dict[Indicator, Any] = {EVERY_ROW: [batch.n_rows if own is None else own.sum() for own in terms]}
+    sizes: dict[Indicator, Any] = {
+        EVERY_ROW: [batch.n_rows if term is None else term.sum() for term in terms]
+    }
     for name, labels in zip(batch.categorical, batch.labels, strict=True):
         if name not in overflowed:
-            sums, levels = np.array([np.bincount(labels.codes, own) for own in terms]), [*labels.levels, None]
-            sizes |= {(name, levels[at]): sums[:, at] for at in np.flatnonzero(sums[0]).tolist()}
+            sums, levels = (
+                np.array([np.bincount(labels.codes, term) for term in terms]),
+                [*labels.levels, None],
+            )
+            sizes |= {(name, levels[i]): sums[:, i] for i in np.flatnonzero(sums[0]).tolist()}
     indicators, nothing = in_order(sizes, batch.categorical), np.zeros((3, 0))
     table = np.array([sizes[key] for key in indicators]).T
     tally = None if weights is None else table[:2]

@@ -63,12 +63,12 @@ def chance_of_likeness(first: Profile, second: Profile) -> float:
 
 def are_same(first: Statistics, second: Statistics) -> bool:
     """But for rounding, and the order of the columns."""
-    own, other = first.margins, second.margins
-    if (set(own.numeric), set(own.indicators)) != (set(other.numeric), set(other.indicators)):
+    mine, other = first.margins, second.margins
+    if (set(mine.numeric), set(mine.indicators)) != (set(other.numeric), set(other.indicators)):
         return False
-    second, size = second.aligned(own, own), _ROUNDING * np.sqrt(own.powers[1] + np.finfo(float).tiny)
+    second, size = second.aligned(mine, mine), _ROUNDING * np.sqrt(mine.powers[1] + np.finfo(float).tiny)
     return bool(
-        abs(first.pair_counts - second.pair_counts).max() <= _ROUNDING * own.unit
+        abs(first.pair_counts - second.pair_counts).max() <= _ROUNDING * mine.unit
         and (np.abs(first.products - second.products) <= np.outer(size, size) / _ROUNDING).all()
         and (np.abs(first.left_by_level[0] - second.left_by_level[0]) <= size[:, None]).all()
     )

@@ -64,7 +64,7 @@ class Margins:
 
     @cached_property
     def position(self) -> dict[Indicator, int]:
-        return {indicator: at for at, indicator in enumerate(self.indicators)}
+        return {indicator: i for i, indicator in enumerate(self.indicators)}
 
     @cached_property
     def numeric_position(self) -> dict[str, int]:
@@ -121,7 +121,7 @@ class Margins:
         """For each numeric column of `target`, its position here, or -1."""
         if self.numeric == target.numeric:
             return np.arange(len(self.numeric))
-        where = {name: at for at, name in enumerate(self.numeric)}
+        where = {name: i for i, name in enumerate(self.numeric)}
         return np.array([where.get(name, -1) for name in target.numeric], dtype=np.int64)
 
     def indicator_sources(self, target: Margins) -> Ints:
@@ -158,14 +158,14 @@ class Margins:
 
     def select(self, names: Collection[str]) -> Margins:
         """Only these columns."""
-        numeric = [at for at, name in enumerate(self.numeric) if name in names]
-        kept = [at for at, (name, _) in enumerate(self.indicators) if name is None or name in names]
+        numeric = [i for i, name in enumerate(self.numeric) if name in names]
+        kept = [i for i, (name, _) in enumerate(self.indicators) if name is None or name in names]
         return Margins(
-            tuple(self.numeric[at] for at in numeric),
+            tuple(self.numeric[i] for i in numeric),
             self.centre[numeric],
             self.powers[:, numeric],
             tuple(name for name in self.categorical if name in names),
-            tuple(self.indicators[at] for at in kept),
+            tuple(self.indicators[i] for i in kept),
             self.counts[kept],
             frozenset(name for name in self.overflowed if name in names),
             None if self.tally is None else self.tally[:, kept],
@@ -175,7 +175,7 @@ class Margins:
         """With each of these sets as part of another; and the matrix (old x new sets) that joins them."""
         keys = [joins.get(key, key) for key in self.indicators]
         indicators = in_order(set(keys), self.numeric + self.categorical)
-        where = {key: at for at, key in enumerate(indicators)}
+        where = {key: i for i, key in enumerate(indicators)}
         places = np.arange(len(keys)), [where[key] for key in keys]
         joining = sparse.csr_array((np.ones(len(keys), np.int64), places))
         tally = None if self.tally is None else self.tally @ joining
@@ -190,7 +190,7 @@ class Margins:
             (tiny, "values so small that their squares underflow"),
         ):
             if bad.any():
-                names = listing(self.numeric[at] for at in np.flatnonzero(bad))
+                names = listing(self.numeric[i] for i in np.flatnonzero(bad))
                 raise InputError(
                     f"Column {names} holds {cause}. Rescale it, filter those rows with --where, "
                     "or leave it out with --exclude."
@@ -240,7 +240,7 @@ def shifted_powers(count: Ints | Floats, powers: Floats, shift: Floats) -> Float
 
 def in_order(indicators: Iterable[Indicator], columns: Sequence[str]) -> tuple[Indicator, ...]:
     """EVERY_ROW, then by column, and within a column the missing cells and then the levels, sorted."""
-    rank: dict[str | None, int] = {None: -1, **{name: at for at, name in enumerate(columns)}}
+    rank: dict[str | None, int] = {None: -1, **{name: i for i, name in enumerate(columns)}}
     return tuple(sorted(indicators, key=lambda key: (rank[key[0]], key[1] is not None, key[1] or "")))
 
 

@@ -48,8 +48,8 @@ class Outliers:
         bars[:, moved & np.isnan(bars[0])] = -np.inf
         watched, beyond = np.flatnonzero(~np.isnan(bars[0])), np.zeros(batch.n_rows, bool)
         for span in spans(len(watched), 2**19 // batch.n_rows):
-            for at, values in zip(watched[span], batch.columns(watched[span]), strict=True):
-                beyond[_raise_bars(bars[:, at], values, _allowed(p))] = True
+            for i, values in zip(watched[span], batch.columns(watched[span]), strict=True):
+                beyond[_raise_bars(bars[:, i], values, _allowed(p))] = True
         rows = RowBlock.from_batch(batch, np.flatnonzero(beyond)) if beyond.any() else None
         return (
             _trimmed(RowBlock.joined([self.rows, rows]), bars, skewness)

@@ -124,7 +124,7 @@ class Quantiles(Statistic[dict[str, Histogram], dict[str, Knots]]):
 
     def split(self, state: dict[str, Histogram]) -> Iterable[tuple[Label, dict[str, Histogram]]]:
         names, n_parts = sorted(state), self.n_parts(len(state))
-        return (((at,), {name: state[name] for name in names[at::n_parts]}) for at in range(n_parts))
+        return (((i,), {name: state[name] for name in names[i::n_parts]}) for i in range(n_parts))
 
     def join(self, parts: Mapping[Label, dict[str, Knots]]) -> dict[str, Knots]:
         return dict(sorted(pair for part in parts.values() for pair in part.items()))
@@ -141,10 +141,13 @@ def _columns(batch: Batch) -> Iterator[tuple[Floats, Floats | None, int]]:
     cells, weights = batch.compressed(), np.ones(batch.n_rows) if batch.weights is None else batch.weights
     whole = weights.sum()
     for begin, end in pairwise(cells.indptr.tolist()):
-        values, own = cells.data[begin:end], weights[cells.indices[begin:end]]
+        values, entry_weights = cells.data[begin:end], weights[cells.indices[begin:end]]
         if n_zeros := batch.n_rows - len(values):
-            values, own = np.append(values, 0), np.append(own, max(whole - own.sum(), 0))
-        yield values, own, max(n_zeros, 1)
+            values, entry_weights = (
+                np.append(values, 0),
+                np.append(entry_weights, max(whole - entry_weights.sum(), 0)),
+            )
+        yield values, entry_weights, max(n_zeros, 1)
 
 
 def _sortable(bits: Ints) -> Ints:

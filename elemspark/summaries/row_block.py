@@ -140,13 +140,13 @@ class RowBlock:
             return self
         numbers = np.full((len(numeric), len(self)), absent, self.numbers.dtype)
         tags = np.full((len(tagged), len(self)), MISSING, np.uint32)
-        for new, names, old, own in (
+        for new, names, old, old_names in (
             (numbers, numeric, self.numbers, self.numeric),
             (tags, tagged, self.tags, self.tagged),
         ):
-            where = {name: at for at, name in enumerate(own)}
-            present = [at for at, name in enumerate(names) if name in where]
-            new[present] = old[[where[names[at]] for at in present]]
+            where = {name: i for i, name in enumerate(old_names)}
+            present = [i for i, name in enumerate(names) if name in where]
+            new[present] = old[[where[names[i]] for i in present]]
         return RowBlock(tuple(numeric), tuple(tagged), self.places, numbers, tags, self.weights)
 
 

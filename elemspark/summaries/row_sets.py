@@ -37,7 +37,7 @@ class RowSets:
             else:
                 used = np.bincount(labels.codes, minlength=len(levels)) > 0
                 sets.broad.append(((np.cumsum(used) - 1)[labels.codes], int(used.sum())))
-                sets.broad_keys.extend((name, levels[at]) for at in np.flatnonzero(used))
+                sets.broad_keys.extend((name, levels[i]) for i in np.flatnonzero(used))
         return sets
 
     @property
@@ -71,8 +71,8 @@ class RowSets:
         ):
             implied = int(wanted[0, 0] == 0)
             entries += [(1, first, 0)] * implied
-            for at in range(implied, len(wanted)):
-                entries += [(1, first + at, kept)] + [(-1, first, kept)] * implied
+            for i in range(implied, len(wanted)):
+                entries += [(1, first + i, kept)] + [(-1, first, kept)] * implied
                 kept += 1
         values, rows, columns = np.array(entries).T
         return sparse.csr_array((values, (rows, columns)))
@@ -118,11 +118,11 @@ def _with_broad(narrow: Ints, across: Ints, sets: RowSets, n_rows: int) -> Spars
         return sparse.bmat([[corner, side.T], [side, broad @ broad.T]], format="csr")
     table, cells = np.empty((ends[-1], ends[-1]), np.int64, order="F"), np.empty(n_rows, np.intp)
     table[: len(narrow)] = np.hstack([narrow, across.T])
-    for at, (codes, height) in enumerate(sets.broad):
-        for other, (theirs, width) in enumerate(sets.broad[at:], at):
+    for i, (codes, height) in enumerate(sets.broad):
+        for other, (theirs, width) in enumerate(sets.broad[i:], i):
             np.add(np.multiply(codes, width, out=cells), theirs, out=cells)
             counts = np.bincount(cells, minlength=height * width).reshape(height, width)
-            table[ends[at] : ends[at + 1], ends[other] : ends[other + 1]] = counts
+            table[ends[i] : ends[i + 1], ends[other] : ends[other + 1]] = counts
     filled = (table := mirrored(table)) != 0
     columns = np.broadcast_to(np.arange(len(table), dtype=np.int32), table.shape)[filled]
     return sparse.csr_array(

@@ -46,11 +46,11 @@ class Runs:
         rows, earlier = np.flatnonzero(np.repeat(lots < ceiling, lengths)), self._below(ceiling)
         if not len(rows):
             return earlier
-        piece, own = (
+        piece, piece_lots = (
             RowBlock.from_batch(batch, rows).narrowed(),
             np.repeat(lots[lots < ceiling], lengths[lots < ceiling]),
         )
-        return Runs((*earlier.pieces, piece), (*earlier.lots, own), ceiling)
+        return Runs((*earlier.pieces, piece), (*earlier.lots, piece_lots), ceiling)
 
     def merge(self, other: Runs, size: int) -> Runs:
         both = Runs(self.pieces + other.pieces, self.lots + other.lots, min(self.ceiling, other.ceiling))
@@ -69,16 +69,16 @@ class Runs:
 
     def whole(self) -> tuple[RowBlock, Floats]:
         """The rows in the table's order, and their lots."""
-        order = sorted(range(len(self.pieces)), key=lambda at: self.pieces[at].places[0])
-        rows = RowBlock.joined([self.pieces[at] for at in order])
-        lots = np.concatenate([self.lots[at] for at in order])
+        order = sorted(range(len(self.pieces)), key=lambda i: self.pieces[i].places[0])
+        rows = RowBlock.joined([self.pieces[i] for i in order])
+        lots = np.concatenate([self.lots[i] for i in order])
         return rows.in_order(), lots[np.argsort(rows.places, kind="stable")]
 
     def _ceiling(self, room: float, lots: Floats, lengths: Ints) -> float:
         """The lot of the first run that has no room, once runs of these `lots` and `lengths` are added."""
         if sum(map(len, self.lots)) + lengths[lots < self.ceiling].sum() <= room:
             return self.ceiling
-        held = [_stretches(own) for own in self.lots]
+        held = [_stretches(lot) for lot in self.lots]
         lots, lengths = (np.concatenate(side) for side in zip((lots, lengths), *held, strict=True))
         order = np.argsort(lots)
         first_out = lots[order][np.searchsorted(np.cumsum(lengths[order]), room, "right")]
@@ -88,10 +88,10 @@ class Runs:
         if ceiling == self.ceiling and not force:
             return self
         pieces, lots = [], []
-        for piece, own in zip(self.pieces, self.lots, strict=True):
-            if (stays := own < ceiling).any():
+        for piece, lot in zip(self.pieces, self.lots, strict=True):
+            if (stays := lot < ceiling).any():
                 pieces.append(piece if stays.all() else piece.take(stays))
-                lots.append(own[stays])
+                lots.append(lot[stays])
         return Runs(tuple(pieces), tuple(lots), ceiling)
 
 

@@ -91,7 +91,7 @@ class Scanned(Generic[Sampled]):
         if self.sums is None or self.runs is None or self.outliers is None or not self.runs.pieces:
             return None
         margins, (rows, lots) = self.sums.margins, self.runs.whole()
-        where = {name: at for at, name in enumerate(margins.numeric)}
+        where = {name: i for i, name in enumerate(margins.numeric)}
         order = [where[name] for name in rows.without_unsummed().numeric]
         deviations = outlier_deviations(margins.n_rows) if len(rows) < margins.n_rows else np.inf
         reach = deviations * np.sqrt(np.maximum(margins.variance, np.finfo(float).tiny))
@@ -138,15 +138,15 @@ class Sampling(Statistic[Scanned[Sampled], Scanned[Sampled]]):
     def split(self, state: Scanned[Sampled]) -> Iterable[tuple[Label, Scanned[Any]]]:
         assert state.sums and state.runs
         yield from ((label, Scanned(part)) for label, part in self.of.split(state.sums))
-        for at in range(self.n_bands):
+        for i in range(self.n_bands):
             yield (
-                (self._label, at),
-                Scanned(None, state.runs.band(at, self.n_bands), None if at else state.outliers),
+                (self._label, i),
+                Scanned(None, state.runs.band(i, self.n_bands), None if i else state.outliers),
             )
 
     def join(self, parts: Mapping[Label, Scanned[Sampled]]) -> Scanned[Sampled]:
         sums = self.of.join({label: part.sums for label, part in parts.items() if part.sums})
-        bands = [runs for at in range(self.n_bands) if (runs := parts[self._label, at].runs)]
+        bands = [runs for i in range(self.n_bands) if (runs := parts[self._label, i].runs)]
         return Scanned(sums, Runs.side_by_side(bands), parts[self._label, 0].outliers)
 
     def n_parts(self, n_variables: int) -> int:

@@ -44,9 +44,9 @@ class Shard:
     def file_names(self, numeric: Ints, tagged: Ints) -> list[str]:
         """Of the files that hold these columns, and of the weights."""
         blocks = [
-            f"{self.name}-{kind}{at}"
+            f"{self.name}-{kind}{i}"
             for kind, columns in (("numbers", numeric), ("tags", tagged))
-            for at in np.unique(columns // self.block)
+            for i in np.unique(columns // self.block)
         ]
         return blocks + [f"{self.name}-weights"] * self.is_weighted
 
@@ -55,21 +55,21 @@ class Shard:
 
         A value is centre + scale × cell. The cells are CSR if the shard is sparse.
         """
-        for at, lines, block in self._blocks(read, "numbers", columns):
+        for i, lines, block in self._blocks(read, "numbers", columns):
             if self.is_sparse:
                 entries = block["cells"].values, block["rows"].values, block["rows"].offsets
                 cells = sparse.csr_array(tuple(map(np.asarray, entries)), shape=(len(block), self.n_rows))
-                yield at, cells[lines], np.zeros(len(lines)), np.ones(len(lines))
+                yield i, cells[lines], np.zeros(len(lines)), np.ones(len(lines))
             else:
                 cells = _matrix(block["cells"])
                 cells = cells if len(lines) == len(cells) else cells[lines]
-                yield at, cells, block["centre"].to_numpy()[lines], block["scale"].to_numpy()[lines]
+                yield i, cells, block["centre"].to_numpy()[lines], block["scale"].to_numpy()[lines]
 
     def tags(self, read: Read, columns: Ints) -> Ints:
         """(columns, rows) The `kept.tag` of each cell of these categories."""
         tags = np.empty((len(columns), self.n_rows), np.uint32)
-        for at, lines, block in self._blocks(read, "tags", columns):
-            tags[at] = _matrix(block["cells"])[lines]
+        for i, lines, block in self._blocks(read, "tags", columns):
+            tags[i] = _matrix(block["cells"])[lines]
         return tags
 
     def weights(self, read: Read) -> Floats:
@@ -132,12 +132,12 @@ def as_shard(batch: Batch) -> tuple[Margins, Shard, Iterator[tuple[str, pa.Buffe
     )
 
     def files() -> Iterator[tuple[str, pa.Buffer]]:
-        for at, span in enumerate(spans(p, block)):
+        for i, span in enumerate(spans(p, block)):
             lines = _dense_lines(batch, span, margins) if cells is None else _sparse_lines(cells[:, span])
-            yield f"{shard.name}-numbers{at}", as_bytes(pa.record_batch(lines))
-        for at, span in enumerate(spans(len(batch.labels), block)):
+            yield f"{shard.name}-numbers{i}", as_bytes(pa.record_batch(lines))
+        for i, span in enumerate(spans(len(batch.labels), block)):
             tags = np.array([level_tags(labels) for labels in batch.labels[span]])
-            yield f"{shard.name}-tags{at}", as_bytes(pa.record_batch({"cells": _lists(tags)}))
+            yield f"{shard.name}-tags{i}", as_bytes(pa.record_batch({"cells": _lists(tags)}))
         if batch.weights is not None:
             yield f"{shard.name}-weights", as_bytes(pa.record_batch({"weights": batch.weights}))
 
@@ -155,7 +155,7 @@ def _dense_lines(batch: Batch, columns: slice, margins: Margins) -> dict[str, An
 
 
 def _sparse_lines(cells: Sparse) -> dict[str, Any]:
-    lists = (pa.LargeListArray.from_arrays(cells.indptr, own) for own in (cells.indices, cells.data))
+    lists = (pa.LargeListArray.from_arrays(cells.indptr, values) for values in (cells.indices, cells.data))
     return dict(zip(("rows", "cells"), lists, strict=True))
 
 

@@ -15,20 +15,20 @@ def spelled_like(statistics: Statistics, known: Margins) -> Statistics:
     return replace(statistics, left=margins, right=margins)
 
 
-def margins_like(own: Margins, known: Margins) -> Margins:
-    names = first_spellings([known.numeric + known.categorical, own.numeric + own.categorical])
-    indicators = [(names.get(name, name) if name else name, level) for name, level in own.indicators]
+def margins_like(margins: Margins, known: Margins) -> Margins:
+    names = first_spellings([known.numeric + known.categorical, margins.numeric + margins.categorical])
+    indicators = [(names.get(name, name) if name else name, level) for name, level in margins.indicators]
     present = set(indicators)
     times = {
         (key[0], time): key for key in known.indicators if key not in present and (time := instant_in(key[1]))
     }
-    for at, (name, level) in enumerate(indicators if times else ()):
+    for i, (name, level) in enumerate(indicators if times else ()):
         if (name, level) not in known.position and (time := instant_in(level)):
-            indicators[at] = times.pop((name, time), (name, level))
+            indicators[i] = times.pop((name, time), (name, level))
     return replace(
-        own,
-        numeric=tuple(names.get(name, name) for name in own.numeric),
-        categorical=tuple(names.get(name, name) for name in own.categorical),
+        margins,
+        numeric=tuple(names.get(name, name) for name in margins.numeric),
+        categorical=tuple(names.get(name, name) for name in margins.categorical),
         indicators=tuple(indicators),
-        overflowed=frozenset(names.get(name, name) for name in own.overflowed),
+        overflowed=frozenset(names.get(name, name) for name in margins.overflowed),
     )

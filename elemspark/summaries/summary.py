@@ -156,6 +156,11 @@ class Summary:
         counted = self.counted if self.plan.long else margins_like(self.counted, known.counted)
         names = [margins.numeric + margins.categorical for margins in (self.counted, counted)]
         spelled = dict(zip(*names, strict=True))
-        own = [(spelled.get(name, name), level) for name, level in self.cells]
-        change = partial(in_cells, own=own, cells=joint_cells(known.cells, own), segment=self.plan.segment)
+        respelled = [(spelled.get(name, name), level) for name, level in self.cells]
+        change = partial(
+            in_cells,
+            sums_cells=respelled,
+            cells=joint_cells(known.cells, respelled),
+            segment=self.plan.segment,
+        )
         return replace(self.changed(change), counted=counted)

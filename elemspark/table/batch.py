@@ -88,11 +88,11 @@ class Batch:
         owners, columns = np.searchsorted(first, positions, "right") - 1, []
         for owner in np.unique(owners).tolist():
             part = self.parts[owner]
-            own = positions[owners == owner] - first[owner]
+            within = positions[owners == owner] - first[owner]
             if part.ndim == 1:
                 columns.append(part)
             else:
-                columns += [part[:, at] for at in own] if part.flags.f_contiguous else list(part.T[own])
+                columns += [part[:, i] for i in within] if part.flags.f_contiguous else list(part.T[within])
         return columns
 
     def only(self, numeric: slice) -> Batch:
@@ -102,9 +102,9 @@ class Batch:
             np.searchsorted(first, numeric.start, "right") - 1, np.searchsorted(first, numeric.stop)
         )
         parts = [
-            part if part.ndim == 1 else part[:, max(numeric.start - first[at], 0) : numeric.stop - first[at]]
-            for at in within
-            for part in [self.parts[at]]
+            part if part.ndim == 1 else part[:, max(numeric.start - first[i], 0) : numeric.stop - first[i]]
+            for i in within
+            for part in [self.parts[i]]
         ]
         return Batch(self.n_rows, self.numeric[numeric], parts)
 
@@ -151,11 +151,11 @@ class Batch:
         if not self.keys:
             yield (), self
             return
-        codes = np.array([one.codes for one in self.keys])
-        order, levels = np.lexsort(codes), [[*one.levels, None] for one in self.keys]
+        codes = np.array([key.codes for key in self.keys])
+        order, levels = np.lexsort(codes), [[*key.levels, None] for key in self.keys]
         for rows in np.split(order, 1 + np.flatnonzero(np.diff(codes[:, order]).any(axis=0))):
             yield (
-                tuple(own[code] for own, code in zip(levels, codes[:, rows[0]], strict=True)),
+                tuple(level[code] for level, code in zip(levels, codes[:, rows[0]], strict=True)),
                 self.take(rows),
             )
 

@@ -30,7 +30,7 @@ def regrouped(
         if held:
             whole = held[:] if len(held) == 1 else pa.Table.from_batches(held).combine_chunks().to_batches()
             held.clear()
-            yield from (part.slice(at, n_rows) for part in whole for at in range(0, part.num_rows, n_rows))
+            yield from (part.slice(i, n_rows) for part in whole for i in range(0, part.num_rows, n_rows))
 
     count = 0
     for batch in batches:

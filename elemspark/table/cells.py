@@ -30,8 +30,8 @@ def without_codes(batch: Batch, codes: Codes) -> Batch:
         names = batch.numeric[at : (at := at + (1 if part.ndim == 1 else part.shape[1]))]
         parts.append(_blanked(part, [codes.get(name, frozenset()) for name in names]))
     labels = [
-        _unlabelled(one, codes.get(name, frozenset()))
-        for name, one in zip(batch.categorical, batch.labels, strict=True)
+        _unlabelled(label, codes.get(name, frozenset()))
+        for name, label in zip(batch.categorical, batch.labels, strict=True)
     ]
     return replace(batch, parts=parts, labels=labels)
 
@@ -69,7 +69,7 @@ def to_log_ratios(batch: Batch, parts: Collection[str]) -> Batch:
         return replace(batch, parts=[cells])
     if len(negative := np.flatnonzero((cells < 0).any(axis=0))):
         raise InputError(
-            f"--transform clr takes shares or counts, but {listing(batch.numeric[at] for at in negative)} "
+            f"--transform clr takes shares or counts, but {listing(batch.numeric[i] for i in negative)} "
             "has negative values. Leave it out with --exclude, or name a code in --missing-codes."
         )
     least = np.fmin.reduce(np.where(cells > 0, cells, np.nan), axis=1, keepdims=True)
@@ -81,10 +81,10 @@ def to_log_ratios(batch: Batch, parts: Collection[str]) -> Batch:
 
 def _blanked(part: Any, codes: Sequence[frozenset[str]]) -> Any:
     """`codes` has each column's."""
-    for own in set(codes):
-        if not (numbers := code_numbers(own)):
+    for code in set(codes):
+        if not (numbers := code_numbers(code)):
             continue
-        applies = np.array([theirs == own for theirs in codes])
+        applies = np.array([theirs == code for theirs in codes])
         if sparse.issparse(part) and 0 not in numbers:
             data = np.where(np.isin(part.data, numbers) & applies[part.indices], np.nan, part.data)
             part = sparse.csr_array((data, part.indices, part.indptr), shape=part.shape)

@@ -35,7 +35,7 @@ class Column:
     def variables(self) -> tuple[str, ...]:
         if self.width is None:
             return self.variable_names or (self.name,)
-        return self.variable_names or tuple(f"{self.name}[{at}]" for at in self.elements)
+        return self.variable_names or tuple(f"{self.name}[{i}]" for i in self.elements)
 
 
 @dataclass(frozen=True)

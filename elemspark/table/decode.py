@@ -167,7 +167,7 @@ def _labels(array: pa.Array, name: str) -> Labels:
     levels: Any = _Texts(texts) if is_lazy else texts.to_pylist()
     codes = (codes.cast(pa.int32()).fill_null(len(levels)) if codes.null_count else codes).to_numpy()
     if not is_lazy and (None in levels or len(set(levels)) < len(levels)):
-        distinct = {level: at for at, level in enumerate(dict.fromkeys(x for x in levels if x is not None))}
+        distinct = {level: i for i, level in enumerate(dict.fromkeys(x for x in levels if x is not None))}
         return Labels(
             np.array([distinct.get(x, len(distinct)) for x in [*levels, None]])[codes], list(distinct)
         )

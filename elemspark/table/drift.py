@@ -33,7 +33,7 @@ def joint_schema(
     for schema, paths in alike.values():
         for name, kind in zip(schema.names, schema.types, strict=True):
             holders.setdefault(spelled.get(name, name), {}).setdefault(kind, []).extend(paths)
-    kinds = {name: common_type(own) for name, own in holders.items()}
+    kinds = {name: common_type(column_kinds) for name, column_kinds in holders.items()}
     return pa.schema(
         {name: referee(name, holders[name]) if kind is None else kind for name, kind in kinds.items()}
     ), spelled
@@ -83,8 +83,10 @@ def conformed(columns: Mapping[str, Any], n_rows: int, schema: pa.Schema) -> pa.
         array = columns[name] if name in columns else pa.nulls(n_rows, kind)
         if isinstance(array, pa.Scalar):
             array = pa.repeat(array, n_rows)
-        own = array.type
-        if own != kind and (array.null_count == n_rows or not (types.is_nested(own) or is_text(plain(own)))):
+        array_type = array.type
+        if array_type != kind and (
+            array.null_count == n_rows or not (types.is_nested(array_type) or is_text(plain(array_type)))
+        ):
             array = converted(array, kind)
         arrays.append(array)
     return pa.RecordBatch.from_arrays(arrays, schema.names)

@@ -35,7 +35,7 @@ def chosen_layout(schema: pa.Schema, choice: Choice, width_of: WidthOf) -> Layou
     columns, left_out, weights = [], {}, None
     for leaf, variables in zip(leaves, owned, strict=True):
         field, width = leaf.field, widths.get(leaf.field.name)
-        elements = [at for at, name in enumerate(variables) if name in wanted]
+        elements = [i for i, name in enumerate(variables) if name in wanted]
         kind = _natural_kind(field, width, variables[0] in asked) if elements else "excluded"
         if kind not in ("numeric", "categorical"):
             if elements and variables[0] in asked:
@@ -47,11 +47,17 @@ def chosen_layout(schema: pa.Schema, choice: Choice, width_of: WidthOf) -> Layou
             left_out[field.name] = kind
             continue
         for chosen in ("numeric", "categorical", "weights"):
-            if own := tuple(at for at in elements if _kind(variables[at], kind, picked) == chosen):
+            if kind_elements := tuple(i for i in elements if _kind(variables[i], kind, picked) == chosen):
                 as_kind = "numeric" if chosen == "weights" else chosen
-                own_variables = tuple(variables[at] for at in own)
+                own_variables = tuple(variables[i] for i in kind_elements)
                 column = Column(
-                    leaf.column, as_kind, width, own, own_variables, is_vector(field.type), path=leaf.path
+                    leaf.column,
+                    as_kind,
+                    width,
+                    kind_elements,
+                    own_variables,
+                    is_vector(field.type),
+                    path=leaf.path,
                 )
                 if chosen == "weights":
                     weights, left_out[own_variables[0]] = column, "weight"
@@ -97,7 +103,7 @@ def layout_for(
     owners = {name: element[1] for name in kinds if (element := ELEMENT.fullmatch(name))}
     leaves = {leaf.field.name: leaf for field in schema for leaf in fields_within(field)}
     leaves |= {field.name: Leaf(field, field.name) for field in schema}
-    named = {name: (field.name, at) for field in schema for at, name in enumerate(own_names(field))}
+    named = {name: (field.name, i) for field in schema for i, name in enumerate(own_names(field))}
     spelled = first_spellings([list(leaves), list({*kinds, *owners.values()})])
     columns, elements, absent = [], dict[tuple[str, str], dict[int, str]](), []
     for name, kind in kinds.items():
@@ -113,9 +119,9 @@ def layout_for(
             absent.append(name)
     for (array, kind), taken in elements.items():
         width = width_of(array) or max(taken) + 1
-        absent += [name for at, name in taken.items() if at >= width]
-        if inside := tuple(at for at in sorted(taken) if at < width):
-            names = tuple(taken[at] for at in inside)
+        absent += [name for i, name in taken.items() if i >= width]
+        if inside := tuple(i for i in sorted(taken) if i < width):
+            names = tuple(taken[i] for i in inside)
             columns.append(Column(array, kind, width, inside, names, is_vector(schema.field(array).type)))
     if absent := [name for name in absent if name not in optional]:
         raise InputError(
@@ -138,11 +144,13 @@ def _leaves(schema: pa.Schema, patterns: Sequence[str]) -> tuple[list[Leaf], set
         else:
             leaves.append(Leaf(field, field.name))
             unnamed += [field.name] * is_annotation(field)
-    return leaves, set(unnamed) - matches([one for one in patterns if one != "*"], unnamed, "", False)
+    return leaves, set(unnamed) - matches(
+        [pattern for pattern in patterns if pattern != "*"], unnamed, "", False
+    )
 
 
 def _variables(field: pa.Field, width: int | None) -> list[str]:
-    return own_names(field) or [f"{field.name}[{at}]" for at in range(width or 0)] or [field.name]
+    return own_names(field) or [f"{field.name}[{i}]" for i in range(width or 0)] or [field.name]
 
 
 def _picked(choice: Choice, names: Sequence[str]) -> dict[str, set[str]]:

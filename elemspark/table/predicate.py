@@ -28,7 +28,7 @@ def _greater(a: Any, b: Any) -> Any:
 def _among(a: Any, values: pa.Array) -> Any:
     """A value that is not among them is null if one of them is. Adding 0 makes −0 the same as 0."""
     if pa.types.is_floating(a.type):
-        a, values = (pc.add(own, pa.scalar(0, own.type)) for own in (a, values))
+        a, values = (pc.add(side, pa.scalar(0, side.type)) for side in (a, values))
     found = pc.or_kleene(pc.is_in(a, values), pa.scalar(None if values.null_count else False, pa.bool_()))
     return pc.if_else(pc.is_valid(a), found, None)
 
@@ -65,8 +65,10 @@ class Term:
     @property
     def fields(self) -> list[pa.Field]:
         """The columns that it reads."""
-        own = [one for one in self.arguments if isinstance(one, pa.Field)]
-        return own + [field for one in self.arguments if isinstance(one, Term) for field in one.fields]
+        direct_fields = [argument for argument in self.arguments if isinstance(argument, pa.Field)]
+        return direct_fields + [
+            field for argument in self.arguments if isinstance(argument, Term) for field in argument.fields
+        ]
 
     def __call__(self, rows: pa.RecordBatch) -> pa.Array:
         def value(argument: Any) -> Any:

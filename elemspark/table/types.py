@@ -48,13 +48,13 @@ def is_text(kind: pa.DataType) -> bool:
 def nested_fields(field: pa.Field) -> Iterator[pa.Field]:
     """The field, and all those within it."""
     yield field
-    for at in range(field.type.num_fields):
-        yield from nested_fields(field.type.field(at))
+    for i in range(field.type.num_fields):
+        yield from nested_fields(field.type.field(i))
 
 
 def has_times(kind: pa.DataType) -> bool:
     """Whether it is, or holds, dates or timestamps."""
-    inner = (kind.field(at).type for at in range(kind.num_fields))
+    inner = (kind.field(i).type for i in range(kind.num_fields))
     return bool(types.is_date(kind) or types.is_timestamp(kind) or any(map(has_times, inner)))
 
 

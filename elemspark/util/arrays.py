@@ -65,8 +65,8 @@ def mirrored(upper: Floats) -> Floats:
     """The symmetric matrix with this column-major upper triangle, made in place."""
     lower = upper.T
     blocks = list(spans(len(lower), 128))
-    for at, rows in enumerate(blocks):
-        for columns in blocks[:at]:
+    for i, rows in enumerate(blocks):
+        for columns in blocks[:i]:
             lower[columns, rows] = lower[rows, columns].T
         corner = lower[rows, rows]
         np.copyto(corner, corner.T, where=np.tri(len(corner), k=-1, dtype=bool).T)

@@ -18,8 +18,8 @@ NO_JAVA = "Java was not found: install Java 17 or 21 (Debian: openjdk-17-jre-hea
 
 def cores() -> int:
     """The cores that this process may use, within its container's quota."""
-    own = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    return math.ceil(min(own, _limits()[0]))
+    n_cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    return math.ceil(min(n_cores, _limits()[0]))
 
 
 def memory_bytes() -> int:
@@ -46,8 +46,8 @@ def container_limits(membership: Path, mount: Path) -> tuple[float, float]:
     n_cores = n_bytes = math.inf
     for line in membership.read_text().splitlines() if membership.is_file() else ():
         _, controllers, group = line.split(":", 2)
-        own = Path(group.lstrip("/"))
-        for folder in (mount / controllers / part for part in (own, *own.parents)):
+        group_path = Path(group.lstrip("/"))
+        for folder in (mount / controllers / part for part in (group_path, *group_path.parents)):
             with suppress(OSError, ValueError):  # which no limit at all gives too
                 quota, period = map(int, words(folder, "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us"))
                 n_cores = min(n_cores, quota / period) if quota > 0 else n_cores

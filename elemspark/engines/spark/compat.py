@@ -38,12 +38,12 @@ def context(spark: SparkSession) -> Any:
 
 def cloned(spark: SparkSession) -> SparkSession:
     """A session with the same tables, functions and settings; or this one, where it cannot be copied."""
-    if not (own := context(spark)):
+    if not (spark_context := context(spark)):
         return spark
     from pyspark.sql.session import _monkey_patch_RDD
 
     try:
-        return SparkSession(own, spark._jsparkSession.cloneSession())
+        return SparkSession(spark_context, spark._jsparkSession.cloneSession())
     except Py4JError:
         return spark
     finally:
@@ -61,35 +61,39 @@ def moved(frame: DataFrame, spark: SparkSession) -> DataFrame:
 
 def slots(spark: SparkSession) -> int:
     """How many tasks can run at once; a guess where the session does not tell."""
-    return int(own.defaultParallelism) if (own := context(spark)) else 16
+    return int(spark_context.defaultParallelism) if (spark_context := context(spark)) else 16
 
 
 def is_local_mode(spark: SparkSession) -> bool:
-    return bool((own := context(spark)) and own.master.startswith("local"))
+    return bool((spark_context := context(spark)) and spark_context.master.startswith("local"))
 
 
 def result_limit(spark: SparkSession) -> float:
     """The bytes that one job may return to the driver."""
-    if not (own := context(spark)):
+    if not (spark_context := context(spark)):
         return float("inf")
-    return float(own._jsc.sc().conf().getSizeAsBytes("spark.driver.maxResultSize", "1g") or "inf")
+    return float(spark_context._jsc.sc().conf().getSizeAsBytes("spark.driver.maxResultSize", "1g") or "inf")
 
 
 def task_heap(spark: SparkSession) -> float:
     """The bytes of a JVM's heap for each task that runs in it."""
-    own = context(spark)
+    spark_context = context(spark)
     if is_local_mode(spark):
-        return float(own._jvm.Runtime.getRuntime().maxMemory() / slots(spark))
-    n_executors = max(len(own._jsc.statusTracker().getExecutorInfos()) - 1, 1)  # the driver is among them
-    n_tasks = int(own.getConf().get("spark.executor.cores", "0")) or max(slots(spark) / n_executors, 1)
-    return float(own._jsc.sc().executorMemory() * 2**20 / n_tasks)
+        return float(spark_context._jvm.Runtime.getRuntime().maxMemory() / slots(spark))
+    n_executors = max(
+        len(spark_context._jsc.statusTracker().getExecutorInfos()) - 1, 1
+    )  # the driver is among them
+    n_tasks = int(spark_context.getConf().get("spark.executor.cores", "0")) or max(
+        slots(spark) / n_executors, 1
+    )
+    return float(spark_context._jsc.sc().executorMemory() * 2**20 / n_tasks)
 
 
 def share_done(spark: SparkSession) -> float:
     """Of the tasks of the stages that are running. Spark Connect has no tracker, and stays at 0."""
-    if not (own := context(spark)):
+    if not (spark_context := context(spark)):
         return 0
-    tracker = own.statusTracker()
+    tracker = spark_context.statusTracker()
     stages = [info for key in tracker.getActiveStageIds() if (info := tracker.getStageInfo(key))]
     return float(
         sum(stage.numCompletedTasks for stage in stages) / max(sum(stage.numTasks for stage in stages), 1)

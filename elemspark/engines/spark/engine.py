@@ -65,7 +65,7 @@ class SparkEngine(Engine):
             rows.frame.columns,
             self.slots * math.ceil((n_cells + 1) / _SORTED_CELLS / self.slots),
         )
-        frame = rows.frame.toDF(*(f"c{at}" for at in range(len(names))))
+        frame = rows.frame.toDF(*(f"c{i}" for i in range(len(names))))
         by = [f"c{names.index(key)}" for key in keys]
         spread = frame.repartition(n_tasks, *by[:whole]) if whole else frame.repartitionByRange(n_tasks, *by)
         return FrameRows(spread.sortWithinPartitions(*by).toDF(*names))
@@ -110,5 +110,5 @@ def spark_engine(
     compat.require_arrow()
     with plain_errors():
         spark = data.sparkSession if is_spark_frame(data) else start(master, conf, verbose)
-        with for_a_job(spark, is_spark_frame(data)) as own:
-            yield SparkEngine(own)
+        with for_a_job(spark, is_spark_frame(data)) as job_session:
+            yield SparkEngine(job_session)

@@ -109,8 +109,8 @@ class HadoopFiles:
         with _os_errors():
             stream, view = self._system.create(self._path(path)), memoryview(data)
             try:
-                for at in range(0, len(view), 2**25):
-                    stream.write(bytearray(view[at : at + 2**25]))
+                for i in range(0, len(view), 2**25):
+                    stream.write(bytearray(view[i : i + 2**25]))
             finally:
                 stream.close()
 
@@ -206,14 +206,17 @@ def _credentials(system: Any) -> tuple[str, str, str | None, float] | None:
         provider = system.shareCredentials("elemspark")
         try:
             if "resolveCredentials" not in dir(provider):  # up to Hadoop 3.3
-                own = provider.getCredentials()
-                token = own.getSessionToken() if "getSessionToken" in dir(own) else None
-                keys, expiry = (own.getAWSAccessKeyId(), own.getAWSSecretKey()), 0
+                credentials = provider.getCredentials()
+                token = credentials.getSessionToken() if "getSessionToken" in dir(credentials) else None
+                keys, expiry = (credentials.getAWSAccessKeyId(), credentials.getAWSSecretKey()), 0
             else:
-                own = provider.resolveCredentials()
-                token = own.sessionToken() if "sessionToken" in dir(own) else None
-                end = own.expirationTime().orElse(None) if token else None
-                keys, expiry = (own.accessKeyId(), own.secretAccessKey()), end.getEpochSecond() if end else 0
+                credentials = provider.resolveCredentials()
+                token = credentials.sessionToken() if "sessionToken" in dir(credentials) else None
+                end = credentials.expirationTime().orElse(None) if token else None
+                keys, expiry = (
+                    (credentials.accessKeyId(), credentials.secretAccessKey()),
+                    end.getEpochSecond() if end else 0,
+                )
         finally:
             provider.close()
         return (*keys, token, expiry) if all(keys) else None

@@ -94,13 +94,15 @@ def map_files(
     from pyspark import RDD
     from pyspark.serializers import NoOpSerializer, PairDeserializer, UTF8Deserializer
 
-    own, conf = context(spark), spark._jsparkSession.sessionState().newHadoopConf()
+    spark_context, conf = context(spark), spark._jsparkSession.sessionState().newHadoopConf()
     listed = ",".join(re.sub(r"[\\,]", r"\\\g<0>", literal(path)) for path in paths)
     for key, value in {"inputdir": listed, "split.maxsize": "1", "list-status.num-threads": "16"}.items():
         conf.set(f"mapreduce.input.fileinputformat.{key}", value)
-    classes = map(own._jvm.java.lang.Class.forName, _CLASSES)
-    streams = own._jsc.newAPIHadoopRDD(conf, *classes).coalesce(n_tasks)
-    files: RDD[tuple[str, bytes]] = RDD(streams, own, PairDeserializer(UTF8Deserializer(), NoOpSerializer()))
+    classes = map(spark_context._jvm.java.lang.Class.forName, _CLASSES)
+    streams = spark_context._jsc.newAPIHadoopRDD(conf, *classes).coalesce(n_tasks)
+    files: RDD[tuple[str, bytes]] = RDD(
+        streams, spark_context, PairDeserializer(UTF8Deserializer(), NoOpSerializer())
+    )
 
     def packed(held: Contents) -> Iterable[tuple[bytes]]:
         return ((as_bytes(rows).to_pybytes(),) for rows in function(held))

@@ -87,8 +87,8 @@ def map_pieces(
     packed = [pickle.dumps(piece) for piece in pieces]
 
     def run(batches: Batches) -> Iterator[pa.RecordBatch]:
-        for at in [at for batch in batches for at in batch[0].to_pylist()]:
-            yield from function(pickle.loads(packed[at]))
+        for i in [i for batch in batches for i in batch[0].to_pylist()]:
+            yield from function(pickle.loads(packed[i]))
 
     return map_batches(spark.range(0, len(pieces), 1, max(len(pieces), 1)), run, schema)
 
@@ -102,8 +102,8 @@ def run_pieces(spark: SparkSession, function: Callable[[Any], Any], pieces: Sequ
 def tasks_see(spark: SparkSession, path: str) -> bool:
     """Whether executors have this very file or folder of this machine, under the same name."""
 
-    def stamp(own: str) -> int | None:
-        return os.stat(own).st_mtime_ns if os.path.exists(own) else None
+    def stamp(where: str) -> int | None:
+        return os.stat(where).st_mtime_ns if os.path.exists(where) else None
 
     if (here := stamp(path)) is None or is_local_mode(spark):
         return here is not None

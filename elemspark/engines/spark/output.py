@@ -57,14 +57,14 @@ def _write_here(frame: DataFrame, folder: str) -> None:
     def packed(batches: Batches) -> Batches:
         return (pa.record_batch([[as_bytes(rows).to_pybytes()]], schema=_PACKED) for rows in batches)
 
-    positional = frame.toDF(*(f"c{at}" for at in range(len(frame.columns))))
+    positional = frame.toDF(*(f"c{i}" for i in range(len(frame.columns))))
     batches = (
         from_bytes(pa.py_buffer(row[0])) for row in map_batches(positional, packed, _PACKED).toLocalIterator()
     )
     first = next(batches, None)
     kinds = (to_arrow_schema(frame.schema) if first is None else first.schema).types
-    about = {"org.apache.spark.sql.parquet.row.metadata": frame.schema.json()}
-    schema, (files, _) = pa.schema(zip(frame.columns, kinds, strict=True), about), locate(folder)
+    metadata = {"org.apache.spark.sql.parquet.row.metadata": frame.schema.json()}
+    schema, (files, _) = pa.schema(zip(frame.columns, kinds, strict=True), metadata), locate(folder)
     with (
         files.create(draft := f"{folder}/.part-00000.parquet") as stream,
         pq.ParquetWriter(stream, schema, write_page_checksum=True) as writer,

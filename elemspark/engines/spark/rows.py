@@ -73,7 +73,7 @@ class SparkRows(Rows):
             parcels = collect(self.finished_parts(statistic, replace(decoder, by=tuple(by)), spool))
             for (key, label), result in unpacked(parcels.to_batches()):
                 parts[tuple(key)][tuple(label)] = result
-        return {key: statistic.join(own) for key, own in parts.items()}
+        return {key: statistic.join(key_parts) for key, key_parts in parts.items()}
 
     def finished_parts(
         self, statistic: Statistic[State, Result], decoder: Decoder, spool: str | None = None

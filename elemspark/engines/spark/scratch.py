@@ -57,7 +57,7 @@ class HandedScratch:
         self._paths = {
             name: f"{self.folder}/{uri.rsplit('/', 1)[1]}" for name, uri in zip(names, uris, strict=True)
         }
-        return [Shard(*json.loads(one)) for one in sorted(set(shards))]
+        return [Shard(*json.loads(shard)) for shard in sorted(set(shards))]
 
     def run(
         self, function: Callable[[Read, Any], Any], pieces: Sequence[Any], needs: Callable[[Any], list[str]]

@@ -36,8 +36,8 @@ class ServerFiles:
         try:
             self._files(f"{'.' if is_bare else base}/{_ABSENT}").schema  # noqa: B018 - which asks the server
         except AnalysisException as error:
-            if told := re.search(rf"does not exist: (.*)/{_ABSENT}", str(error)):
-                return (told[1] + "/" * is_bare + location[len(base) :]).rstrip("/")
+            if absence := re.search(rf"does not exist: (.*)/{_ABSENT}", str(error)):
+                return (absence[1] + "/" * is_bare + location[len(base) :]).rstrip("/")
         return location
 
     def stat(self, path: str) -> Entry | None:
@@ -52,7 +52,9 @@ class ServerFiles:
             self._list_below(folder)
         if level := self._maybe_marked.get(folder):
             self._require_listed_truly(level)
-            self._maybe_marked = {one: own for one, own in self._maybe_marked.items() if own != level}
+            self._maybe_marked = {
+                one: marked_level for one, marked_level in self._maybe_marked.items() if marked_level != level
+            }
         return self._folders[folder]
 
     def read(self, path: str, most: int | None = None) -> pa.Buffer:
@@ -109,8 +111,12 @@ class ServerFiles:
                 for folder in folders:
                     logs = (self.stat(f"{folder}/{name}") for name in LOGS)
                     inside[folder] |= {log.path: log for log in logs if log}
-            self._maybe_marked |= {one: level for one in folders if any(map(TRANSACTION.search, inside[one]))}
-        self._folders |= {folder: [own[path] for path in sorted(own)] for folder, own in inside.items()}
+            self._maybe_marked |= {
+                folder: level for folder in folders if any(map(TRANSACTION.search, inside[folder]))
+            }
+        self._folders |= {
+            folder: [children[path] for path in sorted(children)] for folder, children in inside.items()
+        }
 
     def _require_listed_truly(self, level: str) -> None:
         """Databricks, which alone has this function, lists only the files that are committed."""

@@ -75,10 +75,12 @@ def for_a_job(spark: SparkSession, has_own_rows: bool) -> Iterator[SparkSession]
     In a session that elemspark started, times are in UTC as on the local engine, unless the user chose a zone
     or brings a DataFrame of that session.
     """
-    own = cloned(spark)
-    in_utc = setting(own, _STARTED_HERE) and not (has_own_rows or setting(own, _ZONE))
-    with configured(own, {_CASE: minds_case(own)} | ({_ZONE: "UTC"} if in_utc else {})):  # undoes `mind_case`
-        yield own
+    clone = cloned(spark)
+    in_utc = setting(clone, _STARTED_HERE) and not (has_own_rows or setting(clone, _ZONE))
+    with configured(
+        clone, {_CASE: minds_case(clone)} | ({_ZONE: "UTC"} if in_utc else {})
+    ):  # undoes `mind_case`
+        yield clone
 
 
 def setting(spark: SparkSession, key: str) -> str | None:

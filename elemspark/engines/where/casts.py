@@ -61,19 +61,21 @@ class Casts:
         return [self.cast(value, kind) for value in values]
 
     def cast(self, value: Any, kind: pa.DataType) -> Any:
-        own = value.type
-        if own == kind or types.is_null(own):
+        source_type = value.type
+        if source_type == kind or types.is_null(source_type):
             return value.cast(kind)
-        if own == pa.string():
+        if source_type == pa.string():
             return self._from_text(value, kind)
-        if types.is_temporal(own) and types.is_temporal(kind):
+        if types.is_temporal(source_type) and types.is_temporal(kind):
             return value.cast(WALL_CLOCK).cast(kind, safe=False)
-        require(is_number(own) and is_number(kind))
+        require(is_number(source_type) and is_number(kind))
         if kind == pa.float32():  # which ANSI mode makes a double
             value = self.where_proven(
                 value, pc.less_equal(pc.abs(value.cast(pa.float64(), safe=False)), _EXACT_IN_FLOAT)
             )
-        if types.is_decimal(own) and types.is_floating(kind):  # Arrow's own cast may miss the nearest double
+        if types.is_decimal(source_type) and types.is_floating(
+            kind
+        ):  # Arrow's own cast may miss the nearest double
             value = value.cast(pa.string())
         return value.cast(kind, safe=not types.is_floating(kind))
 
@@ -107,7 +109,7 @@ def _widest(kinds: set[pa.DataType]) -> pa.DataType:
     if not has_decimal:
         return max(kinds, key=lambda kind: kind.bit_width)
     decimals = list(map(as_decimal, kinds))
-    scale = max(one.scale for one in decimals)
-    digits = scale + max(one.precision - one.scale for one in decimals)
+    scale = max(decimal.scale for decimal in decimals)
+    digits = scale + max(decimal.precision - decimal.scale for decimal in decimals)
     require(digits <= _MOST_DIGITS)  # past which Spark rounds
     return pa.decimal128(digits, scale)

@@ -59,15 +59,17 @@ class Condition:
     def pruned(self, files: Sequence[File]) -> frozenset[int]:
         """The positions of the files that a term on partition columns alone rules out."""
         partitions = [file.partitions for file in files]
-        known = [field for field in self.schema if all(field.name in own for own in partitions)]
+        known = [field for field in self.schema if all(field.name in partition for partition in partitions)]
         names, whole = {field.name for field in known}, self.tree.unnest()
         terms = whole.flatten() if isinstance(whole, exp.And) else [whole]
         decided = [term for term in terms if all(one.name in names for one in term.find_all(exp.Column))]
         if not (files and known and decided):
             return frozenset()
-        rows = pa.record_batch({name: pa.array([own[name] for own in partitions]) for name in names})
+        rows = pa.record_batch(
+            {name: pa.array([partition[name] for partition in partitions]) for name in names}
+        )
         passes = replace(self, tree=exp.and_(*decided), schema=pa.schema(known))._evaluate(rows)
-        return frozenset(at for at, passed in enumerate(passes.to_pylist()) if not passed)
+        return frozenset(i for i, passed in enumerate(passes.to_pylist()) if not passed)
 
     def _evaluate(self, rows: Any) -> pa.Array:
         columns = {field.name: portable(rows[field.name], field.type) for field in self.schema}

@@ -86,7 +86,7 @@ def require_known(tree: exp.Expr) -> None:
             continue
         arguments = {name for name, value in node.args.items() if value}
         is_chained = isinstance(node, _TESTS) and any(
-            isinstance(one, (*_TESTS, exp.Not)) for one in node.iter_expressions()
+            isinstance(iter_expression, (*_TESTS, exp.Not)) for iter_expression in node.iter_expressions()
         )
         if type(node) not in _NODES or not arguments <= {"this", *_NODES[type(node)][1]} or is_chained:
             raise NeedsSpark(f"--where has {node.sql('spark')[:60]!r}, which only Spark evaluates")
@@ -123,12 +123,14 @@ def _among(evaluate: Evaluation, node: exp.In) -> Any:
     """Spark may compare a list of mixed types as text, which agrees only for dates."""
     value, members = evaluate(node.this), list(map(evaluate, node.expressions))
     require(members)
-    if value.type == pa.date32() and all(one.type == pa.string() for one in members):
-        members = [evaluate.casts.matching(one, DAY).cast(WALL_CLOCK).cast(pa.date32()) for one in members]
+    if value.type == pa.date32() and all(member.type == pa.string() for member in members):
+        members = [
+            evaluate.casts.matching(member, DAY).cast(WALL_CLOCK).cast(pa.date32()) for member in members
+        ]
     value, *members = evaluate.casts.alike([value, *members])
-    if all(isinstance(one, pa.Scalar) for one in members):
+    if all(isinstance(member, pa.Scalar) for member in members):
         return OPERATIONS["In"](value, pa.array(members, value.type))
-    return reduce(pc.or_kleene, (OPERATIONS["EqualTo"](value, one) for one in members))
+    return reduce(pc.or_kleene, (OPERATIONS["EqualTo"](value, member) for member in members))
 
 
 def _is(evaluate: Evaluation, node: exp.Is) -> Any:
@@ -166,7 +168,7 @@ def _rounded(evaluate: Evaluation, node: exp.Floor | exp.Ceil) -> Any:
     require(types.is_floating(value.type) or types.is_integer(value.type))
     value = value.cast(pa.float64(), safe=False)
     value = pc.if_else(pc.is_nan(value), 0.0, value)
-    value = evaluate.casts.where_proven(value, pc.partial_out(pc.abs(value), 2.0**53))
+    value = evaluate.casts.where_proven(value, pc.less(pc.abs(value), 2.0**53))
     return (pc.floor if isinstance(node, exp.Floor) else pc.ceil)(value).cast(pa.int64())
 
 

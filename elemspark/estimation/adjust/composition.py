@@ -34,7 +34,7 @@ def of_amounts(ratios: DenseCovariances, features: Features, fdr: float) -> Dens
         edges = significant(search(source, least, features.name_rank), source.shapes, fdr, least)
         edges = edges[np.maximum(edges.first, edges.second) < k]
         ends, others = np.append(edges.first, edges.second), np.append(edges.second, edges.first)
-        members = [np.append(at, others[ends == at]) for at in range(k)]
+        members = [np.append(i, others[ends == i]) for i in range(k)]
         for _ in range(_STEPS):
             if (update := _precision_sums(covariance, sums, members)).sum() > 0:
                 sums = update
@@ -50,7 +50,7 @@ def _shift(covariance: Floats, sums: Floats) -> Floats:
 def _precision_sums(covariance: Floats, sums: Floats, members: list[Ints]) -> Floats:
     """Θ1, with each row of Θ from a variable's regression on its neighbours, which follow it in `members`."""
     shift = _shift(covariance, sums)
-    local = (covariance[np.ix_(own, own)] + shift[own] + shift[own, None] for own in members)
+    local = (covariance[np.ix_(member, member)] + shift[member] + shift[member, None] for member in members)
     return np.array([np.linalg.lstsq(matrix, np.ones(len(matrix)), rcond=None)[0][0] for matrix in local])
 
 

@@ -32,14 +32,14 @@ def adjusted(covariance: ResidualCovariance, names: Collection[str]) -> Residual
     is_covariate = np.array([variable.name in names for variable in features.variables])
     if not len(covariates := np.flatnonzero(is_covariate)):
         return covariance
-    own, least = (
+    covariate_features, least = (
         shapes.features_of(covariates),
         EXACT if isinstance(covariance.source, DenseCovariances) else _EXACT_IN_TILES,
     )
-    picker = np.zeros((shapes.starts[-1], len(own)))
-    picker[own, np.arange(len(own))] = 1
+    picker = np.zeros((shapes.starts[-1], len(covariate_features)))
+    picker[covariate_features, np.arange(len(covariate_features))] = 1
     across = covariance.source.times(picker)
-    values, vectors = np.linalg.eigh(across[own])
+    values, vectors = np.linalg.eigh(across[covariate_features])
     whitening = vectors[:, values > least] / np.sqrt(values[values > least])
     loadings = across @ whitening
     kept = np.flatnonzero(
@@ -51,18 +51,20 @@ def adjusted(covariance: ResidualCovariance, names: Collection[str]) -> Residual
         return lambda some: rows.cells(covariates, some)
 
     def strata(rows: SampledRows) -> list[Column] | None:
-        return [rows.stratum(at) for at in covariates.tolist()] if shapes.discrete[covariates].all() else None
+        return [rows.stratum(i) for i in covariates.tolist()] if shapes.discrete[covariates].all() else None
 
     nuisance = Nuisance(loadings @ whitening.T, inputs, covariates.tolist(), strata)
     n_seen = np.array([variable.n_observed or 1 for variable in features.variables])
-    gaps = np.where(shapes.has_missing, n_seen.max() / n_seen - 1 + EXACT, 0)[covariates]
-    left = covariance.partial_out(kept, loadings, nuisance, lambda x: x[own], float(gaps.max()))
+    missing_shares = np.where(shapes.has_missing, n_seen.max() / n_seen - 1 + EXACT, 0)[covariates]
+    left = covariance.partial_out(
+        kept, loadings, nuisance, lambda x: x[covariate_features], float(missing_shares.max())
+    )
 
     cells, theirs = features.cells_of(kept), features.cells_of(covariates)
     slopes = (
         features.loading[cells][:, shapes.features_of(kept)]
         @ nuisance.slopes
-        @ features.coding[theirs][:, own].T
+        @ features.coding[theirs][:, covariate_features].T
     )
     given = CovariateEffects(
         features.names.take(features.cell_owner[theirs]), features.cell_levels.take(theirs), slopes
@@ -94,8 +96,8 @@ def within_segments(summary: Summary, features: Features, memory_bytes: float) -
     )
 
     def inputs(rows: SampledRows) -> Inputs:
-        own = segment_of(rows.kept, segments)
-        return lambda some: (own[some] == np.arange(len(levels))[:, None]).astype(np.float32)
+        segment_of_row = segment_of(rows.kept, segments)
+        return lambda some: (segment_of_row[some] == np.arange(len(levels))[:, None]).astype(np.float32)
 
     def strata(rows: SampledRows) -> list[Column]:
         return [(segment_of(rows.kept, segments) % (len(levels) + 1), len(levels))]
@@ -120,4 +122,4 @@ def _by_variable(variances: Floats, shapes: Shapes) -> Floats:
 
 
 def _others(features: Features, variables: Ints) -> tuple[str, ...]:
-    return tuple(features.variables[at].name for at in np.setdiff1d(np.arange(len(features)), variables))
+    return tuple(features.variables[i].name for i in np.setdiff1d(np.arange(len(features)), variables))

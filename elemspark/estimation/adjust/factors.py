@@ -101,9 +101,9 @@ def _fitted(source: Covariances, name_rank: Ints, model: _Model) -> _Model:
     for least in _LEAST_WEIGHTS if model.loadings.size else _LEAST_WEIGHTS[-1:]:
         left, whitening = source.partial_out(everyone, model.loadings)
         fits = list(search(left, 2 * least, name_rank).neighbourhoods.values())
-        lists = [one.members for one in fits if one.selected.any()]
+        lists = [fit.members for fit in fits if fit.selected.any()]
         if len(lists) != len(model.lists) or not all(map(np.array_equal, lists, model.lists)):
-            modelled = np.isin(everyone, [one.target for one in fits])
+            modelled = np.isin(everyone, [fit.target for fit in fits])
             model = replace(
                 model,
                 precision=_precision(fits, modelled, left.shapes, whitening),
@@ -134,8 +134,8 @@ def _precision(
 ) -> Sparse:
     """V⁻¹(I − B) from each regression's slopes and residual, made symmetric."""
     inverse = modelled.astype(float)
-    inverse[[one.target for one in fits]] = [
-        1 / max(abs(np.trace(one.residual)) / len(one.residual), _LEAST_RESIDUAL) for one in fits
+    inverse[[fit.target for fit in fits]] = [
+        1 / max(abs(np.trace(fit.residual)) / len(fit.residual), _LEAST_RESIDUAL) for fit in fits
     ]
     recipes = sparse.identity(shapes.starts[-1]) - coefficients(fits, shapes)
     rows = sparse.diags(np.repeat(inverse, shapes.widths)) @ recipes
@@ -167,7 +167,7 @@ def _likely_counts(values: Floats, most: int, source: Covariances) -> list[int]:
     noise = (1 + np.sqrt(source.shapes.starts[-1] / source.shapes.n_rows)) ** 2
     left = np.maximum(1 - np.cumsum(values[:most]) / source.shapes.starts[-1], 0)
     gaps = values[:most] / np.maximum(values[1 : most + 1], 1e-12) * (values[:most] > noise * left)
-    return [0, *(int(at) + 1 for at in np.argsort(-gaps)[:_MOST_TRIED] if gaps[at] >= _LEAST_GAP)]
+    return [0, *(int(i) + 1 for i in np.argsort(-gaps)[:_MOST_TRIED] if gaps[i] >= _LEAST_GAP)]
 
 
 def _criterion(model: _Model, source: Covariances) -> float:
@@ -178,7 +178,7 @@ def _criterion(model: _Model, source: Covariances) -> float:
     shapes, diagonal = source.shapes, model.precision.diagonal()
     shared = ((model.precision @ model.loadings) * model.gain.T).sum(axis=1)
     conditional = np.maximum(diagonal - shared, 1e-3 * diagonal)[diagonal > 0]
-    slopes = sum(shapes.widths[own[0]] * shapes.widths[own[1:]].sum() for own in model.lists) / 2
+    slopes = sum(shapes.widths[members[0]] * shapes.widths[members[1:]].sum() for members in model.lists) / 2
     n_hubs = np.count_nonzero(shared > _HUB_SHARE * diagonal + 1e-9)
     log_n, log_p = np.log(shapes.n_rows), np.log(len(shapes.widths))
     penalty = (slopes + model.loadings.size) * log_n + (slopes + n_hubs * len(diagonal)) * 2 * log_p

@@ -78,7 +78,7 @@ class ResidualCovariance:
         source, whitening = self.source.partial_out(kept, loadings, slack)
         features = self.features.only(kept)
         features = features.of_residuals(whitening, features.shapes)
-        features.shapes, own, variance_estimator = (
+        features.shapes, kept_features, variance_estimator = (
             source.shapes,
             self.source.shapes.features_of(kept),
             self.variance_estimator,
@@ -88,7 +88,7 @@ class ResidualCovariance:
             variance_estimator = variance_estimator.of_residuals(rows)
         elif isinstance(variance_estimator, BatchMeansVariance):
             variance_estimator = variance_estimator.through(
-                lambda x: np.asarray(whitening.inverse @ (x[own] - nuisance.slopes @ inputs(x)))
+                lambda x: np.asarray(whitening.inverse @ (x[kept_features] - nuisance.slopes @ inputs(x)))
             )
         return replace(self, features=features, source=source, variance_estimator=variance_estimator)
 

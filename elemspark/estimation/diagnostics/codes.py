@@ -45,12 +45,12 @@ def sentinels(sample: Sample, used: Collection[str], knots: Mapping[str, Knots])
         return []
     ends = np.stack([np.fmin.reduce(numbers, axis=1), np.fmax.reduce(numbers, axis=1)]).astype(float)
     ends = np.stack([np.fmin(ends[0], sample.extremes[0]), np.fmax(ends[1], sample.extremes[1])])
-    for at, name in enumerate(sample.rows.numeric if knots else ()):
-        ends[:, at] = _raw(ends[:, at], knots.get(name))
-    for at in np.flatnonzero(~np.isnan(_as_code(ends)).all(axis=0)).tolist():
-        if (name := sample.rows.numeric[at]) in used:
-            values = _raw(numbers[at][~np.isnan(numbers[at])].astype(float), knots.get(name))
-            unsampled = [end for end in ends[:, at] if not np.isclose(end, values, rtol=1e-6).any()]
+    for i, name in enumerate(sample.rows.numeric if knots else ()):
+        ends[:, i] = _raw(ends[:, i], knots.get(name))
+    for i in np.flatnonzero(~np.isnan(_as_code(ends)).all(axis=0)).tolist():
+        if (name := sample.rows.numeric[i]) in used:
+            values = _raw(numbers[i][~np.isnan(numbers[i])].astype(float), knots.get(name))
+            unsampled = [end for end in ends[:, i] if not np.isclose(end, values, rtol=1e-6).any()]
             for code in _codes_in(np.append(values, unsampled * _LEAST_ROWS)):
                 holders[f"{code:.10g}" if abs(code) >= 1e10 or code % 1 else str(int(code))].append(name)
     return [Notice("missing_code", names, {"value": code}) for code, names in sorted(holders.items())]
@@ -77,10 +77,12 @@ def _codes_in(values: Floats) -> Iterator[float]:
     # The other side's outermost codes are kept out of the comparison, or −999 and 999 would hide each other.
     is_long = np.abs(codes) >= _LONG
     for sign, n_own, n_other in ((1, n_high, n_low), (-1, n_low, n_high)):
-        own, weights, names = sign * distinct[::sign], counts[::sign], codes[::sign]
+        signed_values, weights, names = sign * distinct[::sign], counts[::sign], codes[::sign]
         first = int(is_long[::sign][:n_other].sum())
-        for cut in range(max(len(own) - n_own, first + 2), len(own)):
-            if _is_apart(own[first:cut], weights[first:cut], own[cut], weights[cut:].sum(), sign):
+        for cut in range(max(len(signed_values) - n_own, first + 2), len(signed_values)):
+            if _is_apart(
+                signed_values[first:cut], weights[first:cut], signed_values[cut], weights[cut:].sum(), sign
+            ):
                 yield from names[cut:].tolist()
                 break
 

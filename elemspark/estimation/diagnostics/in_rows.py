@@ -77,18 +77,18 @@ def after_accounting(summary: Summary, covariance: ResidualCovariance) -> list[N
 def _codes_as_numbers(rows: SampledRows, covariates: Collection[str], have_curves: bool) -> list[Notice]:
     """Covariates with a few values, whose effect is far from the straight line that a number is given."""
     names, coded = rows.features.names.to_pylist()[: rows.shapes.n_numeric], []
-    if not (own := [at for at, name in enumerate(names) if name in covariates]):
+    if not (positions := [i for i, name in enumerate(names) if name in covariates]):
         return []
     numeric_rows = numbers.NumericRows.from_rows(rows)
-    cells = np.delete(numeric_rows.cells, own, axis=0)
-    for at in own if len(cells) else ():
-        seen = ~np.isnan(numeric_rows.values[at])
-        values, level = np.unique(numeric_rows.values[at, seen], return_inverse=True)
+    cells = np.delete(numeric_rows.cells, positions, axis=0)
+    for i in positions if len(cells) else ():
+        seen = ~np.isnan(numeric_rows.values[i])
+        values, level = np.unique(numeric_rows.values[i, seen], return_inverse=True)
         if 2 + len(CURVES) * have_curves < len(values) <= min(_MOST_CODES, seen.sum() / 10):
             sizes, some = np.bincount(level), cells[:, seen] - cells[:, seen].mean(axis=1, keepdims=True)
             sums, centred = some @ np.eye(len(values))[level], values - values @ sizes / sizes.sum()
             between, straight = (sums**2 / sizes).sum(axis=1), (sums @ centred) ** 2 / (centred**2 @ sizes)
             bent = (between - straight) / np.maximum((some**2).sum(axis=1) - straight, 1e-9)
             if (bent > _BENT + 3 * len(values) / sizes.sum()).sum() > 1:
-                coded.append(names[at])
+                coded.append(names[i])
     return notice_on("coded_covariate", coded)

@@ -16,7 +16,7 @@ from elemspark.util.notices import Notice, notice_on
 def statuses(searched: Search, features: Features) -> dict[str, str]:
     """Of the variables that were set aside."""
     return {
-        features.variables[at].name: _status(one, features) for at, one in sorted(searched.redundant.items())
+        features.variables[i].name: _status(one, features) for i, one in sorted(searched.redundant.items())
     }
 
 
@@ -35,7 +35,7 @@ def notices(searched: Search, features: Features) -> list[Notice]:
 
 def heavy_tails(pairs: Collection[Pair], features: Features) -> list[Notice]:
     ends = Counter(end for pair in sorted(pairs) for end in pair if end < features.n_numeric)
-    names = [features.variables[at].name for at, _ in ends.most_common()]
+    names = [features.variables[i].name for i, _ in ends.most_common()]
     return notice_on("outliers", names, n_pairs=len(pairs))
 
 

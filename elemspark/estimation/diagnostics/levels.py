@@ -33,7 +33,7 @@ def one_hot(rows: SampledRows) -> list[Notice]:
     hot = np.array([rows.levels(flag)[picked] == 1 for flag in flags], np.float32)
     both, notices = hot @ hot.T, []
     for group in _exclusive(both, hot.shape[1]):
-        names = [rows.features.variables[flags[at]].name for at in group]
+        names = [rows.features.variables[flags[i]].name for i in group]
         is_whole = np.diagonal(both)[group].sum() == hot.shape[1]
         if (len(names) > 2 and is_whole) or len({_AFTER_STEM.split(name)[0] for name in names}) == 1:
             notices.append(Notice("one_hot", names))
@@ -80,14 +80,14 @@ def shared_level(summary: Summary, variables: Sequence[Variable]) -> list[Notice
             ):
                 holders[level].append(variable)
     matching, alike = defaultdict(list), Counter[tuple[str, str]]()
-    for level, own in holders.items():
-        if len(own) > 1:
-            both = _together(summary, [(variable.name, level) for variable in own])
+    for level, having_level in holders.items():
+        if len(having_level) > 1:
+            both = _together(summary, [(variable.name, level) for variable in having_level])
             alone = np.diagonal(both)
             same = np.triu((both >= _SAME_ROWS * np.maximum.outer(alone, alone)) & (both > 0), 1)
             for i, j in zip(*np.nonzero(same), strict=True):
-                matching[level].append((own[i].name, own[j].name))
-                alike[own[i].name, own[j].name] += 1
+                matching[level].append((having_level[i].name, having_level[j].name))
+                alike[having_level[i].name, having_level[j].name] += 1
     notices = []
     for level, pairs in matching.items():
         names = dict.fromkeys(name for pair in pairs if alike[pair] == 1 for name in pair)

@@ -32,7 +32,7 @@ def never_together(summary: Summary, covariance: ResidualCovariance) -> list[Not
 
 
 def _in_sums(statistics: Statistics, features: Features) -> list[Notice]:
-    names = [features.variables[at].name for at in np.flatnonzero(features.shapes.has_missing)]
+    names = [features.variables[i].name for i in np.flatnonzero(features.shapes.has_missing)]
     if len(names) < 2:
         return []
     observed = statistics.margins.observed(names)
@@ -50,7 +50,7 @@ def _in_sample(rows: SampledRows) -> list[Notice]:
     shared: Floats = seen @ seen.T
     expected = np.outer(np.diagonal(shared), np.diagonal(shared)) / len(rows)
     is_sure = rows.sample.is_whole | (expected >= _SURPRISING)
-    return _notice([rows.features.variables[at].name for at in variables], apart(shared) & is_sure)
+    return _notice([rows.features.variables[i].name for i in variables], apart(shared) & is_sure)
 
 
 def _notice(names: list[str], are_apart: Bools) -> list[Notice]:

@@ -38,8 +38,12 @@ class NumericRows:
         picked = _spaced(rows)
         variables = rows.features.variables[:k]
         values = rows.numbers(np.arange(k), picked).astype(float)
-        cells = (values - np.array([one.mean for one in variables])[:, None]) / rows.features.std[:, None]
-        return cls(rows, picked, [one.name for one in variables], values, np.nan_to_num(cells, copy=False))
+        cells = (values - np.array([variable.mean for variable in variables])[:, None]) / rows.features.std[
+            :, None
+        ]
+        return cls(
+            rows, picked, [variable.name for variable in variables], values, np.nan_to_num(cells, copy=False)
+        )
 
     @classmethod
     def of_residuals(cls, rows: SampledRows, names: list[str]) -> NumericRows:

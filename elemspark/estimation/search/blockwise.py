@@ -78,17 +78,17 @@ class _Regression:
         )
         self.apart = None if overlap is None else overlap[np.ix_(edges[:-1], edges[:-1])] == 0
         by_shape = defaultdict(list)
-        for at, (directions, _) in enumerate(cells[1:], 1):
-            by_shape[directions.shape].append(at)
+        for i, (directions, _) in enumerate(cells[1:], 1):
+            by_shape[directions.shape].append(i)
         self.target_cells, self.groups = (
             cells[0],
             [
                 _Alike(
-                    np.array(own),
-                    edges[own, None] + np.arange(width),
-                    *map(np.array, zip(*(cells[at] for at in own), strict=True)),
+                    np.array(positions),
+                    edges[positions, None] + np.arange(width),
+                    *map(np.array, zip(*(cells[i] for i in positions), strict=True)),
                 )
-                for (_, width), own in by_shape.items()
+                for (_, width), positions in by_shape.items()
             ],
         )
         self.statistic, self.scores, self.effect, self.error = np.zeros((4, len(members)))
@@ -139,10 +139,10 @@ class _Regression:
         for group in self.groups:
             if len(some := np.flatnonzero(which[group.members])):
                 residuals = self.fit.inside if group.members[some[0]] in self.fit.ranks else self.fit.outside
-                own = _Alike(
+                alike = _Alike(
                     group.members[some], group.features[some], group.cells[some], group.skewness[some]
                 )
-                self._test_alike(own, residuals(own.features))
+                self._test_alike(alike, residuals(alike.features))
 
     def _entering(self, passing: Ints) -> list[int]:
         if len(self.fit.ranks) < _FEW or (

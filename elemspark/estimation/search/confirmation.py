@@ -117,16 +117,19 @@ class _EdgeCandidates(Candidates):
                 among(self.searched, self.shapes, verdicts), self.searched, self.source, rows
             )
             self.inflation = self._inflation()
-        edges, own = self.edges, [verdicts[pair] for pair in self.edges.pairs]
+        edges, verdicts_in_order = self.edges, [verdicts[pair] for pair in self.edges.pairs]
         # An effect that changes sign between strata has no linear weight to speak of, and no direction.
-        effect = np.array([verdict.effect if verdict else 0 for verdict in own])
+        effect = np.array([verdict.effect if verdict else 0 for verdict in verdicts_in_order])
         hidden = ~large_enough(edges, self.searched, self.shapes, min_weight) | (
             np.abs(edges.weight) < effect / 3
         )
         hidden &= effect > np.abs(edges.weight)
         edges = replace(edges, weight=np.where(hidden, effect, edges.weight), signed=edges.signed & ~hidden)
         p_value = np.array(
-            [one.p_value if one else p_values[pair] for pair, one in zip(edges.pairs, own, strict=True)]
+            [
+                one.p_value if one else p_values[pair]
+                for pair, one in zip(edges.pairs, verdicts_in_order, strict=True)
+            ]
         )
         large = large_enough(edges, self.searched, self.shapes, min_weight) | (effect >= min_weight) & hidden
         self._keep(edges.benjamini_hochberg(np.where(large, p_value, 1), n_tests, fdr))
@@ -144,5 +147,5 @@ class _EdgeCandidates(Candidates):
 
 
 def _positions(some: Collection[Pair], pairs: Collection[Pair]) -> Ints:
-    where = {pair: at for at, pair in enumerate(pairs)}
+    where = {pair: i for i, pair in enumerate(pairs)}
     return np.array([where[pair] for pair in some], np.int64)

@@ -56,12 +56,12 @@ def confirmed_curves(
     inflation = variance_estimator.inflation(
         residual_pairs(searched.neighbourhoods, edges.first, edges.second, shapes)
     )
-    places = {pair: at for at, pair in enumerate(edges.pairs)}
+    places = {pair: i for i, pair in enumerate(edges.pairs)}
     judge = SplineJudge(
         variance_estimator, curved, dict(zip(found.pairs, found.p_value.tolist(), strict=True)), edges
     )
     p_values = judge.pruned(
-        {pair: inflation[np.array([at])] for pair, at in places.items()}, searched.n_pairs, criteria.fdr
+        {pair: inflation[np.array([i])] for pair, i in places.items()}, searched.n_pairs, criteria.fdr
     )
 
     searched = _regressed(source, searched, p_values)
@@ -85,12 +85,12 @@ def confirmed_curves(
 def are_plausible(edges: Edges, searched: Search, shapes: Shapes, curved: Bools, min_weight: float) -> Bools:
     """Two columns that share two neighbours have curves that go together a little, and no edge."""
     plausible = np.abs(edges.weight) >= _BETWEEN_CURVES
-    for at in np.flatnonzero(~plausible):
-        s, t = int(edges.first[at]), int(edges.second[at])
+    for i in np.flatnonzero(~plausible):
+        s, t = int(edges.first[i]), int(edges.second[i])
         squares = searched.neighbourhoods[s].slopes_on(t, shapes) ** 2
         between = squares[1 : 1 + len(CURVES), 1 : 1 + len(CURVES)].sum() if curved[s] and curved[t] else 0
-        rest = edges.weight[at] ** 2 * (1 - between / max(squares.sum(), 1e-300))
-        plausible[at] = not between or rest >= max(min_weight / 2, _CLEAR * edges.error[at]) ** 2
+        rest = edges.weight[i] ** 2 * (1 - between / max(squares.sum(), 1e-300))
+        plausible[i] = not between or rest >= max(min_weight / 2, _CLEAR * edges.error[i]) ** 2
     return plausible
 
 
@@ -106,7 +106,7 @@ def _weak_and_straight(
         shapes,
         widths=np.where(curved, 1, shapes.widths),
         skewness=np.where(curved, 0, shapes.skewness),
-        levels={at: own for at, own in shapes.levels.items() if not curved[at]},
+        levels={i: cells for i, cells in shapes.levels.items() if not curved[i]},
     )
     kept = ~np.repeat(curved, shapes.widths)
     kept[shapes.starts[:-1]] = True
@@ -130,29 +130,32 @@ def _regressed(source: Covariances, searched: Search, pairs: Collection[Pair]) -
     """Each variable on just these neighbours, however weak they are."""
     shapes, neighbours, lists = source.shapes, neighbours_of(pairs), []
     for target, before in searched.neighbourhoods.items():
-        own = np.array(sorted(neighbours[target]), np.int64)
-        if not np.array_equal(own, before.members[1:]):
-            lists.append(np.append(target, own[np.cumsum(shapes.widths[own]) <= MAX_FEATURES]))
+        adjacent = np.array(sorted(neighbours[target]), np.int64)
+        if not np.array_equal(adjacent, before.members[1:]):
+            lists.append(np.append(target, adjacent[np.cumsum(shapes.widths[adjacent]) <= MAX_FEATURES]))
     solved = source.solve(partial(select_all, shapes, EVERYONE), lists)
-    return replace(searched, neighbourhoods=searched.neighbourhoods | {one.target: one for one in solved})
+    return replace(
+        searched,
+        neighbourhoods=searched.neighbourhoods | {regression.target: regression for regression in solved},
+    )
 
 
 def _with_signs(edges: Edges, searched: Search, shapes: Shapes, curved: Bools) -> Edges:
     """A curved end leaves an edge a sign only where each end's value follows the other's nearly straight."""
     weight, signed = edges.weight.copy(), edges.signed.copy()
-    for at, pair in enumerate(edges.pairs):
+    for i, pair in enumerate(edges.pairs):
         left, right = map(shapes.trend_of, pair)
         if not curved[list(pair)].any() or not searched.redundant.keys().isdisjoint(pair):
             continue
         signs = [0.0]
         if left is not None and right is not None:
             signs = [
-                _sign(own @ slopes, other, np.linalg.norm(slopes) * edges.error[at] / abs(weight[at]))
-                for (s, t), own, other in ((pair, left, right), (pair[::-1], right, left))
+                _sign(trend @ slopes, other, np.linalg.norm(slopes) * edges.error[i] / abs(weight[i]))
+                for (s, t), trend, other in ((pair, left, right), (pair[::-1], right, left))
                 if (slopes := searched.neighbourhoods[s].slopes_on(t, shapes)).size
             ]
-        signed[at] = abs(sum(signs)) == len(signs)
-        weight[at] = abs(weight[at]) * (signs[0] if signed[at] else 1)
+        signed[i] = abs(sum(signs)) == len(signs)
+        weight[i] = abs(weight[i]) * (signs[0] if signed[i] else 1)
     return replace(edges, weight=weight, signed=signed)
 
 

@@ -69,7 +69,7 @@ def significant(searched: Search, shapes: Shapes, fdr: float, min_weight: float)
     """The pairs that the model's tests accept among all p(p − 1)/2, and that are large enough to matter."""
     fits, p = list(searched.neighbourhoods.values()), len(shapes.widths)
     # No p-value above this can pass the rule, and a pair's is below it only if one of its directions' is.
-    level = fdr * min(sum(len(one.candidates) for one in fits) / max(searched.n_pairs, 1), 1)
+    level = fdr * min(sum(len(fit.candidates) for fit in fits) / max(searched.n_pairs, 1), 1)
     hopeful = [
         _keys(source, target, p)[statistic >= special.chdtri(dfs, level)[which]]
         for _, (source, target, statistic, df) in side_by_side(fits, "candidates", "statistic", "df")
@@ -92,28 +92,28 @@ def large_enough(edges: Edges, searched: Search, shapes: Shapes, min_weight: flo
     """A rare level lowers the floor for its own pairs of cells only, and not for all of its variable's."""
     size, rarity = np.abs(edges.weight), shapes.rarity
     large = (size >= least_weight(min_weight, rarity[edges.first] * rarity[edges.second])) & (size > 0)
-    for at in np.flatnonzero(large & (size < min_weight) & _are_wide(edges.first, edges.second, shapes)):
-        s, t = int(edges.first[at]), int(edges.second[at])
+    for i in np.flatnonzero(large & (size < min_weight) & _are_wide(edges.first, edges.second, shapes)):
+        s, t = int(edges.first[i]), int(edges.second[i])
         (left, left_skew), (right, right_skew) = shapes.cells_of(s), shapes.cells_of(t)
         cells = np.abs(left @ searched.neighbourhoods[s].slopes_on(t, shapes) @ right.T)
         rarities = (
             np.minimum(np.hypot(left_skew / 2, 1), rarity[s]),
             np.minimum(np.hypot(right_skew / 2, 1), rarity[t]),
         )
-        floor = np.maximum(least_weight(min_weight, np.outer(*rarities)), _CLEAR_CELL * edges.error[at])
-        large[at] = (cells >= floor).any()
+        floor = np.maximum(least_weight(min_weight, np.outer(*rarities)), _CLEAR_CELL * edges.error[i])
+        large[i] = (cells >= floor).any()
     return np.asarray(large)
 
 
 def determined(searched: Search, shapes: Shapes) -> Edges:
     """Each redundant variable joined to those that determine it, with a weight of 1 or -1, or all but."""
     ends, weights, signed = [], [], []
-    for one in searched.redundant.values():
-        size = np.sqrt(1 - np.clip(np.trace(one.residual) / len(one.residual), 0, 1))
-        for parent in one.candidates[one.selected].tolist():
-            slopes = one.slopes_on(parent, shapes)
-            sign = trend_sign(one.target, parent, slopes, slopes.T, shapes)
-            ends.append((one.target, parent))
+    for regression in searched.redundant.values():
+        size = np.sqrt(1 - np.clip(np.trace(regression.residual) / len(regression.residual), 0, 1))
+        for parent in regression.candidates[regression.selected].tolist():
+            slopes = regression.slopes_on(parent, shapes)
+            sign = trend_sign(regression.target, parent, slopes, slopes.T, shapes)
+            ends.append((regression.target, parent))
             weights.append(size * (sign or 1))
             signed.append(sign != 0)
     first, second = np.array(ends, np.int64).reshape(-1, 2).T
@@ -163,7 +163,7 @@ class _Directions:
             keys = _keys(source, target, len(shapes.widths))
             tested = ~np.isnan(statistic) & ~np.isin(target, list(searched.redundant))
             tested &= wanted[np.searchsorted(wanted, keys, "right") - 1] == keys
-            parts.append([own[tested] for own in (keys, slope, *columns)])
+            parts.append([column[tested] for column in (keys, slope, *columns)])
         keys, slope, source, target, statistic, df, effect, error = map(
             np.concatenate, zip(*parts, strict=True)
         )
@@ -184,14 +184,14 @@ class _Directions:
         product = np.clip(self.slope[one] * self.slope[other], 0, 1)
         weight = np.where(one == other, self.effect[one], np.sign(self.slope[one]) * np.sqrt(product))
         signed = ~_are_wide(first, second, shapes)
-        for at in np.flatnonzero(~signed):
-            s, t = int(first[at]), int(second[at])
+        for i in np.flatnonzero(~signed):
+            s, t = int(first[i]), int(second[i])
             forth = fits[s].slopes_on(t, shapes)
-            back = forth.T if one[at] == other[at] else fits[t].slopes_on(s, shapes)
-            if one[at] != other[at]:
-                weight[at] = block_weight(np.linalg.eigvals(forth @ back).real)
+            back = forth.T if one[i] == other[i] else fits[t].slopes_on(s, shapes)
+            if one[i] != other[i]:
+                weight[i] = block_weight(np.linalg.eigvals(forth @ back).real)
             sign = trend_sign(s, t, forth, back, shapes)
-            weight[at], signed[at] = weight[at] * (sign or 1), sign != 0
+            weight[i], signed[i] = weight[i] * (sign or 1), sign != 0
         error = (self.error[one] + self.error[other]) / 2
         error *= _saving(weight, self.effect[one], self.effect[other])
         n_rows = ((1 - self.effect**2) / np.where(self.error > 0, self.error, np.inf)) ** 2

@@ -53,13 +53,13 @@ def retested(edges: Edges, searched: Search, source: Covariances, rows: SampledR
         _members(searched, *pair) for pair in zip(edges.first.tolist(), edges.second.tolist(), strict=True)
     ]
     retests, suspects = {}, []
-    for at, members in enumerate(lists):
+    for i, members in enumerate(lists):
         if not gaps[members].any():
             continue
         retest = rows and _on_complete_rows(members, rows)
-        if retest and _disagrees(retest, float(edges.weight[at]), bool(edges.signed[at]), source.shapes):
+        if retest and _disagrees(retest, float(edges.weight[i]), bool(edges.signed[i]), source.shapes):
             retests[retest.pair] = retest
-        elif abs(edges.weight[at]) > _SUSPECT:
+        elif abs(edges.weight[i]) > _SUSPECT:
             suspects.append(members)
     retests |= {one.pair: one for one in source.solve(partial(_tempered, source.shapes), suspects)}
     return _amended(edges, retests, source.shapes)
@@ -85,10 +85,12 @@ def _on_complete_rows(members: Ints, rows: SampledRows) -> _Retest | None:
 
 def _disagrees(retest: _Retest, weight: float, signed: bool, shapes: Shapes) -> bool:
     """Only a weight that is too large is mended. Chance alone gives a block's weight about √df errors."""
-    own = retest.weight * np.sign(weight) if (shapes.widths[list(retest.pair)] == 1).all() else retest.weight
+    retested_weight = (
+        retest.weight * np.sign(weight) if (shapes.widths[list(retest.pair)] == 1).all() else retest.weight
+    )
     # A rare level may be absent from the complete rows, and its dependence with it.
     error = retest.error * np.sqrt(1 + abs(weight) * np.prod(shapes.rarity[list(retest.pair)]) * 4)
-    return bool(abs(weight) - own > _DISAGREEMENT * error)
+    return bool(abs(weight) - retested_weight > _DISAGREEMENT * error)
 
 
 def _tempered(shapes: Shapes, problems: Sequence[Problem]) -> Iterator[_Retest]:
@@ -107,11 +109,11 @@ def _amended(edges: Edges, retests: Mapping[tuple[int, int], _Retest], shapes: S
     columns: dict[str, Any] = {
         name: getattr(edges, name).copy() for name in ("weight", "error", "statistic", "df")
     }
-    for at, pair in enumerate(zip(edges.first.tolist(), edges.second.tolist(), strict=True)):
-        if (retest := retests.get(pair)) and abs(retest.weight) < abs(edges.weight[at]):
+    for i, pair in enumerate(zip(edges.first.tolist(), edges.second.tolist(), strict=True)):
+        if (retest := retests.get(pair)) and abs(retest.weight) < abs(edges.weight[i]):
             for name, column in columns.items():
-                column[at] = getattr(retest, name)
+                column[i] = getattr(retest, name)
             if (shapes.widths[list(pair)] > 1).any():
-                columns["weight"][at] *= np.sign(edges.weight[at])
+                columns["weight"][i] *= np.sign(edges.weight[i])
     columns["n_rows"] = np.where(columns["weight"] == edges.weight, edges.n_rows, 0)
     return replace(edges, **columns, p_value=special.chdtrc(columns["df"], columns["statistic"]))

@@ -58,7 +58,9 @@ def search(
             for kept in state.neighbourhoods.values():
                 grown[kept.target] |= not alive[kept.candidates[kept.selected]].all()
         pending = np.flatnonzero(grown & alive)
-    state.capped.update(one.target for one in state.neighbourhoods.values() if _is_full(one, shapes))
+    state.capped.update(
+        regression.target for regression in state.neighbourhoods.values() if _is_full(regression, shapes)
+    )
     return state
 
 
@@ -69,12 +71,17 @@ def refitted(
     neighbours, shapes = neighbours_of(new), source.shapes
     lists = []
     for target in sorted({end for pair in set(old) ^ set(new) for end in pair}):
-        before, own = searched.neighbourhoods[target], np.array(sorted(neighbours[target]), np.int32)
-        own = own[np.argsort(~np.isin(own, before.members), kind="stable")]  # if not all fit, the selected do
-        lists.append(np.append(target, np.sort(own[np.cumsum(shapes.widths[own]) <= MAX_FEATURES])))
+        before, adjacent = searched.neighbourhoods[target], np.array(sorted(neighbours[target]), np.int32)
+        adjacent = adjacent[
+            np.argsort(~np.isin(adjacent, before.members), kind="stable")
+        ]  # if not all fit, the selected do
+        lists.append(np.append(target, np.sort(adjacent[np.cumsum(shapes.widths[adjacent]) <= MAX_FEATURES])))
     admission = Admission.among(len(shapes.widths), shapes.n_rows, min_weight)
     solved = source.solve(_selecting(shapes, admission, searched), lists)
-    return replace(searched, neighbourhoods=searched.neighbourhoods | {one.target: one for one in solved})
+    return replace(
+        searched,
+        neighbourhoods=searched.neighbourhoods | {regression.target: regression for regression in solved},
+    )
 
 
 def _is_full(one: Neighbourhood, shapes: Shapes) -> bool:
@@ -89,8 +96,10 @@ def _is_full(one: Neighbourhood, shapes: Shapes) -> bool:
 def _selecting(shapes: Shapes, admission: Admission, before: Search) -> Solver[Neighbourhood]:
     """A costly regression on blocks goes on from where it was. The others start afresh."""
     fits = before.neighbourhoods.values() if shapes.levels else ()
-    chosen = ((one.target, one.candidates[one.selected]) for one in fits)
-    starts = {target: own.tolist() for target, own in chosen if shapes.widths[own].sum() > _COSTLY}
+    chosen = ((fit.target, fit.candidates[fit.selected]) for fit in fits)
+    starts = {
+        target: selected.tolist() for target, selected in chosen if shapes.widths[selected].sum() > _COSTLY
+    }
     return partial(select_all, shapes, admission, starts=starts)
 
 

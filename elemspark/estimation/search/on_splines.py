@@ -53,7 +53,7 @@ class SplineJudge:
                     on_threads(partial(self._p_value, neighbours_of(pairs), inflations), pairs)
                 )
             q = q_values(p_values, n_tests)
-            failing = [pairs[at] for at in np.argsort(-p_values, kind="stable") if q[at] > fdr]
+            failing = [pairs[i] for i in np.argsort(-p_values, kind="stable") if q[i] > fdr]
             if not (leaving := {*disjoint(failing), *failing[: np.count_nonzero(p_values > _HOPELESS)]}):
                 return dict(zip(pairs, p_values.tolist(), strict=True))
             pairs = [pair for pair in pairs if pair not in leaving]
@@ -106,7 +106,7 @@ class SplineJudge:
                 others.append(expected[:, some])
         others += [self._basis(at, step, n_pieces) for at in given]
         cells.append(np.vstack(others, dtype=np.float32))
-        first, second, basis = cells if kept.all() else (own[:, kept] for own in cells)
+        first, second, basis = cells if kept.all() else (cell[:, kept] for cell in cells)
         left, right = map(self.shapes.trend_of, ends)
         return spline_test(
             (first, second),

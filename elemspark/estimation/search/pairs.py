@@ -22,21 +22,23 @@ def residual_pairs(
     """
     slopes, ends = coefficients(regressions.values(), shapes), (first, second)
     bounds = [starts(shapes.widths[end]) for end in ends]
-    directions = [np.ones(own[-1]) for own in bounds]
-    for at in np.flatnonzero((shapes.widths[first] > 1) | (shapes.widths[second] > 1)):
-        for own, bound, direction in zip(
-            directions, bounds, _strongest(regressions, first[at], second[at], shapes), strict=True
+    directions = [np.ones(bound[-1]) for bound in bounds]
+    for i in np.flatnonzero((shapes.widths[first] > 1) | (shapes.widths[second] > 1)):
+        for side_block, bound, direction in zip(
+            directions, bounds, _strongest(regressions, first[i], second[i], shapes), strict=True
         ):
-            own[bound[at] : bound[at + 1]] = direction
+            side_block[bound[i] : bound[i + 1]] = direction
 
     def in_blocks(side: int, values: Floats) -> Sparse:
         entries = values, shapes.features_of(ends[side]), bounds[side]
         return sparse.csr_array(entries, shape=(len(first), slopes.shape[0]))
 
     u, v = (
-        sparse.csr_array(own + (own @ slopes).multiply(in_blocks(1 - side, np.ones(bounds[1 - side][-1]))))
+        sparse.csr_array(
+            side_block + (side_block @ slopes).multiply(in_blocks(1 - side, np.ones(bounds[1 - side][-1])))
+        )
         for side in (0, 1)
-        for own in [in_blocks(side, directions[side])]
+        for side_block in [in_blocks(side, directions[side])]
     )
     return Pairs(first, second, sparse.csr_array(sparse.identity(slopes.shape[0]) - slopes), u, v)
 

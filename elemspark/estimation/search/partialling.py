@@ -55,13 +55,13 @@ class Partialling:
     @property
     def unexplained(self) -> Floats:
         """(a, a) Of the target."""
-        own = self._x[self.target]
-        return np.asarray(self.matrix[self.target, self.target] - own @ own.T)
+        target_block = self._x[self.target]
+        return np.asarray(self.matrix[self.target, self.target] - target_block @ target_block.T)
 
     def add(self, members: Sequence[int]) -> None:
-        own = np.concatenate([np.arange(*self.edges[member : member + 2]) for member in members])
-        left = self.matrix[own] - self._x[own] @ self._x.T
-        factor, failed = lapack.dpotrf(left[:, own], clean=1)
+        positions = np.concatenate([np.arange(*self.edges[member : member + 2]) for member in members])
+        left = self.matrix[positions] - self._x[positions] @ self._x.T
+        factor, failed = lapack.dpotrf(left[:, positions], clean=1)
         if not failed and np.diagonal(factor).min() ** 2 > _SOUND:
             whitening = lapack.dtrtri(factor)[0]
             self.ranks |= {member: int(self.edges[member + 1] - self.edges[member]) for member in members}
@@ -70,11 +70,11 @@ class Partialling:
                 self.add([member])
             return
         else:
-            values, vectors = np.linalg.eigh(left[:, own])
+            values, vectors = np.linalg.eigh(left[:, positions])
             whitening = vectors[:, values > EXACT] / np.sqrt(values[values > EXACT])
             self.ranks |= {members[0]: whitening.shape[1]} if whitening.size else {}
-        directions = self._d @ -(self._x[own].T @ whitening)
-        directions[own] += whitening
+        directions = self._d @ -(self._x[positions].T @ whitening)
+        directions[positions] += whitening
         self._resize((before := self.rank) + whitening.shape[1])
         self._d[:, before:], self._x[:, before:] = directions, left.T @ whitening
 
@@ -83,19 +83,19 @@ class Partialling:
 
         Where a block came in with only some directions, it may now have more, so the fit starts again.
         """
-        is_whole = all(rank == self.edges[at + 1] - self.edges[at] for at, rank in self.ranks.items())
-        own, width = slice(*self.edges[leaving : leaving + 2]), self.ranks.pop(leaving)
+        is_whole = all(rank == self.edges[i + 1] - self.edges[i] for i, rank in self.ranks.items())
+        span_left, width = slice(*self.edges[leaving : leaving + 2]), self.ranks.pop(leaving)
         if not is_whole or not self.ranks:
             others, self.ranks = list(self.ranks), {}
             self._resize(0)
             if others:
                 self.add(others)
             return
-        reflectors, sizes = lapack.dgeqrf(self._d[own].T[::-1])[:2]
+        reflectors, sizes = lapack.dgeqrf(self._d[span_left].T[::-1])[:2]
         for part in (self._d, self._x):
             part[:, ::-1] = lapack.dormqr("R", "N", reflectors, sizes, part[:, ::-1], len(part))[0]
         self._resize(self.rank - width)
-        self._d[own] = 0
+        self._d[span_left] = 0
 
     def _resize(self, rank: int) -> None:
         self._d, self._x = flipped(self._room[:, :rank])
@@ -109,8 +109,8 @@ class Partialling:
             return Residuals(covariance, *variances)
         across, among = self._excesses()
         half = across[features] - x @ among / 2
-        own = self.excess[within] - x @ flipped(half) - half @ flipped(x)
-        return Residuals(covariance, *variances, self._target_excess(across, among)[None], own)
+        inner = self.excess[within] - x @ flipped(half) - half @ flipped(x)
+        return Residuals(covariance, *variances, self._target_excess(across, among)[None], inner)
 
     def inside(self, features: Ints) -> Residuals:
         """For selected blocks. Each one's own variance is the inverse of its block of the precision DDᵀ."""
@@ -124,10 +124,15 @@ class Partialling:
             return Residuals(covariance, *variances)
         across, among = self._excesses()
         residual = variance @ d  # each block's, as sums of the directions
-        own = residual @ among @ flipped(residual)
+        of_residual = residual @ among @ flipped(residual)
         cross = flipped(slopes) @ residual @ (across[self.target] - x @ among).T
-        target = self._target_excess(across, among) + cross + flipped(cross) + flipped(slopes) @ own @ slopes
-        return Residuals(covariance, *variances, target, own)
+        target = (
+            self._target_excess(across, among)
+            + cross
+            + flipped(cross)
+            + flipped(slopes) @ of_residual @ slopes
+        )
+        return Residuals(covariance, *variances, target, of_residual)
 
     def _excesses(self) -> tuple[Floats, Floats]:
         """ED and DᵀED."""

@@ -62,13 +62,13 @@ class _Graph:
         self, rows: SampledRows, edges: Edges, inflation: VarianceInflation, n_tests: float, fdr: float
     ) -> None:
         self.rows, self.edges, self.inflation, self.n_tests, self.fdr = rows, edges, inflation, n_tests, fdr
-        self.linear = {pair: at for at, pair in enumerate(edges.pairs)}
+        self.linear = {pair: i for i, pair in enumerate(edges.pairs)}
         self.pairs: set[Pair] = set()
         self.neighbours: dict[int, frozenset[int]] = defaultdict(frozenset)
         self.weakest: dict[int, int] = {}  # each variable's edge whose rows are worth least
-        for pair, at in sorted(self.linear.items(), key=lambda item: inflation.design_effect[item[1]]):
+        for pair, i in sorted(self.linear.items(), key=lambda item: inflation.design_effect[item[1]]):
             self._toggle(pair)
-            self.weakest |= dict.fromkeys(pair, at)
+            self.weakest |= dict.fromkeys(pair, i)
         self._strata = lru_cache(32)(self._find_strata)
         self._judged, self._too_fine = lru_cache(None)(self._judge), lru_cache(None)(self._are_too_many)
 
@@ -77,7 +77,7 @@ class _Graph:
         while True:
             pairs, p_values = self._p_values()
             q = q_values(p_values, self.n_tests)
-            failing = [pairs[at] for at in np.argsort(-p_values, kind="stable") if q[at] > self.fdr]
+            failing = [pairs[i] for i in np.argsort(-p_values, kind="stable") if q[i] > self.fdr]
             if not (leaving := list(disjoint(failing))):
                 return
             for pair in leaving:
@@ -116,8 +116,8 @@ class _Graph:
 
     def _judge(self, pair: Pair, *given: frozenset[int]) -> Verdict | None:
         """Of the two directions, the one whose strata hold more rows in which both ends vary."""
-        own = [self.linear[pair]] if pair in self.linear else [self.weakest[end] for end in pair]
-        inflation = self.inflation[np.array([max(own, key=lambda at: self.inflation.design_effect[at])])]
+        candidates = [self.linear[pair]] if pair in self.linear else [self.weakest[end] for end in pair]
+        inflation = self.inflation[np.array([max(candidates, key=lambda i: self.inflation.design_effect[i])])]
         first, second = ((self.rows.levels(end), self.rows.n_levels(end)) for end in pair)
         crowd = _CROWD * min(inflation.design_effect[0], _CROWD)
         tests = [
@@ -153,15 +153,18 @@ class _Graph:
 
     def _p_values(self) -> tuple[list[Pair], Floats]:
         pairs = sorted(self.pairs)
-        linear = {pair: self.edges.p_value[at] for pair, at in self.linear.items()}
+        linear = {pair: self.edges.p_value[i] for pair, i in self.linear.items()}
         verdicts = map(self.verdict, pairs)
         return pairs, np.array(
-            [one.p_value if one else linear.get(pair, 1.0) for pair, one in zip(pairs, verdicts, strict=True)]
+            [
+                verdict.p_value if verdict else linear.get(pair, 1.0)
+                for pair, verdict in zip(pairs, verdicts, strict=True)
+            ]
         )
 
     def _two_steps_apart(self) -> list[Pair]:
         discrete, tried = self.rows.shapes.discrete, set()
-        for one in [one for one in list(self.neighbours) if discrete[one]]:
+        for one in [neighbour for neighbour in list(self.neighbours) if discrete[neighbour]]:
             near = sorted(self.neighbours[one], key=lambda middle: (len(self.neighbours[middle]), middle))
             beyond = dict.fromkeys(
                 far

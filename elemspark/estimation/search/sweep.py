@@ -66,16 +66,16 @@ def select_scalars(
         moving = (failing | entering).any(axis=1) & (steps_left > 0)
         for row in np.flatnonzero(~moving):
             members = problems[active[row]].members
-            own = (row, slice(1, len(members)))
+            position = (row, slice(1, len(members)))
             yield Neighbourhood(
                 int(members[0]),
                 members[1:],
-                stack.selected[own].copy(),
-                statistic[own].copy(),
+                stack.selected[position].copy(),
+                statistic[position].copy(),
                 np.ones(len(members) - 1, np.int16),
-                test.effect[own].copy(),
-                test.error[own].copy(),
-                test.slopes[own].reshape(1, -1).copy(),
+                test.effect[position].copy(),
+                test.error[position].copy(),
+                test.slopes[position].reshape(1, -1).copy(),
                 stack.swept[row, :1, :1].copy(),
             )
         if not moving.any():
@@ -159,7 +159,7 @@ def _excess_variances(
     residuals = stack.swept * inside[:, :, None] * np.where(inside, 1 / diagonal, -1)[:, None, :]
     np.einsum("bii->bi", residuals)[:] = 1
     weighted = excess @ residuals
-    own = np.einsum("bij,bij->bj", residuals, weighted)
+    explained = np.einsum("bij,bij->bj", residuals, weighted)
     cross = np.einsum("bi,bij->bj", residuals[:, :, 0], weighted)
-    target = own[:, :1] + inside * slopes * (2 * cross + slopes * own)
-    return target[..., None, None], own[..., None, None]
+    target = explained[:, :1] + inside * slopes * (2 * cross + slopes * explained)
+    return target[..., None, None], explained[..., None, None]

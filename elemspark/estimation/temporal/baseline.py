@@ -124,7 +124,7 @@ class _Clock(ClockFunctions):
     ) -> None:
         super().__init__(calendar, totals.n_rows, totals.n_free, totals.spans is not None)
         self.covariance, self.shapes, terms = covariance, shapes, calendar.terms
-        self.own = own_pasts(len(shapes.widths) // (lags + 1), lags)
+        self.own_pasts = own_pasts(len(shapes.widths) // (lags + 1), lags)
         self.rows = np.maximum(np.diagonal(totals.freedom), 1)[totals.owner]
         sums = calendar.seen[terms][:, totals.owner] if totals.has_missing else calendar.totals[terms, None]
         self.against = (
@@ -147,13 +147,13 @@ class _Clock(ClockFunctions):
         """It averages 0, and goes on along the harmonics through the slots that were never seen."""
         if not basis.any():
             return None
-        own, seasons = basis @ (basis.T @ self.against), self.calendar.seasons
-        slopes = np.zeros((seasons.n_terms, own.shape[1]))
+        fitted, seasons = basis @ (basis.T @ self.against), self.calendar.seasons
+        slopes = np.zeros((seasons.n_terms, fitted.shape[1]))
         if chosen.any() and not self.seen.all():
-            amplitudes = np.linalg.lstsq(self.waves(self.seen, chosen), own[DEGREE:], rcond=_FORETOLD)[0]
+            amplitudes = np.linalg.lstsq(self.waves(self.seen, chosen), fitted[DEGREE:], rcond=_FORETOLD)[0]
             slopes[DEGREE:][~self.seen] = self.waves(~self.seen, chosen) @ amplitudes
-        slopes[self.calendar.terms] = own
-        slopes[DEGREE:] -= self.shares @ own
+        slopes[self.calendar.terms] = fitted
+        slopes[DEGREE:] -= self.shares @ fitted
         return Baseline(seasons, self.calendar.end, slopes)
 
     def degree(self, cycle: Floats, trend: Floats) -> int:
@@ -163,8 +163,8 @@ class _Clock(ClockFunctions):
         for first, last in zip((-cycle.shape[1], 0, *_DEGREES), (0, *_DEGREES), strict=False):
             some = loadings[cycle.shape[1] + first : cycle.shape[1] + last]
             rest = rest - some.T @ some
-            fits = regressed(rest, self.shapes, self.own)
-            variances.append(np.concatenate([np.diagonal(one.residual) for one in fits]))
+            fits = regressed(rest, self.shapes, self.own_pasts)
+            variances.append(np.concatenate([np.diagonal(fit.residual) for fit in fits]))
         n_features = len(variances[0])
         logs = np.log(np.maximum(variances, EXACT * np.diagonal(self.covariance)[:n_features] + 1e-300))
         is_slow = variances[-1] * self.n_rows < _SLOW * np.diagonal(rest)[:n_features]
@@ -216,7 +216,7 @@ class _Clock(ClockFunctions):
 
     def _whitened(self, covariance: Floats) -> tuple[Floats, float]:
         """Recipes for the own pasts' residuals at unit variance, and how many independent ones those make."""
-        recipes = residual_recipes(regressed(covariance, self.shapes, self.own), len(covariance))
+        recipes = residual_recipes(regressed(covariance, self.shapes, self.own_pasts), len(covariance))
         matrix = sandwiched(recipes, covariance)
         varies = np.diagonal(matrix) > EXACT * np.diagonal(self.covariance)[: len(matrix)]
         scale = np.where(varies, np.diagonal(matrix), np.inf) ** -0.5

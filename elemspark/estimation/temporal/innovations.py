@@ -20,7 +20,7 @@ from elemspark.model.shapes import Whitening
 def innovations(var_fit: VarFit) -> ResidualCovariance:
     """With W whitening each variable's innovation, the correlations are W B R BᵀWᵀ for B = [I 0] − A."""
     stack, stacked, fits = var_fit.stack, var_fit.source.correlation, var_fit.forecasts
-    whitening = Whitening.of_blocks(stack.features.shapes, [one.residual for one in fits])
+    whitening = Whitening.of_blocks(stack.features.shapes, [fit.residual for fit in fits])
     recipes = sparse.csr_array(whitening.inverse @ residual_recipes(fits, len(stacked.matrix)))
     n, widths = recipes.shape[0], stack.features.shapes.widths
     matrix = sandwiched(recipes, stacked.matrix)
@@ -31,7 +31,7 @@ def innovations(var_fit: VarFit) -> ResidualCovariance:
         correlation = Correlation(matrix, stacked.overlap[:n, :n].copy(), sandwiched(recipes, stacked.excess))
 
     shapes = stack.features.shapes
-    used = round(np.mean([len(one.given) for one in fits]))
+    used = round(np.mean([len(fit.given) for fit in fits]))
     shapes = replace(shapes, n_rows=max(shapes.n_rows - used, 1))
     features = stack.features.of_residuals(whitening, shapes)
     variance_estimator = var_fit.variance_estimator

@@ -84,7 +84,7 @@ class VarFit:
         """Of every past in the regressions, given the others."""
         shapes, none = self.stack.shapes, np.zeros(0, np.int64)
         solved = self.source.solve(partial(select_all, shapes, EVERYONE), self.lists)
-        fits = {one.target: one for one in solved}
+        fits = {regression.target: regression for regression in solved}
         for source in np.unique(np.concatenate([members[1:] for members in self.lists])).tolist():
             width = shapes.widths[source]
             fits[source] = Neighbourhood.untested(source, none, np.zeros((width, 0)), np.eye(width))
@@ -109,7 +109,9 @@ class VarFit:
         alone = regressed(matrix, shapes, own_pasts(p, self.stack.summary.plan.lags))
         shares = np.array([np.abs(np.trace(one.residual)) / len(one.residual) for one in alone])
         blocks, sources = blocks_of(self.regressions, leads, shapes), leads.second % p
-        precisions = np.array([np.diagonal(fit.precision)[own].mean() for fit, own in blocks])
+        precisions = np.array(
+            [np.diagonal(fit.precision)[source_features].mean() for fit, source_features in blocks]
+        )
         is_level = (_LEVEL_SHARE * shares[sources] * precisions < 1) & (sources != leads.first)
         slowness = 1 / (1 + (shares * shapes.n_rows / _WANDERS) ** 2)
         return np.asarray(1 + _WANDERING * is_level * np.sqrt(slowness[leads.first] * slowness[sources]))
@@ -185,10 +187,12 @@ def blocks_of(fits: Sequence[Regression], leads: Edges, shapes: Shapes) -> Itera
 def _pairs(fits: Sequence[Regression], leads: Edges, shapes: Shapes) -> Pairs:
     """v is the source given the regression's other members, and u the target given the same."""
     sides: list[list[Floats]] = [[], []]
-    for fit, own in blocks_of(fits, leads, shapes):
-        slopes, rows = fit.slopes[:, own], fit.precision[own]
+    for fit, source_features in blocks_of(fits, leads, shapes):
+        slopes, rows = fit.slopes[:, source_features], fit.precision[source_features]
         source = (
-            pseudo_inverse(rows[:, own]) @ rows if slopes.size > 1 else rows / max(rows[0, own.start], 1e-300)
+            pseudo_inverse(rows[:, source_features]) @ rows
+            if slopes.size > 1
+            else rows / max(rows[0, source_features.start], 1e-300)
         )
         left, _, right = np.linalg.svd(slopes) if slopes.size > 1 else np.ones((3, 1, 1))
         sides[0].append(np.append(left[:, 0], left[:, 0] @ (slopes @ source - fit.slopes)))

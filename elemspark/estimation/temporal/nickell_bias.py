@@ -51,8 +51,8 @@ def unbiased(matrix: Floats, shapes: Shapes, lists: Sequence[Ints], weights: Flo
 def _not_explosive(slopes: Sparse) -> Sparse:
     """With each feature's own lags adding up to 1 at most. Beyond that there may be no fixed point."""
     n = slopes.shape[0]
-    own = sum(slopes.diagonal(first) for first in range(n, slopes.shape[1], n))
-    return sparse.csr_array(sparse.diags(1 / np.maximum(own, 1)) @ slopes)
+    own_lag_sums = sum(slopes.diagonal(first) for first in range(n, slopes.shape[1], n))
+    return sparse.csr_array(sparse.diags(1 / np.maximum(own_lag_sums, 1)) @ slopes)
 
 
 def _bias(slopes: Sparse, innovations: Floats, weights: Floats) -> Floats:

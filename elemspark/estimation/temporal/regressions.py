@@ -42,8 +42,8 @@ def stacked_shapes(shapes: Shapes, lags: int) -> Shapes:
         shapes,
         n_numeric=0,
         discrete=np.zeros(p * (lags + 1), bool),
-        levels={k * p + at: one for k in range(lags + 1) for at, one in shapes.levels.items()},
-        trends={k * p + at: one for k in range(lags + 1) for at, one in shapes.trends.items()},
+        levels={k * p + i: one for k in range(lags + 1) for i, one in shapes.levels.items()},
+        trends={k * p + i: one for k in range(lags + 1) for i, one in shapes.trends.items()},
         **repeated,
     )
 
@@ -56,17 +56,17 @@ def own_pasts(n_variables: int, lags: int) -> list[Ints]:
 def regressed(matrix: Floats, shapes: Shapes, lists: Sequence[Ints]) -> list[Regression]:
     """Each list is a target and what it is regressed on. Those of one shape are solved together."""
     features, alike, solved = [shapes.features_of(members) for members in lists], defaultdict(list), {}
-    for at, (members, own) in enumerate(zip(lists, features, strict=True)):
-        alike[int(shapes.widths[members[0]]), len(own)].append(at)
+    for i, (members, list_features) in enumerate(zip(lists, features, strict=True)):
+        alike[int(shapes.widths[members[0]]), len(list_features)].append(i)
     for (a, _), group in alike.items():
-        picked = np.array([features[at] for at in group])
+        picked = np.array([features[i] for i in group])
         local = matrix[picked[:, :, None], picked[:, None, :]]
         precision = pseudo_inverse(local[:, a:, a:])
         slopes = local[:, :a, a:] @ precision
         residual = local[:, :a, :a] - slopes @ local[:, a:, :a]
-        for at, *parts in zip(group, slopes, precision, residual, strict=True):
-            solved[at] = Regression(lists[at], features[at], *parts)
-    return [solved[at] for at in range(len(lists))]
+        for i, *parts in zip(group, slopes, precision, residual, strict=True):
+            solved[i] = Regression(lists[i], features[i], *parts)
+    return [solved[i] for i in range(len(lists))]
 
 
 def pseudo_inverse(matrices: Floats) -> Floats:
@@ -82,9 +82,11 @@ def pseudo_inverse(matrices: Floats) -> Floats:
 
 def slope_matrix(regressions: Sequence[Regression], n_stacked: int) -> Sparse:
     """A (features, stacked features), from a regression of every variable in turn."""
-    lengths = [len(one.given) for one in regressions for _ in one.slopes]
-    columns = np.concatenate([np.tile(one.given, len(one.slopes)) for one in regressions])
-    values = np.concatenate([one.slopes.ravel() for one in regressions])
+    lengths = [len(regression.given) for regression in regressions for _ in regression.slopes]
+    columns = np.concatenate(
+        [np.tile(regression.given, len(regression.slopes)) for regression in regressions]
+    )
+    values = np.concatenate([regression.slopes.ravel() for regression in regressions])
     return sparse.csr_array((values, columns, np.cumsum([0, *lengths])), shape=(len(lengths), n_stacked))
 
 

@@ -61,13 +61,13 @@ class Stack:
             np.add.reduceat(np.diagonal(one), stacked.starts[:-1])[: len(widths)]
             for one in (covariance, matrix)
         )
-        own = np.array(
+        residual_variances = np.array(
             [np.trace(one.residual) for one in regressed(matrix, stacked, own_pasts(len(widths), lags))]
         )
         statuses = np.select(
             [
                 seen < min(_LEAST_ROWS + lags, totals.n_rows),
-                np.abs(own) <= np.maximum(EXACT * whole, _ROUNDING),
+                np.abs(residual_variances) <= np.maximum(EXACT * whole, _ROUNDING),
             ],
             ["sporadic" if lags else "explained", "explained"],
             "",
@@ -95,8 +95,8 @@ class Stack:
             stacked_shapes(shapes, lags),
             correlation,
             {
-                one.name: str(status)
-                for one, status in zip(columns.variables, statuses, strict=True)
+                variable.name: str(status)
+                for variable, status in zip(columns.variables, statuses, strict=True)
                 if status
             },
         )
@@ -167,8 +167,8 @@ class Stack:
                 calendar = part.calendar.counted_from(baseline.seasons.origin)
                 across = baseline.slopes.T @ (calendar.products - calendar.seen[:, part.owner] * mean)
                 share = (part.pairs / part.n_rows)[np.ix_(part.owner, part.owner)]
-                own = np.maximum(np.diagonal(share), 1e-300)
-                across *= share / own
+                observed_share = np.maximum(np.diagonal(share), 1e-300)
+                across *= share / observed_share
                 products += baseline.slopes.T @ (calendar.gram @ baseline.slopes) * share - across - across.T
             yield part.n_free, products / np.outer(scale, scale)
 
@@ -180,9 +180,13 @@ def usable_stacks(sides: Sequence[Summary], variables: list[Variable]) -> tuple[
         stacks = [Stack.from_summary(side, columns) for side in sides]
         if not any(stack.statuses for stack in stacks):
             return variables, stacks
-        for at, variable in enumerate(variables := list(variables)):
-            if own := [stack.statuses[variable.name] for stack in stacks if variable.name in stack.statuses]:
-                variables[at] = replace(variable, status=own[0] if len(own) == len(sides) else "one_sided")
+        for i, variable in enumerate(variables := list(variables)):
+            if side_statuses := [
+                stack.statuses[variable.name] for stack in stacks if variable.name in stack.statuses
+            ]:
+                variables[i] = replace(
+                    variable, status=side_statuses[0] if len(side_statuses) == len(sides) else "one_sided"
+                )
     return variables, []
 
 

@@ -52,8 +52,10 @@ def slopes_in_units(var_fit: VarFit, leads: Edges) -> list[Floats]:
     """For each lead (target cells, source cells): how the target's expected value moves with the source."""
     features, blocks = var_fit.stack.features, blocks_of(var_fit.regressions, leads, var_fit.stack.shapes)
     return [
-        features.loading_of(target) @ fit.slopes[:, own] @ features.coding_of(source % len(features)).T
-        for target, source, (fit, own) in zip(
+        features.loading_of(target)
+        @ fit.slopes[:, source_features]
+        @ features.coding_of(source % len(features)).T
+        for target, source, (fit, source_features) in zip(
             leads.first.tolist(), leads.second.tolist(), blocks, strict=True
         )
     ]
@@ -112,7 +114,10 @@ def period_of(sides: Sequence[Summary]) -> dict[str, Any]:
     calendars = [calendar for side in sides if side.plan.time and (calendar := side.sums.calendar)]
     if not calendars:
         return {}
-    first, last = min(one.seasons.origin for one in calendars), max(one.end for one in calendars)
+    first, last = (
+        min(calendar.seasons.origin for calendar in calendars),
+        max(calendar.end for calendar in calendars),
+    )
     return {"step": str(sides[0].plan.step), "first_time": float(first), "last_time": float(last)}
 
 

@@ -117,5 +117,7 @@ class Totals:
 
     def overlap(self) -> Floats:
         """(units, units) As `Correlation.overlap`."""
-        own, shared = np.maximum(np.diagonal(self.freedom), 1), self.freedom
-        return np.asarray((shared >= 1) * ~apart(shared) * shared * self.n_free / np.outer(own, own))
+        n_observed, shared = np.maximum(np.diagonal(self.freedom), 1), self.freedom
+        return np.asarray(
+            (shared >= 1) * ~apart(shared) * shared * self.n_free / np.outer(n_observed, n_observed)
+        )

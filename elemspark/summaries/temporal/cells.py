@@ -49,16 +49,16 @@ class Cells:
     @cached_property
     def terms(self) -> list[tuple[int, int, str]]:
         """Each term's position, that of its number, and its name."""
-        where = {name: at for at, name in enumerate(self.numeric)}
+        where = {name: i for i, name in enumerate(self.numeric)}
         parts = enumerate(map(split_term, self.numeric))
-        return [(at, where[name], term) for at, (name, term) in parts if term]
+        return [(i, where[name], term) for i, (name, term) in parts if term]
 
     @cached_property
     def sources(self) -> Ints:
         """For each variable, a cell that is NaN where it is missing. That of a term is its number's."""
         sources = self.starts[:-1].copy()
-        for at, number, _ in self.terms:
-            sources[at] = number
+        for i, number, _ in self.terms:
+            sources[i] = number
         return sources
 
     @cached_property
@@ -83,7 +83,7 @@ class Cells:
         """(cells, rows) A missing category has NaN in all its cells, and a term still has its number."""
         numbers = batch.dense().T
         if batch.numeric != self.numeric:
-            where = {name: at for at, name in enumerate(batch.numeric)}
+            where = {name: i for i, name in enumerate(batch.numeric)}
             numbers = numbers[[where[split_term(name)[0]] for name in self.numeric]]
         labels = dict(zip(batch.categorical, batch.labels, strict=True))
         indicators = [self._indicators(name, labels[name]) for name in self.groups]

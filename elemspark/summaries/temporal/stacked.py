@@ -44,22 +44,22 @@ def joint_cells(first: Sequence[Cell], second: Sequence[Cell]) -> list[Cell]:
     return sorted(dict.fromkeys([*first, *second]), key=lambda cell: rank[cell[0]])
 
 
-def in_cells(sums: Sums, own: Sequence[Cell], cells: Sequence[Cell], segment: str | None) -> Sums:
-    """Lay out sums, whose cells are spelled `own`, in these `cells`.
+def in_cells(sums: Sums, sums_cells: Sequence[Cell], cells: Sequence[Cell], segment: str | None) -> Sums:
+    """Lay out sums, whose cells are spelled `sums_cells`, in these `cells`.
 
     A level that the rows never had is 0, and a column that they lack is missing. The `segment` has no cells
     where it never changed within a series; centred, those would have been 0.
     """
-    names = stacked_names(cells, len(sums.margins.numeric) // len(own) - 1)
+    names = stacked_names(cells, len(sums.margins.numeric) // len(sums_cells) - 1)
     if names == sums.margins.numeric:
         return sums
-    position = {cell: i for i, cell in enumerate(own)}
-    sibling = {segment: 0} | {name: i for i, (name, _) in enumerate(own)}
+    position = {cell: i for i, cell in enumerate(sums_cells)}
+    sibling = {segment: 0} | {name: i for i, (name, _) in enumerate(sums_cells)}
     sources = np.array([position.get(cell, sibling.get(cell[0], -1)) for cell in cells])
     lags = np.arange(len(names) // len(cells))[:, None]
-    stacked = np.where(sources >= 0, sources + lags * len(own), -1).ravel()
+    stacked = np.where(sources >= 0, sources + lags * len(sums_cells), -1).ravel()
     factors = np.tile([float(cell in position) for cell in cells], len(lags))
-    own_columns, first_cells = owners_of(own), np.unique(owners_of(cells), return_index=True)[1]
+    own_columns, first_cells = owners_of(sums_cells), np.unique(owners_of(cells), return_index=True)[1]
     columns = np.where(sources >= 0, own_columns[sources], -1)[first_cells]
 
     def by_column(values: Floats, axis: int) -> Floats:

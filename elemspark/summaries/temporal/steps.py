@@ -124,7 +124,7 @@ class Stepping:
             raise repeated(steps.times[begins.argmin()], bool(self.step and self.step.dated))
         first = np.flatnonzero(begins)
         values, counts = np.where(steps.counts > 0, steps.values, 0), steps.counts.astype(np.float64)
-        sums, counts = (np.add.reduceat(own, first, axis=1) for own in (values * counts, counts))
+        sums, counts = (np.add.reduceat(summand, first, axis=1) for summand in (values * counts, counts))
         return self._means(steps[first], sums, counts)
 
     def finished(self, steps: Steps) -> Floats:
@@ -157,15 +157,15 @@ class Stepping:
         [names], [values], p = batch.labels, lines.values, len(self.cells)
         if (names.codes == len(names.levels)).any():
             raise InputError("A line of the --long table has no VARIABLE. Filter such lines with --where.")
-        where = {name: at for at, name in enumerate(self.cells.numeric)}
+        where = {name: i for i, name in enumerate(self.cells.numeric)}
         variables = np.array([where.get(name, -1) for name in names.levels])[names.codes]
         seen = (variables >= 0) & ~np.isnan(values)
-        for own in set(self.plan.codes.values()):
-            applies = np.array([self.plan.codes.get(name) == own for name in names.levels])[names.codes]
-            seen &= ~(applies & np.isin(values, code_numbers(own)))
+        for code in set(self.plan.codes.values()):
+            applies = np.array([self.plan.codes.get(name) == code for name in names.levels])[names.codes]
+            seen &= ~(applies & np.isin(values, code_numbers(code)))
         first = np.flatnonzero(begins := lines.begins)
         places = (variables * len(first) + np.cumsum(begins) - 1)[seen]
-        sums, counts = (np.bincount(places, own, p * len(first)) for own in (values[seen], None))
+        sums, counts = (np.bincount(places, summand, p * len(first)) for summand in (values[seen], None))
         return self._means(lines[first], sums.reshape(p, -1), counts.reshape(p, -1))
 
     def _means(self, steps: Steps, sums: Floats | Ints, counts: Floats | Ints) -> Steps:

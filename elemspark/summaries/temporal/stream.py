@@ -140,11 +140,11 @@ class InOrder(Statistic[Streamed[State], Streamed[State]]):
         if not state.loose:
             return state.inner
         steps = Steps.joined([steps for steps, _ in state.loose])
-        own = np.concatenate([own for _, own in state.loose])
-        order = np.lexsort([~own, steps.times, steps.entities])
-        order = order[own[order] | changes(steps.entities[order], steps.times[order])]  # a past is a copy
-        own = own[order][steps[order].begins]
-        rest = self.of.add(None, Settled(self.cutting.stepping.pooled(steps[order]), np.flatnonzero(own)))
+        is_due = np.concatenate([is_due for _, is_due in state.loose])
+        order = np.lexsort([~is_due, steps.times, steps.entities])
+        order = order[is_due[order] | changes(steps.entities[order], steps.times[order])]  # a past is a copy
+        is_due = is_due[order][steps[order].begins]
+        rest = self.of.add(None, Settled(self.cutting.stepping.pooled(steps[order]), np.flatnonzero(is_due)))
         return rest if state.inner is None else self.of.merge(state.inner, rest)
 
     def _bridged(self, state: Streamed[State], steps: Steps) -> Iterator[Steps]:
@@ -173,10 +173,10 @@ class InOrder(Statistic[Streamed[State], Streamed[State]]):
         unsettled = (np.bincount(piece, reached) > 0)[piece]
         last = max(int(np.flatnonzero(begins)[-1]), state.n_done)
         due = np.arange(state.n_done, last)
-        if len(own := due[~unsettled[due]]):
-            state.inner = self.of.add(state.inner, Settled(steps, own, task))
-        if len(own := due[unsettled[due]]):
-            state.loose.append(_with_pasts(steps, own, lags))
+        if len(positions := due[~unsettled[due]]):
+            state.inner = self.of.add(state.inner, Settled(steps, positions, task))
+        if len(positions := due[unsettled[due]]):
+            state.loose.append(_with_pasts(steps, positions, lags))
         state.held, state.n_done = Steps.joined([steps[max(last - lags, 0) :]]), min(last, lags)
 
     def _all_loose(self, state: Streamed[State]) -> list[tuple[Steps, Bools]]:
@@ -185,6 +185,6 @@ class InOrder(Statistic[Streamed[State], Streamed[State]]):
         return state.loose + last
 
 
-def _with_pasts(steps: Steps, own: Ints, lags: int) -> tuple[Steps, Bools]:
-    needed = np.unique(np.maximum(own[:, None] - np.arange(lags + 1), 0))
-    return Steps.joined([steps[needed]]), np.isin(needed, own)
+def _with_pasts(steps: Steps, due: Ints, lags: int) -> tuple[Steps, Bools]:
+    needed = np.unique(np.maximum(due[:, None] - np.arange(lags + 1), 0))
+    return Steps.joined([steps[needed]]), np.isin(needed, due)

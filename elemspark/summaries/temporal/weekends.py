@@ -23,10 +23,10 @@ class Moves(OfSteps[Floats]):
     def add(self, state: Floats | None, settled: Settled) -> Floats:
         steps, step = settled.steps, self.stepping.step
         assert step
-        own, values = settled.due[steps.depths(step)[settled.due] > 0], self.stepping.finished(steps)
-        is_over = steps.times[own] - steps.times[own - 1] >= REACH * step.length
+        with_past, values = settled.due[steps.depths(step)[settled.due] > 0], self.stepping.finished(steps)
+        is_over = steps.times[with_past] - steps.times[with_past - 1] >= REACH * step.length
         with np.errstate(invalid="ignore"):  # the scan refuses an infinite cell by name
-            moves = np.abs(values[:, own] - values[:, own - 1])
+            moves = np.abs(values[:, with_past] - values[:, with_past - 1])
         sides = [moves[:, rows] for rows in (~is_over, is_over)]
         sums = np.array([[np.isfinite(side).sum(axis=1), np.nansum(side, axis=1)] for side in sides])
         return sums if state is None else self.merge(state, sums)

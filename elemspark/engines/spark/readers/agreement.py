@@ -71,5 +71,7 @@ def _setting(spark: SparkSession, key: str) -> str | None:
     value = setting(spark, key)
     if value or not key.startswith("orc."):
         return value
-    own = context(spark)
-    return setting(spark, f"spark.hadoop.{key}") or (own._jsc.hadoopConfiguration().get(key) if own else None)
+    spark_context = context(spark)
+    return setting(spark, f"spark.hadoop.{key}") or (
+        spark_context._jsc.hadoopConfiguration().get(key) if spark_context else None
+    )

@@ -80,10 +80,13 @@ def _conjuncts(node: Any, spell: Spelling) -> list[Term]:
 
 def constants(values: list[Any], kind: Any) -> pa.Array:
     """From the values that Spark holds for this type: a date as its days, and a time as its microseconds."""
-    own = _type(kind)
-    if pa.types.is_decimal(own):
-        return pa.array([None if one is None else Decimal(str(one)) for one in values], own)
-    return pa.array([one if one is None or own != pa.string() else one.toString() for one in values], own)
+    arrow_type = _type(kind)
+    if pa.types.is_decimal(arrow_type):
+        return pa.array([None if value is None else Decimal(str(value)) for value in values], arrow_type)
+    return pa.array(
+        [value if value is None or arrow_type != pa.string() else value.toString() for value in values],
+        arrow_type,
+    )
 
 
 def _type(kind: Any) -> pa.DataType:

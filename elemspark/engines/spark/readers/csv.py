@@ -55,7 +55,7 @@ class _Typer:
                 continue
             group = self.groups[rows["group"][0].as_py()]  # a task reads one side of the union
             by_row = pc.fill_null(rows["cells"].flatten(), "")
-            cells = Cells.of(
+            cells = Cells.from_columns(
                 by_row.take(np.arange(len(by_row)).reshape(rows.num_rows, -1).T.ravel()), group.dialect
             )
             if len(ragged := np.flatnonzero(cells.is_data & np.asarray(rows["ragged"].is_valid()))):
@@ -73,9 +73,14 @@ class CsvRows(FrameRows):
         paths = defaultdict(list)
         for head in heads.heads:
             paths[_Group(head.dialect, tuple(head.partitions.items()))].append(to_load(head.entry.path))
-        raws = [_raw(spark, own, group.dialect, at, heads) for at, (group, own) in enumerate(paths.items())]
+        raws = [
+            _raw(spark, group_paths, group.dialect, i, heads)
+            for i, (group, group_paths) in enumerate(paths.items())
+        ]
         in_order = [head.entry.path for head in heads.heads]
-        placing = Placing.of(in_order, range(0, len(in_order) * FILE_PLACES, FILE_PLACES), by_row=False)
+        placing = Placing.from_paths(
+            in_order, range(0, len(in_order) * FILE_PLACES, FILE_PLACES), by_row=False
+        )
         typer, names = _Typer(list(paths), heads.typing, placing), heads.schema.names
         self._raw, self._typer, self._where = reduce(lambda a, b: a.union(b), raws), typer, where
         mind_case(spark, names)
@@ -99,7 +104,7 @@ class CsvRows(FrameRows):
 
 
 def _raw(spark: SparkSession, paths: list[str], dialect: Dialect, group: int, heads: Heads) -> DataFrame:
-    cells, quoting = [f"c{at}" for at in range(len(dialect.names))], dialect.quoting
+    cells, quoting = [f"c{i}" for i in range(len(dialect.names))], dialect.quoting
     reader = spark.read.schema(", ".join(f"{name} string" for name in [*cells, "ragged"]))
     reader = reader.options(
         sep=quoting.delimiter,

@@ -138,4 +138,4 @@ def _shares(spark: SparkSession, source: Source, width: int) -> list[Share]:
 
 
 def _positional(kinds: Sequence[pa.DataType]) -> pa.Schema:
-    return pa.schema([(f"c{at}", kind) for at, kind in enumerate(kinds)])
+    return pa.schema([(f"c{i}", kind) for i, kind in enumerate(kinds)])

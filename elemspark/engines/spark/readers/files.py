@@ -72,7 +72,7 @@ def reads_alike(kind: pa.DataType) -> bool:
     """Whether every supported Spark can read a Parquet column of this type."""
     if types.is_float16(kind) or types.is_time(kind) or (types.is_timestamp(kind) and kind.unit == "ns"):
         return False
-    return all(reads_alike(kind.field(at).type) for at in range(kind.num_fields))
+    return all(reads_alike(kind.field(i).type) for i in range(kind.num_fields))
 
 
 def united(spark: SparkSession, listed: Listing, footers: Footers, reading: Reading) -> DataFrame:
@@ -87,13 +87,13 @@ def united(spark: SparkSession, listed: Listing, footers: Footers, reading: Read
         frame = loaded(spark, listed, paths, {"mergeSchema": False, **reading.options}, opened)
         if footers.spelled:
             frame = frame.toDF(*(footers.spelled.get(name, name) for name in frame.columns))
-        own = {footers.spelled.get(name, name): kind for name, kind in fields}
+        file_kinds = {footers.spelled.get(name, name): kind for name, kind in fields}
         changes = {
             name: column
             for name, kind in zip(table.names, table.types, strict=True)
             if name not in in_folders
-            and name in own
-            and (column := _conformed(name, own[name], kind)) is not None
+            and name in file_kinds
+            and (column := _conformed(name, file_kinds[name], kind)) is not None
         }
         frames.append(_changed(frame, changes))
     whole = reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), frames)
@@ -109,15 +109,17 @@ def _changed(frame: DataFrame, columns: dict[str, SparkColumn]) -> DataFrame:
     return frame.withColumns(columns) if columns else frame
 
 
-def _conformed(name: str, own: pa.DataType, kind: pa.DataType) -> SparkColumn | None:
+def _conformed(name: str, file_kind: pa.DataType, kind: pa.DataType) -> SparkColumn | None:
     """A file's column as the table's type, or None where it will do as it is."""
-    if own == kind and not (types.is_duration(own) or types.is_null(own)):
+    if file_kind == kind and not (types.is_duration(file_kind) or types.is_null(file_kind)):
         return None
-    if nature(own) != nature(kind) or types.is_null(own):  # the file has no value in it
+    if nature(file_kind) != nature(kind) or types.is_null(file_kind):  # the file has no value in it
         return f.lit(None) if types.is_nested(kind) else f.lit(None).cast(spark_type(portable_type(kind)))
-    if types.is_duration(own):  # Spark sees the bare count
-        return _named(name) / per_second(own)
-    if getattr(kind, "tz", None) and not getattr(own, "tz", None):  # a cast would take the session's zone
+    if types.is_duration(file_kind):  # Spark sees the bare count
+        return _named(name) / per_second(file_kind)
+    if getattr(kind, "tz", None) and not getattr(
+        file_kind, "tz", None
+    ):  # a cast would take the session's zone
         since = (
             f"timestampdiff(MICROSECOND, TIMESTAMP_NTZ '1970-01-01', CAST({_quoted(name)} AS TIMESTAMP_NTZ))"
         )

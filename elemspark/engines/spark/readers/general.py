@@ -59,7 +59,7 @@ class FrameRows(SparkRows):
         require_distinct(names)
         self.spark, self.notices, self._placing = frame.sparkSession, notices, placing
         self.schema = arrow_schema(frame) if schema is None else schema
-        self._alias = {name: f"c{at}" for at, name in enumerate(names)}  # so that no name needs quoting
+        self._alias = {name: f"c{i}" for i, name in enumerate(names)}  # so that no name needs quoting
         self._frame = filtered(frame, where).toDF(*self._alias.values())
 
     def width_of(self, name: str) -> int | None:
@@ -82,7 +82,7 @@ class FrameRows(SparkRows):
     ) -> Output:
         frame, read = self._sent(decoder, keep)
         kept = frame.schema.fields[len(frame.columns) - len(keep) :]
-        fields = [t.StructField(f"k{at}", field.dataType) for at, field in enumerate(kept)]
+        fields = [t.StructField(f"k{i}", field.dataType) for i, field in enumerate(kept)]
         whole = t.StructType(fields + spark_schema(schema).fields)
         positional = whole.names
 
@@ -112,8 +112,8 @@ class FrameRows(SparkRows):
 
     def _origins(self) -> dict[str, SparkColumn]:
         """The columns that tell each row's place."""
-        own = {name: f.col(self._alias[name]) for name in HIDDEN if name in self._alias}
-        return own or {PLACE: f.monotonically_increasing_id()}
+        hidden = {name: f.col(self._alias[name]) for name in HIDDEN if name in self._alias}
+        return hidden or {PLACE: f.monotonically_increasing_id()}
 
     def _sent(self, decoder: Decoder, extra: Sequence[str]) -> tuple[DataFrame, Read]:
         """The columns to send to Python, and how a task turns them into batches and the `extra` columns.
@@ -148,19 +148,22 @@ class FrameRows(SparkRows):
         selected = [fields[name] if name in fields else self._column(name) for name in names]
         placing, origins = (self._placing, self._origins()) if decoder.placed else (None, {})
         selected += [*origins.values(), *(f.col(self._alias[name]) for name in extra)]
-        sent = [*names, *origins, *(f"\x00{at}" for at in range(len(extra)))]
-        spans = {at: kinds[name] for at, name in enumerate(names) if name in kinds and is_span(kinds[name])}
+        sent = [*names, *origins, *(f"\x00{i}" for i in range(len(extra)))]
+        spans = {i: kinds[name] for i, name in enumerate(names) if name in kinds and is_span(kinds[name])}
 
         def read(batches: Batches) -> Iterator[tuple[Batch, list[pa.Array]]]:
             if placing:
                 batches = placing(pa.RecordBatch.from_arrays(rows.columns, sent) for rows in batches)
             for rows in sized_for(decoder.layout, batches):
-                arrays, own = rows.columns, [*names, *[PLACE] * decoder.placed]
-                for at, kind in spans.items():  # those of files are in seconds while Spark has them
-                    arrays[at] = from_seconds(arrays[at], kind) if is_number(arrays[at].type) else arrays[at]
-                yield decoder(pa.RecordBatch.from_arrays(arrays[: len(own)], own)), arrays[len(own) :]
+                arrays, names_sent = rows.columns, [*names, *[PLACE] * decoder.placed]
+                for i, kind in spans.items():  # those of files are in seconds while Spark has them
+                    arrays[i] = from_seconds(arrays[i], kind) if is_number(arrays[i].type) else arrays[i]
+                yield (
+                    decoder(pa.RecordBatch.from_arrays(arrays[: len(names_sent)], names_sent)),
+                    arrays[len(names_sent) :],
+                )
 
-        return self._frame.select([column.alias(f"s{at}") for at, column in enumerate(selected)]), read
+        return self._frame.select([column.alias(f"s{i}") for i, column in enumerate(selected)]), read
 
 
 def of_this_task(batch: Batch) -> Batch:

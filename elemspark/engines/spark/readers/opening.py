@@ -99,7 +99,7 @@ def _open_frame(
             return DirectRows(spark, Source(schema, []), general, None, keeps_better)
         store, paths = hadoop.locate_files(spark, [entry.path for entry in live.entries])
         live = replace(
-            live, entries=[replace(one, path=path) for one, path in zip(live.entries, paths, strict=True)]
+            live, entries=[replace(entry, path=path) for entry, path in zip(live.entries, paths, strict=True)]
         )
         files = _openable(spark, store, live.entries)
         source = source_of(live, files, schema, not minds_case(spark))
@@ -137,8 +137,8 @@ def _open_source(
     spark: SparkSession, source: Source, reading: Reading, general: Opener, files: Openable | None = None
 ) -> Rows:
     def direct() -> Rows:
-        own = with_condition(spark, source, reading.where) if reading.where else source
-        return DirectRows(spark, own, general, _if_handed(spark, files, own, reading))
+        filtered_source = with_condition(spark, source, reading.where) if reading.where else source
+        return DirectRows(spark, filtered_source, general, _if_handed(spark, files, filtered_source, reading))
 
     rows = _fastest(direct, general, reading)
     rows.orders = source.orders
@@ -172,7 +172,7 @@ def _if_handed(
         raise NeedsSpark("only Spark reaches this store, and few of the columns are wanted")
     require_room(
         spark,
-        max(size for at, size in enumerate(files.sizes.values()) if at not in source.pruned)
+        max(size for i, size in enumerate(files.sizes.values()) if i not in source.pruned)
         if source.n_rows
         else 0,
     )
@@ -188,7 +188,7 @@ def _columnar(
     if listed.format == "parquet" and is_open and not all(map(reads_alike, kinds)):
         return _through_pyarrow(spark, source, reading)
     mind_case(spark, source.schema.names)
-    placing = Placing.of(list(footers.schemas), source.first_places, source.counted)
+    placing = Placing.from_paths(list(footers.schemas), source.first_places, source.counted)
     frame = united(spark, listed, footers, reading)
     return FrameRows(frame, reading.where, source.schema, source.notices, placing if reading.placed else None)
 

@@ -49,7 +49,7 @@ class Placing:
     by_row: bool
 
     @classmethod
-    def of(cls, paths: Sequence[str], first_places: Sequence[int], by_row: bool) -> Placing:
+    def from_paths(cls, paths: Sequence[str], first_places: Sequence[int], by_row: bool) -> Placing:
         return cls(dict(zip(map(within_store, paths), first_places, strict=True)), by_row)
 
     def origins(self, file: pa.Array, offset: pa.Array) -> Ints:

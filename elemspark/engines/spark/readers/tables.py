@@ -69,11 +69,11 @@ def live_files(frame: DataFrame) -> LiveFiles:
             live = _of_iceberg(frame, leaf)
         else:
             raise NeedsSpark(f"the rows do not come straight from files, but from {leaf.nodeName()[:60]}")
-        order = sorted(range(len(live.entries)), key=lambda at: live.entries[at].path)
+        order = sorted(range(len(live.entries)), key=lambda i: live.entries[i].path)
         return replace(
             live,
-            entries=[live.entries[at] for at in order],
-            partitions=[live.partitions[at] for at in order],
+            entries=[live.entries[i] for i in order],
+            partitions=[live.partitions[i] for i in order],
             conditions=as_terms(conditions, spell),
         )
 
@@ -98,15 +98,19 @@ def source_of(live: LiveFiles, files: Openable, schema: pa.Schema, any_case: boo
         raise NeedsSpark(getattr(error, "reason", "pyarrow cannot read every file's footer")) from error
     checked: dict[bytes, tuple[list[str], dict[str, str]]] = {}
     readable = []
-    for (path, (own, chunk_rows, _)), partitions in zip(footers.items(), live.partitions, strict=True):
-        if (key := own.serialize().to_pybytes()) not in checked:
+    for (path, (file_schema, chunk_rows, _)), partitions in zip(
+        footers.items(), live.partitions, strict=True
+    ):
+        if (key := file_schema.serialize().to_pybytes()) not in checked:
             spelled = {
                 name: usual[name.lower()]
-                for name in own.names
+                for name in file_schema.names
                 if name not in fields and name.lower() in usual
             }
-            _require_alike(own, spelled, {k: v for k, v in fields.items() if k not in partitions}, live)
-            checked[key] = own.names, spelled
+            _require_alike(
+                file_schema, spelled, {k: v for k, v in fields.items() if k not in partitions}, live
+            )
+            checked[key] = file_schema.names, spelled
         names, spelled = checked[key]
         readable.append(ColumnarFile(files, path, format, names, chunk_rows, partitions, spelled))
     return Source(
@@ -120,11 +124,11 @@ def source_of(live: LiveFiles, files: Openable, schema: pa.Schema, any_case: boo
 
 
 def _require_alike(
-    own: pa.Schema, spelled: Mapping[str, str], fields: Mapping[str, pa.Field], live: LiveFiles
+    file_schema: pa.Schema, spelled: Mapping[str, str], fields: Mapping[str, pa.Field], live: LiveFiles
 ) -> None:
     """That a file holds the table's columns under their names and as their types, or not at all."""
     if ids := live.ids:
-        held, wanted = dict(_ids_in(own)), set(ids.values())
+        held, wanted = dict(_ids_in(file_schema)), set(ids.values())
         if not live.from_manifests & wanted <= set(held.values()) or any(
             number is None or ((path in ids or number in wanted) and ids.get(path) != number)
             for path, number in held.items()
@@ -132,10 +136,10 @@ def _require_alike(
             raise NeedsSpark(
                 "the Iceberg table has renamed columns or imported files; rewriting its files mends that"
             )
-    names = [spelled.get(name, name) for name in own.names]
-    if len(set(names)) < len(names) or (own.names and all(name.startswith("_col") for name in names)):
+    names = [spelled.get(name, name) for name in file_schema.names]
+    if len(set(names)) < len(names) or (file_schema.names and all(name.startswith("_col") for name in names)):
         raise NeedsSpark("the files do not name their columns as the table does")
-    for name, stored in zip(names, own.types, strict=True):
+    for name, stored in zip(names, file_schema.types, strict=True):
         if name in fields and not holds(fields[name].type, stored):
             raise NeedsSpark(f"the table's column {name!r} is {plain(stored)} in some file")
 
@@ -163,14 +167,14 @@ def _of_spark(frame: DataFrame, scan: Any, spell: Spelling) -> LiveFiles:
     keys = [(spell(one.name()), one.dataType()) for one in relation.partitionSchema().fields()]
     folders = items(relation.location().listFiles(scan.partitionFilters(), scan.dataFilters()))
     values = {
-        name: constants([folder.values().get(at, kind) for folder in folders], kind)
-        for at, (name, kind) in enumerate(keys)
+        name: constants([folder.values().get(i, kind) for folder in folders], kind)
+        for i, (name, kind) in enumerate(keys)
     }
     entries, partitions = [], []
-    for at, folder in enumerate(folders):
+    for i, folder in enumerate(folders):
         for file in items(folder.files()):
             entries.append(Entry(file.getPath().toString(), False, file.getLen(), 0))
-            partitions.append({name: own[at] for name, own in values.items()})
+            partitions.append({name: column[i] for name, column in values.items()})
     options = {pair._1().lower(): pair._2() for pair in items(relation.options())}
     return LiveFiles(_FORMATS[format], entries, partitions, options=options)
 

@@ -40,31 +40,35 @@ def with_condition(spark: SparkSession, source: Source, where: str) -> Source:
         try:
             terms = as_terms(conditions, spell)
         except NeedsSpark:
-            names = {spell(column.name()) for one in conditions for column in items(one.references().toSeq())}
+            names = {
+                spell(column.name())
+                for condition in conditions
+                for column in items(condition.references().toSeq())
+            }
             if not (
                 names
                 and names <= {*partitions.schema.names}
-                and all(one.deterministic() for one in conditions)
+                and all(condition.deterministic() for condition in conditions)
             ):
                 raise
             return replace(source, pruned=_ruled_out_by_spark(spark, partitions, where))
     passes, others = np.ones(len(source.files), bool), []
-    for one in terms:
-        if {field.name for field in one.fields} <= {*partitions.schema.names}:
-            passes &= np.asarray(passing([one], partitions))
+    for term in terms:
+        if {field.name for field in term.fields} <= {*partitions.schema.names}:
+            passes &= np.asarray(passing([term], partitions))
         else:
-            others.append(one)
+            others.append(term)
     return replace(source, pruned=frozenset(np.flatnonzero(~passes).tolist()), conditions=tuple(others))
 
 
 def _partitions(source: Source, schema: pa.Schema) -> pa.RecordBatch:
     """A row for each file, with those of these columns that all the files have as partitions."""
-    own = [file.partitions for file in source.files]
+    per_file = [file.partitions for file in source.files]
     return pa.record_batch(
         {
-            one.name: portable(pa.array([values[one.name] for values in own]), one.type)
+            one.name: portable(pa.array([values[one.name] for values in per_file]), one.type)
             for one in schema
-            if all(one.name in values for values in own)
+            if all(one.name in values for values in per_file)
         }
     )
 
