@@ -43,7 +43,7 @@ function togetherList(link) {
   const pairs = ranked.filter((cell) => Math.abs(cell.evidence) >= Math.abs(ranked[0].evidence) / 3);
   function side({ node, label }, up) {
     if (label === null) return moved(node, up);
-    const isValue = nodes.kind[node] === "numeric" && isFinite(label);
+    const isValue = nodes.kind[node] === "numeric" && Number.isFinite(Number(label));
     return [nodes.name[node], isValue ? ` near ${label}` : [" ", level(label)]];
   }
   const verb = isLead(link) ? " comes before " : " goes with ";

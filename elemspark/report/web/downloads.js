@@ -29,6 +29,7 @@ async function asImage(element) {
   });
   const xml = new XMLSerializer()
     .serializeToString(copy)
+    // biome-ignore lint/suspicious/noControlCharactersInRegex: XML forbids these, and a name may hold them
     .replace(/[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]/g, "\ufffd");
   const image = html("img", { src: `data:image/svg+xml,${encodeURIComponent(xml)}` });
   await image.decode();

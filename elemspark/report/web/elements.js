@@ -34,4 +34,6 @@ function shortened(text, most) {
 
 // The address names the view and its subject, so Back and a bookmark return to it.
 const address = (view, about = {}) => `#${new URLSearchParams({ view, ...about })}`;
-const visit = (href) => void (location.hash = href);
+function visit(href) {
+  location.hash = href;
+}

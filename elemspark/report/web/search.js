@@ -38,7 +38,7 @@ function startSearch() {
     found.hidden = !isOpen;
     input.setAttribute("aria-expanded", isOpen);
     input.setAttribute("aria-activedescendant", isOpen && matches.length ? `match-${current}` : "");
-    [...list.children].forEach((item, at) => item.setAttribute("aria-selected", at === current));
+    for (const [at, item] of [...list.children].entries()) item.setAttribute("aria-selected", at === current);
     if (isOpen) list.children[current]?.scrollIntoView({ block: "nearest" });
   }
   function choose(node) {

@@ -5,7 +5,7 @@ const pairKey = (first, second) => first * allNodes.length + second;
 // A segment's edges by their pairs, each in the form that both a picture and a list take.
 function edgesIn(segment) {
   const { first, second, weight, std_error: error, signed } = segment.edges;
-  return (segment.byPair ??= new Map(
+  segment.byPair ??= new Map(
     first.map((_, at) => {
       const kind = !signed[at] ? "unsigned" : weight[at] < 0 ? "negative" : "positive";
       const line = {
@@ -21,7 +21,8 @@ function edgesIn(segment) {
         { ...line, ...estimate(weight[at], error[at], rangeOf(signed[at])) },
       ];
     }),
-  ));
+  );
+  return segment.byPair;
 }
 
 const weightText = (segment, own) =>
@@ -116,7 +117,7 @@ function segmentsView() {
   const differs = (link) => (links.q_differs[link] ?? Infinity) <= run.fdr;
   function refresh() {
     const drawn = segmentPictures();
-    holders.forEach((holder, slot) => holder.replaceChildren(...present(drawn.pictures[slot])));
+    for (const [slot, holder] of holders.entries()) holder.replaceChildren(...present(drawn.pictures[slot]));
     legend.replaceChildren(drawn.legend);
     const surest = d3.sort(allLinks.filter(differs), (link) => links.q_differs[link]);
     differing.replaceChildren(comparison("differing", "Where the segments differ", surest, UNFOUND));

@@ -56,9 +56,8 @@ function nameRank() {
   if (!nodes.rank) {
     const { compare } = new Intl.Collator("en", { numeric: true });
     nodes.rank = new Uint32Array(allNodes.length);
-    allNodes
-      .toSorted((a, b) => compare(nodes.name[a], nodes.name[b]))
-      .forEach((node, rank) => (nodes.rank[node] = rank));
+    const byName = allNodes.toSorted((a, b) => compare(nodes.name[a], nodes.name[b]));
+    for (const [rank, node] of byName.entries()) nodes.rank[node] = rank;
   }
   return nodes.rank;
 }
