@@ -163,7 +163,9 @@ def jvm_zone(spark):
 def read_by_pyarrow(engine, data, where):
     """The rows that a job would get without Spark's reader, or None where it is handed the input."""
     try:
-        rows = opened(engine, data, Settings(where=where), lambda names: set(), set, lambda names: set())
+        rows = opened(
+            engine, data, Settings(where=where), Plan(), lambda names: set(), set, lambda names: set()
+        )
         if engine.name == "spark" and not isinstance(rows, DirectRows):
             return None
         condition = getattr(rows, "condition", None)
