@@ -221,7 +221,7 @@ def test_no_statistic_escapes_the_laws(tmp_path):
         for module in modules
         for _, kind in inspect.getmembers(import_module(module.name), inspect.isclass)
     )
-    every = {kind for kind in classes if issubclass(kind, Mergeable) and not inspect.isabstract(kind)}
+    every = {kind for kind in classes if Mergeable in kind.__mro__ and not inspect.isabstract(kind)}
     assert every == set().union(
         *(kinds_within(make(rows(0, 3), tmp_path)) for make, _ in STATISTICS.values())
     )

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import compress
+
 import numpy as np
 
 from elemspark.estimation.adjust.residual_covariance import ResidualCovariance
@@ -36,7 +38,7 @@ def notices(covariance: ResidualCovariance) -> list[Notice]:
     is_number = np.array([variable.kind == "numeric" for variable in stack.columns.variables])
     is_rough = is_number & stack.features.shapes.has_missing & (by_clock > stack.scale**2)
     if not stack.summary.removed:
-        notices += notice_on("rough_baseline", stack.columns.names.filter(is_rough).to_pylist())
+        notices += notice_on("rough_baseline", compress(stack.columns.names.to_pylist(), is_rough))
     if stack.has_blurred_cycle:
         notices.append(Notice("blurred_cycle", values={"weight": BLURRED_WEIGHT}))
     return notices
