@@ -1,9 +1,6 @@
-import os
 import signal
 import subprocess
 import sys
-import time
-from contextlib import suppress
 
 import duckdb
 import pyarrow.parquet as pq
@@ -11,33 +8,67 @@ import pytest
 
 import elemspark
 from elemspark.model.schemas import TABLES
-from tests.integration.services import BIN, kill_tree, run
+from tests.integration.services import BIN
 from tests.samples import assert_same_network, planted
 
-# The commit takes milliseconds, so no timer could land inside it. This driver kills itself at a given move.
-DIE_AT_MOVE = """
-import os, signal, sys
+# A driver that kills itself, and all that it started, in the state that its first argument names.
+DYING = """
+import os, signal, sys, threading, time
 from elemspark.cli import main
+from elemspark.jobs import fit, scan
+from elemspark.lake.store import Attempt
+from elemspark.summaries.moments import Moments
 from elemspark.util.files import ArrowFiles
-left, move = [None] * int(sys.argv[1]), ArrowFiles.move
-def dying(self, source, target):
-    left.pop() if left else os.killpg(0, signal.SIGKILL)
-    move(self, source, target)
-ArrowFiles.move = dying
+
+def die(*_):
+    os.killpg(0, signal.SIGKILL)
+
+def die_in_a_spark_stage():
+    while not getattr(context := SparkContext._active_spark_context, "_jsc", None):
+        time.sleep(0.02)
+    while not context.statusTracker().getActiveStageIds():
+        time.sleep(0.02)
+    die()
+
+def move_or_die(files, source, target, move=ArrowFiles.move):
+    (die if f"/lake/{state.removeprefix('moving ')}/" in target else move)(files, source, target)
+
+state = sys.argv[1]
+if state == "running a stage":
+    from pyspark import SparkContext
+    threading.Thread(target=die_in_a_spark_stage, daemon=True).start()
+elif state.startswith("moving "):
+    ArrowFiles.move = move_or_die
+else:
+    owner, step = {
+        "opening": (scan, "planned"),
+        "scanning": (Moments, "add"),
+        "estimating": (fit, "fit_summary"),
+        "staged": (Attempt, "commit"),
+    }[state]
+    setattr(owner, step, die)
 main(sys.argv[2:])
 """
+# Both engines commit with the same moves, of which that to `runs` is the last.
+STATES = {
+    "local": [
+        "opening",
+        "scanning",
+        "estimating",
+        "staged",
+        *(f"moving {name}" for name in [*TABLES, "runs"]),
+    ],
+    "spark": ["running a stage", "staged", "moving runs"],
+}
 
 
-@pytest.mark.parametrize("engine", ["local", "spark"])
-def test_killing_the_driver_at_20_points_never_harms_the_earlier_run(cli, tmp_path, engine):
+@pytest.mark.parametrize("engine", STATES)
+def test_killing_the_driver_in_any_state_never_harms_the_earlier_run(cli, tmp_path, engine):
     table, lake = planted(kind="discrete", n=3000)[0], tmp_path / "lake"
     pq.write_table(table, tmp_path / "t.parquet")
     fit = ["fit", str(tmp_path / "t.parquet"), "--out", str(lake), "--method", "elementary"]
+    cli(*fit, "--engine", "local")
     fit += ["--engine", engine]
-    began = time.monotonic()
-    run([BIN / "elemspark", *fit, "--as-of", "2026-03-02"])
-    seconds = time.monotonic() - began
-    fit += ["--as-of", "2026-03-01"]  # so that one which outruns its timer does not become current
 
     def seen():
         connection = duckdb.connect()
@@ -47,28 +78,16 @@ def test_killing_the_driver_at_20_points_never_harms_the_earlier_run(cli, tmp_pa
             (cli("sql", lake, sql, "--format", "json").out, connection.sql(sql).fetchall()) for sql in queries
         ]
 
-    # Both engines commit with the same moves, so Spark has more of its points in the stages before them.
-    moves = range(len(TABLES) + 1) if engine == "local" else (0, 1, len(TABLES))
-    before, n_timed = seen(), 20 - len(moves)
-    for point in range(20):
-        timed = point < n_timed
-        program = (
-            [BIN / "elemspark"] if timed else [sys.executable, "-c", DIE_AT_MOVE, str(moves[point - n_timed])]
+    before = seen()
+    for state in STATES[engine]:
+        driver = subprocess.run(
+            [sys.executable, "-c", DYING, state, *fit], start_new_session=True, capture_output=True
         )
-        driver = subprocess.Popen(
-            [*program, *fit], start_new_session=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-        )
-        if timed:
-            time.sleep(seconds * (point + 1) / (n_timed + 2))
-            kill_tree(driver)
-            with suppress(ProcessLookupError):
-                os.killpg(driver.pid, signal.SIGKILL)
-        else:
-            assert driver.wait(200) == -signal.SIGKILL
-        assert seen() == before
+        assert driver.returncode == -signal.SIGKILL, (state, driver.stderr)
+        assert seen() == before, state
 
     racing = [
-        subprocess.Popen([BIN / "elemspark", *fit[:-2]], stdout=subprocess.PIPE, text=True) for _ in range(2)
+        subprocess.Popen([BIN / "elemspark", *fit], stdout=subprocess.PIPE, text=True) for _ in range(2)
     ]
     run_ids = {process.communicate(timeout=200)[0].split()[-3] for process in racing}
     assert [process.returncode for process in racing] == [0, 0] and len(run_ids) == 2
