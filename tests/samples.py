@@ -140,6 +140,11 @@ def drawn(model, n_rows, seed=0, kind="independent", parameter=None):
     return model.as_table(Process(model, n_rows, seed, kind, parameter).sample())
 
 
+def slow(*cases):
+    """Further cases of one parameter, which the quick tests leave out."""
+    return [pytest.param(case, marks=pytest.mark.slow) for case in cases]
+
+
 def noticed(network, code, *columns, **values):
     """Whether a notice with this code is about all these columns, and has these values."""
     assert code in TEXTS

@@ -12,7 +12,7 @@ import pytest
 
 import elemspark
 from tests.conftest import WAYS
-from tests.samples import assert_same_statistics, noticed, planted, statistics_of, write
+from tests.samples import assert_same_statistics, noticed, planted, slow, statistics_of, write
 
 # From small whole numbers k: a column as it is stored, and the values that a fit must see in it.
 NUMBERS = {
@@ -85,7 +85,7 @@ def random_folder(folder, rng):
     return pa.concat_tables(plain), chosen | {"exclude": ["order"]}
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", [*range(3), *slow(*range(3, 10))])
 def test_random_schemas_give_the_statistics_and_scores_of_the_plain_table(way, tmp_path, seed):
     plain, chosen = random_folder(tmp_path, np.random.default_rng(seed))
     assert_same_statistics(statistics_of(tmp_path, **chosen, **way), statistics_of(plain))
@@ -96,7 +96,7 @@ def test_random_schemas_give_the_statistics_and_scores_of_the_plain_table(way, t
     np.testing.assert_allclose(scores.score, network.score(plain, keep="x").sort_values("x").score, rtol=1e-6)
 
 
-@pytest.mark.parametrize("seed", range(10, 60))
+@pytest.mark.parametrize("seed", [*range(10, 25), *slow(*range(25, 60))])
 def test_many_more_random_schemas_on_the_local_engine(tmp_path, seed):
     test_random_schemas_give_the_statistics_and_scores_of_the_plain_table(WAYS["local"], tmp_path, seed)
 

@@ -126,6 +126,7 @@ def test_a_table_in_memory_takes_tiles_and_the_long_form(baskets):
     assert_same_network(network, elemspark.fit(wide), 1e-6)
 
 
+@pytest.mark.slow
 def test_a_row_whose_lines_span_the_batches_of_the_sort_stays_whole():
     """DuckDB hands over a million lines at a time, and seven does not divide that."""
     lines = np.random.default_rng(0).permutation(7 * 300_000)

@@ -32,7 +32,13 @@ def test_planted_graphs_are_recovered(model, least):
 
 
 @pytest.mark.parametrize(
-    ("name", "least"), [("ecoli70", 0.96), ("alarm", 0.92), ("hailfinder", 0.8), ("hepar2", 0.83)]
+    ("name", "least"),
+    [
+        ("ecoli70", 0.96),
+        ("alarm", 0.92),
+        pytest.param("hailfinder", 0.8, marks=pytest.mark.slow),
+        pytest.param("hepar2", 0.83, marks=pytest.mark.slow),
+    ],
 )
 def test_bayesian_networks_are_recovered(name, least):
     assert precision_and_f1(elemspark.fit(public_table(f"bn-{name}")), public_truth(f"bn-{name}"))[1] >= least

@@ -12,7 +12,7 @@ from elemspark.model.features import Features
 from elemspark.model.variables import describe
 from elemspark.util.errors import InputError
 from elemspark.util.files import locate
-from tests.samples import flags, summary_of, weights, write
+from tests.samples import flags, slow, summary_of, weights, write
 from tests.series.tables import assert_same_series, carried, crossing, leads, planted_series, timed
 
 STRICT = {"fdr": 0.001}
@@ -40,7 +40,7 @@ def shifted_by(frame, segment):
 
 
 @pytest.mark.parametrize("n_entities", [1, 30])
-@pytest.mark.parametrize("spell", [1, 25])
+@pytest.mark.parametrize("spell", [25, *slow(1)])
 def test_a_series_that_passes_through_segments_keeps_its_past(tmp_path, n_entities, spell):
     frame, keys, truth = keyed_series(n_entities)
     frame = shifted_by(frame, np.repeat(np.random.default_rng(0).choice(list("abc"), 6000 // spell), spell))
