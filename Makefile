@@ -1,14 +1,28 @@
 PYTHON ?= python3
 BIN := .venv/bin
 TOOLS := .cache/tools
-SERVICES := .venv/integration $(TOOLS)/services/bin/weed $(TOOLS)/s3-jars $(TOOLS)/airflow/installed
+INSTALL := $(BIN)/uv pip install --quiet
+SERVICES := .venv/integration $(TOOLS)/conda/installed $(TOOLS)/s3-jars $(TOOLS)/airflow/installed
+ON_SPARK35 := PYTHONPATH=$(CURDIR)/$(TOOLS)/spark35 SPARK_DIST_CLASSPATH="$(CURDIR)/$(TOOLS)/table-jars/*" $(TOOLS)/lowest/bin/python
+SCRIPTS = $(shell sed -n '/for part in/,/%}/p' elemspark/report/web/page.html | grep -o '"[a-z]*"' | tr -d '"')
+COMMA := ,
 DEMO := .cache/demo
 CONDA := $(firstword $(shell for tool in micromamba mamba conda; do command -v $$tool || true; done))
 
 # The tests start hundreds of processes, and each would spend two seconds on compiling the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-local test-spark lint tools test-integration test-slow test-services test-browser test-crashes test-spark35 test-lowest zip benchmark-tools benchmark-lakes java
+# With FULL=1, the integration suites run every case. Otherwise some run one case of each test.
+one_of = $(if $(FULL),,--one-of '$(1)')
+# The tests that meet a library's surface: its readers and writers, its SQL, its sparse arrays and its plots.
+SURFACE := tests/sources tests/lake/test_format*.py tests/lake/test_lake.py tests/report tests/summaries \
+  tests/engines/test_differential.py tests/engines/test_readers.py tests/engines/test_session.py \
+  tests/jobs/test_scoring.py tests/series/test_options.py tests/test_docstrings.py
+# Each suite keeps about one core busy. The longest come first, so that two lanes end together.
+SUITES := cluster slow lowest hadoop spark35 install browser connect crashes
+
+.PHONY: demo test test-local test-spark lint tools test-integration $(SUITES:%=test-%) zip benchmark-tools \
+  benchmark-lakes java
 
 demo: .venv/installed
 	@rm -rf $(DEMO)
@@ -33,42 +47,46 @@ test-local:
 test-spark:
 	$(BIN)/pytest -q -m "spark and not slow"
 
-lint: .venv/installed
+lint: .venv/installed $(TOOLS)/conda/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
+	@# The page joins the explorer's scripts into one module, in this order, so they are checked as one.
+	cd elemspark/report/web && cat $(SCRIPTS:%=%.js) > $(CURDIR)/.cache/explorer.js
+	$(TOOLS)/conda/bin/biome lint --error-on-warnings .cache/explorer.js
 
-# What the integration tests need outside .venv.
-tools: $(TOOLS)/airflow/installed $(TOOLS)/spark35/installed $(TOOLS)/lowest/installed $(TOOLS)/services/bin/weed \
-  $(TOOLS)/hadoop-jars $(TOOLS)/client/pyspark $(TOOLS)/gecko/bin/geckodriver
+# What the integration tests need. It takes Maven and micromamba.
+tools: $(SERVICES) $(TOOLS)/lowest/installed $(TOOLS)/spark35/pyspark $(TOOLS)/hadoop-jars $(TOOLS)/client/pyspark \
+  $(TOOLS)/spark.jsa
 
-# The slow tests, and real components on loopback: two suites at a time, as each keeps about one core busy.
-# The longest start first, so that both lanes end together. It also needs Maven, micromamba, curl, wget and the browsers.
+# The slow tests, and real components on loopback. It also needs curl, wget and the browsers.
 test-integration: java
-	$(MAKE) -j2 --output-sync .venv/integration tools
-	$(MAKE) -j2 --output-sync test-services test-lowest test-crashes test-slow test-browser test-spark35
+	$(MAKE) -j2 --output-sync tools
+	OPENBLAS_NUM_THREADS=1 $(MAKE) -j2 --keep-going --output-sync $(SUITES:%=test-%)
 
 test-slow: java .venv/integration
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -m slow
+	$(BIN)/pytest -q -m slow $(call one_of,*)
 
-test-services: $(SERVICES) $(TOOLS)/hadoop-jars $(TOOLS)/client/pyspark
+test-cluster: $(SERVICES)
 	$(MAKE) zip
-	$(BIN)/pytest -q $(filter-out %/test_crashes.py %/test_hadoop.py,$(wildcard tests/integration/test_*.py))
-	$(BIN)/pytest -q tests/integration/test_hadoop.py
+	$(BIN)/pytest -q tests/integration/test_cluster.py
+
+test-hadoop: .venv/integration $(TOOLS)/hadoop-jars
+test-connect: .venv/integration $(TOOLS)/client/pyspark
+test-install test-crashes: .venv/integration
+test-hadoop test-connect test-install test-crashes:
+	$(BIN)/pytest -q tests/integration/$(subst -,_,$@).py $(call one_of,source)
 
 # Debian: chromium, chromium-driver and firefox-esr.
-test-browser: .venv/integration $(TOOLS)/gecko/bin/geckodriver
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q tests/browser
+test-browser: .venv/integration $(TOOLS)/conda/installed
+	$(BIN)/pytest -q tests/browser $(call one_of,browser$(COMMA)visitor)
 
-test-crashes: .venv/integration
-	$(BIN)/pytest -q tests/integration/test_crashes.py
-
-test-spark35: $(TOOLS)/spark35/installed $(TOOLS)/table-jars
-	SPARK_DIST_CLASSPATH="$(CURDIR)/$(TOOLS)/table-jars/*" $(TOOLS)/spark35/bin/pytest -q tests/integration/table_checks.py
+test-spark35: $(TOOLS)/spark35/pyspark $(TOOLS)/table-jars
+	$(ON_SPARK35) -m pytest -q tests/integration/table_checks.py
 
 test-lowest: $(TOOLS)/lowest/installed
-	OPENBLAS_NUM_THREADS=1 $(TOOLS)/lowest/bin/pytest -q -m "not slow"
+	$(TOOLS)/lowest/bin/pytest -q -m "not slow" $(if $(FULL),,$(SURFACE)) $(call one_of,*)
 
 # What --py-files ships: the package alone, which is pure Python.
 zip:
@@ -76,12 +94,12 @@ zip:
 	$(PYTHON) -m zipfile -c dist/elemspark.zip elemspark
 
 benchmark-tools: .venv/installed
-	$(BIN)/pip install -q -e ".[benchmark]"
+	$(INSTALL) -p .venv -e ".[benchmark]"
 	micromamba create -qy -p $(CURDIR)/$(TOOLS)/r-glasso -c conda-forge r-base=4.2 r-glassofast
 	micromamba create -qy -p $(CURDIR)/$(TOOLS)/r-huge -c conda-forge r-huge r-glmnet
 
-benchmark-lakes: $(SERVICES) $(TOOLS)/spark35/installed $(TOOLS)/table-jars
-	SPARK_DIST_CLASSPATH="$(CURDIR)/$(TOOLS)/table-jars/*" $(TOOLS)/spark35/bin/python -m benchmarks.lakes tables
+benchmark-lakes: $(SERVICES) $(TOOLS)/spark35/pyspark $(TOOLS)/table-jars
+	$(ON_SPARK35) -m benchmarks.lakes tables
 	$(BIN)/python -m benchmarks.lakes s3
 
 # Where the machine has no Java that Spark runs on, the tests get one inside the checkout.
@@ -97,19 +115,21 @@ $(TOOLS)/java/lib/jvm/bin/java:
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q -e ".[test,lint]"
+	$(BIN)/pip install -q uv
+	$(INSTALL) -p .venv -e ".[test,lint]"
 	@touch $@
 
 .venv/integration: .venv/installed
-	$(BIN)/pip install -q -e ".[integration]"
+	$(INSTALL) -p .venv -e ".[integration]"
 	@touch $@
 
-$(TOOLS)/services/bin/weed:
-	micromamba create -qy -p $(CURDIR)/$(TOOLS)/services -c conda-forge seaweedfs=4.18 docker-compose
+$(TOOLS)/spark.jsa: .venv/integration
+	$(BIN)/python -m tests.jvm
 
-# After the services, since two micromambas must not fill one cache at once.
-$(TOOLS)/gecko/bin/geckodriver: | $(TOOLS)/services/bin/weed
-	micromamba create -qy -p $(CURDIR)/$(TOOLS)/gecko -c conda-forge geckodriver
+# The programs from conda-forge, and the oldest Python that pyproject.toml admits.
+$(TOOLS)/conda/installed:
+	micromamba create -qy -p $(CURDIR)/$(@D) -c conda-forge python=3.10 seaweedfs=4.18 docker-compose geckodriver biome=2
+	@touch $@
 
 $(TOOLS)/s3-jars: conf/s3-jars.xml
 	mvn -q -B -f $< dependency:copy-dependencies -DoutputDirectory=$(CURDIR)/$@
@@ -129,21 +149,19 @@ $(TOOLS)/hadoop-jars: | $(TOOLS)/table-jars
 
 # Spark Connect's thin client, which has no JVM and no py4j. It borrows the other libraries from .venv.
 $(TOOLS)/client/pyspark: | .venv/installed
-	$(BIN)/pip install -q --no-compile --no-deps --target $(@D) "pyspark-client==$$($(BIN)/python -c 'import pyspark; print(pyspark.__version__)')"
+	$(INSTALL) -p .venv --no-deps --target $(@D) "pyspark-client==$$($(BIN)/python -c 'import pyspark; print(pyspark.__version__)')"
 
-# The oldest Python, with the least version of each dependency that pyproject.toml admits.
-$(TOOLS)/lowest/installed: pyproject.toml
-	micromamba create -qy -p $(CURDIR)/$(@D) -c conda-forge python=3.10 pip
-	$(@D)/bin/pip install -q --no-compile -e ".[test]" \
-	  $$(sed -n '/^dependencies/,/^]/s/.*"\([][a-z0-9]*\)>=\([0-9.]*\).*/\1==\2/p' $<)
+# The least version of each dependency that pyproject.toml admits.
+$(TOOLS)/lowest/installed: pyproject.toml | .venv/installed $(TOOLS)/conda/installed
+	$(BIN)/uv venv -q --clear -p $(TOOLS)/conda/bin/python $(@D)
+	$(INSTALL) -p $(@D) -e ".[test]" $$(sed -n '/^dependencies/,/^test/s/^ *"\([][a-z0-9]*\)>=\([0-9.]*\).*/\1==\2/p' $<)
 	@touch $@
 
-$(TOOLS)/airflow/installed: conf/airflow-requirements.txt
-	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install -q --no-compile -r $<
-	@touch $@
+# The last Spark 3.5, which Delta needs. It borrows the other libraries from the lowest versions.
+$(TOOLS)/spark35/pyspark: | $(TOOLS)/lowest/installed
+	$(INSTALL) -p $(TOOLS)/lowest --target $(@D) "pyspark==3.5.*"
 
-$(TOOLS)/spark35/installed: pyproject.toml
-	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install -q --no-compile -e ".[test]" "pyspark==3.5.*" "numpy<2" "pyarrow<18" setuptools
+$(TOOLS)/airflow/installed: conf/airflow-requirements.txt | .venv/installed
+	$(BIN)/uv venv -q --clear -p $(BIN)/python $(@D)
+	$(INSTALL) -p $(@D) -r $<
 	@touch $@

@@ -1,4 +1,6 @@
+import gc
 import os
+from collections import defaultdict
 from dataclasses import dataclass
 
 import pytest
@@ -6,22 +8,23 @@ from hypothesis import settings
 
 from elemspark.cli import main
 from elemspark.engines.spark.session import start
+from tests.jvm import JAVA_OPTIONS
+from tests.spark_daemon import DAEMON
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
 # AWS clients would otherwise look for credentials at a metadata address.
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
-# These JVMs see little data and end soon, so the optimising compiler would take half their time for nothing.
 for variable in ("SPARK_SUBMIT_OPTS", "SPARK_DAEMON_JAVA_OPTS"):
-    os.environ.setdefault(variable, "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")
+    os.environ.setdefault(variable, " ".join(JAVA_OPTIONS))
 
 
 @pytest.fixture(scope="session")
 def spark(tmp_path_factory):
     warehouse = tmp_path_factory.mktemp("warehouse")
     conf = {"spark.sql.warehouse.dir": str(warehouse), "spark.sql.shuffle.partitions": "2"}
-    session = start("local[2]", conf | {"spark.driver.memory": "3g"})
+    session = start("local[2]", conf | DAEMON | {"spark.driver.memory": "3g"})
     yield session
     session.stop()
 
@@ -81,8 +84,37 @@ def cli(capsys):
     return run
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_addoption(parser):
+    parser.addoption(
+        "--one-of",
+        default="",
+        metavar="PARAMETERS",
+        help="of the cases of a test that differ only in these parameters (* for all), run one",
+    )
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection_modifyitems(config, items):
     for item in items:
         if "spark" in item.fixturenames:
             item.add_marker("spark")
+    yield
+    if varying := config.getoption("--one-of"):
+        items[:] = _one_of_each(items, varying.split(","))
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector the modules and the tests, which would cost a fifteenth of the time."""
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
+def _one_of_each(items, varying):
+    """The tests take the values in turn, so that together they still meet them all."""
+    alike = defaultdict(list)
+    for item in items:
+        given = item.callspec.params if hasattr(item, "callspec") and varying != ["*"] else {}
+        fixed = {name: value for name, value in given.items() if name not in varying}
+        alike[item.path, item.originalname, repr(fixed)].append(item)
+    chosen = {cases[turn % len(cases)] for turn, cases in enumerate(alike.values())}
+    return [item for item in items if item in chosen]

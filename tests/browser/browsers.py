@@ -12,7 +12,7 @@ NAMES = ("chromium", "firefox")
 
 def _program(*names):
     """Selenium would download a program that it is not given."""
-    path = f"{os.environ['PATH']}{os.pathsep}{ROOT / '.cache/tools/gecko/bin'}"
+    path = f"{os.environ['PATH']}{os.pathsep}{ROOT / '.cache/tools/conda/bin'}"
     found = [program for name in names if (program := shutil.which(name, path=path))]
     assert found, f"{names[0]} is not installed; see the target test-browser in the Makefile"
     return found[0]

@@ -1,14 +1,26 @@
 """A real name node and data node on loopback."""
 
+import json
 import subprocess
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.request import urlopen
 
 import pyspark
 
 from tests.integration.services import TOOLS, free_port, kill_tree, run, wait_for
+from tests.jvm import JAVA_OPTIONS
 
 _JARS = Path(pyspark.__file__).parent / "jars"
+
+
+def _has_data_node(web_port):
+    state = f"http://127.0.0.1:{web_port}/jmx?qry=Hadoop:service=NameNode,name=FSNamesystemState"
+    try:
+        with urlopen(state, timeout=10) as answer:
+            return any(bean.get("NumLiveDataNodes") for bean in json.load(answer)["beans"])
+    except OSError:  # the name node is still starting
+        return False
 
 
 @contextmanager
@@ -18,7 +30,7 @@ def hdfs(folder):
     conf = {"fs.defaultFS": uri, "hadoop.tmp.dir": folder, "dfs.replication": 1}
     conf |= {"dfs.namenode.http-address": f"127.0.0.1:{web_port}", "dfs.datanode.hostname": "127.0.0.1"}
     conf |= {f"dfs.datanode.{port}address": "127.0.0.1:0" for port in ("", "http.", "ipc.")}
-    java = ["java", "-Xmx400m", "-XX:TieredStopAtLevel=1", "-cp", f"{_JARS}/*:{TOOLS}/hadoop-jars/*"]
+    java = ["java", "-Xmx400m", *JAVA_OPTIONS, "-cp", f"{_JARS}/*:{TOOLS}/hadoop-jars/*"]
 
     def command(name, *arguments):
         return [*java, f"org.apache.hadoop.hdfs.{name}", *(f"-D{k}={v}" for k, v in conf.items()), *arguments]
@@ -30,8 +42,7 @@ def hdfs(folder):
             for name in ("namenode.NameNode", "datanode.DataNode")
         ]
     try:
-        report = command("tools.DFSAdmin", "-report")
-        wait_for(lambda: b"Live datanodes (1)" in subprocess.run(report, capture_output=True).stdout, 60)
+        wait_for(lambda: _has_data_node(web_port), 60)
         yield uri, web_port
     finally:
         for node in nodes:

@@ -15,6 +15,7 @@ from pathlib import Path
 
 import psutil
 
+from tests.jvm import archived_class_path
 from tests.samples import ROOT
 
 TOOLS = ROOT / ".cache/tools"
@@ -107,7 +108,7 @@ class Compose:
             "AIRFLOW_BIN": str(TOOLS / "airflow/bin"),
         }
         command = [
-            TOOLS / "services/bin/docker-compose",
+            TOOLS / "conda/bin/docker-compose",
             "--profile",
             "airflow",
             "config",
@@ -117,12 +118,23 @@ class Compose:
         self.services = json.loads(run(command, cwd=ROOT, env=os.environ | variables).stdout)["services"]
         self.master = self.services["demo"]["environment"]["SPARK_MASTER_URL"]
         self.bare_python = executor_python(folder / "bare")
+        quick = {
+            "spark.driver.extraClassPath": archived_class_path(),
+            "spark.executor.extraClassPath": archived_class_path(),
+            "spark.executor.extraJavaOptions": os.environ["SPARK_SUBMIT_OPTS"],
+            "spark.cores.max": 1,  # a test that needs both workers asks for them
+        }
+        settings = (ROOT / "conf/compose/spark-defaults.conf").read_text()
+        (folder / "conf").mkdir()
+        (folder / "conf/spark-defaults.conf").write_text(
+            settings + "".join(f"{key} {value}\n" for key, value in quick.items())
+        )
 
     def environment(self, name):
         """A service's own, over what the image would set."""
         image = {
-            "PATH": f"{BIN}:{TOOLS / 'services/bin'}:{os.environ['PATH']}",
-            "SPARK_CONF_DIR": str(ROOT / "conf/compose"),
+            "PATH": f"{BIN}:{TOOLS / 'conda/bin'}:{os.environ['PATH']}",
+            "SPARK_CONF_DIR": str(self.folder / "conf"),
             "SPARK_DIST_CLASSPATH": f"{TOOLS}/s3-jars/*",
             "SPARK_LOCAL_IP": self.hosts.get(name, "127.0.0.1"),
             "PYSPARK_PYTHON": sys.executable,
@@ -153,12 +165,12 @@ class Compose:
             "PYSPARK_DRIVER_PYTHON": sys.executable,
         }
 
-    def submit(self, job, *arguments):
+    def submit(self, job, *arguments, n_cores=1):
         return [
             BIN / "spark-submit",
             "--master",
             self.master,
-            f"--conf=spark.executor.extraJavaOptions={os.environ['SPARK_SUBMIT_OPTS']}",
+            f"--conf=spark.cores.max={n_cores}",
             "--py-files",
             ROOT / "dist/elemspark.zip",
             ROOT / f"jobs/{job}.py",

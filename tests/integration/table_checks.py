@@ -15,6 +15,7 @@ from tests.samples import (
     statistics_of,
     write,
 )
+from tests.spark_daemon import DAEMON
 
 ROWS = planted(kind="mixed", n=3000)[0]
 NAMES = {"delta": "{}", "iceberg": "ice.db.{}"}
@@ -23,7 +24,7 @@ NAMES = {"delta": "{}", "iceberg": "ice.db.{}"}
 @pytest.fixture(scope="module")
 def spark(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tables")
-    session = start("local[2]", table_formats(folder) | {"spark.sql.shuffle.partitions": "2"})
+    session = start("local[2]", table_formats(folder) | DAEMON | {"spark.sql.shuffle.partitions": "2"})
     session.read.parquet(str(write(ROWS, folder / "t.parquet"))).createOrReplaceTempView("rows")
     yield session
     session.stop()

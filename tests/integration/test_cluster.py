@@ -210,7 +210,7 @@ def test_losing_a_worker_during_the_scan_changes_nothing(cluster, tmp_path):
         pq.write_table(table.slice(25_000 * part, 25_000), tmp_path / f"data/{part}.parquet")
     log = tmp_path / "driver.log"
     with log.open("w") as stream:
-        command = cluster.submit("fit", tmp_path / "data", "--out", tmp_path / "lake")
+        command = cluster.submit("fit", tmp_path / "data", "--out", tmp_path / "lake", n_cores=2)
         driver = subprocess.Popen(command, env=cluster.shipping(), cwd=tmp_path, stdout=stream, stderr=stream)
     try:
         host = cluster.hosts["worker-2"]

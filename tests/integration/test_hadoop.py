@@ -16,6 +16,7 @@ from elemspark.util.files import ArrowFiles
 from tests.integration.hdfs import hdfs
 from tests.integration.services import TOOLS
 from tests.samples import assert_same_network, notice_of, planted, write
+from tests.spark_daemon import DAEMON
 
 ROWS = planted(n=2000)[0]
 EXPECTED = elemspark.fit(ROWS)
@@ -34,7 +35,7 @@ def spark(cluster, tmp_path_factory):
     conf = {"spark.hadoop.fs.defaultFS": uri, "spark.hadoop.dfs.replication": "1"}
     conf["spark.hadoop.fs.viewfs.mounttable.default.link./mounted"] = f"{uri}/"
     conf["spark.driver.extraClassPath"] = str(next(TOOLS.glob("hadoop-jars/parquet-*")))
-    session = start("local[2]", conf | {"spark.sql.shuffle.partitions": "2"})
+    session = start("local[2]", conf | DAEMON | {"spark.sql.shuffle.partitions": "2"})
     session.read.parquet(f"file:{write(ROWS, folder / 't.parquet')}").write.parquet("/rows")
     yield session
     session.stop()

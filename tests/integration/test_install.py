@@ -2,7 +2,6 @@ import os
 import shutil
 import subprocess
 import sys
-import sysconfig
 
 import pyarrow.parquet as pq
 import pytest
@@ -12,36 +11,31 @@ from tests.integration.services import BIN, run
 from tests.samples import ROOT, assert_same_network, planted, public
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_copy_runs_outside_the_checkout(tmp_path, source):
-    """The wheel brings all its dependencies; the second environment borrows them, to save minutes."""
-    run([sys.executable, "-m", "venv", tmp_path / "env"])
+@pytest.mark.parametrize("source", ["git", "wheel"])
+def test_an_installed_copy_runs_outside_the_checkout_with_and_without_the_extra(tmp_path, source):
+    requirement, tools = f"git+file://{ROOT}", tmp_path / "env/bin"
     if source == "wheel":
-        run([BIN / "pip", "wheel", "--no-deps", "-w", tmp_path, ROOT])
-        requirement = next(tmp_path.glob("*.whl"))
-    else:
-        next(tmp_path.glob("env/lib/*/site-packages")).joinpath("libraries.pth").write_text(
-            sysconfig.get_path("purelib")
-        )
-        requirement = f"git+file://{ROOT}"
-    run(
-        [
-            tmp_path / "env/bin/pip",
-            "install",
-            "--no-compile",
-            *["--no-deps", "--ignore-installed"] * (source == "git"),
-            requirement,
-        ]
-    )
+        run([BIN / "uv", "build", "--wheel", "--out-dir", tmp_path, ROOT])
+        requirement = next(tmp_path.glob("*.whl")).as_uri()
+    run([BIN / "uv", "venv", "--python", sys.executable, tools.parent])
+    install = [BIN / "uv", "pip", "install", "--python", tools / "python"]
     table = planted()[0]
     pq.write_table(table, tmp_path / "t.parquet")
-    run([tmp_path / "env/bin/elemspark", "fit", "t.parquet", "--out", "lake"], cwd=tmp_path)
-    run([tmp_path / "env/bin/elemspark", "report", "lake", "--out", "page.html"], cwd=tmp_path)
-    run(
-        [tmp_path / "env/bin/elemspark", "fit", "t.parquet", "--out", "spark", "--engine=spark"], cwd=tmp_path
+    on_spark = [tools / "elemspark", "fit", "t.parquet", "--out", "spark", "--engine=spark"]
+
+    run([*install, f"elemspark @ {requirement}"])
+    assert not list(tools.parent.glob("lib/*/site-packages/pyspark*"))
+    run([tools / "elemspark", "fit", "t.parquet", "--out", "local"], cwd=tmp_path)
+    run([tools / "elemspark", "report", "local", "--out", "page.html"], cwd=tmp_path)
+    refused = subprocess.run(on_spark, cwd=tmp_path, capture_output=True, text=True)
+    assert (
+        refused.returncode == 2 and refused.stderr.count("\n") == 1 and "elemspark[spark]" in refused.stderr
     )
-    for lake, engine in {"lake": "local", "spark": "spark"}.items():
-        network = elemspark.load(tmp_path / lake)
+
+    run([*install, f"elemspark[spark] @ {requirement}"])
+    run(on_spark, cwd=tmp_path)
+    for engine in ("local", "spark"):
+        network = elemspark.load(tmp_path / engine)
         assert_same_network(network, elemspark.fit(table))
         assert network.run["engine"] == engine
 
