@@ -12,7 +12,9 @@ CONDA := $(firstword $(shell for tool in micromamba mamba conda; do command -v $
 # The tests start hundreds of processes, and each would spend two seconds on compiling the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-# With FULL=1, the integration suites run every case. Otherwise some run one case of each test.
+# With FULL=1, the integration suites run every case. Otherwise some run one case of each test, and none
+# runs the cases that are marked `full`.
+WANTED := $(if $(FULL),(full or not full),not full)
 one_of = $(if $(FULL),,--one-of '$(1)')
 # The tests that meet a library's surface: its readers and writers, its SQL, its sparse arrays and its plots.
 SURFACE := tests/sources tests/lake/test_format*.py tests/lake/test_lake.py tests/report tests/summaries \
@@ -66,7 +68,7 @@ test-integration: java
 	OPENBLAS_NUM_THREADS=1 $(MAKE) -j2 --keep-going --output-sync $(SUITES:%=test-%)
 
 test-slow: java .venv/integration
-	$(BIN)/pytest -q -m slow $(call one_of,*)
+	$(BIN)/pytest -q -m "slow and $(WANTED)" $(call one_of,*)
 
 test-cluster: $(SERVICES)
 	$(MAKE) zip
@@ -76,7 +78,7 @@ test-hadoop: .venv/integration $(TOOLS)/hadoop-jars
 test-connect: .venv/integration $(TOOLS)/client/pyspark
 test-install test-crashes: .venv/integration
 test-hadoop test-connect test-install test-crashes:
-	$(BIN)/pytest -q tests/integration/$(subst -,_,$@).py $(call one_of,source)
+	$(BIN)/pytest -q -m "$(WANTED)" tests/integration/$(subst -,_,$@).py
 
 # Debian: chromium, chromium-driver and firefox-esr.
 test-browser: .venv/integration $(TOOLS)/conda/installed

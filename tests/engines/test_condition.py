@@ -73,7 +73,7 @@ def folder_of(root, hard_types):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("hard_types", [False, True])
+@pytest.mark.parametrize("hard_types", [pytest.param(False, marks=pytest.mark.full), True])
 def test_a_condition_keeps_the_rows_that_spark_keeps(spark, tmp_path, hard_types):
     folder = folder_of(tmp_path, hard_types)
     network = elemspark.fit(folder, columns="n,narrow", engine="local")

@@ -137,18 +137,22 @@ def test_a_wrong_key_is_refused_and_not_shown(cluster, s3):
 
 @pytest.fixture(scope="module")
 def nightly(cluster):
-    """Runs the DAG for a day, on folders that the environment names or with other Params."""
+    """Runs the DAG for a day, on folders that the environment names or with other Params.
+
+    A local `master` saves the time that executors take to start.
+    """
     places = {"INPUT": "day={day}", "STATS": "stats", "LAKE": "lake"}
     env = cluster.environment("airflow") | cluster.shipping()
     env |= {f"ELEMSPARK_{key}": str(cluster.folder / place) for key, place in places.items()}
     env["ELEMSPARK_PY_FILES"], airflow = str(ROOT / "dist/elemspark.zip"), TOOLS / "airflow/bin/airflow"
     run([airflow, "db", "migrate"], env=env)
 
-    def for_day(day, rows=None, **params):
+    def for_day(day, rows=None, master=None, **params):
         if rows is not None:
             write(rows, cluster.folder / f"day={day}/rows.parquet", coerce_timestamps="us")
         command = [airflow, "dags", "test", "elemspark_daily", day, "--conf", json.dumps(params, default=str)]
-        run(command, env=env, cwd=cluster.folder)
+        connection = {"AIRFLOW_CONN_SPARK_DEFAULT": json.dumps({"conn_type": "spark", "host": master})}
+        run(command, env=env | connection if master else env, cwd=cluster.folder)
 
     return for_day
 
@@ -165,8 +169,8 @@ def n_announced(cluster):
 def test_airflow_runs_a_day_and_then_backfills_the_day_before(cluster, nightly, cli):
     table, before = planted(kind="mixed", n=3000)[0], n_announced(cluster)
     days = {"2026-03-02": table.slice(0, 2000), "2026-03-01": table.slice(2000)}
-    for day, rows in days.items():
-        nightly(day, rows)
+    for (day, rows), master in zip(days.items(), (None, "local[1]"), strict=True):
+        nightly(day, rows, master)
     connection = duckdb.connect()
     connection.execute(cli("sql", cluster.folder / "lake", "--views", "duckdb").out)
     assert connection.sql("SELECT n_rows FROM all_runs ORDER BY as_of").fetchall() == [(1000,), (2000,)]
@@ -183,7 +187,7 @@ def test_a_manual_run_takes_yesterday_of_a_table_and_waits_for_earlier_days(clus
     frame.t += yesterday - frame.t[1440].normalize()
     (config := tmp_path / "series.toml").write_text('time = "t"\nlags = 1\nkeep_sample = true\n')
     params = {"input": write(frame, tmp_path / "all.parquet", coerce_timestamps="us"), "config": config}
-    params |= {"stats": tmp_path / "stats", "lake": tmp_path / "lake"}
+    params |= {"stats": tmp_path / "stats", "lake": tmp_path / "lake", "master": "local[1]"}
     with pytest.raises(AssertionError, match="Neither `input` nor `where` has"):
         nightly(f"{yesterday - pd.Timedelta(days=1):%Y-%m-%d}", where="x0 < 99", **params)
     assert not (tmp_path / "stats").exists()

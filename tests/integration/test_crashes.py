@@ -50,20 +50,15 @@ else:
 main(sys.argv[2:])
 """
 # Both engines commit with the same moves, of which that to `runs` is the last.
-STATES = {
-    "local": [
-        "opening",
-        "scanning",
-        "estimating",
-        "staged",
-        *(f"moving {name}" for name in [*TABLES, "runs"]),
-    ],
-    "spark": ["running a stage", "staged", "moving runs"],
-}
+STATES = [
+    ("local", ["opening", "scanning", "estimating", "staged", "moving nodes", "moving runs"]),
+    ("spark", ["running a stage", "staged", "moving runs"]),
+    pytest.param("local", [f"moving {name}" for name in TABLES], marks=pytest.mark.full),
+]
 
 
-@pytest.mark.parametrize("engine", STATES)
-def test_killing_the_driver_in_any_state_never_harms_the_earlier_run(cli, tmp_path, engine):
+@pytest.mark.parametrize(("engine", "states"), STATES)
+def test_killing_the_driver_in_any_state_never_harms_the_earlier_run(cli, tmp_path, engine, states):
     table, lake = planted(kind="discrete", n=3000)[0], tmp_path / "lake"
     pq.write_table(table, tmp_path / "t.parquet")
     fit = ["fit", str(tmp_path / "t.parquet"), "--out", str(lake), "--method", "elementary"]
@@ -79,7 +74,7 @@ def test_killing_the_driver_in_any_state_never_harms_the_earlier_run(cli, tmp_pa
         ]
 
     before = seen()
-    for state in STATES[engine]:
+    for state in states:
         driver = subprocess.run(
             [sys.executable, "-c", DYING, state, *fit], start_new_session=True, capture_output=True
         )

@@ -11,7 +11,7 @@ from tests.integration.services import BIN, run
 from tests.samples import ROOT, assert_same_network, planted, public
 
 
-@pytest.mark.parametrize("source", ["git", "wheel"])
+@pytest.mark.parametrize("source", ["git", pytest.param("wheel", marks=pytest.mark.full)])
 def test_an_installed_copy_runs_outside_the_checkout_with_and_without_the_extra(tmp_path, source):
     requirement, tools = f"git+file://{ROOT}", tmp_path / "env/bin"
     if source == "wheel":
@@ -70,6 +70,7 @@ def test_the_tests_fetch_java_or_say_in_one_line_what_to_install(no_java, tmp_pa
     assert 'version "17' in fetched.stderr
 
 
+@pytest.mark.full
 def test_a_raw_census_file_gives_the_same_edges_with_no_java_and_under_spark_submit(no_java, tmp_path):
     path = public("adult/adult_raw.csv")
     run([BIN / "elemspark", "fit", path, "--out", tmp_path / "here"], env=no_java)
