@@ -165,7 +165,7 @@ class Compose:
             "PYSPARK_DRIVER_PYTHON": sys.executable,
         }
 
-    def submit(self, job, *arguments, n_cores=1):
+    def submit(self, script, *arguments, n_cores=1):
         return [
             BIN / "spark-submit",
             "--master",
@@ -173,6 +173,6 @@ class Compose:
             f"--conf=spark.cores.max={n_cores}",
             "--py-files",
             ROOT / "dist/elemspark.zip",
-            ROOT / f"jobs/{job}.py",
+            script,
             *map(str, arguments),
         ]

@@ -5,6 +5,7 @@ import sqlite3
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from unittest.mock import patch
 
 import duckdb
 import pandas as pd
@@ -14,8 +15,44 @@ from pyarrow import fs
 
 import elemspark
 from tests.integration.services import BIN, TOOLS, Compose, kill_tree, run, wait_for
-from tests.samples import ROOT, assert_same_network, planted, write
+from tests.samples import ROOT, assert_same_network, planted, weights, write
 from tests.series.tables import leads, planted_series
+
+ROWS = planted(p=12, n=2000)[0]
+# Hadoop's settings, and the commands that meet them. A bucket for each lets them share a driver.
+BUCKETS = {
+    "keyless": [
+        "aws.credentials.provider="
+        "software.amazon.awssdk.auth.credentials.EnvironmentVariableCredentialsProvider",
+        "access.key=unused",
+        "secret.key=unused",
+    ],
+    "paid": ["requester.pays.enabled=true"],  # which pyarrow cannot say
+    # SeaweedFS refuses a copy of an encrypted object that is conditional on its ETag.
+    "sealed": ["encryption.algorithm=AES256", "change.detection.mode=none"],
+}
+COMMANDS = {
+    "keyless": [
+        "summarize s3a://keyless/text --out s3a://keyless/stats",
+        "fit --stats s3a://keyless/stats --out s3a://keyless/lake",
+    ],
+    "paid": [
+        "fit s3a://paid/text --out s3a://paid/lake --where x00<99 "
+        "--method elementary --solver tiles --nu 0.05 --lambda 0.1"
+    ],
+    "sealed": ["fit s3a://sealed/rows --out s3a://sealed/lake --solver tiles"],
+}
+IN_TURN = """
+import json, sys
+from pyspark.sql import SparkSession
+from elemspark.cli import main
+
+log = SparkSession.builder.getOrCreate()._jvm.System.err
+for commands in json.loads(sys.argv[1]).values():
+    log.println("== next bucket")
+    for command in commands:
+        assert main(command.split()) == 0
+"""
 
 
 @pytest.fixture(scope="module")
@@ -29,19 +66,17 @@ def cluster(tmp_path_factory):
         compose.down()
 
 
-@pytest.fixture
-def s3(cluster, monkeypatch):
+@pytest.fixture(scope="module")
+def s3(cluster):
     """The store as pyarrow reaches it from the environment, in this process and in those that it starts."""
     given = cluster.services["s3"]["environment"]
-    for key, value in (
-        given | {"AWS_ENDPOINT_URL": given["S3_ENDPOINT"], "AWS_DEFAULT_REGION": "us-east-1"}
-    ).items():
-        monkeypatch.setenv(key, value)
-    store = fs.S3FileSystem(
-        endpoint_override=given["S3_ENDPOINT"], region="us-east-1", allow_bucket_creation=True
-    )
-    store.create_dir("lake")
-    return store
+    reach = given | {"AWS_ENDPOINT_URL": given["S3_ENDPOINT"], "AWS_DEFAULT_REGION": "us-east-1"}
+    with patch.dict(os.environ, reach):
+        store = fs.S3FileSystem(
+            endpoint_override=given["S3_ENDPOINT"], region="us-east-1", allow_bucket_creation=True
+        )
+        store.create_dir("lake")
+        yield store
 
 
 def test_the_container_files_are_sound(cluster):
@@ -60,61 +95,50 @@ def test_the_one_shot_job_fits_a_table_in_s3(cluster, s3):
     assert os.environ["AWS_SECRET_ACCESS_KEY"] not in done.stdout + done.stderr + str(network.run)
 
 
-def test_shipped_code_summarises_csv_and_writes_edges_to_s3(cluster, s3):
-    table = planted(p=12, n=2000)[0]
-    with s3.open_output_stream("lake/text/day 1.csv.gz") as stream:
-        stream.write(table.to_pandas().to_csv(index=False).encode())
-    options = {"env": cluster.shipping(), "cwd": cluster.folder}
-    provider = "software.amazon.awssdk.auth.credentials.EnvironmentVariableCredentialsProvider"
-
-    def with_s3a(conf, *arguments):
-        program, *rest = cluster.submit(*arguments)
-        done = run([program, *(f"--conf=spark.hadoop.fs.s3a.{one}" for one in conf), *rest], **options)
-        return done.stdout + done.stderr
-
-    no_keys = ["access.key=", "secret.key=", f"aws.credentials.provider={provider}"]
-    log = with_s3a(no_keys, "summarize", "s3a://lake/text", "--out", "s3a://lake/stats")
-    assert "FileSourceScanExec" not in log and os.environ["AWS_SECRET_ACCESS_KEY"] not in log
-    run(cluster.submit("fit", "--stats", "s3a://lake/stats", "--out", "s3a://lake/merged"), **options)
-    assert_same_network(elemspark.load("s3a://lake/merged"), elemspark.fit(table))
-    # pyarrow cannot say that the requester pays, so only Hadoop reaches the input and the scratch files.
-    settings = ["--method=elementary", "--solver=tiles", "--nu=0.05", "--lambda=0.1", "--where=x00 < 99"]
-    log = with_s3a(
-        ["requester.pays.enabled=true"], "fit", "s3a://lake/text", "--out", "s3a://lake/merged", *settings
-    )
-    assert "direct reader" in log and "FileSourceScanExec" in log
-    assert_same_network(
-        elemspark.load("s3a://lake/merged"), elemspark.fit(table, method="elementary", nu=0.05, lam=0.1), 1e-5
-    )
+@pytest.fixture(scope="module")
+def logs(cluster, s3):
+    """What one driver, with shipped code, logs for the commands of each bucket."""
+    script, conf = cluster.folder / "in_turn.py", []
+    script.write_text(IN_TURN)
+    for bucket, settings in BUCKETS.items():
+        s3.create_dir(bucket)
+        pq.write_table(ROWS, f"{bucket}/rows/part.parquet", filesystem=s3)
+        with s3.open_output_stream(f"{bucket}/text/day 1.csv.gz") as stream:
+            stream.write(ROWS.to_pandas().to_csv(index=False).encode())
+        conf += [f"--conf=spark.hadoop.fs.s3a.bucket.{bucket}.{one}" for one in settings]
+    program, *rest = cluster.submit(script, json.dumps(COMMANDS))
+    done = run([program, *conf, *rest], env=cluster.shipping(), cwd=cluster.folder)
+    assert os.environ["AWS_SECRET_ACCESS_KEY"] not in done.stdout + done.stderr
+    return dict(zip(COMMANDS, done.stderr.split("== next bucket")[1:], strict=True))
 
 
-def test_scratch_rows_are_written_by_hadoop_where_it_encrypts(cluster, s3):
-    table = planted(p=12, n=2000)[0]
-    pq.write_table(table, "lake/secret/part.parquet", filesystem=s3)
-    program, *rest = cluster.submit(
-        "fit", "s3a://lake/secret", "--out", "s3a://lake/sealed", "--solver=tiles"
-    )
-    # SeaweedFS refuses a copy of an encrypted object that is conditional on its ETag.
-    conf = ["encryption.algorithm=AES256", "change.detection.mode=none"]
-    command = [program, *(f"--conf=spark.hadoop.fs.s3a.{one}" for one in conf), *rest]
-    done, network = (
-        run(command, env=cluster.shipping(), cwd=cluster.folder),
-        elemspark.load("s3a://lake/sealed"),
-    )
+def test_shipped_code_summarises_csv_with_the_keys_that_hadoop_found(logs):
+    assert "Starting task" in logs["keyless"] and "FileSourceScanExec" not in logs["keyless"]
+    assert_same_network(elemspark.load("s3a://keyless/lake"), elemspark.fit(ROWS))
+
+
+def test_only_hadoop_reaches_a_bucket_whose_requester_pays(logs):
+    network = elemspark.load("s3a://paid/lake")
+    assert network.run["reader"] == "direct" and "FileSourceScanExec" in logs["paid"]
+    assert_same_network(network, elemspark.fit(ROWS, method="elementary", nu=0.05, lam=0.1), 1e-5)
+
+
+def test_scratch_rows_are_written_by_hadoop_where_it_encrypts(logs):
+    network = elemspark.load("s3a://sealed/lake")
     # pyarrow still reads the input, so what Spark scans is the scratch that it wrote.
-    assert network.run["reader"] == "direct" and "FileSourceScanExec" in done.stdout + done.stderr
-    assert_same_network(network, elemspark.fit(table), 1e-5)
+    assert network.run["reader"] == "direct" and "FileSourceScanExec" in logs["sealed"]
+    assert_same_network(network, elemspark.fit(ROWS), 1e-5)
 
 
 @pytest.mark.parametrize("solver", ["dense", "tiles"])
 def test_the_local_engine_reads_and_writes_s3(s3, solver):
-    table, lake = planted(p=12, n=2000)[0], f"s3a://lake/local-{solver}"
-    pq.write_table(table, "lake/rows/part.parquet", filesystem=s3)
+    lake = f"s3a://lake/local-{solver}"
+    pq.write_table(ROWS, "lake/rows/part.parquet", filesystem=s3)
     run([BIN / "elemspark", "fit", "s3a://lake/rows", "--out", lake, "--solver", solver])
     run([BIN / "elemspark", "score", "s3a://lake/rows", "--model", lake, "--out", f"{lake}-scores"])
     network = elemspark.load(lake)
     assert network.run["engine"] == "local"
-    assert_same_network(network, elemspark.fit(table), 1e-5)
+    assert_same_network(network, elemspark.fit(ROWS), 1e-5)
     assert len(pq.read_table(f"lake/local-{solver}-scores", filesystem=s3)) == 2000
 
 
@@ -166,45 +190,57 @@ def n_announced(cluster):
     return len(ask_airflow(cluster, "SELECT * FROM asset_event"))
 
 
-def test_airflow_runs_a_day_and_then_backfills_the_day_before(cluster, nightly, cli):
-    table, before = planted(kind="mixed", n=3000)[0], n_announced(cluster)
-    days = {"2026-03-02": table.slice(0, 2000), "2026-03-01": table.slice(2000)}
-    for (day, rows), master in zip(days.items(), (None, "local[1]"), strict=True):
-        nightly(day, rows, master)
-    connection = duckdb.connect()
-    connection.execute(cli("sql", cluster.folder / "lake", "--views", "duckdb").out)
-    assert connection.sql("SELECT n_rows FROM all_runs ORDER BY as_of").fetchall() == [(1000,), (2000,)]
-    current = connection.sql("SELECT source, target FROM edges").fetchall()
-    assert set(current) == set(
-        elemspark.fit(days["2026-03-02"]).edges[["source", "target"]].itertuples(index=False, name=None)
-    )
-    assert n_announced(cluster) == before + 2
+@pytest.fixture(scope="module")
+def yesterday():
+    return pd.Timestamp.now("UTC").tz_localize(None).normalize() - pd.Timedelta(days=1)
 
 
-def test_a_manual_run_takes_yesterday_of_a_table_and_waits_for_earlier_days(cluster, nightly, tmp_path):
-    (frame, series), now = planted_series(n=3 * 1440, freq="min"), pd.Timestamp.now("UTC").tz_localize(None)
-    yesterday = now.normalize() - pd.Timedelta(days=1)
+@pytest.fixture(scope="module")
+def manual_run(cluster, nightly, yesterday):
+    """Fits yesterday of a table of three days, while an earlier day still runs. Gives the planted series."""
+    frame, series = planted_series(n=3 * 1440, freq="min")
     frame.t += yesterday - frame.t[1440].normalize()
-    (config := tmp_path / "series.toml").write_text('time = "t"\nlags = 1\nkeep_sample = true\n')
-    params = {"input": write(frame, tmp_path / "all.parquet", coerce_timestamps="us"), "config": config}
-    params |= {"stats": tmp_path / "stats", "lake": tmp_path / "lake", "master": "local[1]"}
+    (config := cluster.folder / "series.toml").write_text('time = "t"\nlags = 1\nkeep_sample = true\n')
+    stats, lake = cluster.folder / "series-stats", cluster.folder / "lake"
+    params = {"input": write(frame, cluster.folder / "all.parquet", coerce_timestamps="us"), "config": config}
+    params |= {"stats": stats, "master": "local[1]"}
     with pytest.raises(AssertionError, match="Neither `input` nor `where` has"):
         nightly(f"{yesterday - pd.Timedelta(days=1):%Y-%m-%d}", where="x0 < 99", **params)
-    assert not (tmp_path / "stats").exists()
+    assert not stats.exists()
 
     ask_airflow(cluster, "UPDATE dag_run SET state = 'running' WHERE state = 'failed'")
     with ThreadPoolExecutor() as pool:
-        done = pool.submit(nightly, now.isoformat(), where="t >= '{day}' AND t < '{next_day}'", **params)
+        today = f"{yesterday + pd.Timedelta(days=1, seconds=1):%Y-%m-%dT%H:%M:%S}"
+        done = pool.submit(nightly, today, where="t >= '{day}' AND t < '{next_day}'", **params)
         try:
             wait_for(lambda: done.done() or ask_airflow(cluster, "SELECT * FROM task_reschedule"))
-            assert (tmp_path / "stats").exists() and not (tmp_path / "lake").exists()
+            assert stats.exists() and not lake.exists()
         finally:
             earlier = f"logical_date < '{yesterday:%Y-%m-%d}'"
             ask_airflow(cluster, f"UPDATE dag_run SET state = 'success' WHERE {earlier}")
         done.result()
-    network = elemspark.load(tmp_path / "lake")
+    return series
+
+
+def test_a_manual_run_takes_yesterday_of_a_table_and_waits_for_earlier_days(cluster, manual_run, yesterday):
+    network = elemspark.load(cluster.folder / "lake")
     assert network.run["as_of"].date() == yesterday.date()
-    assert network.run["n_rows"] == 1440 and set(leads(network)) == set(series.leads)
+    assert network.run["n_rows"] == 1440 and set(leads(network)) == set(manual_run.leads)
+
+
+def test_a_backfill_on_the_cluster_is_announced_and_leaves_the_current_run(cluster, nightly, manual_run, cli):
+    lake, table = cluster.folder / "lake", planted(kind="mixed", n=2000)[0]
+    current, before = elemspark.load(lake).run["run_id"], n_announced(cluster)
+    nightly("2026-03-01", table)
+    connection = duckdb.connect()
+    connection.execute(cli("sql", lake, "--views", "duckdb").out)
+    (backfilled, day), _ = connection.sql(
+        "SELECT run_id, as_of::text FROM all_runs ORDER BY as_of"
+    ).fetchall()
+    assert day.startswith("2026-03-01")
+    assert weights(elemspark.load(lake, run=backfilled)).keys() == weights(elemspark.fit(table)).keys()
+    assert connection.sql("SELECT run_id FROM runs").fetchall() == [(current,)]
+    assert (before, n_announced(cluster)) == (1, 2)
 
 
 def test_losing_a_worker_during_the_scan_changes_nothing(cluster, tmp_path):
@@ -214,7 +250,9 @@ def test_losing_a_worker_during_the_scan_changes_nothing(cluster, tmp_path):
         pq.write_table(table.slice(25_000 * part, 25_000), tmp_path / f"data/{part}.parquet")
     log = tmp_path / "driver.log"
     with log.open("w") as stream:
-        command = cluster.submit("fit", tmp_path / "data", "--out", tmp_path / "lake", n_cores=2)
+        command = cluster.submit(
+            ROOT / "jobs/fit.py", tmp_path / "data", "--out", tmp_path / "lake", n_cores=2
+        )
         driver = subprocess.Popen(command, env=cluster.shipping(), cwd=tmp_path, stdout=stream, stderr=stream)
     try:
         host = cluster.hosts["worker-2"]
