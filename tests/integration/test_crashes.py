@@ -52,18 +52,22 @@ main(sys.argv[2:])
 # Both engines commit with the same moves, of which that to `runs` is the last.
 STATES = [
     ("local", ["opening", "scanning", "estimating", "staged", "moving nodes", "moving runs"]),
-    ("spark", ["running a stage", "staged", "moving runs"]),
+    ("spark", ["running a stage", "moving runs"]),
     pytest.param("local", [f"moving {name}" for name in TABLES], marks=pytest.mark.full),
+    pytest.param("spark", ["staged"], marks=pytest.mark.full),
 ]
+ROWS = planted(kind="discrete", n=3000)[0]
+
+
+def fit_command(folder):
+    pq.write_table(ROWS, folder / "t.parquet")
+    return ["fit", str(folder / "t.parquet"), "--out", str(folder / "lake"), "--method", "elementary"]
 
 
 @pytest.mark.parametrize(("engine", "states"), STATES)
 def test_killing_the_driver_in_any_state_never_harms_the_earlier_run(cli, tmp_path, engine, states):
-    table, lake = planted(kind="discrete", n=3000)[0], tmp_path / "lake"
-    pq.write_table(table, tmp_path / "t.parquet")
-    fit = ["fit", str(tmp_path / "t.parquet"), "--out", str(lake), "--method", "elementary"]
+    fit, lake = fit_command(tmp_path), tmp_path / "lake"
     cli(*fit, "--engine", "local")
-    fit += ["--engine", engine]
 
     def seen():
         connection = duckdb.connect()
@@ -76,15 +80,23 @@ def test_killing_the_driver_in_any_state_never_harms_the_earlier_run(cli, tmp_pa
     before = seen()
     for state in states:
         driver = subprocess.run(
-            [sys.executable, "-c", DYING, state, *fit], start_new_session=True, capture_output=True
+            [sys.executable, "-c", DYING, state, *fit, "--engine", engine],
+            start_new_session=True,
+            capture_output=True,
         )
         assert driver.returncode == -signal.SIGKILL, (state, driver.stderr)
         assert seen() == before, state
 
-    racing = [
-        subprocess.Popen([BIN / "elemspark", *fit], stdout=subprocess.PIPE, text=True) for _ in range(2)
-    ]
+    cli(*fit, "--engine", "local")  # what the kills left behind does not stop the next run
+    assert seen() != before
+
+
+@pytest.mark.parametrize("engine", ["local", pytest.param("spark", marks=pytest.mark.full)])
+def test_two_drivers_at_once_each_publish_a_whole_run(tmp_path, engine):
+    fit = [BIN / "elemspark", *fit_command(tmp_path), "--engine", engine]
+    racing = [subprocess.Popen(fit, stdout=subprocess.PIPE, text=True) for _ in range(2)]
     run_ids = {process.communicate(timeout=200)[0].split()[-3] for process in racing}
     assert [process.returncode for process in racing] == [0, 0] and len(run_ids) == 2
     for run_id in run_ids:
-        assert_same_network(elemspark.load(lake, run=run_id), elemspark.fit(table, method="elementary"))
+        network = elemspark.load(tmp_path / "lake", run=run_id)
+        assert_same_network(network, elemspark.fit(ROWS, method="elementary"))
