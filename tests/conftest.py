@@ -16,6 +16,7 @@ settings.load_profile("seeded")
 
 # AWS clients would otherwise look for credentials at a metadata address.
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"  # spark-submit would otherwise listen on the machine's own address
 for variable in ("SPARK_SUBMIT_OPTS", "SPARK_DAEMON_JAVA_OPTS"):
     os.environ.setdefault(variable, " ".join(JAVA_OPTIONS))
 
