@@ -3,15 +3,10 @@
 import json
 import subprocess
 from contextlib import contextmanager
-from pathlib import Path
 from urllib.request import urlopen
 
-import pyspark
-
 from tests.integration.services import TOOLS, free_port, kill_tree, run, wait_for
-from tests.jvm import JAVA_OPTIONS
-
-_JARS = Path(pyspark.__file__).parent / "jars"
+from tests.jvm import JAVA_OPTIONS, archived_class_path
 
 
 def _has_data_node(web_port):
@@ -30,7 +25,7 @@ def hdfs(folder):
     conf = {"fs.defaultFS": uri, "hadoop.tmp.dir": folder, "dfs.replication": 1}
     conf |= {"dfs.namenode.http-address": f"127.0.0.1:{web_port}", "dfs.datanode.hostname": "127.0.0.1"}
     conf |= {f"dfs.datanode.{port}address": "127.0.0.1:0" for port in ("", "http.", "ipc.")}
-    java = ["java", "-Xmx400m", *JAVA_OPTIONS, "-cp", f"{_JARS}/*:{TOOLS}/hadoop-jars/*"]
+    java = ["java", "-Xmx400m", *JAVA_OPTIONS, "-cp", f"{archived_class_path()}:{TOOLS}/hadoop-jars/*"]
 
     def command(name, *arguments):
         return [*java, f"org.apache.hadoop.hdfs.{name}", *(f"-D{k}={v}" for k, v in conf.items()), *arguments]
