@@ -33,6 +33,9 @@ def spark(cluster, tmp_path_factory):
     """HDFS is its default file system, and holds the rows at /rows."""
     folder, uri = tmp_path_factory.mktemp("spark"), cluster[0]
     conf = {"spark.hadoop.fs.defaultFS": uri, "spark.hadoop.dfs.replication": "1"}
+    # To close a file, the client waits for the data node's report, by default in pauses of 400 ms or more.
+    waiting = "spark.hadoop.dfs.client.block.write.locateFollowingBlock"
+    conf |= {f"{waiting}.initial.delay.ms": "10", f"{waiting}.retries": "12"}
     conf["spark.hadoop.fs.viewfs.mounttable.default.link./mounted"] = f"{uri}/"
     conf["spark.driver.extraClassPath"] = str(next(TOOLS.glob("hadoop-jars/parquet-*")))
     session = start("local[2]", conf | DAEMON | {"spark.sql.shuffle.partitions": "2"})
