@@ -203,7 +203,8 @@ class Store:
         try:
             content = self.files.read(path)
             rows = from_parquet(content).to_pylist()
-        except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
+        # A damaged time overflows, and a damaged zone is an unknown key.
+        except (pa.ArrowException, OSError, ValueError, OverflowError, KeyError) as error:
             if not self.files.stat(path):
                 raise FileNotFoundError(path) from error
             raise self._unreadable(path, error, "it") from error

@@ -1,5 +1,6 @@
 """No bit of what is stored, or of input that has checksums, changes in silence."""
 
+import base64
 import shutil
 
 import numpy as np
@@ -27,6 +28,16 @@ def test_any_flipped_bit_of_a_run_is_refused_by_its_file(tmp_path):
     elemspark.fit(planted(kind="mixed")[0]).save(tmp_path)
     for path in tmp_path.rglob("*.parquet"):
         assert_flips_are_named(path, lambda: elemspark.load(tmp_path), 300 if "runs" in path.parts else 5)
+
+
+def test_a_record_whose_time_zone_is_damaged_is_refused_by_its_file(tmp_path):
+    elemspark.fit(planted()[0]).save(tmp_path)
+    [path] = tmp_path.glob("runs/*.parquet")
+    schema = pq.read_metadata(path).metadata[b"ARROW:schema"]
+    damaged = base64.b64encode(base64.b64decode(schema).replace(b"UTC", b"STC"))
+    path.write_bytes(path.read_bytes().replace(schema, damaged))
+    with pytest.raises(elemspark.InputError, match=path.name):
+        elemspark.load(tmp_path)
 
 
 def test_a_damaged_slice_is_refused_and_its_remedy_works(tmp_path):
