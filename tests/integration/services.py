@@ -15,7 +15,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.jvm import archived_class_path
+from tests.jvm import JAVA_OPTIONS, archived_class_path
 from tests.samples import ROOT
 
 TOOLS = ROOT / ".cache/tools"
@@ -121,7 +121,7 @@ class Compose:
         quick = {
             "spark.driver.extraClassPath": archived_class_path(),
             "spark.executor.extraClassPath": archived_class_path(),
-            "spark.executor.extraJavaOptions": os.environ["SPARK_SUBMIT_OPTS"],
+            "spark.executor.extraJavaOptions": " ".join(JAVA_OPTIONS),
             "spark.cores.max": 1,  # a test that needs both workers asks for them
         }
         settings = (ROOT / "conf/compose/spark-defaults.conf").read_text()
