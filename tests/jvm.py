@@ -38,6 +38,7 @@ if __name__ == "__main__":
         options = [option for option in JAVA_OPTIONS if "Archive" not in option]
         env = os.environ | {
             "PATH": f"{tools}:{os.environ['PATH']}",
+            "SPARK_LOCAL_IP": "127.0.0.1",
             "SPARK_SUBMIT_OPTS": " ".join([*options, "-XX:ArchiveClassesAtExit=spark.jsa"]),
         }
         for command in (

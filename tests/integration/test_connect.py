@@ -26,7 +26,6 @@ def test_a_thin_client_works_with_a_server_whose_folder_it_cannot_see(tmp_path):
     command += ["--class", "org.apache.spark.sql.connect.service.SparkConnectServer"]
     command += [f"--conf=spark.{pair}" for pair in conf]
     env = os.environ | {
-        "SPARK_LOCAL_IP": "127.0.0.1",
         "SPARK_HOME": run([BIN / "python", BIN / "find_spark_home.py"]).stdout.strip(),
         "PYSPARK_PYTHON": str(executor_python(tmp_path / "executor", ROOT / "elemspark")),
     }
