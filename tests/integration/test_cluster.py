@@ -230,7 +230,9 @@ def test_a_manual_run_takes_yesterday_of_a_table_and_waits_for_earlier_days(clus
 
 def test_a_backfill_on_the_cluster_is_announced_and_leaves_the_current_run(cluster, nightly, manual_run, cli):
     lake, table = cluster.folder / "lake", planted(kind="mixed", n=2000)[0]
-    current, before = elemspark.load(lake).run["run_id"], n_announced(cluster)
+    current, before = elemspark.load(lake), n_announced(cluster)
+    later = planted(kind="mixed", n=1000, seed=1)[0]  # a day that the backfill's window must leave out
+    elemspark.summarize(later, cluster.folder / "stats", as_of="2026-03-02")
     nightly("2026-03-01", table)
     connection = duckdb.connect()
     connection.execute(cli("sql", lake, "--views", "duckdb").out)
@@ -238,8 +240,10 @@ def test_a_backfill_on_the_cluster_is_announced_and_leaves_the_current_run(clust
         "SELECT run_id, as_of::text FROM all_runs ORDER BY as_of"
     ).fetchall()
     assert day.startswith("2026-03-01")
+    assert connection.sql("SELECT n_rows FROM all_runs ORDER BY as_of").fetchall() == [(2000,), (1440,)]
     assert weights(elemspark.load(lake, run=backfilled)).keys() == weights(elemspark.fit(table)).keys()
-    assert connection.sql("SELECT run_id FROM runs").fetchall() == [(current,)]
+    assert connection.sql("SELECT run_id FROM runs").fetchall() == [(current.run["run_id"],)]
+    assert set(connection.sql("SELECT source, target FROM edges").fetchall()) == weights(current).keys()
     assert (before, n_announced(cluster)) == (1, 2)
 
 
