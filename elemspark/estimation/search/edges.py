@@ -189,7 +189,7 @@ class _Directions:
             forth = fits[s].slopes_on(t, shapes)
             back = forth.T if one[i] == other[i] else fits[t].slopes_on(s, shapes)
             if one[i] != other[i]:
-                weight[i] = block_weight(np.linalg.eigvals(forth @ back).real)
+                weight[i] = block_weight(_within_rarity(s, t, forth, back, shapes))
             sign = trend_sign(s, t, forth, back, shapes)
             weight[i], signed[i] = weight[i] * (sign or 1), sign != 0
         error = (self.error[one] + self.error[other]) / 2
@@ -210,6 +210,26 @@ def _saving(weight: Floats, forth: Floats, back: Floats) -> Floats:
     first, second = (1 - squares) * np.minimum(weight**2 / squares, 1)
     variance = first + second + 2 * first * second - 2 * weight**2 * np.sqrt(first * second)
     return np.asarray(np.minimum(np.sqrt(np.maximum(variance, 0)) / (1 - squares).sum(axis=0), 1))
+
+
+def _within_rarity(s: int, t: int, forth: Floats, back: Floats, shapes: Shapes) -> Floats:
+    """The squared canonical correlations, each held to what its rows can tell: equation 40.
+
+    A direction that is one rare level has a correlation of 1 with its twin, however few rows those have.
+    """
+    if shapes.widths[s] == 1:
+        s, forth, back = t, back, forth
+    squares, directions = np.linalg.eig((forth @ back).T)
+    cells, skewness = shapes.cells_of(s)
+    shares = (1 - skewness / np.sqrt(skewness**2 + 4)) / 2
+    if not shapes.discrete[s]:
+        return np.asarray(squares.real)
+    values = (cells @ directions.real) * np.sqrt((1 - shares) / shares)[:, None]
+    kurtosis = shares @ values**4 / np.maximum(shares @ values**2, EXACT) ** 2
+    spread = np.clip(1 / (kurtosis + 3), EXACT, 0.24)  # q(1 − q), of two levels with that kurtosis
+    rare = (1 - np.sqrt(1 - 4 * spread)) / 2
+    information = (special.entr(rare) + special.entr(1 - rare)) / (1 - 4 * spread) ** 2
+    return np.asarray(np.minimum(squares.real, -np.expm1(-2 * information)))
 
 
 def trend_sign(s: int, t: int, forth: Floats, back: Floats, shapes: Shapes) -> float:
