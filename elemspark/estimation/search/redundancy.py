@@ -22,6 +22,8 @@ ROUNDED = 1e-3
 _ROWS_A_MEMBER = 15  # with fewer, a search can come that close by chance
 _BLURRED = 0.05  # the share that gaps may leave, as each pair's correlation then rests on other rows
 _CHECKED_ROWS = 5000
+_CHANGES_LEFT, _SLOW = 1e-3, 0.3  # the share of a column's changes, and the autocorrelation of what is left
+_SAME_VALUE = 1e-6
 _CALM_SHARE, _CALM_RESIDUAL = 0.9, 0.05  # these rows, the least extreme, must show the relation too
 
 
@@ -95,7 +97,7 @@ def _relation(one: Neighbourhood, shapes: Shapes, rows: SampledRows | None) -> N
     if rows is not None and one.target < shapes.n_numeric:
         cells = rows.complete(members, _CHECKED_ROWS)
         if cells.shape[1] >= _ROWS_A_MEMBER * len(members):
-            if not _holds_when_calm(cells, members, shapes):
+            if not _holds_when_calm(cells, members, shapes) or _is_shared_trend(cells, members, shapes):
                 return None
             one = _on_cells(cells, members, shapes) if blurred else one
     if np.abs(one.residual).max() > allowed:
@@ -123,6 +125,25 @@ def _holds_when_calm(cells: Floats, members: Ints, shapes: Shapes) -> bool:
         return True
     calm = (calm - calm.mean(axis=1, keepdims=True)) / spread
     return bool(_on_cells(calm, members, shapes).residual[0, 0] <= _CALM_RESIDUAL)
+
+
+def _is_shared_trend(cells: Floats, members: Ints, shapes: Shapes) -> bool:
+    """Series that grow explain each other almost fully, but what they leave moves slowly and is no rounding.
+
+    A true relation also holds for the changes from row to row.
+    """
+    if (shapes.widths[members] > 1).any():
+        return False
+    cells = cells - cells.mean(axis=1, keepdims=True)
+    slopes = np.linalg.lstsq(cells[1:].T, cells[0], rcond=None)[0]
+    left = cells[0] - slopes @ cells[1:]
+    if left.var() <= EXACT or np.diff(left).var() <= _CHANGES_LEFT * np.diff(cells[0]).var():
+        return False
+    steps = np.diff(np.sort(cells, axis=1), axis=1)
+    steps = np.where(steps > _SAME_VALUE, steps, np.inf).min(axis=1)
+    rounding = np.nan_to_num(np.append(1, slopes) * steps, posinf=0, neginf=0) ** 2 / 12
+    is_slow = left[1:] @ left[:-1] > _SLOW * (left @ left)
+    return bool(is_slow and left.var() > 2 * rounding.sum())
 
 
 def _on_cells(cells: Floats, members: Ints, shapes: Shapes) -> Neighbourhood:
