@@ -31,11 +31,15 @@ class TermMoments(Moments):
     terms: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
     def add(self, state: Statistics | None, batch: Batch) -> Statistics:
-        names, columns = list(batch.numeric), batch.columns(np.arange(len(batch.numeric)))
-        for name, values in zip(batch.numeric, list(columns), strict=True):
-            names += [term_column(name, term) for term in self.terms.get(name, ())]
-            columns += term_values(values, self.terms.get(name, ()))
-        return super().add(state, replace(batch, numeric=tuple(names), parts=columns))
+        names, parts = list(batch.numeric), list(batch.parts)
+        positions = np.flatnonzero([name in self.terms for name in names])
+        columns = (
+            batch.compressed()[:, positions].toarray().T if batch.is_sparse else batch.columns(positions)
+        )
+        for name, values in zip([names[i] for i in positions], columns, strict=True):
+            names += [term_column(name, term) for term in self.terms[name]]
+            parts += term_values(values, self.terms[name])
+        return super().add(state, replace(batch, numeric=tuple(names), parts=parts))
 
 
 def with_missing_terms(numbers: Sequence[str], statistics: Statistics) -> Statistics:
