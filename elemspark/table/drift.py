@@ -89,4 +89,6 @@ def conformed(columns: Mapping[str, Any], n_rows: int, schema: pa.Schema) -> pa.
         ):
             array = converted(array, kind)
         arrays.append(array)
+    if not arrays:  # a pass may need only the rows' places
+        return pa.record_batch([pa.nulls(n_rows)], [""]).select([])
     return pa.RecordBatch.from_arrays(arrays, schema.names)
