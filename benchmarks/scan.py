@@ -45,16 +45,17 @@ def table_of(name):
 def scan(folder, way, then_fit=False):
     """The seconds of each stage, on the `local` engine or with Spark's `direct` or `general` reader.
 
-    A scan by itself keeps no sample, as its peers keep none. `benchmarks.sample` times that.
+    A scan by itself has no sample and no plan, as its peers have none. Other benchmarks time those.
     """
     log = RunLog()
     how = {"engine": "local"} if way == "local" else {"engine": "spark", "reader": way}
-    settings = Settings(**how) if then_fit else Settings(**how, sample=0)
+    settings = Settings(**how) if then_fit else Settings(**how, sample=0, plan="off")
 
     def job(engine):
-        with scanned(engine, str(folder), settings, log) as (summary, solver):
-            if then_fit:
-                estimated(summary, settings, log, solver)
+        def then(summary, solver):
+            return then_fit and estimated(summary, settings, log, solver)
+
+        scanned(engine, str(folder), settings, log, then)
 
     on_engine(job, settings, str(folder))
     return log.seconds

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, cast
 
+from elemspark.options.values import NONE
 from elemspark.util.machine import NO_PYSPARK, has_pyspark
 
 if not has_pyspark():
@@ -63,7 +64,8 @@ class NetworkEstimator(
         checked = Settings.validated(settings)
         if unfit := checked.model_fields_set - set(_PARAMS):
             raise InputError(f"A Pipeline stage takes no {listing(sorted(unfit))}. Remove it.")
-        self._set(**checked.model_dump(include=checked.model_fields_set))
+        values = checked.model_dump(include=checked.model_fields_set)
+        self._set(**{name: NONE if value is None else value for name, value in values.items()})
 
     def _fit(self, dataset: DataFrame) -> NetworkModel:
         return NetworkModel(

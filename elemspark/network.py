@@ -28,7 +28,7 @@ class Network(Model):
 
     Attributes
     ----------
-    edges, leads, nodes, segments, loadings, levels, potentials
+    edges, leads, nodes, plan, segments, loadings, levels, potentials
         The lake's tables, in pandas. `tables` has all of them in Arrow.
     run
         The row of `runs`, such as `n_rows` and `n_edges`.
@@ -74,6 +74,11 @@ class Network(Model):
         """Under `factors`: how far one deviation of each factor moves each column, or a `level`'s share."""
         table = self.tables["loadings"]
         return table.drop_columns(["level"] * (table["level"].null_count == len(table))).to_pandas()
+
+    @property
+    def plan(self) -> pandas.DataFrame:
+        """How the table was read: one row a decision, with its `origin` and its `reason`."""
+        return self.tables["plan"].to_pandas()
 
     @property
     def nodes(self) -> pandas.DataFrame:

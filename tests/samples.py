@@ -75,7 +75,7 @@ def with_missing(table, share, seed=0):
 
 
 def summary_of(data, **settings):
-    checked, data = Settings.validated(settings), as_input(data)
+    checked, data = Settings.validated({"plan": "off"} | settings), as_input(data)
     return on_engine(lambda engine: scan.summary_of(engine, data, checked, RunLog()), checked, data)
 
 

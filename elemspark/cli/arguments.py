@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from typing import Any, Literal, get_args, get_origin
 
 from elemspark import __version__
-from elemspark.cli import diff, export, fit, prune, report, score, simulate, sql, summarize
+from elemspark.cli import diff, export, fit, plan, prune, report, score, simulate, sql, summarize
 from elemspark.options.settings import (
+    PLANNED_SETTINGS,
     Settings,
     flag,
     read_config,
@@ -18,7 +19,7 @@ from elemspark.util.errors import nearest
 
 COMMANDS = {
     module.COMMAND.name: module.COMMAND
-    for module in (fit, summarize, sql, report, export, score, diff, simulate, prune)
+    for module in (fit, plan, summarize, sql, report, export, score, diff, simulate, prune)
 }
 
 
@@ -82,7 +83,7 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
         )
         command.add_arguments(parsers[name])
         for setting in command.settings:
-            _add_setting(parsers[name], setting)
+            _add_setting(parsers[name], setting, command.settings)
         if command.required:
             parsers[name].add_argument(
                 "--config", metavar="FILE.toml", help="settings from a file; flags override it"
@@ -93,7 +94,7 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
     return parser, parsers
 
 
-def _add_setting(parser: argparse.ArgumentParser, name: str) -> None:
+def _add_setting(parser: argparse.ArgumentParser, name: str, siblings: Sequence[str]) -> None:
     """Values stay text here, so that `Settings` reports all the mistakes together."""
     field = Settings.model_fields[name]
     options: dict[str, Any] = {"dest": name, "help": field.description, "metavar": flag(name)[2:].upper()}
@@ -107,8 +108,10 @@ def _add_setting(parser: argparse.ArgumentParser, name: str) -> None:
             "type": split_names,
             "metavar": "CODES" if "codes" in name else "NAMES",
         }
-    elif field.default is not None:
+    elif field.default is not None and name not in PLANNED_SETTINGS:
         options["help"] += f" (default: {field.default})"
+    if name in PLANNED_SETTINGS and "plan" in siblings:
+        options["help"] += f" (default: planned; {0 if name == 'factors' else 'none'} turns it off)"
     if get_origin(field.annotation) is Literal:
         options["metavar"] = "|".join(get_args(field.annotation))
     parser.add_argument(flag(name), **options)

@@ -13,6 +13,8 @@ import pyarrow as pa
 
 from elemspark.inference.inflation import FAR_FEWER
 from elemspark.model.model import Model
+from elemspark.model.plan_text import plan_lines
+from elemspark.plan.decision import Decision
 from elemspark.report.export import spreadsheet_csv
 from elemspark.util.notices import Notice
 
@@ -22,11 +24,19 @@ def notices(notices: Iterable[Notice]) -> None:
         print(f"notice: {notice}", file=sys.stderr)
 
 
+def plan(decisions: Iterable[Decision]) -> bool:
+    """Returns whether there was anything to print."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # the work is done, whatever the locale can spell
+        sys.stdout.reconfigure(errors="backslashreplace")
+    if lines := plan_lines(decisions):
+        print("Plan:", *lines, sep="\n  ")
+    return bool(lines)
+
+
 def summary(network: Model, lake: str) -> None:
     run = network.run
-    if isinstance(sys.stdout, io.TextIOWrapper):  # the run is published, whatever the locale can spell
-        sys.stdout.reconfigure(errors="backslashreplace")
     notices(network.diagnostics)
+    plan(network.fitted_plan.decisions)
     edges = "changed edges" if run["kind"] == "diff" else "edges"
     how = [
         run["method"],
@@ -40,7 +50,7 @@ def summary(network: Model, lake: str) -> None:
     )
     if run["step"]:
         print(f"The step is {run['step']}. Edges join what the past does not explain.")
-    if run["n_factors"] is not None:
+    if run["n_factors"] is not None and not network.fitted_plan.has_decided("factors"):
         print(f"Hidden factors that are accounted for: {run['n_factors']}. `loadings` has them.")
     if (run["n_segments"] or 0) > 1:
         print(

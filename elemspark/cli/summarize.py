@@ -20,6 +20,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace, settings: Settings) -> None:
     record = summarize(arguments.input, settings, arguments.out, lambda notice: printing.notices([notice]))
     printing.notices(notices_in(record) + notice_on("identifiers_unsaved", record["withheld"]))
+    printing.plan(record["decisions"])
     if record["replaces"]:
         printing.notices([Notice("replaces_slice", values={"slice_id": record["replaces"]})])
     day = f" for {time_text(record['as_of'])}" if record["as_of"] else ""

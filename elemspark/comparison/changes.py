@@ -140,9 +140,8 @@ def _unforeseen_shift(before: Stack, after: Stack) -> Floats:
         return shift
     trend = replace(baseline, slopes=np.vstack([baseline.slopes[:DEGREE], 0 * baseline.slopes[DEGREE:]]))
     earlier, later = (
-        before.columns.coding.T @ trend.at(np.linspace(calendar.start, calendar.end, _TREND_POINTS))
-        for calendar in calendars
-        if calendar
+        before.columns.coding.T @ (trend.at(times) + trend.further_trend(times))
+        for times in (np.linspace(one.start, one.end, _TREND_POINTS) for one in calendars if one)
     )
     spread, drift = earlier.std(axis=1), later.mean(axis=1) - earlier.mean(axis=1)
     scale = before.stacked_scale[: len(spread)]

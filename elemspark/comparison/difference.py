@@ -14,7 +14,7 @@ from elemspark.comparison.measures import Graph, Measure, are_one_mapping, measu
 from elemspark.estimation.adjust.residual_covariance import ResidualCovariance
 from elemspark.estimation.diagnostics import in_columns, in_rows, in_series, in_sums
 from elemspark.estimation.method import Method
-from elemspark.estimation.residuals import residual_covariances
+from elemspark.estimation.residuals import residual_covariances, with_planned_factors
 from elemspark.estimation.search.candidates import EdgeCriteria
 from elemspark.estimation.temporal.tables import period_of
 from elemspark.inference.corrections import least_weight
@@ -46,20 +46,17 @@ def difference(before: Summary, after: Summary, method: Method) -> Model:
     _require_two(variables)
     variables, covariances = residual_covariances(sides, variables, method)
     _require_two(variables)
+    plan, covariances = with_planned_factors(joint.plan, covariances, method)
     edges, n_effective = _changed_edges(covariances, variables, covariances[0].criteria(method.criteria))
     tables = {"edges": edges, "nodes": nodes_table(variables, edges), "levels": levels_table(variables)}
     notices = in_columns.notices(variables)
     for side, covariance in zip(sides, covariances, strict=True):
-        notices += (
-            in_rows.after_accounting(side, covariance)
-            + in_sums.unconfirmed(side)
-            + in_series.notices(covariance)
-        )
+        notices += in_rows.still_true(side) + in_sums.unconfirmed(side) + in_series.notices(covariance)
     var_fits = [covariance.var_fit for covariance in covariances if covariance.var_fit]
     if before.plan.time:
         changes, changed_most = changed_pasts(var_fits, tables["nodes"])
         tables, notices = tables | changes, notices + changed_most
-    model = Model.from_plan(joint.plan, "diff", joint.margins.n_rows)
+    model = Model.from_plan(plan, "diff", joint.margins.n_rows)
     return model.updated(tables, notices, n_effective=n_effective, **period_of(sides))
 
 

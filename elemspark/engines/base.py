@@ -16,9 +16,10 @@ from elemspark.estimation.elementary.shrinkage import Shrinkage, run_here
 from elemspark.lake.store import Attempt
 from elemspark.model.tables import Tables
 from elemspark.model.variables import Orders
-from elemspark.sources.source import Reading
+from elemspark.sources.source import Filter, GlanceSize, Reading, Source
 from elemspark.summaries.aggregation import Result, State, Statistic
 from elemspark.table.batch import Batch, Key
+from elemspark.table.batching import sized_for
 from elemspark.table.decode import Decoder
 from elemspark.util.files import Files
 from elemspark.util.notices import Notice
@@ -33,12 +34,27 @@ def is_spark_frame(data: Any) -> bool:
     return hasattr(type(data), "sparkSession")
 
 
+def glance_at(
+    source: Source, decoder: Decoder, kept: Filter = iter, tested: Sequence[str] = ()
+) -> tuple[list[Batch], bool]:
+    """`Rows.glance` of a source. `kept` is a condition on the columns `tested`."""
+    request = source.request([*decoder.names, *tested], decoder.layout)
+    batches, is_whole = source.glance(request, GlanceSize.for_width(decoder.layout.width), kept)
+    return list(map(decoder, sized_for(decoder.layout, batches))), is_whole
+
+
 class Output(ABC):
     """Rows that tasks make once they are asked for."""
 
     @abstractmethod
     def write(self, folder: str) -> None:
         """As Parquet files in a new folder, which is a path from `Engine.locate`."""
+
+    @abstractmethod
+    def without(self, name: str) -> Output: ...
+
+    @abstractmethod
+    def in_order_of(self, name: str) -> Output: ...
 
     @abstractmethod
     def collect(self) -> pa.Table: ...
@@ -62,6 +78,10 @@ class Rows(ABC):
     @abstractmethod
     def width_of(self, name: str) -> int | None:
         """The length of the first arrays in a column, if they agree."""
+
+    @abstractmethod
+    def glance(self, decoder: Decoder) -> tuple[list[Batch], bool]:
+        """Decode a few thousand rows in this process, and say whether they are all. It makes no pass."""
 
     @abstractmethod
     def aggregate(

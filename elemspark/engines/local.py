@@ -16,14 +16,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from threadpoolctl import threadpool_limits
 
-from elemspark.engines.base import Engine, Gathered, Output, Rows, StreamFunction
+from elemspark.engines.base import Engine, Gathered, Output, Rows, StreamFunction, glance_at
 from elemspark.engines.progress import progress_bar
 from elemspark.sources.listing import list_input
 from elemspark.sources.memory import open_memory
 from elemspark.sources.opening import open_files
 from elemspark.sources.source import Reading, Request, Share, Source, read_share
 from elemspark.summaries.aggregation import Result, State, Statistic, fold
-from elemspark.table.batch import Key
+from elemspark.table.batch import Batch, Key
 from elemspark.table.batching import regrouped, sized_for
 from elemspark.table.columns import Layout, require_distinct
 from elemspark.table.decode import Decoder
@@ -144,6 +144,16 @@ class LocalOutput(Output):
             files.move(f"{folder}/.{name}", f"{folder}/{name}")
         files.write(f"{folder}/_SUCCESS", b"")
 
+    def without(self, name: str) -> LocalOutput:
+        def function(piece: Any) -> Iterator[pa.RecordBatch]:
+            return (rows.drop_columns([name]) for rows in self.function(piece))
+
+        return replace(self, function=function, schema=self.schema.remove(self.schema.get_field_index(name)))
+
+    def in_order_of(self, name: str) -> Output:
+        rows = self.engine.sorted(self, [name], 0)
+        return rows.map(lambda batch: [], pa.schema([]), Decoder(Layout((), {})), self.schema.names)
+
     def collect(self) -> pa.Table:
         parts = self.engine.run(lambda piece: list(self.function(piece)), self.pieces)
         return pa.Table.from_batches([rows for part in parts for rows in part], self.schema)
@@ -154,6 +164,7 @@ class LocalRows(Rows):
         self.engine, self.source, self.condition = engine, source, condition
         self.schema, self.reader, self.notices = source.schema, source.reader, source.notices
         self.least_rows, self.orders = 0 if condition else source.least_rows, source.orders
+        self.likely_rows = source.n_rows
 
     @property
     def local_tasks(self) -> int:
@@ -161,6 +172,11 @@ class LocalRows(Rows):
 
     def width_of(self, name: str) -> int | None:
         return self.source.width_of(name)
+
+    def glance(self, decoder: Decoder) -> tuple[list[Batch], bool]:
+        if self.condition:
+            return glance_at(self.source, decoder, self.condition.filtered, self.condition.names)
+        return glance_at(self.source, decoder)
 
     def aggregate(
         self, statistic: Statistic[State, Result], decoder: Decoder, by: Sequence[str] = ()

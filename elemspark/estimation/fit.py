@@ -10,9 +10,10 @@ from elemspark.estimation.adjust.residual_covariance import ResidualCovariance
 from elemspark.estimation.diagnostics import in_columns, in_rows, in_search, in_series, in_sums
 from elemspark.estimation.graph import SameTimeGraph, graph_of
 from elemspark.estimation.method import Method
-from elemspark.estimation.residuals import residual_covariances
-from elemspark.estimation.temporal.tables import past_tables, period_of
+from elemspark.estimation.residuals import residual_covariances, with_planned_factors
+from elemspark.estimation.temporal.tables import entity_means_table, past_tables, period_of
 from elemspark.model import schemas
+from elemspark.model.entities import new_salt
 from elemspark.model.model import Model
 from elemspark.model.tables import (
     Tables,
@@ -36,19 +37,24 @@ def fit_summary(summary: Summary, method: Method) -> Model:
     if not any(variable.status == USED for variable in variables):
         causes = map(str, in_columns.notices(variables))
         raise InputError(" ".join(["No column is usable.", *causes, "A network needs columns that vary."]))
-    [covariance] = covariances
+    plan, [covariance] = with_planned_factors(summary.plan, covariances, method)
+    summary = summary if plan is summary.plan else replace(summary, plan=plan)
     graph = graph_of(covariance, summary, method)
     tables = _tables(graph, covariance, variables, summary.plan)
     notices = [
-        *in_rows.after_accounting(summary, covariance),
+        *in_rows.still_true(summary),
         *in_columns.notices(variables),
-        *in_sums.notices(summary, covariance, variables),
+        *in_sums.notices(summary, covariance),
         *in_series.notices(covariance),
         *graph.notices,
     ]
     if covariance.loadings is not None:
         notices += in_search.hubs_among_factors(tables["edges"], covariance.features)
     model = Model.from_plan(summary.plan, "fit", summary.margins.n_rows)
+    if summary.entity_means and covariance.var_fit:
+        model = model.updated(
+            {"entities": entity_means_table(covariance.var_fit.stack, salt := new_salt())}, salt=salt
+        )
     return model.updated(tables, notices, **graph.chosen, **period_of([summary]))
 
 
@@ -77,7 +83,7 @@ def _tables(
     by_name = {"residual_std": deviations(features, graph.regressions), "innovation_std": {}}
     if covariance.innovations:
         by_name["innovation_std"] |= deviations(covariance.innovations, ())
-    if covariance.given or plan.factors:
+    if covariance.given or plan.factors or covariance.is_filled:
         by_name["innovation_std"] |= deviations(features, ())
     if graph.diagonal is not None:
         by_name["theta"] = dict(zip(features.names.to_pylist(), graph.diagonal.tolist(), strict=False))

@@ -26,7 +26,6 @@ from elemspark.estimation.search.parameters import covariances_table, parameters
 from elemspark.model.features import Features
 from elemspark.model.neighbourhood import Neighbourhood
 from elemspark.model.tables import Naming, Tables
-from elemspark.plan.plan import Plan
 from elemspark.summaries.summary import Summary
 from elemspark.util.arrays import Floats, Ints
 from elemspark.util.errors import InputError, listing
@@ -51,12 +50,12 @@ def graph_of(covariance: ResidualCovariance, summary: Summary, method: Method) -
         _require_one_kind(features, method.elementary)
         graph = _elementary(covariance, summary, method, method.elementary)
     else:
-        graph = _refit(covariance, plan, method.criteria)
+        graph = _refit(covariance, method.criteria)
     count = 0 if covariance.loadings is None else covariance.loadings.shape[1]
     return replace(graph, chosen=graph.chosen | {"n_factors": count if plan.factors else None})
 
 
-def _refit(covariance: ResidualCovariance, plan: Plan, criteria: EdgeCriteria) -> SameTimeGraph:
+def _refit(covariance: ResidualCovariance, criteria: EdgeCriteria) -> SameTimeGraph:
     result = covariance.confirmed(criteria)
     searched, features = result.searched, covariance.features
     tables, diagonal = parameters(features, searched, result.edges)
@@ -64,7 +63,6 @@ def _refit(covariance: ResidualCovariance, plan: Plan, criteria: EdgeCriteria) -
     regressions = [*searched.neighbourhoods.values(), *searched.redundant.values()]
     chosen = {"nu": covariance.source.nu, "ridge": covariance.source.ridge, "n_effective": result.n_effective}
     statuses, notices = in_search.statuses(searched, features), in_search.notices(searched, features)
-    notices += in_search.heavy_tails(result.outliers, features) if plan.transform == "none" else []
     return SameTimeGraph(tables, diagonal, regressions, chosen, statuses, notices)
 
 

@@ -10,7 +10,7 @@ from scipy import linalg, sparse
 from elemspark.covariance.selection import definite, selected
 from elemspark.model.model import Model
 from elemspark.util.arrays import Floats, Sparse
-from elemspark.util.errors import InputError
+from elemspark.util.errors import InputError, listing
 
 MAX_DENSE = 20_000  # variables in a covariance matrix, which then takes 3 GiB
 
@@ -29,6 +29,11 @@ def precision(model: Model, with_unconfirmed: bool = False) -> Sparse:
     if nodes["theta"].null_count:
         raise InputError(
             "Only a fit of plain numeric columns has a precision matrix. Use adjacency() or potentials."
+        )
+    if bent := sorted(model.fitted_plan.bent if model.fitted_plan.has_decided("transform") else ()):
+        raise InputError(
+            f"The plan transformed {listing(bent, 4)}, so the model is not in the data's units. Fit with "
+            'transform="none" for those; or with transform="rank" for the matrices of normal scores.'
         )
     estimate = sparse.csr_array(of_pairs(model, "edges", "theta") + sparse.diags(nodes["theta"].to_numpy()))
     if model.run["method"] != "refit":

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from elemspark.covariance.solvers import Solver
+from elemspark.estimation.adjust.residual_covariance import ResidualCovariance
 from elemspark.estimation.elementary.shrinkage import Stage, run_here
 from elemspark.estimation.search.candidates import EdgeCriteria
+from elemspark.plan.decision import Decision
+
+FactorRule = Callable[[ResidualCovariance, EdgeCriteria], tuple[list[Decision], ResidualCovariance]]
 
 
 @dataclass(frozen=True)
@@ -33,3 +38,4 @@ class Method:
     solver: Solver
     elementary: Elementary | None = None
     stage: Stage = run_here
+    factor_rule: FactorRule | None = None  # where the number of factors is left open

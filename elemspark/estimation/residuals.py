@@ -9,10 +9,13 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import reduce
 
+import numpy as np
+
 from elemspark.covariance.dense import DenseCovariances
 from elemspark.estimation.adjust.composition import of_amounts
 from elemspark.estimation.adjust.covariates import adjusted, within_segments
 from elemspark.estimation.adjust.factors import without_factors
+from elemspark.estimation.adjust.gaps import with_gaps_filled
 from elemspark.estimation.adjust.residual_covariance import ResidualCovariance
 from elemspark.estimation.method import Method
 from elemspark.estimation.temporal.innovations import innovations
@@ -21,6 +24,7 @@ from elemspark.estimation.temporal.stack import usable_stacks
 from elemspark.model.features import Features
 from elemspark.model.terms import with_terms
 from elemspark.model.variables import USED, Variable, in_part
+from elemspark.plan.applying import with_decisions
 from elemspark.plan.plan import Plan
 from elemspark.summaries.summary import Summary
 
@@ -41,6 +45,17 @@ def residual_covariances(
     if explained and plan.is_series:  # whose regressions on the past have those too
         return residual_covariances(sides, variables, method)
     return _with_status(variables, plan.covariates, "adjusted"), covariances
+
+
+def with_planned_factors(
+    plan: Plan, covariances: Sequence[ResidualCovariance], method: Method
+) -> tuple[Plan, list[ResidualCovariance]]:
+    """Where the number of factors is open, the first side decides it for all."""
+    if method.factor_rule is None or plan.factors:
+        return plan, list(covariances)
+    decisions, first = method.factor_rule(covariances[0], method.criteria)
+    plan = with_decisions(plan, decisions)
+    return plan, [first, *(_without_factors(covariance, plan) for covariance in covariances[1:])]
 
 
 def _within_segments(
@@ -84,12 +99,19 @@ def _innovations(
 
 
 def _without_shared_causes(covariance: ResidualCovariance, plan: Plan, method: Method) -> ResidualCovariance:
-    covariance = adjusted(covariance, plan.accounted)
+    covariance = adjusted(covariance if method.elementary else with_gaps_filled(covariance), plan.accounted)
     features, source = covariance.features, covariance.source
-    if plan.transform == "clr" and features.n_numeric > 1 and isinstance(source, DenseCovariances):
-        covariance = replace(covariance, source=of_amounts(source, features, method.criteria.fdr))
-    if plan.factors and len(features) > 2:
-        covariance = without_factors(covariance, None if plan.factors == "auto" else plan.factors)
+    parts = np.flatnonzero(
+        [name in plan.parts_of_whole for name in features.names.to_pylist()[: features.n_numeric]]
+    )
+    if len(parts) > 1 and isinstance(source, DenseCovariances):
+        covariance = replace(covariance, source=of_amounts(source, features, parts, method.criteria.fdr))
+    return _without_factors(covariance, plan)
+
+
+def _without_factors(covariance: ResidualCovariance, plan: Plan) -> ResidualCovariance:
+    if plan.factors and len(covariance.features) > 2:
+        return without_factors(covariance, None if plan.factors == "auto" else plan.factors)
     return covariance
 
 

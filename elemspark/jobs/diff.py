@@ -12,6 +12,7 @@ from elemspark.comparison.difference import difference
 from elemspark.engines.base import Engine
 from elemspark.estimation.temporal.tables import span_of
 from elemspark.jobs.launch import on_engine
+from elemspark.jobs.planning import expected_plan, heritage
 from elemspark.jobs.record import RunLog, published, publishing
 from elemspark.jobs.saved import read_saved
 from elemspark.jobs.scan import summary_of
@@ -20,6 +21,8 @@ from elemspark.lake.store import despite_pruning
 from elemspark.lake.window import chosen_slices
 from elemspark.model.model import Model
 from elemspark.options.settings import Settings
+from elemspark.plan.applying import with_decisions
+from elemspark.plan.decision import Decision
 from elemspark.plan.plan import Plan, unlike_plans
 from elemspark.summaries.summary import Summary
 from elemspark.util.errors import InputError
@@ -42,13 +45,8 @@ def diff(before: Any, after: Any, settings: Settings, out: str | None = None) ->
     def job(engine: Engine) -> Model:
         log = RunLog(engine=engine.name)
         folders = [_folders(engine, side) for side in (before, after)]
-        if any(folders):
-            _require_alike(unlike_plans(_plans_before_reading(folders, undated)))
         with publishing(engine, out) as attempt:
-            first, second = (
-                _side(data, folder, undated, log)
-                for data, folder in zip((before, after), folders, strict=True)
-            )
+            first, second = _sides((before, after), folders, undated, log)
             _require_alike(unlike_plans([first.summary.plan, second.summary.plan]))
             with log.stage("estimate"):
                 changes = difference(first.summary, second.summary, first.settings.fitting())
@@ -59,15 +57,55 @@ def diff(before: Any, after: Any, settings: Settings, out: str | None = None) ->
     return despite_pruning(lambda: on_engine(job, settings, None, [*_paths(before), *_paths(after), out]))
 
 
-def _side(data: Any, folders: Sequence[Slices], settings: Settings, log: RunLog) -> _Side:
-    """Read a side's slices; or scan its table, on the engine that suits that."""
+def _sides(
+    data: Sequence[Any], folders: Sequence[Sequence[Slices]], settings: Settings, log: RunLog
+) -> list[_Side]:
+    """Both under one plan: that of a saved side, or else the earlier table's.
+
+    Where the later table cannot follow it, both are read with no time or entity, and then with no plan.
+    """
+    if any(folders):
+        plans = _saved_plans(folders, settings)
+        return [_side(one, saved, settings, log, plans[0]) for one, saved in zip(data, folders, strict=True)]
+    no_keys = {key: None for key in ("time", "entity") if settings.leaves_open(key)}
+    skipped: list[Decision] = []
+    for changes in (no_keys, {"plan": "off"}, None):
+        first = _side(data[0], (), settings, log, None)
+        plan = first.summary.plan
+        try:
+            second = _side(data[1], (), settings, log, plan if plan.is_series else _with_own_knots(plan))
+            return [
+                replace(first, summary=replace(first.summary, plan=with_decisions(plan, skipped))),
+                second,
+            ]
+        except InputError as error:
+            if changes is None or settings.plan_file or not heritage(plan):
+                raise
+            skipped = [
+                Decision(
+                    None, "skipped", "plan", f"the later table cannot follow it: {str(error).split('. ')[0]}"
+                )
+            ]
+            settings, log.inputs, log.locations = settings.model_copy(update=changes), [], []
+    raise AssertionError
+
+
+def _with_own_knots(plan: Plan) -> Plan:
+    """Each plain table is ranked by itself, so that other units or means change no edge."""
+    return replace(plan, decisions=tuple(replace(made, knots=None) for made in plan.decisions))
+
+
+def _side(data: Any, folders: Sequence[Slices], settings: Settings, log: RunLog, plan: Plan | None) -> _Side:
+    """Read a side's slices; or scan its table on the engine that suits it, under the other's `plan`."""
     n_inputs, n_days = len(log.inputs), len(log.days)
 
     if folders:
         saved = read_saved(folders, settings, log)
         summary, shaped = saved.summary.with_notices(saved.unapplied), saved.settings
     else:
-        summary = on_engine(lambda engine: summary_of(engine, data, settings, log), settings, data)
+        summary = on_engine(
+            lambda engine: summary_of(engine, data, settings, log, inherited=plan), settings, data
+        )
         shaped = settings
     days = [day.isoformat() for day in log.days[n_days:]]
     period = {
@@ -79,16 +117,22 @@ def _side(data: Any, folders: Sequence[Slices], settings: Settings, log: RunLog)
     return _Side(summary, shaped, period | span_of(summary))
 
 
-def _plans_before_reading(sides: Sequence[Sequence[Slices]], settings: Settings) -> list[Plan]:
-    """Each saved side's plan, and for a table the one that the flags would give the saved columns."""
+def _saved_plans(sides: Sequence[Sequence[Slices]], settings: Settings) -> list[Plan]:
+    """Each saved side's plan. Sides that are unlike are refused before a table is scanned."""
     chosen = (
         chosen_slices(folders, None, settings.window, lambda names: set()) for folders in sides if folders
     )
     plans = [side.slices[-1].plan for side in chosen]
     if all(sides):
-        return plans
-    covariates = matches(settings.adjust, [*plans[0].chains, *plans[0].covariates], "", required=False)
-    return [*plans, replace(settings.plan(), covariates=frozenset(covariates))]
+        _require_alike(unlike_plans(plans))
+    else:
+        covariates = matches(settings.adjust, [*plans[0].chains, *plans[0].covariates], "", required=False)
+        _require_alike(
+            unlike_plans(
+                [*plans, replace(expected_plan(settings, plans[0]), covariates=frozenset(covariates))]
+            )
+        )
+    return plans
 
 
 def _require_alike(unlike: str | None) -> None:

@@ -32,16 +32,11 @@ class SampleShape:
     n_tagged: int
     least_rows: float
     likely_rows: float
-    n_unsummed: int = 0
 
-    def sampling(
-        self, statistic: Statistic[Sampled, Sampled], asked: int, keeps_unsummed: bool
-    ) -> Sampling[Sampled]:
-        widths = self.n_numeric + self.n_unsummed * keeps_unsummed, self.n_tagged
+    def sampling(self, statistic: Statistic[Sampled, Sampled], asked: int) -> Sampling[Sampled]:
+        widths = self.n_numeric, self.n_tagged
         size = sample_size(asked, *widths)
-        return Sampling(
-            statistic, size, self.least_rows, bands_for(min(size, self.likely_rows), *widths), keeps_unsummed
-        )
+        return Sampling(statistic, size, self.least_rows, bands_for(min(size, self.likely_rows), *widths))
 
 
 @dataclass(frozen=True)
@@ -66,6 +61,10 @@ class Feed(ABC):
 
     @abstractmethod
     def with_plan(self, plan: Plan) -> Feed: ...
+
+    def for_a_model(self) -> Feed:
+        """Also note what only scoring needs."""
+        return self
 
     def ready(self) -> Feed:
         """Make any pass that must come between the plan's last decision and the sums."""

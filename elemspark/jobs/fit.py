@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -33,8 +34,15 @@ def fit_rows(data: Any, settings: Settings, out: str | None = None) -> Model:
     def job(engine: Engine) -> Model:
         log = RunLog()
         with publishing(engine, out) as attempt:
-            with scanned(engine, data, settings, log, attempt) as (summary, solver):
-                model = estimated(summary, settings, log, solver, partial(engine.shrink, attempt))
+            stage = partial(engine.shrink, attempt)
+            model = scanned(
+                engine,
+                data,
+                settings,
+                log,
+                lambda summary, solver: estimated(summary, settings, log, solver, stage),
+                attempt,
+            )
             return published(model, attempt)
 
     return on_engine(job, settings, data, [out, settings.scratch])
@@ -59,7 +67,8 @@ def estimated(
     with log.stage("estimate"), _blas_threads(summary):
         model = fit_summary(summary, method)
         if summary.plan.segment:
-            model = with_segments(model, summary, method)
+            plan = replace(summary.plan, factors=model.fitted_plan.factors)
+            model = with_segments(model, replace(summary, plan=plan), method)
     return log.recorded(model, settings)
 
 

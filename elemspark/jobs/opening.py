@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from elemspark.engines.base import Engine, Rows
 from elemspark.jobs.ordering import key_columns
 from elemspark.options.settings import Settings
+from elemspark.plan.applying import with_open_decisions
 from elemspark.plan.conflicts import require_compatible
+from elemspark.plan.decision import ROW_ORDER, Decision
 from elemspark.plan.flags import codes_by_column, with_chains
 from elemspark.plan.plan import Plan
 from elemspark.sources.memory import is_pandas_frame
 from elemspark.sources.source import Reading
 from elemspark.table.columns import Choice, Layout
-from elemspark.table.layouts import chosen_layout
+from elemspark.table.layouts import chosen_layout, planned_layout
 from elemspark.table.long import MAX_VARIABLES, chosen_variables, lines_layout, long_columns, long_layout
 from elemspark.util.errors import InputError
 from elemspark.util.names import matches
@@ -67,7 +69,7 @@ def opened(
         text_columns,
         unused,
         plan.missing_words,
-        bool(settings.sample or time or entity),
+        bool(settings.sample or time or entity or settings.is_planned),
         in_options,
     )
     if is_pandas_frame(data):  # which may keep a series' keys in its index
@@ -85,28 +87,62 @@ def choice_of(settings: Settings) -> Choice:
     return Choice(settings.columns, settings.exclude, *kinds, settings.adjust, *roles)
 
 
-def planned(engine: Engine, data: Any, settings: Settings) -> tuple[Rows, Layout, Plan]:
-    """Open a table, and apply the flags to its columns. A long series' variables are not known yet."""
-    require_compatible(settings.given)
-    plan, choice = settings.plan(), choice_of(settings)
-    rows = opened(engine, data, settings, plan, choice.as_text, choice.touched, choice.named)
+@dataclass(frozen=True)
+class Table:
+    """An opened table, the columns that are read, and how. A long series' variables are not known yet."""
+
+    rows: Rows
+    layout: Layout
+    plan: Plan
+
+    def under(self, decisions: Sequence[Decision], lags: int | None) -> Table:
+        plan = with_open_decisions(self.plan, decisions, lags)
+        key_columns(plan.time, plan.entity, self.rows.schema)
+        return Table(self.rows, planned_layout(self.layout, plan), plan) if decisions else self
+
+
+def opened_table(engine: Engine, data: Any, settings: Settings, keys: Collection[str | None] = ()) -> Table:
+    """Open a table, and apply the flags to its columns. The `keys` are read in any case."""
+    require_compatible(settings.given, may_follow=["--time"] * (settings.is_planned and not settings.long))
+    plan, choice = settings.flagged_plan(), choice_of(settings)
+    data, index = with_index(data, plan) if settings.is_planned else (data, ())
+
+    def used(names: Sequence[str]) -> set[str]:
+        return choice.touched(names) | set(names).intersection(keys)
+
+    rows = opened(engine, data, settings, plan, choice.as_text, used, choice.named)
     time, entity = key_columns(plan.time, plan.entity, rows.schema)
-    keys = {name: role for name, role in ((time, "time"), (entity, "entity")) if name}
+    roles = {name: role for name, role in ((time, "time"), (entity, "entity")) if name and name != ROW_ORDER}
     plan = replace(plan, time=time, entity=entity)
+
     if not plan.long:
-        layout = chosen_layout(rows.schema, replace(choice, exclude=(*choice.exclude, *keys)), rows.width_of)
-        layout = replace(
-            layout, left_out={**layout.left_out, **keys}, identifiers=() if keys else layout.identifiers
+        layout = chosen_layout(
+            rows.schema, replace(choice, exclude=(*choice.exclude, *roles, *index)), rows.width_of
         )
-        return rows, layout, with_columns(plan, layout, settings)
+        layout = replace(
+            layout,
+            left_out={**layout.left_out, **roles},
+            identifiers=() if plan.is_series else layout.identifiers,
+        )
+        return Table(rows, layout, with_columns(plan, layout, settings))
     long = long_columns(plan.long, rows.schema.names)
     if plan.is_series:
-        return rows, replace(lines_layout(*long[1:]), left_out=keys), plan
+        return Table(rows, replace(lines_layout(*long[1:]), left_out=roles), plan)
     gathered = rows.gathered(long)
     layout = with_covariates(
         long_layout(long, chosen_variables(gathered.variables(MAX_VARIABLES + 1), choice)), choice
     )
-    return gathered.rows, layout, with_columns(plan, layout, settings)
+    return Table(gathered.rows, layout, with_columns(plan, layout, settings))
+
+
+def with_index(data: Any, plan: Plan) -> tuple[Any, tuple[str, ...]]:
+    """Make columns of the named levels of pandas's index, which may be keys; and list them."""
+    if not is_pandas_frame(data) or plan.long:
+        return data, ()
+    levels = [name for name in data.index.names if isinstance(name, str) and name not in data.columns]
+    if not levels or not data.columns.is_unique:
+        return data, ()
+    return dict(data.items()) | {name: data.index.get_level_values(name) for name in levels}, tuple(levels)
 
 
 def with_covariates(layout: Layout, choice: Choice) -> Layout:

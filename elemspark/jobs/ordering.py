@@ -11,7 +11,8 @@ from pyarrow import types
 
 from elemspark.engines.base import Engine, Rows
 from elemspark.jobs.screening import Screen
-from elemspark.plan.step import SECOND, Step
+from elemspark.plan.decision import ROW_ORDER
+from elemspark.plan.step import Step
 from elemspark.summaries.temporal.frequency import REACH, infer_frequency, regular_share, with_closed_days
 from elemspark.summaries.temporal.steps import repeated
 from elemspark.summaries.temporal.stream import Cutting, fingerprints
@@ -19,14 +20,12 @@ from elemspark.summaries.temporal.survey import Survey, Surveying
 from elemspark.table.batch import Batch
 from elemspark.table.columns import Layout
 from elemspark.table.decode import Decoder
-from elemspark.table.time_index import KEYS, TimeIndex
+from elemspark.table.time_index import KEYS, TimeIndex, epoch_unit
 from elemspark.table.types import is_number, is_span, is_text, plain
 from elemspark.util.arrays import Ints
 from elemspark.util.errors import AmbiguousDates, InputError, nearest
 from elemspark.util.names import first_spellings
 
-_EPOCH = (9e8, 4.1e9)  # numbers that are seconds since 1970: the years 1998 to 2099
-_UNITS = (SECOND, 1e3, 1.0, 1e-3)
 _MORE_REGULAR = 0.2  # of all intervals, by which segments must each keep a better beat than they do together
 _LOOSE_BYTES = 2**27  # that joints may send to the driver
 _ROOMY_ENTITIES = 64  # rows in the mean entity, from which a pass for their means replaces the sort
@@ -58,7 +57,11 @@ class Surveyed:
         )
 
     def require_step(self) -> Step:
-        if (step := self.time_index.every or infer_frequency(self.survey, self.dated)) is not None:
+        if (
+            step := self.time_index.every
+            or self.decoder.plan.step
+            or infer_frequency(self.survey, self.dated)
+        ) is not None:
             return with_closed_days(step, self.survey)
         if np.isfinite(self.survey.repeat):
             raise repeated(self.survey.repeat, self.dated)
@@ -83,6 +86,8 @@ def key_columns(time: str | None, entity: str | None, schema: pa.Schema) -> tupl
     spelled = first_spellings([schema.names, [name for name in (time, entity) if name]])
     time, entity = (name and spelled.get(name, name) for name in (time, entity))
     for flag, name in (("--time", time), ("--entity", entity)):
+        if name == ROW_ORDER:
+            continue
         if name and name not in schema.names:
             raise InputError(
                 f"{flag} names {name!r}, but there is no such column.{nearest(name, schema.names)}"
@@ -103,7 +108,7 @@ def surveyed(engine: Engine, rows: Rows, decoder: Decoder, screen: Screen, in_fu
     """
     assert decoder.time_index
     time_index, layout = decoder.time_index, decoder.layout
-    kind = plain(rows.schema.field(time_index.time).type) if time_index.time else pa.int64()
+    kind = pa.int64() if time_index.needs_places else plain(rows.schema.field(time_index.time).type)
     dated = not is_number(kind)
     if time_index.every and dated and not time_index.every.dated:
         raise InputError(
@@ -113,7 +118,7 @@ def surveyed(engine: Engine, rows: Rows, decoder: Decoder, screen: Screen, in_fu
     categories = Layout(
         tuple(column for column in layout.columns if column.kind != "numeric"), {}, weights=layout.weights
     )
-    looking = Decoder(categories, decoder.plan, placed=not time_index.time)
+    looking = Decoder(categories, decoder.plan, placed=time_index.needs_places)
 
     def look(time_index: TimeIndex) -> tuple[TimeIndex, Survey]:
         surveying = Surveying(dated=dated or bool(time_index.unit))
@@ -125,18 +130,18 @@ def surveyed(engine: Engine, rows: Rows, decoder: Decoder, screen: Screen, in_fu
         time_index, survey = _in_either_order(look, time_index)
     else:
         _, survey = look(time_index if dated else replace(time_index, every=None))
-    if time_index.time and not dated and survey.n_rows:
-        units = [unit for unit in _UNITS if _EPOCH[0] < survey.start * unit / SECOND < _EPOCH[1]]
-        if time_index.every and time_index.every.dated and not units:
+    if not (time_index.needs_places or dated) and survey.n_rows:
+        unit = epoch_unit(survey.start)
+        if time_index.every and time_index.every.dated and not unit:
             raise InputError(
                 f"--every {time_index.every} is a duration, but {time_index.time!r} holds plain numbers. "
                 "Give --every a bare number in the same units."
             )
-        dated = bool(units) and not (time_index.every and not time_index.every.dated)
+        dated = bool(unit) and not (time_index.every and not time_index.every.dated)
         if dated or time_index.every:
-            time_index, survey = look(replace(time_index, unit=units[0] if dated else None))
+            time_index, survey = look(replace(time_index, unit=unit if dated else None))
     decoder, in_order = (
-        replace(decoder, time_index=time_index, placed=not time_index.time),
+        replace(decoder, time_index=time_index, placed=time_index.needs_places),
         survey.spells is not None,
     )
     if not in_order and in_full and not (time_index.time is None and _has_few_entities(survey)):

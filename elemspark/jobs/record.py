@@ -41,6 +41,9 @@ class RunLog:
 
     def note_table(self, engine: Engine, data: Any, rows: Rows) -> None:
         self.engine, self.reader = engine.name, rows.reader
+        self.note_input(engine, data)
+
+    def note_input(self, engine: Engine, data: Any) -> None:
         if isinstance(data, str):
             self.inputs.append(data)
             host = split_uri(data)[0].partition("://")[2]  # none in a bare path, or in hdfs:/x

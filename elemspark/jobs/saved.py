@@ -9,13 +9,17 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from elemspark.inference.batch_means import LEAST_SLICES
+from elemspark.jobs.planning import heritage
 from elemspark.jobs.record import RunLog
 from elemspark.jobs.refusals import require_suitable
 from elemspark.lake.merging import merged
 from elemspark.lake.slices import Slices
 from elemspark.lake.window import Chosen, chosen_slices
 from elemspark.model.variables import USED, variables_so_far
+from elemspark.options.plan_file import read_plan_file
 from elemspark.options.settings import Settings, flag
+from elemspark.plan.applying import with_decisions
+from elemspark.plan.plan import Plan
 from elemspark.summaries.summary import Summary
 from elemspark.util.errors import InputError, listing
 from elemspark.util.names import matches
@@ -48,7 +52,10 @@ def read_saved(folders: Sequence[Slices], settings: Settings, log: RunLog) -> Sa
     }
 
     shaping = {name: scanned_with[name] for name in _SHAPING}
-    shaping |= {"long": summary.plan.long, "lags": summary.plan.lags if summary.plan.time else None}
+    plan = summary.plan
+    shaping |= {"long": plan.long, "lags": plan.lags if plan.time else None}
+    shaping |= {role: getattr(plan, role) for role in ("time", "entity") if plan.has_decided("role", role)}
+    _require_plan_wanted(plan, settings)
     is_free = not summary.plan.is_series and {settings.missing, shaping["missing"]} <= {"pairwise", "level"}
     if is_free and "missing" in settings.model_fields_set:  # a plain table's sums serve both
         del shaping["missing"]
@@ -61,7 +68,12 @@ def read_saved(folders: Sequence[Slices], settings: Settings, log: RunLog) -> Sa
     }
     shaped = settings.model_copy(update=shaping | earlier)
 
-    summary = replace(summary, plan=replace(summary.plan, missing=shaped.missing, factors=shaped.factors))
+    plan = replace(plan, missing=shaped.missing, factors=shaped.factors)
+    if settings.plan_file and not settings.overrules("factors", "factors"):
+        plan = with_decisions(
+            plan, (made for made in read_plan_file(settings.plan_file) if made.topic == "factors")
+        )
+    summary = replace(summary, plan=plan)
     summary = _with_withheld(_with_chosen_columns(summary, chosen, settings, new), chosen)
     categories = [
         column.name
@@ -72,6 +84,14 @@ def read_saved(folders: Sequence[Slices], settings: Settings, log: RunLog) -> Sa
     checked = shaped.model_copy(update={"sample": 1, "solver": "dense"})
     require_suitable(summary.plan, summary.margins.numeric, categories, checked)
     return Saved(summary, shaped, _unapplied(settings, shaping, new))
+
+
+def _require_plan_wanted(plan: Plan, settings: Settings) -> None:
+    if heritage(plan) and not settings.is_planned:
+        raise InputError(
+            "These statistics follow a plan, so they are not of the values as they are. Summarise them "
+            "again with --plan off, into a new folder; or remove --plan off and --method elementary."
+        )
 
 
 def _wanted(settings: Settings, names: Sequence[str]) -> set[str]:
@@ -91,16 +111,16 @@ def _with_chosen_columns(
     covariates = set(plan.covariates).intersection(names) - chosen.mixed
     if settings.adjust:
         covariates = matches(settings.adjust, [*names, *left_out, *plan.accounted], "--adjust") - {
-            plan.segment
+            plan.segment,
+            plan.entity,
         }
     if unread := sorted(covariates.difference(names)):
         raise InputError(
             f"--adjust names {listing(unread)}, which the statistics leave out. Give it to `summarize` too."
         )
-    parts = set(margins.numeric) & (kept - covariates)
-    if plan.transform == "clr" and parts != set(margins.numeric) - plan.covariates:
+    if not plan.parts_of_whole.intersection(margins.numeric) <= kept - covariates:
         raise InputError(
-            "Under --transform clr each saved column is a ratio to all the others, so none can be left out "
+            "Each saved share of a whole is a ratio to all the others, so none can be left out "
             "or adjusted for now. Remove --columns, --exclude and --adjust, or give them to `summarize`."
         )
     kept |= covariates

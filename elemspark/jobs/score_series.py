@@ -13,8 +13,11 @@ from elemspark.jobs.screening import Screen
 from elemspark.monitoring.blocks import Scoring
 from elemspark.monitoring.contributions import Scorer
 from elemspark.monitoring.scores import SCORES
+from elemspark.plan.decision import ROW_ORDER
 from elemspark.plan.plan import Plan
+from elemspark.plan.step import Step
 from elemspark.summaries.temporal.centring import Averaging
+from elemspark.summaries.temporal.frequency import infer_frequency
 from elemspark.summaries.temporal.steps import Stepping, repeated
 from elemspark.table.columns import Layout
 from elemspark.table.decode import Decoder
@@ -24,6 +27,7 @@ from elemspark.util.errors import InputError, listing
 from elemspark.util.names import first_spellings
 
 ROW = "\x00row"  # each scored row's place in the input
+_ENTITY = "\x00owner"  # each row's entity, once its block stands in that place
 
 
 def series_scores(
@@ -44,20 +48,25 @@ def series_scores(
         not in rows.schema.names
     ):
         raise InputError(f"The model needs the column {segment!r}, which the input lacks. Add it.")
-    stepping = Stepping(scorer.cells, plan)
-    decoder = Decoder(layout, plan, time_index=TimeIndex(time, entity, plan.every, segment=segment))
+    stepping = Stepping(scorer.cells, plan, keeps_rows=plan.has_decided("role", "time"))
+    decoder = Decoder(
+        layout, plan, time_index=TimeIndex(time, entity, plan.every, segment=segment, period=plan.period)
+    )
     if plan.long:
         _, variable, value = long_columns(plan.long, rows.schema.names)
         decoder = replace(decoder, layout=lines_layout(variable, value), plan=replace(plan, chains={}))
 
     found = surveyed(engine, rows, replace(decoder, layout=Layout((), {})), Screen(), in_full=not time)
     survey, decoder = found.survey, replace(decoder, time_index=found.time_index, placed=True)
+    if time == ROW_ORDER:
+        step = infer_frequency(survey, dated=False) or Step(1, False)
+        stepping = replace(stepping, plan=replace(plan, step=step))
     if step and survey.n_rows and step.dated != found.dated:
         raise InputError(
             f"The model's step is {step}, but {time!r} holds {'dates' if found.dated else 'plain numbers'}. "
             "Give the times as they were in the fit."
         )
-    if survey.repeat < float("inf") and not (stepping.averaged or stepping.long):
+    if survey.repeat < float("inf") and not (stepping.averaged or stepping.long or stepping.keeps_rows):
         raise repeated(survey.repeat, found.dated)
     scoring = Scoring(scorer, stepping, *((survey.start, survey.end) if survey.n_rows else (0, 0)))
     if not time and len(known := found.known_entities):
@@ -77,8 +86,13 @@ def series_scores(
     carried = [
         name for name in dict.fromkeys([*replace(decoder, time_index=None).names, *keep]) if name != ROW
     ]
-    blocked = rows.stream(scoring.blocked, KEYS.append(pa.field(ROW, pa.int64())), decoder, carried)
+    blocked = rows.stream(
+        scoring.blocked, pa.schema([*KEYS, (ROW, pa.int64()), (_ENTITY, pa.int64())]), decoder, carried
+    )
     in_order = engine.sorted(blocked, KEYS.names, survey.n_rows * (decoder.layout.width + len(keep)), whole=1)
     return in_order.stream(
-        scoring.scored, schema, replace(decoder, time_index=TimeIndex(None, stored=True), placed=False), keep
-    )
+        scoring.scored,
+        schema,
+        replace(decoder, time_index=TimeIndex(None, stored=True), placed=False),
+        [*keep, _ENTITY],
+    ).without(_ENTITY)

@@ -43,7 +43,7 @@ class Keyed:
             return None
         if process.kind != "independent" or time == entity or {time, entity} & {*process.model.names, "x"}:
             raise InputError("Give --time and --entity names that no other column has, and no --row-kind.")
-        lags = settings.model_copy(update={"time": time}).plan().lags
+        lags = settings.model_copy(update={"time": time}).flagged_plan().lags
         n_entities = min(100, process.n_rows) if entity and n_entities is None else n_entities
         series = PlantedSeries(
             process.model, process.n_rows, lags, 1 if n_entities is None else n_entities, process.seed

@@ -36,12 +36,12 @@ def with_room_for_terms(layout: Layout, plan: Plan) -> Layout:
     return replace(layout, columns=layout.columns + numeric_layout([""] * extra).columns) if extra else layout
 
 
-def choose_solver(layout: Layout, settings: Settings, obstacle: str | None) -> str:
+def choose_solver(layout: Layout, plan: Plan, settings: Settings, obstacle: str | None) -> str:
     if settings.solver != "tiles" and obstacle is None:
         return "dense"
     if settings.solver == "dense":
         raise InputError(f"The dense solver cannot run: {obstacle}. Raise that limit, or use --solver auto.")
-    options = options_for(settings, len(set(layout.categorical) - set(layout.covariates)))
+    options = options_for(settings, plan, len(set(layout.categorical) - set(layout.covariates)))
     require_compatible(options | {TILES}, f"This table needs the tile solver, as {obstacle}. ")
     return "tiles"
 

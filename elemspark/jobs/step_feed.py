@@ -36,8 +36,11 @@ from elemspark.summaries.temporal.weekends import Moves, moves_on
 from elemspark.table.columns import Layout, numeric_layout
 from elemspark.table.long import chosen_variables
 from elemspark.table.time_index import TimeIndex
+from elemspark.util.arrays import Ints
 from elemspark.util.errors import InputError
 from elemspark.util.notices import notice_on
+
+MOST_MEANS = 2**21  # entities times cells
 
 
 @dataclass(frozen=True)
@@ -48,13 +51,14 @@ class StepFeed(Feed):
     cutting: Cutting
     levels: Margins
     means: Means | None = None
+    keeps_means: bool = False
 
     @property
     def sample_shape(self) -> SampleShape:
         plan, embedding = self.known.plan, self._embedding(Moments(), None)
         least_rows = 0 if plan.every or plan.long else self.surveyed.least_steps(self.cutting)
         n_tagged, n_rows = 2 + bool(plan.segment), self.surveyed.survey.n_rows
-        return SampleShape(len(embedding.names), n_tagged, least_rows, n_rows, len(embedding.unaltered))
+        return SampleShape(len(embedding.names) + len(embedding.unaltered), n_tagged, least_rows, n_rows)
 
     def knots(self) -> dict[str, Knots]:
         quantiles = StepQuantiles(self.cutting.stepping, self.quantiles)
@@ -62,6 +66,14 @@ class StepFeed(Feed):
 
     def with_plan(self, plan: Plan) -> StepFeed:
         return replace(self, known=replace(self.known, plan=plan), cutting=self.cutting.with_plan(plan))
+
+    def for_a_model(self) -> StepFeed:
+        """No later row is of a fitted period. Where segments come and go, each has had a mean of its own."""
+        plan = self.known.plan
+        return replace(
+            self,
+            keeps_means=plan.is_centred and not plan.period and (plan.segment_in_key or not plan.segment),
+        )
 
     def ready(self) -> StepFeed:
         stepping, known = self.cutting.stepping, self.cutting.known
@@ -75,11 +87,16 @@ class StepFeed(Feed):
     def aggregate(
         self, statistic: Statistic[Any, Result], placed: bool, removed: Baseline | None
     ) -> tuple[Result, Summary]:
-        stacked = self._in_order(self.cutting, self._embedding(statistic, removed))
+        stacked = self._in_order(
+            self.cutting, replace(self._embedding(statistic, removed), averaged=self._averaged)
+        )
         if stacked is None or stacked.numbers is None or stacked.inner is None:
             raise in_series.too_short(self.known.plan)
         return stacked.inner, replace(
-            self.known, counted=side_by_side([stacked.numbers, self.levels]), removed=removed
+            self.known,
+            counted=side_by_side([stacked.numbers, self.levels]),
+            removed=removed,
+            entity_means=stacked.means or (self.means if self.keeps_means else None),
         )
 
     def with_weekends_settled(self) -> StepFeed:
@@ -92,11 +109,26 @@ class StepFeed(Feed):
         return self.with_plan(replace(plan, step=replace(plan.step, closed=())))
 
     @property
+    def _averaged(self) -> Ints | None:
+        """The entities whose means this pass must note: none if an earlier one has, or of too many."""
+        entities = self.surveyed.survey.entities
+        if (
+            not self.keeps_means
+            or entities is None
+            or (self.means and len(self.means.entities) == len(entities))
+        ):
+            return None
+        return entities if len(entities) * len(self.cutting.stepping.cells) <= MOST_MEANS else None
+
+    @property
     def _seasons(self) -> SeasonalBasis | None:
         if (step := self.known.plan.step) is None:
             return None
         return SeasonalBasis(
-            step, self.surveyed.survey.start, MOST_SLOTS if self.known.plan.is_centred else MOST_STEPS
+            step,
+            self.surveyed.survey.start,
+            MOST_SLOTS if self.known.plan.is_centred else MOST_STEPS,
+            self.known.plan.zone,
         )
 
     def _embedding(self, statistic: Statistic[Any, Any], removed: Baseline | None) -> LagEmbedding:
@@ -114,7 +146,9 @@ def step_feed(engine: Engine, table: RowFeed, settings: Settings, is_slice: bool
     plan, layout = table.known.plan, table.decoder.layout
     if not plan.long:
         _require_room(engine, table.rows, layout.width, plan, settings)
-    decoder = replace(table.decoder, time_index=TimeIndex(plan.time, plan.entity, plan.every))
+    decoder = replace(
+        table.decoder, time_index=TimeIndex(plan.time, plan.entity, plan.every, period=plan.period)
+    )
     surveyed = surveyed_by_segment(engine, table.rows, decoder, table.screen)
     survey = surveyed.survey
     if not survey.n_rows:

@@ -10,6 +10,7 @@ from elemspark.estimation.diagnostics import in_series
 from elemspark.estimation.diagnostics.dependence import dependent_rows
 from elemspark.estimation.disclosure import concealed_summary, without_identifiers
 from elemspark.jobs.launch import on_engine
+from elemspark.jobs.planning import expected_plan
 from elemspark.jobs.record import RunLog
 from elemspark.jobs.scan import summary_of
 from elemspark.lake.slices import Slice, Slices, key_of, slice_contents
@@ -22,7 +23,7 @@ from elemspark.util.notices import Notice
 
 
 def summarize(data: Any, settings: Settings, out: str, warn: Callable[[Notice], None]) -> Record:
-    """The slice's record, with the id of any that it `replaces`, and the identifiers that it has `withheld`.
+    """The slice's record; also its `decisions`, any id that it `replaces`, and the identifiers `withheld`.
 
     `warn` hears how the slice stands to the folder's others: before the scan, where the flags show it.
     """
@@ -30,19 +31,25 @@ def summarize(data: Any, settings: Settings, out: str, warn: Callable[[Notice], 
     def job(engine: Engine) -> Record:
         log, slices = RunLog(), Slices(*engine.locate(out))
         with slices.attempt() as attempt:
-            latest = _latest(
-                slices, [record for record in slices.current().values() if record["as_of"] != settings.as_of]
+            log_before = RunLog()
+            log_before.note_input(engine, data)
+            key = key_of(
+                log_before.origin
+                | {"as_of": settings.as_of, "settings": settings.recorded(), "slice_id": attempt.id}
             )
+            latest = _latest(slices, [record for other, record in slices.current().items() if other != key])
+            inherited = latest[0].plan if latest else None
+            expected = expected_plan(settings, inherited)
             # Twice, since a ranked slice does not merge even with its like.
-            plans = [*(stored.plan for stored in latest), settings.plan(), settings.plan()]
+            plans = [*(stored.plan for stored in latest), expected, expected]
             if obstacle := merging_obstacle(plans, unlike=unlike_flags):
                 warn(Notice("will_not_merge", values={"obstacle": obstacle}))
-            summary = _to_be_saved(summary_of(engine, data, settings, log, is_slice=True), settings)
+            summary = _to_be_saved(summary_of(engine, data, settings, log, True, inherited), settings)
             tables, record = slice_contents(summary)
             record |= log.origin | {"as_of": settings.as_of, "settings": settings.recorded()}
 
             current = slices.current()
-            earlier = current.pop(key_of(record | {"slice_id": attempt.id}), None)
+            earlier = current.pop(key, None)
             latest = _latest(slices, list(current.values()))
             mixed = mixed_columns([*(stored.record for stored in latest), record])
             plans = [*(stored.plan for stored in latest), summary.plan]
@@ -50,7 +57,11 @@ def summarize(data: Any, settings: Settings, out: str, warn: Callable[[Notice], 
                 warn(Notice("will_not_merge", values={"obstacle": obstacle}))
             if not (earlier or settings.as_of) and any(not other["as_of"] for other in current.values()):
                 warn(Notice("adds_to_undated"))
-            outcome = {"replaces": earlier and earlier["slice_id"], "withheld": sorted(summary.identifiers)}
+            outcome = {
+                "replaces": earlier and earlier["slice_id"],
+                "withheld": sorted(summary.identifiers),
+                "decisions": summary.plan.decisions,
+            }
             return attempt.commit(tables, record) | outcome
 
     return on_engine(job, settings, data, [out])

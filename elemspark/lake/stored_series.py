@@ -18,8 +18,8 @@ from elemspark.plan.step import Step
 from elemspark.summaries.margins import Margins, side_by_side
 from elemspark.summaries.segmented import Segments
 from elemspark.summaries.sums import Sums
-from elemspark.summaries.temporal.calendar import Calendar, SeasonalBasis
-from elemspark.util.arrays import Floats
+from elemspark.summaries.temporal.calendar import DEGREE, N_WAVES, Calendar, SeasonalBasis
+from elemspark.util.arrays import Floats, Ints
 
 _Parts = dict[str, Any]  # arrays by their names, and under "about" what is stored as JSON
 
@@ -111,10 +111,15 @@ def _of_sums(sums: Sums) -> _Parts:
     seasons, gram, terms = calendar.seasons, calendar.gram.tocoo(), calendar.terms
     times = [seasons.origin, calendar.start, calendar.end]
     return parts | {
-        "about": {"step": str(seasons.step), "n_steps": seasons.n_steps, "times": times},
+        "about": {
+            "step": str(seasons.step),
+            "n_steps": seasons.n_steps,
+            "times": times,
+            "zone": seasons.zone,
+        },
         "blurred": sorted(calendar.blurred),
-        "terms": terms,
-        "gram": np.stack([gram.row, gram.col, gram.data]),
+        "terms": _numbers(seasons)[terms],
+        "gram": np.stack([*_numbers(seasons)[[gram.row, gram.col]], gram.data]),
         "products": calendar.products[terms],
         "seen": calendar.seen[terms],
         "totals": calendar.totals[terms],
@@ -125,16 +130,32 @@ def _calendar(parts: _Parts) -> Calendar | None:
     if "step" not in (clock := parts["about"]):
         return None
     origin, start, end = clock["times"]
-    seasons = SeasonalBasis(Step.parse(clock["step"]), origin, clock["n_steps"])
+    seasons = SeasonalBasis(Step.parse(clock["step"]), origin, clock["n_steps"], clock.get("zone"))
+    place = np.argsort(_numbers(seasons) % seasons.n_terms)
 
     def by_term(name: str) -> Floats:
         sums = np.zeros((seasons.n_terms, *parts[name].shape[1:]))
-        sums[parts["terms"].astype(int)] = parts[name]
+        sums[place[parts["terms"].astype(int)]] = parts[name]
         return sums
 
     rows, columns, values = parts["gram"]
-    gram = sparse.csr_array((values, (rows.astype(int), columns.astype(int))), shape=(seasons.n_terms,) * 2)
+    gram = sparse.csr_array(
+        (values, (place[rows.astype(int)], place[columns.astype(int)])), shape=(seasons.n_terms,) * 2
+    )
     blurred = frozenset(map(int, parts.get("blurred", ())))
     return Calendar(
-        seasons, start, end, by_term("products"), by_term("seen"), by_term("totals"), gram, blurred
+        seasons,
+        start,
+        end,
+        by_term("products"),
+        by_term("seen"),
+        by_term("totals"),
+        gram,
+        blurred,
+        has_waves=bool((parts["terms"] < 0).any()),
     )
+
+
+def _numbers(seasons: SeasonalBasis) -> Ints:
+    """(terms,) As they are stored: the powers and then the slots count from 0, and the waves back from -1."""
+    return np.r_[:DEGREE, -1 : -N_WAVES - 1 : -1, DEGREE : DEGREE + seasons.n_slots]  # type: ignore[no-any-return]

@@ -27,18 +27,17 @@ from elemspark.util.redaction import safe_location
 
 Reader = Callable[[str], pa.Table]  # of a stored table, by its name
 
-_FIRST_FORMAT = dict.fromkeys(("leads", "baselines", "loadings", "segments", "covariances"), 2) | {"plan": 3}
+_FIRST_FORMAT = dict.fromkeys(("leads", "baselines", "loadings", "segments", "covariances"), 2) | {
+    "plan": 3,
+    "entities": 3,
+}
 _SETTINGS_SINCE_FORMAT_1 = dict.fromkeys(("time", "entity", "lags", "every", "by", "weights")) | {
     "adjust": [],
     "missing_codes": [],
     "factors": 0,
 }
-# Up to format 2 a notice was text alone. A later fit withdraws these three where it has mended their cause.
-_CODES_BY_WORDS = {
-    "trend, wander or shift slowly along the rows": "trends",
-    "A strong common factor that is not in the table": "common_factor",
-    "so they are worth far fewer than their count": "dependent_rows",
-}
+# Up to format 2 a notice was text alone. A later fit withdraws this one where it has mended the cause.
+_CODES_BY_WORDS = {"so they are worth far fewer than their count": "dependent_rows"}
 _ROWS_A_TIED_VALUE, _MOST_TIED = 10, 100
 
 

@@ -9,9 +9,12 @@ from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta, timezone
 from itertools import combinations, pairwise
 
+import numpy as np
+
 from elemspark.lake.slices import Slice, Slices, day_of, in_order
 from elemspark.model.schemas import Record
-from elemspark.plan.plan import Plan, unlike_plans
+from elemspark.plan.knots import Knots
+from elemspark.plan.plan import DIFFERENT_PLANS, Plan, unlike_plans
 from elemspark.summaries.likeness import are_same, chance_of_likeness
 from elemspark.summaries.margins import mixed_kinds
 from elemspark.util.errors import InputError, listing
@@ -66,9 +69,20 @@ def merging_obstacle(
         )
     if difference := unlike(plans):
         return f"The slices were made with {difference}. Summarise them alike."
+    if not _share_knots(plans):
+        return f"The slices were made with {DIFFERENT_PLANS}. Summarise them alike."
     if len(steps := {str(replace(plan.step, closed=())) for plan in plans if plan.step}) > 1:
         return f"The slices have different steps: {listing(sorted(steps))}. Summarise them with one --every."
     return mixed_kinds(*sorted(mixed)) if mixed else None
+
+
+def _share_knots(plans: Sequence[Plan]) -> bool:
+    first: dict[str, Knots] = {}
+    return all(
+        np.array_equal(first.setdefault(name.lower(), knots).values, knots.values)
+        for plan in plans
+        for name, knots in plan.knots.items()
+    )
 
 
 def mixed_columns(records: Sequence[Record]) -> list[str]:

@@ -50,7 +50,7 @@ class Model:
         )
 
     @cached_property
-    def plan(self) -> Plan:
+    def fitted_plan(self) -> Plan:
         """How the table was read."""
         return plan_from_tables(self.tables["plan"], self.tables["quantiles"])
 

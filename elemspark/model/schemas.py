@@ -48,6 +48,7 @@ TABLES = {
         | {"coefficient": _REAL, "lag": _COUNT}
     ),
     "baselines": pa.schema({"name": _TEXT, "level": _TEXT, "term": _COUNT, "coefficient": _REAL}),
+    "entities": pa.schema({"key": _COUNT, "name": _TEXT, "level": _TEXT, "mean": _REAL}),
     "quantiles": pa.schema({"name": _TEXT, "value": _REAL, "score": _REAL}),
     "plan": pa.schema(dict.fromkeys(("name", "decision", "value", "origin", "reason"), _TEXT)),
 }
@@ -62,7 +63,7 @@ RUNS = pa.schema(
     | {"engine": _TEXT, "n_effective": _REAL}
     | {"step": _TEXT, "first_time": _REAL, "last_time": _REAL, "n_leads": _COUNT}
     | {"n_factors": _COUNT, "n_segments": _COUNT, "locations": pa.list_(_TEXT), "checksums": _TEXT}
-    | {"periods": _TEXT, "diagnostics": _TEXT}
+    | {"periods": _TEXT, "diagnostics": _TEXT, "salt": _TEXT}
 )
 
 SLICES = pa.schema(

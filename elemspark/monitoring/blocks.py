@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
 from elemspark.monitoring.contributions import Scorer, Surroundings
-from elemspark.monitoring.scores import SCORED_CELLS, SCORES, scores_from
+from elemspark.monitoring.scores import SCORED_CELLS, scores_from
+from elemspark.plan.decision import ROW_ORDER
 from elemspark.summaries.temporal.centring import Means, piece_numbers
 from elemspark.summaries.temporal.frequency import REACH
 from elemspark.summaries.temporal.steps import Stepping, Steps, changes, parts_of
@@ -38,7 +39,7 @@ class Scoring:
     start_type: pa.DataType | None = None
 
     def blocked(self, batches: Batches) -> Iterator[list[pa.Array]]:
-        """The kept columns, and then each row's block, time and place. A block's last rows come twice."""
+        """The kept columns, and each row's block, time, place and entity. A block's end comes twice."""
         for batch, kept in batches:
             assert batch.entities is not None and batch.times is not None and batch.places is not None
             rows, keyed = np.arange(batch.n_rows), ~np.isnan(batch.times)
@@ -51,11 +52,16 @@ class Scoring:
             else:
                 blocks = batch.entities
             blocks = np.where(keyed[rows], blocks, batch.places[rows] // LONG_SPELL)
-            keys = blocks, pa.array(batch.times[rows], from_pandas=True), batch.places[rows]
+            keys = (
+                blocks,
+                pa.array(batch.times[rows], from_pandas=True),
+                batch.places[rows],
+                batch.entities[rows],
+            )
             yield [*(array.take(rows) for array in kept), *map(pa.array, keys)]
 
     def scored(self, batches: Batches) -> Iterator[list[pa.Array]]:
-        """From the rows of `blocked`, in the order of their blocks and times."""
+        """From the rows of `blocked`, in the order of their blocks and times. Their entity is kept last."""
         held = None
         for batch, kept in batches:
             assert batch.times is not None
@@ -63,7 +69,7 @@ class Scoring:
                 if not (self.stepping.averaged or self.stepping.long):
                     yield [
                         *(one.take(unkeyed) for one in kept),
-                        *(pa.nulls(len(unkeyed), t) for t in SCORES.types),
+                        *self._without_keys(batch.take(unkeyed)),
                     ]
                 keyed = np.flatnonzero(~np.isnan(batch.times))
                 batch, kept = batch.take(keyed), [array.take(keyed) for array in kept]
@@ -78,6 +84,15 @@ class Scoring:
                 held = steps[last:]
         if held:
             yield self._of(held)
+
+    def _without_keys(self, batch: Batch) -> list[pa.Array]:
+        """A row with no time or no entity is judged by itself."""
+        steps = replace(self.stepping, keeps_rows=True).steps(batch)
+        alone = np.arange(len(steps)) if self.stepping.plan.is_centred else None
+        surroundings = Surroundings(None, np.zeros(len(steps), np.int64), alone)
+        return scores_from(
+            self.scorer.contributions(self.stepping.finished(steps), surroundings), self.scorer.names
+        )
 
     def _blocks(self, times: Floats, ahead: float = 0) -> Ints:
         """They are of one length, so that the last is not too short to give an entity's mean."""
@@ -96,8 +111,13 @@ class Scoring:
             else None
         )
         depths = steps.depths(step) if step else np.zeros(len(steps), np.int64)
+        stored = self.scorer.entity_means
         surroundings = Surroundings(
-            steps.times, depths, pieces, means.for_rows(steps.entities) if means else None
+            None if self.stepping.plan.time in (None, ROW_ORDER) else steps.times,
+            depths,
+            pieces,
+            means.for_rows(steps.entities) if means else None,
+            stored.for_rows(steps.kept[-1].to_numpy()) if stored else None,
         )
         scores = scores_from(self.scorer.contributions(values, surroundings), self.scorer.names)
         columns: Sequence[pa.Array] = [*steps.kept, *self._starts(steps.times), *scores]

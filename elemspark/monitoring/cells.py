@@ -15,7 +15,7 @@ from elemspark.model.model import Model
 from elemspark.model.schemas import COVARIATES, MODELLED
 from elemspark.plan.terms import MISSING_LEVEL, term_column
 from elemspark.summaries.margins import Indicator
-from elemspark.summaries.temporal.calendar import DEGREE, Baseline, SeasonalBasis
+from elemspark.summaries.temporal.calendar import N_SMOOTH, Baseline, SeasonalBasis
 from elemspark.summaries.temporal.cells import Cells
 from elemspark.summaries.temporal.stacked import Cell
 from elemspark.util.arrays import Floats, Sparse
@@ -27,7 +27,7 @@ _LEAST_RESIDUAL = 1e-3  # of a variable's deviation, so that rounding in an exac
 
 def needed_columns(model: Model) -> dict[str, str]:
     """The kind of each column that is modelled or accounted for. A segment that is a key has no cells."""
-    key = model.plan.segment if model.plan.segment_in_key else None
+    key = model.fitted_plan.segment if model.fitted_plan.segment_in_key else None
     nodes = model.tables["nodes"].to_pylist()
     return {
         node["name"]: node["kind"]
@@ -92,21 +92,22 @@ class ModelCells:
         joins: dict[Indicator, Indicator] = {
             (name, None): (name, MISSING_LEVEL)
             for name, levels in groups.items()
-            if MISSING_LEVEL in levels and (model.plan.missing == "level" or name == model.plan.segment)
+            if MISSING_LEVEL in levels
+            and (model.fitted_plan.missing == "level" or name == model.fitted_plan.segment)
         }
 
         mean = np.array(list(means.values()))
         of_the_rest = np.append(np.full(len(numeric) - len(numbers), _TERM_VARIANCE), mean[len(numeric) :])
         std = np.array([nodes[name]["std"] for name in numbers])
         innovation_std = (
-            [nodes[name]["innovation_std"] or 0 for name in numbers] if model.plan.is_series else std
+            [nodes[name]["innovation_std"] or 0 for name in numbers] if model.fitted_plan.is_series else std
         )
         residual_std = [nodes[name]["residual_std"] or nodes[name]["std"] or 1 for name in numbers]
         return cls(
             Cells(numeric, groups, {name: len(by_group) + 1 for name, by_group in shares.items()}, joins),
             {cell: i for i, cell in enumerate(means)},
             mean,
-            mean * [model.plan.is_series or name != model.plan.segment for name, _ in means],
+            mean * [model.fitted_plan.is_series or name != model.fitted_plan.segment for name, _ in means],
             np.append(std**2, of_the_rest),
             np.append(np.square(innovation_std), of_the_rest),
             np.append(np.maximum(residual_std, _LEAST_RESIDUAL * std) ** 2, of_the_rest),
@@ -127,12 +128,15 @@ class ModelCells:
         return sparse.csr_array(entries, shape=(len(self.mean), len(self.mean)))
 
     def baseline(self, model: Model) -> Baseline | None:
-        if not len(table := model.tables["baselines"]) or model.plan.step is None:
+        if not len(table := model.tables["baselines"]) or model.fitted_plan.step is None:
             return None
-        seasons, terms = SeasonalBasis(model.plan.step, model.run["first_time"]), table["term"].to_numpy()
+        seasons, terms = (
+            SeasonalBasis(model.fitted_plan.step, model.run["first_time"], zone=model.fitted_plan.zone),
+            table["term"].to_numpy(),
+        )
         named = zip(table["name"].to_pylist(), table["level"].to_pylist(), strict=True)
         lines = np.array([self.position.get(cell, -1) for cell in named])
-        stored = np.zeros((DEGREE + terms.max() + 1, len(self.mean) + 1))  # the last takes what has no cell
-        stored[np.where(terms < 0, -1 - terms, DEGREE + terms), lines] = table["coefficient"].to_numpy()
-        cycle = np.tile(stored[DEGREE:], (seasons.n_slots // (terms.max() + 1), 1))
-        return Baseline(seasons, model.run["last_time"], np.vstack([stored[:DEGREE], cycle])[:, :-1])
+        stored = np.zeros((N_SMOOTH + terms.max() + 1, len(self.mean) + 1))  # the last takes what has no cell
+        stored[np.where(terms < 0, -1 - terms, N_SMOOTH + terms), lines] = table["coefficient"].to_numpy()
+        cycle = np.tile(stored[N_SMOOTH:], (seasons.n_slots // (terms.max() + 1), 1))
+        return Baseline(seasons, model.run["last_time"], np.vstack([stored[:N_SMOOTH], cycle])[:, :-1])

@@ -9,11 +9,13 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
+from elemspark.model.entities import FittedMeans
 from elemspark.model.model import Model
 from elemspark.model.schemas import COVARIATES
 from elemspark.monitoring.cells import ModelCells, needed_columns
 from elemspark.monitoring.factors import Factors
 from elemspark.plan.terms import is_term
+from elemspark.plan.transforms import FLAT_GAUGE
 from elemspark.summaries.temporal.calendar import Baseline
 from elemspark.summaries.temporal.cells import Cells
 from elemspark.summaries.temporal.centring import centred, piece_numbers
@@ -21,6 +23,9 @@ from elemspark.summaries.temporal.steps import changes
 from elemspark.util.arrays import Bools, Floats, Ints, Sparse
 
 _LEAST_PROBABILITY = 0.01  # of a level's overall share: a linear prediction can fall below zero
+_FAR = 12.5  # what five deviations cost
+_USUAL_RANGE = 3  # deviations
+_CLOCK_POINTS, _GOLDEN = 512, (5**0.5 - 1) / 2  # times that fall evenly on any cycle
 _SAME = 2e-7  # float32's rounding, as the scored table may store a constant otherwise
 
 
@@ -31,12 +36,16 @@ class Surroundings:
     depths   (n,) how many steps in a row come before each
     pieces   (n,) numbers the steps that share an entity's mean
     means    (cells, n) takes the place of `pieces`, where a pass has found each entity's mean
+    fitted   (cells, n) takes the place of both, where the model has the entity's mean; NaN elsewhere
+
+    `times` are None where they are not on the model's clock.
     """
 
     times: Floats | None = None
     depths: Ints | None = None
     pieces: Ints | None = None
     means: Floats | None = None
+    fitted: Floats | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +57,7 @@ class Scorer:
     is_constant     (names,) those that were constant in the fit, which count only where they move
     unseen          (names,) what a level or a constant's value costs that the fit never saw
     constants       the value of each number that was constant, by its position
+    is_flat         (numbers,) the gauges that mostly stood still
     """
 
     known: ModelCells
@@ -61,6 +71,10 @@ class Scorer:
     unseen: Floats
     constants: Mapping[int, float]
     segment: str | None
+    entity_means: FittedMeans | None
+    is_series: bool
+    is_centred: bool
+    is_flat: Bools
 
     @classmethod
     def from_model(cls, model: Model, constants: Mapping[str, str]) -> Scorer:
@@ -69,7 +83,7 @@ class Scorer:
         An unseen level costs log(n + 1). A constant that moves also costs an ordinary row's whole score, p/2,
         or it would drown in the sum over p variables.
         """
-        known, plan = ModelCells.from_model(model, {**needed_columns(model), **constants}), model.plan
+        known, plan = ModelCells.from_model(model, {**needed_columns(model), **constants}), model.fitted_plan
         names = tuple(name for name in known.cells.variables if not is_term(name))
         by_name = {node["name"]: node for node in model.tables["nodes"].to_pylist()}
         nodes, is_constant = (
@@ -97,11 +111,27 @@ class Scorer:
                 if constants.get(name) == "numeric"
             },
             plan.segment if plan.segment in known.cells.groups else None,
+            FittedMeans.from_table(entities, known.position, model.run["salt"])
+            if len(entities := model.tables["entities"])
+            else None,
+            plan.is_series,
+            plan.is_centred,
+            np.array(
+                [name in plan.flat_gauges for name in names[: len(names) - len(known.cells.groups)]], bool
+            ),
         )
 
     @property
     def cells(self) -> Cells:
         return self.known.cells
+
+    @property
+    def persistence(self) -> dict[str, float]:
+        """At most each number's correlation with its step before."""
+        known, numbers = self.known, self.names[: len(self.names) - len(self.cells.groups)]
+        explained = 1 - known.unexplained / np.where(known.variance > 0, known.variance, np.inf)
+        slopes = sum(slopes.diagonal() for slopes in self.pasts)
+        return dict(zip(numbers, np.clip(np.minimum(explained, slopes), 0, 1).tolist(), strict=False))
 
     def contributions(self, values: Floats, surroundings: Surroundings) -> Floats:
         """(names, n) from the cells' `values` (cells, n).
@@ -110,8 +140,11 @@ class Scorer:
         is unknown counts as expected, with its variance added.
         """
         known, k = self.known, len(self.names) - len(self.cells.groups)
-        innovations, past_variance, unknown = self._innovations(values, surroundings)
+        departures = self._departures(values, surroundings)
+        innovations, past_variance, unknown = self._innovations(departures, values, surroundings)
         variance = known.residual[:k, None] + past_variance
+        if self.baseline and surroundings.times is None:
+            variance = variance + self._clock_variance[:k, None]
         if unknown.any():
             residuals = innovations - self.slopes @ np.where(unknown, 0, innovations)
             variance = variance + self.slopes[:k].power(2) @ (unknown * known.unexplained[:, None])
@@ -123,6 +156,10 @@ class Scorer:
         contributions = np.empty((len(self.names), values.shape[1]))
         with np.errstate(over="ignore"):
             np.divide(residuals[:k] ** 2, 2 * variance, out=contributions[:k])
+            if self.is_series:
+                contributions[:k] = self._with_levels(
+                    self._tempered(contributions[:k], variance), departures[:k]
+                )
         contributions[:k][np.isinf(values[:k])] = np.inf
         if self.cells.groups:
             contributions[k:] = self._of_categories(values, residuals)
@@ -136,36 +173,97 @@ class Scorer:
         """(categories + 1,) Where each category's cells begin. The last of its cells is for new levels."""
         return self.cells.starts[len(self.cells.numeric) :]
 
-    def _innovations(
-        self, values: Floats, surroundings: Surroundings
-    ) -> tuple[Floats, Floats | float, Bools]:
-        """(cells, n) What the means, the clock and the past leave.
+    @cached_property
+    def _clock_variance(self) -> Floats:
+        """(cells,) What the trend and the cycles add to each residual, where a row's time is unknown."""
+        assert self.baseline
+        seasons = self.baseline.seasons
+        times = seasons.origin + (self.baseline.end - seasons.origin) * (
+            np.arange(_CLOCK_POINTS) * _GOLDEN % 1
+        )
+        left = self.baseline.at(times)
+        for lag, slopes in enumerate(self.pasts, 1):
+            left -= slopes @ self.baseline.at(times - lag * seasons.step.length)
+        return np.asarray(((left - self.slopes @ left) ** 2).mean(axis=1))
 
-        Also the variance that an unknown past adds to each number, and where a cell is unknown or drowned.
-        """
-        known, pieces = self.known, surroundings.pieces
+    def _departures(self, values: Floats, surroundings: Surroundings) -> Floats:
+        """(cells, n) From the fitted means and the clock. A cell that is infinite or a new level has NaN."""
+        centre, fitted = self.known.centre[:, None], surroundings.fitted
         departures: Floats = values - (
-            known.centre[:, None] if surroundings.means is None else surroundings.means
+            centre if fitted is None else np.where(np.isnan(fitted), centre, fitted)
         )
         departures[np.isinf(departures)] = np.nan
         if (is_new := values[self._level_starts[1:] - 1] > 0).any():
             departures[self._level_starts[0] :][np.repeat(is_new, np.diff(self._level_starts), axis=0)] = (
                 np.nan
             )
-        if self.baseline and surroundings.times is not None:
+        if self.baseline and surroundings.times is not None and surroundings.depths is not None:
             departures -= self.baseline.at(surroundings.times)
-        departures = departures if pieces is None else centred(departures, pieces)
-        if surroundings.depths is None:
+            if (further := self.baseline.further_trend(surroundings.times)).any():
+                departures -= further * _goes_on(departures, further, surroundings.depths)
+        return departures
+
+    def _innovations(
+        self, departures: Floats, values: Floats, surroundings: Surroundings
+    ) -> tuple[Floats, Floats | float, Bools]:
+        """(cells, n) What the entity's mean and the past leave.
+
+        Also the variance that an unknown past adds to each number, and where a cell is unknown or drowned.
+        """
+        known, pieces, depths = self.known, surroundings.pieces, surroundings.depths
+        is_fitted = np.zeros(1, bool) if surroundings.fitted is None else ~np.isnan(surroundings.fitted)
+        if surroundings.means is not None:
+            departures = np.where(
+                is_fitted, departures, departures + known.centre[:, None] - surroundings.means
+            )
+        elif pieces is not None and not is_fitted.all():
+            departures = np.where(is_fitted, departures, centred(departures, pieces))
+        if depths is None:
             return departures, 0, np.isnan(departures)
+
         innovations, past_variance = departures.copy(), np.zeros(departures.shape)
+        if len(flat := np.flatnonzero(self.is_flat)):
+            departures = departures.copy()  # a flat gauge that has left its range foretells nothing
+            departures[flat] = np.where(
+                departures[flat] ** 2 > 2 * _FAR * known.variance[flat, None], np.nan, departures[flat]
+            )
         for lag, slopes in enumerate(self.pasts, 1):
-            past = np.where(surroundings.depths >= lag, np.roll(departures, lag, axis=1), np.nan)
+            past = np.where(depths >= lag, np.roll(departures, lag, axis=1), np.nan)
             innovations -= slopes @ np.nan_to_num(past)
             past_variance += slopes.power(2) @ (np.isnan(past) * known.variance[:, None])
-        unknown = np.isnan(innovations) | (past_variance > known.unexplained[:, None])
-        if pieces is not None:
-            innovations = _centred_again(innovations, unknown, self._within_segments(pieces, values))
+        if len(self.pasts) > 1:  # their slopes may cancel, but no past explains more than the whole variance
+            past_variance = np.where(
+                depths == 0, np.minimum(past_variance, known.variance[:, None]), past_variance
+            )
+        unknown = np.isnan(departures) | (past_variance > known.unexplained[:, None])
+        if pieces is not None and not is_fitted.all():
+            again = _centred_again(innovations, unknown, self._within_segments(pieces, values))
+            innovations = np.where(is_fitted, innovations, again)
         return innovations, past_variance[: len(self.names) - len(self.cells.groups)], unknown
+
+    def _with_levels(self, contributions: Floats, departures: Floats) -> Floats:
+        """(numbers, n) A lasting shift is soon foretold by its own past, or taken for a new entity's mean.
+
+        So a number also costs what it lies beyond its usual range. Where nothing else is known of it, as in
+        the lone row of a new entity, all of its departure counts.
+        """
+        variance = self.known.variance[: len(departures), None]
+        level = departures**2 / (2 * np.where(variance > 0, variance, np.inf))
+        level = self._tempered(level, variance)
+        beyond: Floats = np.maximum(contributions, level - _USUAL_RANGE**2 / 2)
+        return np.where(np.isnan(contributions), level, beyond)
+
+    def _tempered(self, contributions: Floats, variance: Floats) -> Floats:
+        """A gauge such as a memory size can stand still for long, and then move by a million deviations.
+
+        Such a move is still an alarm, but grows like a log until it is a real part of the gauge's size.
+        """
+        if not len(flat := np.flatnonzero(self.is_flat)):
+            return contributions
+        whole, least = contributions[flat], (FLAT_GAUGE * self.known.mean[flat, None]) ** 2
+        slow = np.minimum(whole, _FAR * (1 + np.log(np.maximum(whole / _FAR, 1))))
+        contributions[flat] = np.maximum(slow, whole * variance[flat] / np.maximum(least, variance[flat]))
+        return contributions
 
     def _within_segments(self, pieces: Ints, values: Floats) -> Ints:
         if self.segment is None:
@@ -191,6 +289,13 @@ class Scorer:
         for i, usual in self.constants.items():
             has_moved = ~np.isclose(values[i], usual, rtol=_SAME, atol=0) & ~np.isnan(values[i])
             contributions[i, has_moved] = self.unseen[i]
+
+
+def _goes_on(departures: Floats, further: Floats, depths: Ints) -> Bools:
+    """(cells, n) Whether each stretch of steps lies nearer to the trend carried on than to its last level."""
+    first = np.flatnonzero(depths == 0)
+    gain = np.add.reduceat(np.nan_to_num(further * (2 * departures - further)), first, axis=1)
+    return np.repeat(gain > 0, np.diff(first, append=len(depths)), axis=1)
 
 
 def _centred_again(innovations: Floats, unknown: Bools, pieces: Ints) -> Floats:

@@ -20,12 +20,18 @@ _TOP = 3
 
 
 def row_scores(scorer: Scorer, batch: Batch) -> list[pa.Array]:
-    """Make the columns of SCORES for a plain table's rows."""
+    """Make the columns of SCORES for rows that are each judged by themselves."""
     parts = [[pa.array([], kind) for kind in SCORES.types]]
     for rows in spans(batch.n_rows, SCORED_CELLS // len(scorer.cells)):
         values = scorer.cells.values_of(batch.take(rows))
         scorer.cells.fill_terms(values)
-        parts.append(scores_from(scorer.contributions(values, Surroundings()), scorer.names))
+        alone = np.arange(values.shape[1])
+        surroundings = (
+            Surroundings(None, 0 * alone, alone if scorer.is_centred else None)
+            if scorer.is_series
+            else Surroundings()
+        )
+        parts.append(scores_from(scorer.contributions(values, surroundings), scorer.names))
     return [pa.concat_arrays(column) for column in zip(*parts, strict=True)]
 
 

@@ -16,10 +16,23 @@ from elemspark.covariance.solvers import DenseSolver, Solver
 from elemspark.estimation.elementary.shrinkage import Stage, run_here
 from elemspark.estimation.method import Elementary, Method
 from elemspark.estimation.search.candidates import EdgeCriteria
-from elemspark.options.values import Codes, Count, Duration, Long, Names, Pairs, Time, split_names
-from elemspark.plan.conflicts import SAME_COLUMN, WITHOUT_VALUE, refusals
+from elemspark.options.values import (
+    NONE,
+    Codes,
+    Count,
+    Duration,
+    Key,
+    Long,
+    Names,
+    Pairs,
+    Place,
+    Time,
+    split_names,
+)
+from elemspark.plan.conflicts import PLAN_FILE, SAME_COLUMN, WITHOUT_VALUE, refusals
 from elemspark.plan.flags import plan_from_flags
 from elemspark.plan.plan import Plan
+from elemspark.profiling.rules import factors
 from elemspark.summaries.identifiers import MOST_LEVELS
 from elemspark.util.errors import InputError, nearest
 from elemspark.util.machine import memory_bytes
@@ -50,8 +63,11 @@ class Settings(BaseModel):
     input_format: str | None = _option(None, "the input's format, where its extension does not tell")
     options: Pairs = _option({}, "an option for the reader; may be repeated")
     long: Long = _option((), "ROW,VARIABLE,VALUE: the input has one cell a line, and absent cells are zero")
-    time: str | None = _option(None, "the rows are a series in the order of this column: a date or a number")
-    entity: str | None = _option(None, "the rows belong to these hosts or customers, each with its own mean")
+    plan: Place = _option(
+        "auto", "auto decides from a sample what the flags leave open; or off; or a plan's file"
+    )
+    time: Key = _option(None, "the rows are a series in the order of this column: a date or a number")
+    entity: Key = _option(None, "the rows belong to these hosts or customers, each with its own mean")
     lags: int | None = _option(
         None, "how many steps back to look (default: 1 with --time)", ge=0, le=MAX_LAGS
     )
@@ -120,7 +136,33 @@ class Settings(BaseModel):
     def given(self) -> set[str]:
         return options_in(self.model_dump())
 
-    def plan(self) -> Plan:
+    @property
+    def is_planned(self) -> bool:
+        """The paper's estimators take the values as they are."""
+        return self.plan != "off" and self.method != "elementary"
+
+    @property
+    def plan_file(self) -> str | None:
+        return None if self.plan in ("auto", "off") else self.plan
+
+    def leaves_open(self, topic: str) -> bool:
+        """Whether the rows may decide this. A topic is an option's name, or a decision that has no option."""
+        if topic == "lags" and self.time:
+            return False
+        return self.is_planned and not self.plan_file and not self.overrules(topic, topic)
+
+    def overrules(self, topic: str, decision: str) -> bool:
+        """Whether a flag has settled a decision. Codes that are given for some columns settle only those."""
+        if topic == "missing_codes":
+            for_some = self.missing_codes and all("=" in entry for entry in self.missing_codes)
+            return self.missing == "error" or (topic in self.model_fields_set and not for_some)
+        if topic == "factors" and self.transform == "curves":
+            return True
+        if decision in ("lags", "every", "zone", "step"):
+            return decision in self.model_fields_set or ("time" in self.model_fields_set and not self.time)
+        return topic in self.model_fields_set
+
+    def flagged_plan(self) -> Plan:
         """The decisions that need no table."""
         return plan_from_flags(self.model_dump())
 
@@ -132,7 +174,11 @@ class Settings(BaseModel):
             given = frozenset(name for name in names if flag(name) in self.given)
             elementary = Elementary(**{name: getattr(self, name) for name in names}, given=given)
         criteria = EdgeCriteria(self.fdr, self.min_weight)
-        return Method(criteria, self.max_levels, solver or DenseSolver(self.memory_bytes), elementary, stage)
+        solver, rule = (
+            solver or DenseSolver(self.memory_bytes),
+            factors.decide if self.leaves_open("factors") else None,
+        )
+        return Method(criteria, self.max_levels, solver, elementary, stage, rule)
 
     @property
     def memory_bytes(self) -> float:
@@ -156,6 +202,7 @@ _SCAN = (
     "categorical",
     "numeric",
     *_READ,
+    "plan",
     *SERIES_SETTINGS,
     "adjust",
     "by",
@@ -167,6 +214,10 @@ _SCAN = (
     "memory",
     "as_of",
     *ENGINE_SETTINGS,
+)
+PLANNED_SETTINGS = ("time", "entity", "transform", "factors", "missing_codes")
+PLAN_SETTINGS = tuple(
+    name for name in (*_SCAN, "factors", "fdr", "min_weight", "max_levels") if name != "as_of"
 )
 SUMMARIZE_SETTINGS = (*_SCAN, "keep_sample", "max_levels")
 FIT_SETTINGS = tuple(name for name in Settings.model_fields if name != "keep_sample")
@@ -197,9 +248,11 @@ def options_in(values: Mapping[str, Any]) -> set[str]:
     options = set()
     for name, value in values.items():
         default = Settings.model_fields[name].default if name in Settings.model_fields else value
-        if (
+        if name == "plan":
+            options |= {PLAN_FILE} if value not in ("auto", "off") else set()
+        elif (
             str(value) != str(default)
-            and str(value) not in ("None", "[]", "")
+            and str(value) not in ("None", "[]", "", NONE)
             and (name, str(value)) != ("lags", "0")
         ):
             options |= {flag(name), f"{flag(name)} {value}"}
@@ -211,11 +264,15 @@ def options_in(values: Mapping[str, Any]) -> set[str]:
 
 
 def read_config(path: str) -> dict[str, Any]:
-    try:
-        values = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read the settings in {path}: {error}. Give a UTF-8 TOML file.") from error
+    values = read_toml(path, "the settings", "Give a UTF-8 TOML file.")
     return {field_name(k): _dotted(v) if isinstance(v, dict) else v for k, v in values.items()}
+
+
+def read_toml(path: str, what: str, remedy: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read {what} in {path}: {error}. {remedy}") from error
 
 
 def _dotted(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

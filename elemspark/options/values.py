@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import numbers
+import os
 from collections.abc import Mapping
 from datetime import date, datetime, timedelta, timezone
 from typing import Annotated, Any, Literal
@@ -15,6 +16,7 @@ from elemspark.plan.step import Step
 from elemspark.util.errors import InputError
 
 MAX_FACTORS = 50
+NONE = "none"  # turns a decision off
 
 
 def split_names(value: Any) -> Any:
@@ -32,7 +34,8 @@ def _codes(value: Any) -> Any:
         ]
     if isinstance(value, numbers.Real):
         return [str(value)]
-    return [str(code) for code in value] if isinstance(value, list | tuple | set) else split_names(value)
+    codes = [str(code) for code in value] if isinstance(value, list | tuple | set) else split_names(value)
+    return [] if codes == [NONE] else codes
 
 
 def _text_values(value: Any) -> Any:
@@ -84,6 +87,10 @@ def _count(value: Any) -> Any:
     return text if text == "auto" else int(text)
 
 
+Key = Annotated[str | None, BeforeValidator(lambda value: None if value == NONE else value)]
+Place = Annotated[
+    str, BeforeValidator(lambda value: os.fspath(value) if isinstance(value, os.PathLike) else value)
+]
 Count = Annotated[int | Literal["auto"], BeforeValidator(_count)]
 Duration = Annotated[str | None, BeforeValidator(_duration)]
 Names = Annotated[tuple[str, ...], BeforeValidator(split_names)]

@@ -11,6 +11,7 @@ ON_CATEGORIES = "--method elementary on categories"
 WITHOUT_VALUE = "--long without VALUE"
 SAME_COLUMN = "--entity of the same column"
 TILES = "--solver tiles"
+PLAN_FILE = "--plan FILE"
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,6 @@ CONFLICTS = (
         "--transform curves", ("--method elementary", "--factors", "--sample 0"), "use --transform rank"
     ),
     Conflict("--missing level", ("--method elementary", "--transform clr"), "use --missing pairwise"),
-    Conflict("--transform clr", ("--time",), "give amounts, as each share would seem to lead all others"),
     Conflict(
         TILES,
         (
@@ -46,6 +46,7 @@ CONFLICTS = (
     Conflict(ON_CATEGORIES, ("--adjust", "--factors", "--time", "--entity"), "use --method refit"),
     Conflict("--time", (WITHOUT_VALUE,), "give --long TIME,VARIABLE,VALUE"),
     Conflict("--time", (SAME_COLUMN,), "name another column"),
+    Conflict(PLAN_FILE, ("--method elementary", "--long"), "give its decisions as flags"),
     Conflict("--keep-sample", ("--sample 0",), "give --sample some rows to keep"),
     Conflict("--engine local", ("--master", "--reader general"), "use --engine spark"),
 )
@@ -85,6 +86,6 @@ def refusals(given: Collection[str], may_follow: Collection[str] = ()) -> list[s
     ]
 
 
-def require_compatible(given: Collection[str], preface: str = "") -> None:
-    if messages := refusals(given):
+def require_compatible(given: Collection[str], preface: str = "", may_follow: Collection[str] = ()) -> None:
+    if messages := refusals(given, may_follow):
         raise InputError(preface + " ".join(messages))

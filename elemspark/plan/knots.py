@@ -18,11 +18,14 @@ class Knots:
     """A rising, piecewise linear map from a column's values to normal scores.
 
     Those of a scan say which `values` are `tied`: so many rows have one that it is no row's own.
+    Beyond the outer knots it goes on at the slope of its tail: `straight`, so that a value counts as far as
+    it is, or else levelling off, so that one wild cell cannot outweigh a fit's other rows.
     """
 
     values: Floats
     scores: Floats
     tied: Bools | None = None
+    straight: bool = False
 
     @property
     def at_zero(self) -> float:
@@ -65,7 +68,19 @@ class Knots:
             coarse = (cells - self.values[len(self.values) // 2]).astype(np.float32).view(np.uint32) >> 16
         order = np.argsort(coarse.astype(np.uint16), kind="stable")
         order = order[~np.isnan(cells[order])] if len(self.values) == 1 else order
+        tails = [
+            (end, np.flatnonzero(sign * cells > sign * self.values[end])) for end, sign in ((0, -1), (-1, 1))
+        ]
+        rises = [(cells[rows] - self.values[end]) * self._tail_slope(end) for end, rows in tails]
         cells[order] = np.interp(cells[order], self.values, self.scores)
+        for (_, rows), rise in zip(tails, rises, strict=True):
+            cells[rows] += rise if self.straight else np.tanh(rise)
+
+    def _tail_slope(self, end: int) -> float:
+        """Over the last unit of the scores, since the last few knots are too close to tell it."""
+        inner = np.clip(self.scores[end] + (-1 if end else 1), self.scores[0], self.scores[-1])
+        run = self.values[end] - np.interp(inner, self.scores, self.values)
+        return float((self.scores[end] - inner) / run) if run else 1
 
 
 def knots_in(table: pa.Table) -> dict[str, Knots]:

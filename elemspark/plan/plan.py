@@ -7,20 +7,25 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, TypeVar
 
+from elemspark.plan.decision import Decision
 from elemspark.plan.knots import Knots
 from elemspark.plan.step import Step
 from elemspark.plan.transforms import (
+    LOG_ABOVE,
     AddedTerms,
     Chain,
+    Logarithm,
     LogRatio,
     MissingCodes,
     NormalScores,
+    Spellings,
     Transform,
-    with_codes,
+    with_link,
 )
 from elemspark.util.names import first_spellings
 
 Link = TypeVar("Link", bound=Transform)
+DIFFERENT_PLANS = "different plans (give all of them --plan off, or one file from `elemspark plan`)"
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,11 +34,18 @@ class Plan:
 
     every            the rows are averaged into steps of this length
     step             of the series: `every`, or what its times show
+    zone             the time zone whose clock the daily cycle follows, if it is not UTC's
+    period           `entity` is a time or the row's number, and the rows of each such period share a mean
+    cluster          rows that share this column's value are not independent, though they keep their means
     segment_in_key   each segment's rows are a series apart, as an entity's are
     long             the columns ROW, VARIABLE and VALUE of a table that has one cell a line
     missing_words    the codes for all columns that are no numbers, which a reader of text must know
     named            the columns that the user asked for, which are never taken for identifiers
+    categories       the columns of numbers that are codes for categories
+    flat_gauges      the numbers of a series that mostly stand still
+    one_hot          for each flag that is one level of a category, that category's name
     chains           for each column that is not taken as it is, what is done to its cells
+    decisions        those of all this that no flag made, with their reasons
     """
 
     time: str | None = None
@@ -41,6 +53,9 @@ class Plan:
     lags: int = 0
     every: Step | None = None
     step: Step | None = None
+    zone: str | None = None
+    period: Step | None = None
+    cluster: str | None = None
     segment: str | None = None
     segment_in_key: bool = False
     weights: str | None = None
@@ -51,7 +66,15 @@ class Plan:
     factors: int | Literal["auto"] = 0
     covariates: frozenset[str] = frozenset()
     named: frozenset[str] = frozenset()
+    categories: frozenset[str] = frozenset()
+    flat_gauges: frozenset[str] = frozenset()
+    one_hot: Mapping[str, str] = field(default_factory=dict)
     chains: Mapping[str, Chain] = field(default_factory=dict)
+    decisions: tuple[Decision, ...] = ()
+
+    def has_decided(self, decision: str, value: str | None = None) -> bool:
+        """Whether the rows decided this, and no flag."""
+        return any(made.decision == decision and value in (None, made.value) for made in self.decisions)
 
     @property
     def is_series(self) -> bool:
@@ -77,12 +100,25 @@ class Plan:
         return {name: link.codes for name, link in self._links(MissingCodes)}
 
     @cached_property
+    def spellings(self) -> dict[str, frozenset[str]]:
+        return {name: link.levels for name, link in self._links(Spellings)}
+
+    @cached_property
     def parts_of_whole(self) -> frozenset[str]:
         return frozenset(name for name, _ in self._links(LogRatio))
 
     @cached_property
     def knots(self) -> dict[str, Knots]:
         return {name: link.knots for name, link in self._links(NormalScores) if link.knots}
+
+    @cached_property
+    def log_floors(self) -> dict[str, float]:
+        return {name: link.floor for name, link in self._links(Logarithm)}
+
+    @cached_property
+    def bent(self) -> frozenset[str]:
+        """The numbers that are not in their own units."""
+        return self.parts_of_whole.union(self.knots, self.log_floors)
 
     @cached_property
     def terms(self) -> dict[str, tuple[str, ...]]:
@@ -102,7 +138,10 @@ class Plan:
         return replace(self, chains=chains)
 
     def with_missing_codes(self, codes: Mapping[str, Iterable[str]], words: Iterable[str] = ()) -> Plan:
-        chains = {name: with_codes(self.chains.get(name, ()), more) for name, more in codes.items()}
+        chains = {
+            name: with_link(self.chains.get(name, ()), MissingCodes(frozenset(more)))
+            for name, more in codes.items()
+        }
         words = tuple(dict.fromkeys([*self.missing_words, *words]))
         return replace(self, chains={**self.chains, **chains}, missing_words=words)
 
@@ -132,6 +171,7 @@ class Plan:
             segment_in_key=self.segment_in_key and later.segment_in_key,
             named=self.named | later.named,
             chains={**self.chains, **chains},
+            decisions=tuple(dict.fromkeys([*self.decisions, *later.decisions])),
         )
         return merged.with_missing_codes(self.codes, self.missing_words)
 
@@ -142,17 +182,23 @@ class Plan:
 
 
 def unlike_flags(plans: Sequence[Plan]) -> str | None:
-    """Say why the sums of these plans can be neither added nor compared, as far as the flags show it."""
+    """Say why the sums of these plans can be neither added nor compared, as far as is known before a scan."""
     shapes = [_shape(plan) for plan in plans]
-    differing = (flag for flag in shapes[0] if len({shape[flag] for shape in shapes}) > 1)
-    return next((f"different --{flag} settings" for flag in differing), None)
+    if (
+        flag := next((flag for flag in shapes[0] if len({shape[flag] for shape in shapes}) > 1), None)
+    ) is None:
+        return None
+    is_planned = flag == "plan" or any(
+        plan.has_decided("role", flag) or (flag == "lags" and plan.has_decided(flag)) for plan in plans
+    )
+    return DIFFERENT_PLANS if is_planned else f"different --{flag} settings"
 
 
 def unlike_plans(plans: Sequence[Plan]) -> str | None:
     """Say the same of plans whose tables have been opened."""
     if unlike := unlike_flags(plans):
         return unlike
-    if len({plan.covariates for plan in plans if plan.transform == "clr"}) > 1:
+    if len({plan.covariates for plan in plans if plan.parts_of_whole or plan.transform == "clr"}) > 1:
         return "--transform clr and different --adjust"
     if len({plan.is_centred for plan in plans if plan.step}) > 1:
         return "times that the segments share in some only; name the --by column in --entity too"
@@ -169,7 +215,14 @@ def _shape(plan: Plan) -> dict[str, object]:
         "entity": bool(plan.entity),
         "missing": plan.missing if plan.missing in leaves_own_sums else "pairwise",
         "lags": plan.lags,
-        "every": plan.every,
+        "every": None if plan.has_decided("every") else plan.every,
         "by": plan.segment and plan.segment.lower(),
         "weights": bool(plan.weights),
+        "plan": (plan.zone, plan.period, _planned_cells(plan)),
     }
+
+
+def _planned_cells(plan: Plan) -> frozenset[tuple[str | None, str]]:
+    """Logs with different floors agree on all that the samples had."""
+    shaping = (made for made in plan.decisions if made.decision in ("transform", "one_hot", "kind"))
+    return frozenset(((made.name or "").lower(), made.value.partition(LOG_ABOVE)[0]) for made in shaping)

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import get_args
 
 import numpy as np
 
 from elemspark.plan.knots import Knots
+
+FLAT_GAUGE = 0.01  # of its mean. A series that moves by less says little of how far it can move
+LOG_ABOVE = "log above "
 
 
 @dataclass(frozen=True)
@@ -19,8 +22,25 @@ class MissingCodes:
 
 
 @dataclass(frozen=True)
+class Spellings:
+    """A level that differs from one of these `levels` only in case, spaces or Unicode form becomes it."""
+
+    levels: frozenset[str]
+
+
+@dataclass(frozen=True)
 class LogRatio:
     """A part of a whole becomes its log, less the mean log of its row's parts."""
+
+
+@dataclass(frozen=True)
+class Logarithm:
+    """A number becomes log((x + √(x² + floor²))/2). That is log x well above the `floor`, and takes 0 too."""
+
+    floor: float
+
+    def __str__(self) -> str:
+        return f"{LOG_ABOVE}{self.floor:g}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,16 +57,19 @@ class AddedTerms:
     terms: tuple[str, ...]
 
 
-Transform = MissingCodes | LogRatio | NormalScores | AddedTerms
+Transform = Spellings | MissingCodes | LogRatio | Logarithm | NormalScores | AddedTerms
 Chain = tuple[Transform, ...]  # in the order above, and each kind at most once
 
 
-def with_codes(chain: Chain, codes: Iterable[str]) -> Chain:
-    """Add missing codes to a chain."""
-    known = [code for link in chain if isinstance(link, MissingCodes) for code in link.codes]
-    rest = tuple(link for link in chain if not isinstance(link, MissingCodes))
-    every_code = frozenset([*known, *codes])
-    return (MissingCodes(every_code), *rest) if every_code else rest
+def with_link(chain: Chain, link: Transform) -> Chain:
+    """Add a link in its place. Codes and spellings join those that the chain has, and any other replaces."""
+    for known in chain:
+        if isinstance(known, MissingCodes) and isinstance(link, MissingCodes):
+            link = MissingCodes(known.codes | link.codes)
+        elif isinstance(known, Spellings) and isinstance(link, Spellings):
+            link = Spellings(known.levels | link.levels)
+    by_kind = {type(one): one for one in (*chain, link)}
+    return tuple(by_kind[kind] for kind in get_args(Transform) if kind in by_kind)
 
 
 def code_numbers(codes: frozenset[str]) -> list[float]:

@@ -37,7 +37,7 @@ def contents(network: Model, focus: str | None = None, lake: Lake | None = None)
         "is_diff": is_diff,
         "step": run["step"],
         "fdr": settings["fdr"],
-        "by": network.plan.segment,
+        "by": network.fitted_plan.segment,
         "modelled": MODELLED,
         "nodes": _columns(nodes, "name", "kind", "status", "n_observed", "degree", "positive_level", "change")
         | {"community": community, "labels": heat["labels"], "shares": heat["shares"]},

@@ -101,7 +101,7 @@ def _blocks(network: Model, terms: pa.Table, lines: list[list[_Line]]) -> Sparse
 
 def _lines(network: Model, wanted: Ints) -> list[list[_Line]]:
     """For each row of `nodes`; none unless it is `wanted`."""
-    nodes, plan = network.tables["nodes"], network.plan
+    nodes, plan = network.tables["nodes"], network.fitted_plan
     chosen = nodes.select(["name", "kind", "std", "n_observed", "pooled_level"]).take(wanted).to_pylist()
     levels = _by_name(network.tables["levels"])
     knots = _by_name(network.tables["quantiles"]) if plan.transform == "curves" else {}

@@ -73,7 +73,7 @@ def _widths(network: Model) -> Ints:
     unpooled = levels.filter(~pc.field("pooled") & (pc.field("count") > 1))
     n_levels = np.bincount(rows_of(network, unpooled["name"]), minlength=len(nodes))
     n_levels += np.array(nodes["pooled_level"].is_valid())
-    of_number = 1 + len(CURVES) * (network.plan.transform == "curves")
+    of_number = 1 + len(CURVES) * (network.fitted_plan.transform == "curves")
     is_number = np.array(pc.equal(nodes["kind"], "numeric").fill_null(False))
     return np.where(is_number, of_number, np.maximum(n_levels - 1, 1))
 

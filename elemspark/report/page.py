@@ -11,6 +11,7 @@ import jinja2
 from elemspark.inference.inflation import FAR_FEWER
 from elemspark.lake.runs import Lake
 from elemspark.model.model import Model
+from elemspark.model.plan_text import plan_lines
 from elemspark.report.contents import contents, packed
 from elemspark.report.links import MAX_LINKS
 from elemspark.report.output import write_view
@@ -39,6 +40,8 @@ def page(network: Model, focus: str | None = None, lake: Lake | None = None) -> 
         inputs=run["inputs"],
         periods=json.loads(network.run["periods"]) if run["kind"] == "diff" else [],
         covariates=[node["name"] for node in nodes if node["status"] == "adjusted"],
+        time=network.fitted_plan.time,
+        plan=plan_lines(network.fitted_plan.decisions),
         n_leads=len(network.telling_leads),
         far_fewer=FAR_FEWER,
         max_links=MAX_LINKS,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Protocol
 
 import numpy as np
@@ -27,6 +27,12 @@ FILE_PLACES, CHUNK_PLACES = 2**42, 2**27
 # A large chunk is shared by one task for so many columns, whose products then outweigh decoding it again.
 _COLUMNS_A_PART, _MOST_PARTS = 50, 16
 _FEW_TESTED = 0.25  # up to this share of the columns, those of a condition are looked at first
+# A glance decodes a page of each column for each run, which takes as long as scanning 30,000 rows.
+_GLANCE_CELLS, _LEAST_GLANCE_ROWS, _MOST_GLANCE_ROWS = 2**20, 512, 2**13
+_WHOLE_CELLS, _MOST_WHOLE_ROWS = 2**21, 2**16
+_GLANCE_PAGES, _MOST_RUNS, _ROWS_A_RUN = 1024, 8, 2**21
+_MOST_PASSED = 8  # rows that it reads for each one that it wants, under a condition
+Filter = Callable[[Iterable[pa.RecordBatch]], Iterator[pa.RecordBatch]]
 _WORST_GUESS = 2  # how many times too high a guess at the rows is allowed to be
 
 
@@ -65,6 +71,24 @@ class Request:
     conditions: tuple[Term, ...] = ()
 
 
+@dataclass(frozen=True)
+class GlanceSize:
+    """A table of up to `whole_rows` is read whole, and of a longer one `sampled_rows` in a few runs."""
+
+    whole_rows: int
+    sampled_rows: int
+    most_runs: int
+
+    @classmethod
+    def for_width(cls, width: int) -> GlanceSize:
+        sampled = int(np.clip(_GLANCE_CELLS // width, _LEAST_GLANCE_ROWS, _MOST_GLANCE_ROWS))
+        whole = int(np.clip(_WHOLE_CELLS // width, sampled, _MOST_WHOLE_ROWS))
+        return cls(whole, sampled, int(np.clip(_GLANCE_PAGES // width, 1, _MOST_RUNS)))
+
+    def n_runs(self, n_rows: float) -> int:
+        return min(int(n_rows // _ROWS_A_RUN) + 1, self.most_runs)
+
+
 class File(Protocol):
     """It is pickled into the tasks that read it."""
 
@@ -99,17 +123,22 @@ class Stretch:
             else sum(self.file.chunk_rows[i] for i in self.chunks)
         )
 
+    def only(self, chunk: int) -> Stretch:
+        before = range(self.chunks.start, chunk)
+        skipped = sum(self.file.chunk_rows[i] for i in before) if self.counted else len(before) * CHUNK_PLACES
+        return replace(self, chunks=range(chunk, chunk + 1), place=self.place + int(skipped))
+
     def read(self, request: Request) -> Iterator[pa.RecordBatch]:
         if not request.conditions:
-            return self._every_row(request)
-        stretches = self._with_hits(request) if self.counted else [self]
+            return self.every_row(request)
+        stretches = self.with_hits(request) if self.counted else [self]
         return (
             rows.filter(passing(request.conditions, rows))
-            for stretche in stretches
-            for rows in stretche._every_row(request)
+            for stretch in stretches
+            for rows in stretch.every_row(request)
         )
 
-    def _with_hits(self, request: Request) -> Iterator[Stretch]:
+    def with_hits(self, request: Request) -> Iterator[Stretch]:
         """Without the chunks in which no row passes, as the conditions' own columns show."""
         tested = {field.name for term in request.conditions for field in term.fields}
         schema = pa.schema([field for field in request.schema if field.name in tested])
@@ -127,7 +156,7 @@ class Stretch:
         ):
             yield replace(self, chunks=self.chunks[begin:end], place=self.place + int(ends[begin]))
 
-    def _every_row(self, request: Request) -> Iterator[pa.RecordBatch]:
+    def every_row(self, request: Request) -> Iterator[pa.RecordBatch]:
         if not request.placed:
             yield from self._within_part(self.file.read(self.chunks, request))
             return
@@ -236,6 +265,26 @@ class Source:
         """All the rows, in this thread."""
         return (rows for share in self.shares(1, 1) for rows in read_share(share, request))
 
+    def glance(
+        self, request: Request, size: GlanceSize, kept: Filter = iter
+    ) -> tuple[list[pa.RecordBatch], bool]:
+        """Read a small table whole, and the first rows of a few chunks of any other. Also say which it was.
+
+        The chunks are evenly spaced, and follow from the files alone. `kept` applies any other condition.
+        """
+        chunks = [
+            (stretch, chunk) for share in self.shares(1, 1) for stretch in share for chunk in stretch.chunks
+        ]
+        is_small = self.n_rows <= size.whole_rows
+        n_runs = 1 if is_small else min(size.n_runs(self.n_rows), len(chunks))
+        wanted = size.whole_rows * _WORST_GUESS if is_small else size.sampled_rows // n_runs
+        request = replace(request, batch_rows=min(request.batch_rows, wanted), placed=True)
+        runs = [
+            _first_rows((stretch.only(chunk) for stretch, chunk in chunks[begin:end]), request, wanted, kept)
+            for begin, end in pairwise(run * len(chunks) // n_runs for run in range(n_runs + 1))
+        ]
+        return [rows for batches, _ in runs for rows in batches], all(is_all for _, is_all in runs)
+
     @cached_property
     def orders(self) -> dict[str, Sequence[str]]:
         """The levels of each ordered category, as the first rows list them."""
@@ -255,3 +304,26 @@ class Source:
 
 def read_share(share: Share, request: Request) -> Iterator[pa.RecordBatch]:
     return (rows for stretch in share for rows in stretch.read(request) if rows.num_rows)
+
+
+def _first_rows(
+    chunks: Iterable[Stretch], request: Request, wanted: int, kept: Filter
+) -> tuple[list[pa.RecordBatch], bool]:
+    """Up to `wanted` rows, and whether the chunks have no more. A narrow condition ends it early."""
+    batches: list[pa.RecordBatch] = []
+    n_read, n_kept = 0.0, 0
+    for chunk in chunks:
+        if n_read >= _MOST_PASSED * wanted:
+            return batches, False
+        if request.conditions and chunk.counted and not list(chunk.with_hits(request)):
+            n_read += chunk.n_rows
+            continue
+        for rows in chunk.every_row(request):
+            n_read += rows.num_rows
+            passed = rows.filter(passing(request.conditions, rows)) if request.conditions else rows
+            for some in kept([passed] if passed.num_rows else []):
+                batches.append(some[: wanted - n_kept])
+                n_kept += batches[-1].num_rows
+            if n_kept >= wanted or n_read >= _MOST_PASSED * wanted:
+                return batches, False
+    return batches, True

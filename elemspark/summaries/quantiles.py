@@ -18,6 +18,7 @@ from elemspark.util.errors import InputError
 from elemspark.util.redaction import LEAST_ROWS
 
 _MAX_KNOTS = 1024
+_FROZEN_KNOTS = 192  # of which a third are left once they are concealed
 _ALL_BINS, _LEAST_BINS = 2**24, 64
 _MOST_PARTS = 256
 _MAGNITUDE = np.int64(2**63 - 1)
@@ -65,15 +66,15 @@ class Histogram:
         counts, sizes = np.append(self.counts, other.counts), np.append(self.sizes, other.sizes)
         return self._binned(keys[order], counts[order], sizes[order], shift, self.capacity)
 
-    def normal_scores(self) -> Knots:
+    def normal_scores(self, most_knots: int = _MAX_KNOTS) -> Knots:
         """The normal score of each value's mid-rank, at knots that are evenly spaced in that score."""
         values = _sortable(self.keys << self.shift).view(np.float64)
         n, tied = self.sizes.sum(), self.sizes >= LEAST_ROWS
         counts = self.counts * (n / self.counts.sum() if n else 1)
         reached = np.cumsum(counts)
         scores = special.ndtri((reached - counts / 2 + 0.5) / (n + 1))
-        if len(values) > _MAX_KNOTS:
-            ranks = special.ndtr(special.ndtri(0.5 / n) * np.linspace(1, -1, _MAX_KNOTS)) * n
+        if len(values) > most_knots:
+            ranks = special.ndtr(special.ndtri(0.5 / n) * np.linspace(1, -1, most_knots)) * n
             chosen = np.unique(np.searchsorted(reached, ranks))
             values, scores, tied = values[chosen], scores[chosen], tied[chosen]
         return Knots(values, scores, tied)
@@ -131,6 +132,12 @@ class Quantiles(Statistic[dict[str, Histogram], dict[str, Knots]]):
 
     def n_parts(self, n_variables: int) -> int:
         return min(n_variables, _MOST_PARTS)
+
+
+def frozen_knots(values: Floats) -> Knots:
+    """From a sample of a column. They give no row away, so a plan uses and stores the same ones."""
+    histogram = Histogram.from_values(values[np.isfinite(values)], len(values) + 1)
+    return histogram.normal_scores(_FROZEN_KNOTS).concealed().keeping_zeros()
 
 
 def _columns(batch: Batch) -> Iterator[tuple[Floats, Floats | None, int]]:

@@ -20,6 +20,7 @@ from elemspark.util.arrays import Bools, Floats
 MOST_BYTES = 256 * 10**6
 _OUTLIER_BYTES = 2**24
 _BAND_BYTES = 32 * 10**6
+_LABEL = -1  # begins the label of each part of the sample
 
 
 class HasMargins(Protocol):
@@ -103,27 +104,19 @@ class Scanned(Generic[Sampled]):
 class Sampling(Statistic[Scanned[Sampled], Scanned[Sampled]]):
     """A statistic `of` the rows, and beside it `size` of them. The table has at least `least_rows`.
 
-    The sample's parts are `n_bands` shares of its columns. It has a batch's unsummed numbers only if it
-    `keeps_unsummed`, so a small sample that does may lie around a large one that does not.
+    The sample's parts are `n_bands` shares of its columns.
     """
 
     of: Statistic[Sampled, Sampled]
     size: int
     least_rows: float = 0
     n_bands: int = 1
-    keeps_unsummed: bool = False
-
-    @property
-    def _label(self) -> int:
-        """Begins the label of each part of the sample."""
-        return -5 if self.keeps_unsummed else -1
 
     def add(self, state: Scanned[Sampled] | None, batch: Batch) -> Scanned[Sampled]:
-        kept = batch if self.keeps_unsummed else replace(batch, unsummed={})
-        state = state or Scanned(None, Runs.none(self.size, self.least_rows), Outliers.none(kept))
+        state = state or Scanned(None, Runs.none(self.size, self.least_rows), Outliers.none(batch))
         assert state.runs and state.outliers
         sums = self.of.add(state.sums, batch)
-        return Scanned(sums, state.runs.add(kept, self.size), state.outliers.add(kept, sums.margins))
+        return Scanned(sums, state.runs.add(batch, self.size), state.outliers.add(batch, sums.margins))
 
     def merge(self, first: Scanned[Sampled], second: Scanned[Sampled]) -> Scanned[Sampled]:
         return Scanned(
@@ -140,14 +133,14 @@ class Sampling(Statistic[Scanned[Sampled], Scanned[Sampled]]):
         yield from ((label, Scanned(part)) for label, part in self.of.split(state.sums))
         for i in range(self.n_bands):
             yield (
-                (self._label, i),
+                (_LABEL, i),
                 Scanned(None, state.runs.band(i, self.n_bands), None if i else state.outliers),
             )
 
     def join(self, parts: Mapping[Label, Scanned[Sampled]]) -> Scanned[Sampled]:
         sums = self.of.join({label: part.sums for label, part in parts.items() if part.sums})
-        bands = [runs for i in range(self.n_bands) if (runs := parts[self._label, i].runs)]
-        return Scanned(sums, Runs.side_by_side(bands), parts[self._label, 0].outliers)
+        bands = [runs for i in range(self.n_bands) if (runs := parts[_LABEL, i].runs)]
+        return Scanned(sums, Runs.side_by_side(bands), parts[_LABEL, 0].outliers)
 
     def n_parts(self, n_variables: int) -> int:
         return self.of.n_parts(n_variables) + self.n_bands

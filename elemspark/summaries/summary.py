@@ -19,6 +19,7 @@ from elemspark.summaries.segmented import Segments
 from elemspark.summaries.spelling import margins_like, spelled_like
 from elemspark.summaries.sums import Sums
 from elemspark.summaries.temporal.calendar import Baseline
+from elemspark.summaries.temporal.centring import Means
 from elemspark.summaries.temporal.stacked import Cell, cells_in, in_cells, joint_cells, stacked_name
 from elemspark.summaries.terms import without_terms
 from elemspark.util.arrays import Floats
@@ -33,6 +34,7 @@ class Summary:
     sample        some of the rows that were summed
     counted       the columns' margins, where the sums cannot tell them: in a series, and in tiles
     removed       a baseline that was taken off the numbers before they were summed
+    entity_means  of each entity's cells, and of the smooth terms of its times. Only a fit's scan has them
     slices        reads again the sums of each of the many slices that were merged
     left_out      why each column that was not read was left out
     identifiers   the columns that were read, and then found to be identifiers
@@ -44,6 +46,7 @@ class Summary:
     sample: Sample | None = None
     counted: Margins | None = None
     removed: Baseline | None = None
+    entity_means: Means | None = None
     slices: Callable[[], Iterable[Sums]] | None = None
     left_out: Mapping[str, str] = field(default_factory=dict)
     identifiers: frozenset[str] = frozenset()

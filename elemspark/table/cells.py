@@ -14,11 +14,13 @@ from elemspark.plan.knots import Knots
 from elemspark.plan.plan import Plan
 from elemspark.plan.transforms import code_numbers
 from elemspark.table.batch import Batch, Labels
+from elemspark.util.arrays import Floats
 from elemspark.util.errors import InputError, listing
-from elemspark.util.names import meaning
+from elemspark.util.names import folded, meaning
 
 Codes = Mapping[str, frozenset[str]]  # by variable
 
+NO_FLAG = "(none)"  # the level of a row in which no flag of a one-hot group is set
 LEAST_PARTS = 4  # with fewer, log-ratios cannot tell which of them depend on each other
 
 
@@ -34,6 +36,28 @@ def without_codes(batch: Batch, codes: Codes) -> Batch:
         for name, label in zip(batch.categorical, batch.labels, strict=True)
     ]
     return replace(batch, parts=parts, labels=labels)
+
+
+def respelled(batch: Batch, spellings: Mapping[str, frozenset[str]]) -> Batch:
+    """`spellings` has, for some categories, the levels that their other spellings become."""
+    if not spellings:
+        return batch
+    labels = list(batch.labels)
+    for i, name in enumerate(batch.categorical):
+        if usual := {folded(level): level for level in spellings.get(name, ())}:
+            levels = [usual.get(folded(level), level) for level in labels[i].levels]
+            distinct = {level: code for code, level in enumerate(dict.fromkeys(levels))}
+            renumbered = np.array([*map(distinct.__getitem__, levels), len(distinct)])
+            labels[i] = Labels(renumbered[labels[i].codes], list(distinct))
+    return replace(batch, labels=labels)
+
+
+def from_flags(flags: Floats, levels: Sequence[str]) -> Labels:
+    """The category whose one-hot form is `flags` (levels, rows). A row with several set is missing."""
+    n_set = np.count_nonzero(is_set := flags == 1, axis=0)
+    is_none = (flags == 0).all(axis=0)
+    codes = np.where(n_set == 1, is_set.argmax(axis=0), np.where(is_none, len(levels), len(levels) + 1))
+    return Labels(codes, [*levels, NO_FLAG])
 
 
 def with_weights(batch: Batch, column: Batch) -> Batch:
@@ -57,7 +81,19 @@ def transformed(batch: Batch, plan: Plan) -> Batch:
     """Apply the links that map numbers to numbers. In a series they follow the averaging into steps."""
     if plan.parts_of_whole:
         batch = to_log_ratios(batch, plan.parts_of_whole)
-    return to_normal_scores(batch, plan.knots)
+    return to_normal_scores(to_logs(batch, plan.log_floors), plan.knots)
+
+
+def to_logs(batch: Batch, floors: Mapping[str, float]) -> Batch:
+    if not floors:
+        return batch
+    cells = batch.dense()
+    for name, values in zip(batch.numeric, cells.T, strict=True):
+        if floor := floors.get(name):
+            values /= floor
+            np.arcsinh(values, out=values)
+            values += np.log(floor / 2)
+    return replace(batch, parts=[cells])
 
 
 def to_log_ratios(batch: Batch, parts: Collection[str]) -> Batch:
@@ -107,7 +143,7 @@ def _unlabelled(labels: Labels, codes: frozenset[str]) -> Labels:
 
 
 def to_normal_scores(batch: Batch, knots: Mapping[str, Knots]) -> Batch:
-    """The batch with its numeric cells mapped. Beyond the outer knots, a value gets their score."""
+    """The batch with its numeric cells mapped."""
     if not knots:
         return batch
     zeros = np.array(

@@ -19,7 +19,7 @@ class Column:
     """A column to read. An array column has a `width`, and `elements` says which of them are taken.
 
     `may_be_sparse` marks vectors. A long table's lists of cells have the column of their rows in `row_key`.
-    A field of a struct has the `path` to it.
+    A field of a struct has the `path` to it. A flag that stands for one `level` has its category's name.
     """
 
     name: str
@@ -30,6 +30,7 @@ class Column:
     may_be_sparse: bool = False
     row_key: str | None = None
     path: tuple[str, ...] = ()
+    level: str | None = None
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -42,7 +43,7 @@ class Column:
 class Layout:
     """`left_out` maps each column that is not read to why, and `asked` has those chosen by name.
 
-    `identifiers` are columns of whole numbers that were left out, and may tell which rows belong together.
+    `identifiers` are columns that were left out, and may tell which rows belong together.
     The `covariates` and the `segment` are among the columns, and `weights` is not.
     """
 
@@ -60,7 +61,8 @@ class Layout:
 
     @cached_property
     def categorical(self) -> tuple[str, ...]:
-        return tuple(name for column in self.columns if column.kind != "numeric" for name in column.variables)
+        names = (name for column in self.columns if column.kind != "numeric" for name in column.variables)
+        return tuple(dict.fromkeys(names))
 
     @property
     def width(self) -> int:

@@ -16,6 +16,8 @@ from elemspark.plan.plan import Plan
 from elemspark.table.batch import Batch, Labels
 from elemspark.table.cells import (
     Codes,
+    from_flags,
+    respelled,
     transformed,
     with_weights,
     without_codes,
@@ -23,7 +25,7 @@ from elemspark.table.cells import (
 from elemspark.table.columns import Column, Layout
 from elemspark.table.parts import field_of
 from elemspark.table.text import parse_numbers, without_missing
-from elemspark.table.time_index import TimeIndex
+from elemspark.table.time_index import NOBODY, TimeIndex, hashes
 from elemspark.table.types import is_text, is_vector, seconds
 from elemspark.util.arrays import Ints, Sparse, starts
 from elemspark.util.errors import InputError
@@ -69,7 +71,7 @@ class Decoder:
             batch = replace(batch, entities=entities, times=times)
         if column := self.layout.weights:
             batch = with_weights(batch, _decode(rows, Layout((column,), {}), {}, self.plan.missing_words))
-        batch = without_codes(batch, self.plan.codes)
+        batch = without_codes(respelled(batch, self.plan.spellings), self.plan.codes)
         if self.plan.is_series:
             return batch
         return transformed(batch.under_policy(self.plan.missing), self.plan)
@@ -80,7 +82,12 @@ def _decode(rows: pa.RecordBatch, layout: Layout, codes: Codes, words: Collectio
     parts, labels = [], []
     for column in layout.columns:
         array = field_of(arrays[column.name], column.path)
-        if column.row_key:
+        if column.level is not None:
+            flags = [other for other in layout.columns if other.variables == column.variables]
+            if column is flags[0]:
+                cells = np.array([numbers(arrays[flag.name], flag.name, words) for flag in flags], float)
+                labels.append(from_flags(cells, [flag.level or "" for flag in flags]))
+        elif column.row_key:
             parts.append(_long_matrix(array, arrays[column.row_key], column.variables, words))
         elif column.width is not None:
             cells = _matrix(array, column)
@@ -128,6 +135,8 @@ def numbers(array: pa.Array, name: str, codes: Collection[str] = ()) -> Any:
 
 
 def _whole_numbers(array: pa.Array) -> Ints:
+    if not types.is_integer(array.type):
+        return np.where((keys := hashes(array)) == NOBODY, -1, keys)
     return np.asarray(array.cast(pa.int64(), safe=False).fill_null(-1))
 
 

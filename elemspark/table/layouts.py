@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 
 import pyarrow as pa
 from pyarrow import types
 
+from elemspark.plan.decision import ROW_ORDER
+from elemspark.plan.plan import Plan
 from elemspark.table.columns import ELEMENT, Choice, Column, Layout, holders, require_distinct
 from elemspark.table.parts import Leaf, fields_within, is_annotation, own_names
 from elemspark.table.types import is_array, is_number, is_text, is_vector, plain
@@ -83,6 +86,42 @@ def chosen_layout(schema: pa.Schema, choice: Choice, width_of: WidthOf) -> Layou
         min(picked["by"], default=None),
         weights,
     )
+
+
+def planned_layout(layout: Layout, plan: Plan) -> Layout:
+    """Take a plan's keys out of the variables, and give the others the kinds that it has decided."""
+    keys = {name: role for name, role in ((plan.entity, "entity"), (plan.time, "time")) if name}
+    keys.pop(ROW_ORDER, None)
+    left_out, columns = {**layout.left_out, **keys}, []
+    if plan.cluster:
+        left_out[plan.cluster] = "identifier"
+    for column in layout.columns:
+        if column.name in plan.one_hot:
+            columns.append(_flag(column.name, column.name, plan))
+            left_out[column.name] = "one_hot"
+        elif column.name in plan.categories:
+            columns.append(replace(column, kind="categorical"))
+        elif column.name not in (*keys, plan.cluster):
+            columns.append(column)
+    identifiers = tuple(dict.fromkeys(filter(None, [plan.cluster, *layout.identifiers])))
+    return replace(
+        layout, columns=tuple(columns), left_out=left_out, identifiers=() if plan.is_series else identifiers
+    )
+
+
+def with_flags(layout: Layout, schema: pa.Schema, plan: Plan, categories: Collection[str]) -> Layout:
+    """Add the one-hot columns that a fitted model's `categories` are read from."""
+    flags = [name for name, category in plan.one_hot.items() if category in categories]
+    columns = layout_for(schema, dict.fromkeys(flags, "numeric"), lambda name: None, {}).columns
+    added = (_flag(column.name, column.variables[0], plan) for column in columns)
+    return replace(layout, columns=(*layout.columns, *added))
+
+
+def _flag(column: str, name: str, plan: Plan) -> Column:
+    """The level of colour_red, in the category colour, is red."""
+    category = plan.one_hot[name]
+    level = name[len(category) + 1 :] if name.startswith(category) else name
+    return Column(column, "categorical", variable_names=(category,), level=level or name)
 
 
 def columns_for(variables: Sequence[str], names: Sequence[str]) -> set[str]:

@@ -10,7 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from elemspark.plan.step import Step
+from elemspark.plan.decision import ROW_ORDER
+from elemspark.plan.step import SECOND, Step
 from elemspark.table.text import without_missing
 from elemspark.table.types import is_number, is_span, is_text, per_second
 from elemspark.util.arrays import Floats, Ints
@@ -20,6 +21,8 @@ KEYS = pa.schema({"\x00entity": pa.int64(), "\x00time": pa.float64()})  # as sor
 NOBODY = 0  # the entity of a row whose own is null, and of every row where there is no --entity
 
 _MIXING = 0x2545F4914F6CDD1D  # odd, so that no two entities get one product
+_EPOCH = (9e8, 4.1e9)  # numbers that are seconds since 1970: the years 1998 to 2099
+_UNITS = (SECOND, 1e3, 1.0, 1e-3)
 _YEAR_LAST = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)(\D|$)"
 _DOTTED = r"^\d\d?\.\d\d?\.\d\d"  # always with the day first
 
@@ -30,7 +33,8 @@ class TimeIndex:
 
     Numbers that count from 1970 have the microseconds of their `unit`. `day_first` says how to read text
     such as 03/04/2026. Where the keys are `stored`, the rows have them as the columns KEYS.
-    Each level of a `segment` column makes series of its own.
+    Each level of a `segment` column makes series of its own. With a `period`, the entity is a time, and all
+    the rows in one period are one entity.
     """
 
     time: str | None
@@ -40,12 +44,16 @@ class TimeIndex:
     day_first: bool | None = None
     stored: bool = False
     segment: str | None = None
+    period: Step | None = None
 
     @property
     def names(self) -> list[str]:
-        return (
-            KEYS.names if self.stored else [name for name in (self.time, self.entity, self.segment) if name]
-        )
+        keys = (self.time, self.entity, self.segment)
+        return KEYS.names if self.stored else [name for name in keys if name and name != ROW_ORDER]
+
+    @property
+    def needs_places(self) -> bool:
+        return self.time in (None, ROW_ORDER)
 
     def keys(self, rows: pa.RecordBatch, places: Ints | None) -> tuple[Ints, Floats]:
         """Each row's entity, as a hash; and its time, which is NaN where either is null.
@@ -55,16 +63,21 @@ class TimeIndex:
         if self.stored:
             entities, times = (rows[name].to_numpy(zero_copy_only=False) for name in KEYS.names)
             return entities, times
-        times = self._times(rows[self.time]) if self.time else np.asarray(places, np.float64)
+        times = np.asarray(places, np.float64) if self.needs_places else self.times_in(rows[self.time])
         entities = np.full(len(times), NOBODY)
         if self.entity is not None:
-            entities = _hashes(rows[self.entity])
+            entities = self._periods(rows, times, self.period) if self.period else hashes(rows[self.entity])
             times = np.where(entities == NOBODY, np.nan, times)
         if self.segment is not None:
-            entities = (entities * _MIXING + 2 * _hashes(rows[self.segment])) | 1
+            entities = (entities * _MIXING + 2 * hashes(rows[self.segment])) | 1
         return entities, times
 
-    def _times(self, array: pa.Array) -> Floats:
+    def _periods(self, rows: pa.RecordBatch, places: Floats, period: Step) -> Ints:
+        times = places if self.entity == ROW_ORDER else self.times_in(rows[self.entity])
+        counts = np.round(np.nan_to_num(period.floor(times)) / period.length).astype(np.int64)
+        return np.where(np.isnan(times), NOBODY, 2 * counts + 1)
+
+    def times_in(self, array: pa.Array) -> Floats:
         array = array.dictionary_decode() if types.is_dictionary(array.type) else array
         if is_text(array.type):
             array = self._parsed(without_missing(array.cast(pa.string())))
@@ -109,7 +122,12 @@ class TimeIndex:
         return pc.if_else(year_last, turned, text)
 
 
-def _hashes(array: pa.Array) -> Ints:
+def epoch_unit(time: float) -> float | None:
+    """The microseconds in the unit of a number that counts from 1970, if it seems to."""
+    return next((unit for unit in _UNITS if _EPOCH[0] < time * unit / SECOND < _EPOCH[1]), None)
+
+
+def hashes(array: pa.Array) -> Ints:
     """64 bits of each value's text, so that 7 and "7" are one entity whichever reader typed them."""
     from pandas.util import hash_array
 
@@ -118,8 +136,8 @@ def _hashes(array: pa.Array) -> Ints:
     if types.is_floating(values.type):
         values = pc.if_else(pc.is_nan(values), None, values)
     text = values if is_text(values.type) else values.cast(pa.string())
-    hashes = hash_array(
+    keys = hash_array(
         text.cast(pa.binary()).fill_null(b"").to_numpy(zero_copy_only=False), categorize=False
     ).view(np.int64)
-    hashes = np.append(np.where(np.asarray(values.is_valid()), hashes | 1, NOBODY), NOBODY)
-    return np.asarray(hashes[encoded.indices.cast(pa.int64()).fill_null(len(values)).to_numpy()])
+    keys = np.append(np.where(np.asarray(values.is_valid()), keys | 1, NOBODY), NOBODY)
+    return np.asarray(keys[encoded.indices.cast(pa.int64()).fill_null(len(values)).to_numpy()])

@@ -22,6 +22,10 @@ class AmbiguousDates(InputError):
     """Dates such as 03/04/2026 were met, and nothing says whether the day comes first."""
 
 
+class RepeatedTimes(InputError):
+    """One series has two rows at one time."""
+
+
 def listing(names: Iterable[object], most: int = MOST_LISTED) -> str:
     """Quoted names for a message, cut short where there are many."""
     quoted = [repr(name) for name in names]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import datetime
@@ -60,3 +61,8 @@ def matches(patterns: Sequence[str], names: Sequence[str], option: str, required
             raise InputError(f"{option} names {pattern!r}, but no column matches it.{hint}")
         picked |= found
     return picked
+
+
+def folded(level: str) -> str:
+    """A level without its letter case, its spaces and its Unicode form."""
+    return "".join(unicodedata.normalize("NFKC", level).casefold().split())

@@ -40,40 +40,20 @@ _OF_COLUMNS = {
     "in {columns}.",
     "numbers_as_categories": "Text that is mostly numbers was taken as categories (see --numeric) in "
     "{columns}.",
-    "level_spellings": "Levels that differ only in letter case, spaces or Unicode form were kept apart in "
-    "{examples:5|%r (%a and %a)}. If they mean the same, spell them alike where the table is made, as with "
-    "lower(trim(COLUMN)).",
-    "missing_code": "The value {value} lies far from all others in {columns}, and looks like a code for a "
-    "missing cell. As a number it makes false edges and hides true ones. If it is a code, add "
-    "--missing-codes {value}, or COLUMN={value} for some columns only.",
-    "one_hot": "The columns {columns} look like the one-hot form of one category, as no two are ever set "
-    "together. That alone joins them, and it splits the category's edges. Give the category as one column, "
-    "and --exclude these.",
-    "shared_level": "The columns {columns} have the level {level!r} in the same rows, and that alone joins "
-    "them. If it means that they do not apply, name it in --missing-codes.",
+    "beyond_knots": "Many values of {columns} lie outside the range for which the plan's normal scores were "
+    "made, so their relations are bent and may leave weak false edges. Plan again from rows of the whole "
+    "range, or give --transform none. Statistics then need a new folder.",
     "missing_together": "The columns {columns} are missing in the same rows, and that alone joins them. If "
     "it means that they do not apply, use --missing pairwise.",
-    "shares": "The columns {columns} are shares that sum to {whole}, which by itself joins them all. Fit "
-    "them with --transform clr, and no other numeric column. A series over time needs the amounts instead.",
     "never_together": "These columns are never or hardly ever seen in one row, so they can have no edge: "
     "{pairs:6|%r and %r} ({n_pairs:,} in all). If one replaced the other, merge them where the table is "
     "made; or choose one period with --where.",
-    "coded_covariate": "The covariates {columns} were taken as numbers, but they have few values and their "
-    "effect is no straight line. What that misses makes false edges. Name them in --categorical.",
 }
 
 _OF_ROWS = {
-    "trends": "The columns {columns} trend, wander or shift slowly along the rows. Such columns move "
-    "together by chance, so their edges are few and may still be false. If the rows are a series, name its "
-    "time in --time; if they belong to hosts or customers, name those in --entity.",
-    "common_factor": "A strong common factor that is not in the table moves many columns at once, most of "
-    "all {columns}. It leaves many weak edges that are not direct. Account for it with --factors auto, or "
-    "with more --factors; or, if a column such as the batch stands for it, with --adjust.",
     "matrix_as_rows": "The table is a symmetric matrix of {width:,} columns, such as a covariance or a "
     "correlation matrix. Its lines were taken as observations, so these edges mean nothing. Give the rows "
     "that it was computed from.",
-    "outliers": "A few wild rows of {columns} outweigh all the others, which leaves {n_pairs:,} of their "
-    "pairs with no edge. To let the other rows count, add --transform rank.",
     "missing_keys": "{n_rows:,} rows were left out, as they lack a value in {columns}. Fill those cells, or "
     "leave the rows out with --where.",
     "uneven_times": "The times in {columns} are uneven: the step was taken to be {step}, and {share:.0%} of "

@@ -43,9 +43,9 @@ def test_seven_days_equal_one_fit(save, fit, kind):
     days = [table.slice(500 * day, 500) for day in range(7)]
     days[2], days[5] = days[2].select(table.column_names[::-1]), days[5].drop_columns("x4")
     for day, rows in enumerate(days, 1):
-        save(rows, day)
+        save(rows, day, "--plan", "off")
     network, whole = fit("--max-levels", 4), pa.concat_tables(days, promote_options="default")
-    assert_same_network(network, elemspark.fit(whole.combine_chunks(), max_levels=4))
+    assert_same_network(network, elemspark.fit(whole.combine_chunks(), max_levels=4, plan="off"))
     assert len(network.run["slices"]) == 7
 
 

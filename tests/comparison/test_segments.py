@@ -101,10 +101,10 @@ def test_categories_may_lack_levels_in_a_segment():
     assert noticed(network, "explained", "region")
 
 
-def test_a_segment_that_is_spelled_in_two_ways_is_named():
+def test_a_segment_that_is_spelled_in_two_ways_is_one():
     frame = in_segments(unlinked(3), [400] * 2, 0, np.random.default_rng(0))[0].to_pandas()
     frame["segment"] = frame.segment.where(frame.index % 2 == 0, frame.segment.str.upper())
-    assert noticed(elemspark.fit(frame, by="segment"), "level_spellings", examples=[["segment", "S0", "s0"]])
+    assert elemspark.fit(frame, by="segment").run["n_segments"] == 2
 
 
 def test_slices_keep_their_segments_and_the_commands_show_them(cli, tmp_path):

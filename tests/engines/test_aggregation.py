@@ -9,7 +9,7 @@ import pytest
 import elemspark
 from elemspark.engines.local import LocalEngine
 from elemspark.jobs.launch import on_engine
-from elemspark.jobs.opening import planned
+from elemspark.jobs.opening import opened_table
 from elemspark.options.settings import Settings
 from elemspark.plan.plan import Plan
 from elemspark.sources import source
@@ -27,8 +27,8 @@ def test_each_key_gets_the_statistics_of_its_own_rows(way, monkeypatch, tmp_path
     settings = Settings.validated(way | {"exclude": "x1,x3"})
 
     def job(engine):
-        rows, layout, _ = planned(engine, path, settings)
-        return rows.aggregate(Moments(), Decoder(layout, Plan(missing="drop")), by=["x1", "x3"])
+        table = opened_table(engine, path, settings)
+        return table.rows.aggregate(Moments(), Decoder(table.layout, Plan(missing="drop")), by=["x1", "x3"])
 
     by_key = on_engine(job, settings, path)
     groups = table.to_pandas().dropna(subset=["x0", "x2", "x4", "x5"]).groupby(["x1", "x3"], dropna=False)
@@ -75,6 +75,8 @@ def test_progress_follows_the_tasks_and_stays_off_standard_output(capsys, monkey
     [({}, 1), ({"method": "elementary"}, 1), ({"solver": "tiles"}, 1), ({"transform": "rank"}, 2)],
 )
 def test_a_fit_reads_each_row_once_and_ranks_take_one_more_pass(tmp_path, monkeypatch, settings, passes):
+    monkeypatch.setattr(source, "_MOST_WHOLE_ROWS", 100)
+    monkeypatch.setattr(source, "_MOST_GLANCE_ROWS", 100)
     path, counts, batches = write(planted(n=600)[0], tmp_path / "t.parquet"), [], Parquet.batches
 
     def counted(*arguments):
@@ -84,4 +86,6 @@ def test_a_fit_reads_each_row_once_and_ranks_take_one_more_pass(tmp_path, monkey
 
     monkeypatch.setattr(Parquet, "batches", counted)
     elemspark.fit(path, engine="local", **settings)
-    assert sum(counts) == 600 * passes
+    assert sum(counts) == 600 * passes + 100 * (
+        "method" not in settings
+    )  # and the rows that the plan is made from

@@ -8,7 +8,6 @@ import elemspark
 from tests.samples import (
     assert_same_network,
     assert_same_statistics,
-    noticed,
     planted,
     statistics_of,
     weights,
@@ -42,12 +41,12 @@ def test_elementary_on_tiles_equals_the_dense_formula_despite_offsets(engine, tm
     )
 
 
-def test_a_common_factor_is_named_and_then_gives_no_edges(engine, tmp_path):
+def test_a_common_factor_is_found_and_then_gives_no_edges(engine, tmp_path):
     rng = np.random.default_rng(0)
     x = rng.normal(size=(400, 600)) + 2 * rng.normal(size=(400, 1))
     x[:, 1] += x[:, 0]
     pd.DataFrame({"x": list(x)}).to_parquet(tmp_path / "t.parquet")
-    assert noticed(elemspark.fit(x[:, :100], solver="tiles"), "common_factor")
+    assert elemspark.fit(x[:, :100], solver="tiles").run["n_factors"] == 1
     network = elemspark.fit(tmp_path, solver="tiles", engine=engine, factors=1)
     assert ("x[0]", "x[1]") in weights(network) and len(network.edges) <= 3
 

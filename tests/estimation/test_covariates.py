@@ -36,7 +36,7 @@ def test_adjusting_equals_a_fit_of_least_squares_residuals(engine, tmp_path):
 @pytest.mark.parametrize("level", [0.5, 20])
 def test_independent_genes_that_share_depth_and_batch_have_no_edges(level):
     counts = gene_counts(2000, 100, level, np.random.default_rng(0))
-    assert len(elemspark.fit(counts, exclude="depth,batch").edges) > 100
+    assert len(elemspark.fit(counts, exclude="depth,batch", plan="off").edges) > 100
     assert len(elemspark.fit(counts, transform="clr", adjust="depth,batch").edges) <= 5
 
 
@@ -47,7 +47,7 @@ def test_saved_statistics_and_tiles_adjust_like_the_dense_scan(tmp_path, gaps):
     assert precision_and_f1(dense, set(MODEL.edges))[1] >= (0.9 if gaps else 1)
     for day in (0, 1):
         elemspark.summarize(
-            table.slice(3000 * day, 3000), tmp_path, as_of=f"2026-01-0{day + 1}", keep_sample=True
+            table.slice(3000 * day, 3000), tmp_path, as_of=f"2026-01-0{day + 1}", keep_sample=True, plan="off"
         )
     assert_same_network(elemspark.fit(stats=tmp_path, adjust="age,site", fdr=1e-3), dense, 1e-6)
     tiles = elemspark.fit(table, adjust="age,site", fdr=1e-3, solver="tiles")
@@ -65,10 +65,12 @@ def test_sparse_tiles_take_a_categorical_covariate():
     class Annotated:
         X, var_names, obs = sparse.csr_matrix(genes.to_numpy()), genes.columns, counts[["depth", "batch"]]
 
-    dense = elemspark.fit(Annotated, adjust="depth,batch", min_weight=0.1)
-    assert_same_network(
-        elemspark.fit(Annotated, adjust="depth,batch", min_weight=0.1, solver="tiles"), dense, 1e-4
+    settings = {"adjust": "depth,batch", "min_weight": 0.1}
+    dense, tiles = (
+        elemspark.fit(Annotated, solver=solver, plan="off", **settings) for solver in ("dense", "tiles")
     )
+    assert_same_network(tiles, dense, 1e-4)
+    assert ("g000", "g001") in weights(elemspark.fit(Annotated, **settings))
     assert ("g000", "g001") in weights(dense)
 
 
@@ -111,12 +113,12 @@ def test_what_goes_wrong_with_a_covariate_is_named(tmp_path):
     coded = frame.assign(site=frame.site.str[1:].astype(int) % 5, x00=frame.age * 2)
     coded[MODEL.names[1:]] += np.random.default_rng(0).normal(size=(5, 19))[coded.site]
     network = elemspark.fit(coded, adjust="age,site")
-    assert noticed(network, "coded_covariate", "site") and noticed(network, "explained", "x00")
+    assert network.fitted_plan.categories == {"site"} and noticed(network, "explained", "x00")
     with pytest.raises(InputError, match="Did you mean 'age'"):
         elemspark.fit(frame, adjust="agee")
     with pytest.raises(InputError, match=r"more than 1,000 levels.*--entity"):
         elemspark.fit(frame.assign(site=(np.arange(3000) // 2).astype(str)), adjust="site")
-    elemspark.summarize(frame, tmp_path, exclude="site")
+    elemspark.summarize(frame, tmp_path, exclude="site", plan="off")
     with pytest.raises(InputError, match="'site', which the statistics leave out"):
         elemspark.fit(stats=tmp_path, adjust="site")
 
@@ -127,5 +129,5 @@ def test_a_slice_asks_for_its_sample_only_if_what_is_left_needs_it(tmp_path, set
     frame[MODEL.names] += 20 * pd.factorize(frame.site)[0][:, None]
     elemspark.summarize(frame, tmp_path / "sorted", **settings)
     assert not noticed(elemspark.fit(stats=tmp_path / "sorted"), "dependent_rows")
-    elemspark.summarize(frame.loc[frame.index.repeat(20)], tmp_path / "repeated", **settings)
+    elemspark.summarize(frame.loc[frame.index.repeat(20)], tmp_path / "repeated", plan="off", **settings)
     assert noticed(elemspark.fit(stats=tmp_path / "repeated"), "dependent_rows")

@@ -66,10 +66,9 @@ def test_loadings_covariance_and_scores_are_those_of_the_model(market, tmp_path)
 def test_statistics_alone_and_gaps_will_do(market, tmp_path):
     frame, truth = market[0], set(plant("chain", "gaussian", 60).edges)
     elemspark.summarize(frame, tmp_path)
-    assert noticed(elemspark.fit(stats=tmp_path), "common_factor")
+    assert elemspark.fit(stats=tmp_path).run["n_factors"] == 2
     saved = elemspark.fit(stats=tmp_path, factors=2)
     assert_same_network(saved, elemspark.fit(frame, factors=2, sample=0), 1e-6)
-    assert not noticed(saved, "common_factor") and noticed(elemspark.fit(frame, factors=1), "common_factor")
     assert precision_and_f1(elemspark.fit(with_missing(pa.table(frame), 0.1), factors=2), truth)[1] >= 0.93
 
 
@@ -80,10 +79,11 @@ def test_a_factor_that_grows_is_no_changed_edge(market):
     assert changes.edges.empty and not changes.notices
 
 
-@pytest.mark.parametrize("too_little", [{"factors": 1}, {"adjust": "side"}, {"by": "side"}])
-def test_a_difference_names_a_factor_that_is_left(market, too_little):
+@pytest.mark.parametrize("settings", [{}, {"adjust": "side"}, {"by": "side"}])
+def test_a_difference_takes_the_same_factors_out_of_both_sides(market, settings):
     frame = market[0].assign(side=["buy", "sell"] * 3000)
-    assert noticed(elemspark.diff(frame[:3000], frame[3000:], **too_little), "common_factor")
+    changes = elemspark.diff(frame[:3000], frame[3000:], **settings)
+    assert changes.fitted_plan.factors == 2 and len(changes.edges) <= 1
 
 
 def test_the_report_lists_the_columns_that_each_factor_moves_most(market, tmp_path):
@@ -105,7 +105,7 @@ def test_a_series_and_categories_have_factors_too(market):
     rng = np.random.default_rng(0)
     votes = pd.DataFrame(rng.normal(size=(3000, 30)) + 0.7 * rng.normal(size=(3000, 1)) > 0).add_prefix("v")
     network = elemspark.fit(votes, factors=1)
-    assert len(weights(network)) <= 3 < len(elemspark.fit(votes).edges) / 10
+    assert len(weights(network)) <= 3 < len(elemspark.fit(votes, factors=0).edges) / 10
     assert set(network.loadings.level) == {"true", "false"}
     assert network.score(votes).score.mean() < 30 * np.log(2) - 2
 

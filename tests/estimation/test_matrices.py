@@ -22,7 +22,7 @@ def test_the_precision_is_the_most_likely_one_on_the_graph():
 
 def test_the_covariance_keeps_the_pairs_that_the_rows_leave_unconfirmed():
     frame = drawn(plant("chain", "gaussian", 12), 2000, kind="heavy-tailed").to_pandas()
-    network, unconfirmed = elemspark.fit(frame), elemspark.fit(frame, sample=0)
+    network, unconfirmed = (elemspark.fit(frame, transform="none", **own) for own in ({}, {"sample": 0}))
     assert network.precision().nnz == 12 + 2 * len(network.edges) < unconfirmed.precision().nnz
     np.testing.assert_allclose(
         network.covariance(), np.linalg.inv(unconfirmed.precision().toarray()), atol=1e-5

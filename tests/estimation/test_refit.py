@@ -216,8 +216,12 @@ def test_a_pandas_category_of_numbers_is_categorical():
 def test_a_common_factor_does_not_make_the_order_matter(p):
     rng = np.random.default_rng(0)
     x = rng.normal(size=(1500, p)) + rng.normal(size=(1500, 1)) * rng.uniform(0.2, 1, p)
-    first, second = elemspark.fit(x, sample=0), elemspark.fit(shuffled := rng.permutation(x), sample=0)
+    shuffled = rng.permutation(x)
+    first, second = (elemspark.fit(rows, sample=0, factors=0) for rows in (x, shuffled))
     assert first.run["ridge"] == second.run["ridge"]
     assert_same_network(second, first)
     if p == 400:  # one edge that the rows doubt by chance must not take others with it
-        assert precision_and_f1(elemspark.fit(x), set(weights(elemspark.fit(shuffled))))[1] >= 0.99
+        assert (
+            precision_and_f1(elemspark.fit(x, factors=0), set(weights(elemspark.fit(shuffled, factors=0))))[1]
+            >= 0.99
+        )

@@ -72,17 +72,19 @@ def test_the_scale_of_the_weights_changes_nothing(settings):
 def test_tiles_sparse_rows_and_slices_are_weighted_alike(tmp_path):
     frame = biased_sample(plant("chain", "gaussian", 12), 9000, np.random.default_rng(0)).to_pandas()
     frame.iloc[:, :12] = frame.iloc[:, :12].clip(lower=0.3) - 0.3
-    dense, matrix = elemspark.fit(frame, weights="weight"), sparse.csr_array(frame.to_numpy())
+    dense, matrix = elemspark.fit(frame, weights="weight", plan="off"), sparse.csr_array(frame.to_numpy())
     assert dense.nodes.set_index("name")["mean"]["x03"] == pytest.approx(
         np.average(frame.x03, weights=frame.weight)
     )
     for data, names in ((frame, None), (matrix, frame.columns)):
         for solver in ("dense", "tiles"):
             assert_same_network(
-                elemspark.fit(data, names=names, weights="weight", solver=solver), dense, 1e-5
+                elemspark.fit(data, names=names, weights="weight", solver=solver, plan="off"), dense, 1e-5
             )
     for day, part in enumerate((frame[:1000], frame[1000:]), 1):
-        elemspark.summarize(part, tmp_path, weights="weight", keep_sample=True, as_of=f"2026-01-0{day}")
+        elemspark.summarize(
+            part, tmp_path, weights="weight", keep_sample=True, plan="off", as_of=f"2026-01-0{day}"
+        )
     pd.testing.assert_frame_equal(elemspark.fit(stats=tmp_path).edges, dense.edges, rtol=1e-5)
 
 

@@ -49,6 +49,7 @@ def test_format_1_always_opens(cli, tmp_path):
         "loadings",
         "segments",
         "covariances",
+        "entities",
     }
     cli("fit", "--stats", FIXTURES / "stats", "--out", tmp_path, "--max-levels", 3)
     assert_same_network(

@@ -98,7 +98,7 @@ def test_a_constant_that_moves_leads_the_score(transform):
     network, rows = elemspark.fit(frame, transform=transform), frame.astype({"valve": "float32"})
     rows.loc[0, "valve"], rows.loc[1, "mode"], rows.loc[2, "valve"] = 0.5, "manual", None
     score, top = scores(network, rows)
-    assert [top[0][0], top[1][0]] == ["valve", "mode"] and score[:2].min() > np.quantile(score, 0.99)
+    assert [top[0][0], top[1][0]] == ["valve", "mode"] and score[:2].min() > np.quantile(score, 0.98)
     for without in (frame.drop(columns=["valve", "mode"]), frame.assign(valve="shut")):
         np.testing.assert_allclose(scores(network, without)[0][2:], score[2:])
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import elemspark
-from elemspark.plan.conflicts import CONFLICTS, ON_CATEGORIES, SAME_COLUMN, TILES, WITHOUT_VALUE
+from elemspark.plan.conflicts import CONFLICTS, ON_CATEGORIES, PLAN_FILE, SAME_COLUMN, TILES, WITHOUT_VALUE
 from elemspark.summaries.moments import Moments
 from elemspark.util.errors import InputError
 from tests.samples import ROOT, planted
@@ -51,7 +51,10 @@ def test_a_pair_is_refused_before_any_sum_is_taken(pair, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     "option",
-    sorted({option for pair in PAIRS for option in pair} - {SAME_COLUMN, "--master", "--reader general"}),
+    sorted(
+        {option for pair in PAIRS for option in pair}
+        - {SAME_COLUMN, "--master", "--reader general", PLAN_FILE}
+    ),
 )
 def test_each_option_works_alone(option, tmp_path):
     assert run(tmp_path, option)

@@ -18,7 +18,7 @@ def decisions(network):
 
 
 def test_a_plain_fit_decides_nothing():
-    assert not decisions(elemspark.fit(FRAME))
+    assert not decisions(elemspark.fit(planted(p=6)[0]))
 
 
 def test_the_table_has_each_flags_decision(tmp_path):
@@ -47,23 +47,26 @@ def test_the_table_has_each_flags_decision(tmp_path):
         {"time": "t", "entity": "host", "every": 2, "lags": 2, "factors": "auto"},
         {"columns": "x*", "transform": "clr", "adjust": "w", "missing_codes": "x2=7"},
         {"transform": "curves"},
+        {},
     ],
 )
 def test_a_plan_that_is_read_back_writes_the_same_tables(settings):
     network = elemspark.fit(FRAME, **settings)
-    for name, table in plan_to_tables(network.plan).items():
+    for name, table in plan_to_tables(network.fitted_plan).items():
         assert table == network.tables[name]
 
 
 def test_slices_give_the_codes_of_them_all(tmp_path):
     for day, code in ((1, "x0=-9"), (2, "x0=-8,x1=0")):
         elemspark.summarize(FRAME[day::2], tmp_path, as_of=f"2026-01-0{day}", missing_codes=code)
-    assert elemspark.fit(stats=tmp_path).plan.codes == {"x0": {"-9", "-8"}, "x1": {"0"}}
+    assert elemspark.fit(stats=tmp_path).fitted_plan.codes == {"x0": {"-9", "-8"}, "x1": {"0"}}
 
 
 def test_an_older_run_gets_the_plan_of_its_settings():
     lake = ROOT / "tests/format2/lake"
     runs = json.loads((lake.parent / "expected.json").read_text())
-    series, ranked = (elemspark.load(lake, run=runs[name]["run"]).plan for name in ("series", "ranked"))
+    series, ranked = (
+        elemspark.load(lake, run=runs[name]["run"]).fitted_plan for name in ("series", "ranked")
+    )
     assert (series.time, series.entity, series.lags) == ("t", "host", 1) and series.step
     assert ranked.knots.keys() == {"x0", "x2", "x4"}

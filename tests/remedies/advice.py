@@ -16,27 +16,25 @@ def days(*inputs, fit=""):
 
 NOTICES = [
     (
+        "beyond_knots",
+        "summarize skewed.p --where 'x1 < 0' --out s --as-of 2026-03-01; summarize skewed.p --out s",
+        "--out s --as-of => --out s --transform none --as-of",
+        "--where 'x1 < 0' => ",
+    ),
+    (
         "unconfirmed_categories",
         days(*(f"levels.p --where 'part = {day}' --exclude part" for day in range(1, 17))),
         "--exclude part => --exclude part --keep-sample",
-    ),
-    (
-        "missing_code",
-        "codes.p",
-        "--missing-codes -999",
-        "--missing-codes x0=-999,x1=-999",
     ),
     ("never_together", "apart.p", "--where late"),
     ("sporadic", "sporadic.p --time t", "--lags 0", "--every 2h"),
     ("identifier", "ids.p", "--categorical id"),
     ("date", "days.p", "--categorical day", "--numeric day"),
     ("pooled_levels", "many.p", "--max-levels 60"),
-    ("nearly_constant", "outlier.p", "--transform rank"),
+    ("nearly_constant", "outlier.p --plan off", "--transform rank"),
     ("numbers_as_categories", "words.p", "--numeric n --missing-codes many"),
     ("text_as_numbers", "texts.jsonl", "--categorical n"),
-    ("dependent_rows", "summarize drifting.p", "--keep-sample"),
-    ("coded_covariate", "bent.p --adjust shop", "--categorical shop"),
-    ("outliers", "wild.p", "--transform rank"),
+    ("dependent_rows", "summarize drifting.p --plan off", "--keep-sample"),
     ("hub_as_factor", "hub.p --factors 8", "--adjust x00"),
     ("duplicate", "copy.p", "--exclude x0"),
     ("short_slice", "summarize short.p --time t --lags 25", "--lags 1"),
@@ -68,13 +66,6 @@ NOTICES = [
     ),
     ("collinear", "total.p", "--exclude x0"),
     ("missing_together", "skipped.p --missing level", "--missing pairwise"),
-    ("one_hot", "hot.p", "--exclude 'hue_*'"),
-    ("shared_level", "addons.p", "--missing-codes 'no line'"),
-    ("trends", "walks.p", "--time t"),
-    ("trends", "hosts.p --exclude host", "--exclude host => --entity host"),
-    ("common_factor", "batches.p", "--adjust batch"),
-    ("common_factor", "factor.p", "--factors auto"),
-    ("shares", "shares.p", "--transform clr"),
     ("one_segment", "one.p --by g", "--by h", "--by g => "),
     ("uneven_times", "uneven.p --time t", "--every 2h"),
     ("mostly_gaps", "holes.p --time t", "--every 4h"),
@@ -82,7 +73,8 @@ NOTICES = [
     ("na_as_missing", "na.csv", "--option nullValue="),
     (
         "alike_slices",
-        "summarize keyed.p --out a --where 'g < 9'; summarize keyed.p --out b --where 'x0 < 3'; "
+        "summarize keyed.p --out a --plan off --where 'g < 9'; "
+        "summarize keyed.p --out b --plan off --where 'x0 < 3'; "
         "--stats a --stats b",
         "--stats b => ",
         "--where 'g < 9' => --where 'x0 >= 3'",
@@ -90,6 +82,25 @@ NOTICES = [
 ]
 
 REFUSALS = [
+    ("or a file that `elemspark plan` wrote", "plain.p --plan of", "--plan off", "--plan auto"),
+    ("exists, and is no plan", "plan na.csv --out na.csv", "--out p.toml"),
+    ("Choose another --out on this machine", "plan plain.p --out absent/p.toml", "--out p.toml"),
+    (
+        "Add that column, or give another --plan",
+        "plan walks.p --out p.toml; plain.p --plan p.toml",
+        "--plan auto",
+    ),
+    (
+        "These statistics follow a plan",
+        "summarize shares.p --out s; --stats s --method elementary",
+        "--out s => --out s --plan off",
+        "--method elementary => ",
+    ),
+    (
+        "different plans",
+        "summarize shares.p --out a; summarize plain.p --out b; diff --before a --after b",
+        "shares.p => shares.p --plan off",
+    ),
     (
         "the limit of the tile solver",
         "wide.p --solver tiles --method elementary --nu 0.001",
@@ -219,7 +230,7 @@ REFUSALS = [
     ("Raise that limit", "wide.p --solver dense --memory 0.001", "--solver auto", "--memory 1"),
     ("End --out in", "plain.p --out l; export l --out e.txt", "--out e.csv", "--out e.graphml"),
     ("is no earlier report or export", "na.csv --out l; export l --out na.csv", "--out e.csv"),
-    ("more than one row at the same time", "panel.p --time t", "--entity g", "--every 1h"),
+    ("more than one row at the same time", "panel.p --time t --plan off", "--entity g", "--every 1h"),
     ("has no VARIABLE. Filter", f"longgap.p {LONG} --time r", "--where 'k IS NOT NULL'"),
     ("no ROW or no VARIABLE", f"longgap.p {LONG}", "--where 'k IS NOT NULL'"),
     ("on more than one line", f"longtwice.p {LONG}", "r,k,v => r,k"),
@@ -301,6 +312,7 @@ ON_SPARK = [
 
 # Messages that need more than a small file. The tests named here follow their advice.
 ELSEWHERE = {
+    "Change or delete any line": "profiling/test_plan_file.py",
     "lies inside the": "integration/table_checks.py",
     "the Spark Connect server does not see it": "integration/connect_checks.py",
     "pyspark-client starts no Spark": "integration/connect_checks.py",

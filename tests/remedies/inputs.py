@@ -6,9 +6,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from elemspark.simulation.planted import plant
-from tests.estimation.test_diagnostics import add_ons, coded, noise, one_hot
+from tests.estimation.test_diagnostics import noise
 from tests.estimation.test_factors import with_factors
 from tests.samples import planted
+from tests.series.test_parity import not_applicable
 
 N = 600
 ROWS = planted(p=6, n=N)[0].to_pandas()
@@ -34,39 +35,19 @@ def with_cell(frame, name, value, rows=(7,)):
     return frame.assign(**{name: frame[name].mask(frame.index.isin(rows), value)})
 
 
-def batches():
-    batch = np.arange(4000) % 2
-    return (noise(rng(), 30) + 3 * batch[:, None]).assign(batch=[f"b{one}" for one in batch])
-
-
-def outliers():
-    rows = planted(p=12, n=4000)[0].to_pandas()
-    return rows.mul(np.exp(3 * rng().normal(size=len(rows))), axis=0)
-
-
 TABLES = {
     "plain": lambda: ROWS,
     "other": lambda: planted(p=6, n=N, seed=1)[0],
     "keyed": lambda: KEYED,
     "positive": lambda: KEYED.assign(**np.exp(ROWS), host=AT // 100),
+    "skewed": lambda: np.sinh(2 * (ROWS - ROWS.mean())),
     "mixed": lambda: ROWS.assign(**levels("a", "b")),
     "levels": lambda: pd.DataFrame(levels("a", "b", "c")).assign(part=1 + AT % 16),
     "moods": lambda: ROWS.assign(t=AT, **levels("a")),
     "many": lambda: ROWS.assign(**levels("a", "b", n=60)),
-    "codes": lambda: coded(noise(rng()), -999, 5),
     "walks": lambda: noise(rng()).cumsum().assign(t=range(4000)),
-    "hosts": lambda: (
-        noise(rng())
-        .add(np.arange(4000) // 200, axis=0)
-        .assign(host=np.char.add("h", (np.arange(4000) // 200).astype(str)))
-    ),
-    "batches": batches,
     "shares": lambda: pd.DataFrame(rng().dirichlet(np.ones(6), 4000)).add_prefix("x"),
-    "hot": lambda: one_hot(rng()),
-    "addons": lambda: add_ons(rng()),
-    "wild": outliers,
     "hub": lambda: with_factors(plant("hub", "gaussian", 100), 5000, 8, 0.7, np.random.default_rng(2)),
-    "factor": lambda: noise(rng(), 30) + np.random.default_rng(1).normal(size=(4000, 1)),
     "apart": lambda: ROWS.assign(x0=ROWS.x0.where(AT < 300), x1=ROWS.x1.where(AT >= 300), late=AT >= 300),
     "ids": lambda: ROWS.assign(id=[f"{at:05}a" for at in AT]),
     "days": lambda: ROWS.assign(day=pd.Timestamp("2026-01-01") + pd.to_timedelta(AT % 4, "D")),
@@ -75,10 +56,9 @@ TABLES = {
     ),
     "outlier": lambda: with_cell(ROWS, "x0", 1234.5),
     "words": lambda: ROWS.assign(n=[str(at % 40) if at % 9 else "many" for at in AT]),
-    "bent": lambda: ROWS.add(3.0 * (AT % 5 % 2), axis=0).assign(shop=AT % 5),
     "copy": lambda: ROWS.assign(y=ROWS.x0),
     "total": lambda: ROWS.assign(y=ROWS.x0 + ROWS.x3),
-    "skipped": lambda: add_ons(rng()).replace("no line", None),
+    "skipped": lambda: not_applicable(rng()).replace("no line", None),
     "one": lambda: KEYED.assign(g=1, h=AT % 2),
     "gaps": lambda: ROWS.assign(x0=ROWS.x0.where(AT % 2 == 0), x1=ROWS.x1.where(AT % 2 == 1)),
     "sporadic": lambda: KEYED.assign(x0=ROWS.x0.where(AT % 2 == 0)),

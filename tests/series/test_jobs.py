@@ -59,10 +59,11 @@ def test_a_score_is_the_surprise_given_the_past_and_the_neighbours():
     left = innovations.copy()
     for term in terms[terms.lag.isna()].itertuples():
         left[term.name] -= term.coefficient * innovations[term.neighbour]
-    expected = ((left / nodes.residual_std[network.variables]) ** 2).sum(axis=1) / 2
+    beyond_range = (centred / nodes["std"][network.variables]) ** 2 - 3**2
+    expected = np.maximum((left / nodes.residual_std[network.variables]) ** 2, beyond_range).sum(axis=1) / 2
     shuffled = FRAME.assign(t=FRAME.t.mask(FRAME.index == 2399)).sample(frac=1, random_state=0)
     scores = network.score(shuffled, keep="t")
-    assert scores.index.equals(shuffled.index) and scores.score.isna().sum() == 1
+    assert scores.index.equals(shuffled.index) and scores.score.notna().all()
     np.testing.assert_allclose(scores.score.sort_index()[2:-1], expected[2:-1])
     assert expected.mean() == pytest.approx(3, rel=0.03)
 

@@ -45,7 +45,7 @@ def test_a_series_that_passes_through_segments_keeps_its_past(tmp_path, n_entiti
     frame, keys, truth = keyed_series(n_entities)
     frame = shifted_by(frame, np.repeat(np.random.default_rng(0).choice(list("abc"), 6000 // spell), spell))
     network = elemspark.fit(frame, by="g", **keys, **STRICT)
-    assert links(network) == truth and not network.notices and not network.plan.segment_in_key
+    assert links(network) == truth and not network.notices and not network.fitted_plan.segment_in_key
     assert links(elemspark.fit(frame.drop(columns="g"), **keys, **STRICT)) != truth
     assert {
         level: set(zip(own.source, own.target, strict=True))
@@ -65,7 +65,11 @@ def test_segments_with_series_of_their_own_need_no_entity(jitter):
         store = timed(values).assign(store=f"s{i}")
         stores.append(store.assign(t=store.t + pd.Timedelta(seconds=jitter * i * i // 3)))
     network = elemspark.fit(frame := pd.concat(stores), time="t", by="store", **STRICT)
-    assert network.plan.segment_in_key and network.run["step"] == "1h" and ("m2", "m3", 1) in leads(network)
+    assert (
+        network.fitted_plan.segment_in_key
+        and network.run["step"] == "1h"
+        and ("m2", "m3", 1) in leads(network)
+    )
     assert network.segments[["segment", "source", "target"]].to_numpy().tolist() == [["s2", "m0", "m1"]]
     assert network.differing_edges.select(["source", "target"]).to_pylist() == [
         {"source": "m0", "target": "m1"}

@@ -177,14 +177,14 @@ def test_every_averages_uneven_rows():
 @pytest.mark.parametrize(
     ("data", "settings", "words"),
     [
-        (PANEL, {}, "2026-01-05 00:00:00 UTC.*--entity.*--every"),
+        (PANEL, {"entity": "none"}, "2026-01-05 00:00:00 UTC.*--entity.*--every"),
         (pd.concat([FRAME, FRAME[7:8]]), {}, "2026-01-05 07:00:00.*--entity.*--every"),
         (pd.concat([FRAME, FRAME[7:8]]).melt("t"), {"long": "t,variable,value"}, "for 'x0'.*--every"),
         (FRAME[:99].assign(t=FRAME.t.dt.strftime("%d/%m/%Y %H:%M")), {}, "day or the month"),
         (FRAME.assign(t="soon"), {}, "'soon', which is not a date"),
         (FRAME.assign(t=None), {}, "Every row lacks"),
         (FRAME, {"time": "tt"}, "Did you mean 't'"),
-        (FRAME, {"time": None}, "needs --time"),
+        (FRAME, {"time": "none"}, "needs --time"),
         (FRAME, {"every": "5"}, "has no unit"),
         (FRAME, {"every": "1M"}, "not a duration"),
         (FRAME.assign(t=range(1200)), {"every": "1h"}, "plain numbers"),
@@ -194,7 +194,7 @@ def test_every_averages_uneven_rows():
         (FRAME, {"time": None, "lags": None, "entity": "t"}, "No entity has two rows"),
         (FRAME, {"lags": 200, "memory": 0.01}, "Lower --lags"),
         (FRAME, {"solver": "tiles"}, "dense solver"),
-        (FRAME, {"transform": "clr"}, "clr"),
+        (FRAME, {"transform": "clr"}, "has negative values"),
         (FRAME.assign(x0=np.inf), {}, "'x0' holds infinite"),
     ],
 )

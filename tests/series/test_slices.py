@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import elemspark
+from elemspark.summaries.temporal.calendar import N_SMOOTH
 from tests.samples import noticed, weights
 from tests.series.tables import carried, crossing, leads, timed
 from tests.test_privacy import saved
@@ -29,7 +30,10 @@ def test_the_slots_of_one_short_series_are_not_its_steps(tmp_path, n, freq):
     elemspark.summarize(frame, tmp_path, time="t")
     calendar = saved(tmp_path).summary().sums.calendar
     times = frame.t.to_numpy().astype("datetime64[us]").view(np.int64) if freq else frame.t.to_numpy()
-    sums, steps = calendar.products[5 + calendar.seasons.slots(times[1:]), :P], frame.iloc[1:, :P].to_numpy()
+    sums, steps = (
+        calendar.products[N_SMOOTH + calendar.seasons.slots(times[1:]), :P],
+        frame.iloc[1:, :P].to_numpy(),
+    )
     assert np.abs(sums - steps).min() > 1e-7 and np.std(sums - steps) > 0.4
     np.testing.assert_allclose(sums.sum(axis=0), steps.sum(axis=0))
 

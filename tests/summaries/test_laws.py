@@ -18,6 +18,7 @@ from elemspark.plan.plan import Plan
 from elemspark.plan.step import Step
 from elemspark.plan.terms import CURVES, LOG
 from elemspark.summaries.aggregation import Mergeable, fold
+from elemspark.summaries.excerpt import Excerpting
 from elemspark.summaries.identifiers import Screening
 from elemspark.summaries.moments import Moments
 from elemspark.summaries.quantiles import Quantiles
@@ -79,7 +80,7 @@ def stacking(batch, **decisions):
 
     def embedding(cut):
         summing = Segmented(StackedSumming(Moments(), cut, seasons), cut.stepping.plan.segment)
-        return LagEmbedding(cut, Sampling(summing, N, keeps_unsummed=True), seasons, batch.times.max())
+        return LagEmbedding(cut, Sampling(summing, N), seasons, batch.times.max(), averaged=HOSTS)
 
     return in_order(batch, embedding, **decisions)
 
@@ -149,9 +150,14 @@ STATISTICS = {
         lambda *_: Sampling(Moments(), N, n_bands=2),
         lambda both: of_moments(both.sums) + of_sample(both),
     ),
-    "two samples": (
-        lambda *_: Sampling(Sampling(Moments(), N), N, keeps_unsummed=True),
-        lambda outer: of_sample(outer) + of_sample(outer.sums),
+    "excerpt": (
+        lambda *_: Excerpting(100),
+        lambda excerpt: [
+            excerpt.n_rows,
+            excerpt.rows.places,
+            excerpt.rows.dense(),
+            np.take(excerpt.rows.labels[0].levels, excerpt.rows.labels[0].codes) == "a",
+        ],
     ),
     "screening": (
         lambda *_: Screening(Moments(), frozenset(["side"])),

@@ -68,7 +68,7 @@ def shares(model, n_rows=3000, depth=None, seed=0):
 
 @pytest.mark.parametrize("p", [6, 30])
 def test_shares_of_independent_amounts_have_no_edges(p):
-    assert len(elemspark.fit(parts := shares(unlinked(p))).edges) >= p - 1
+    assert len(elemspark.fit(parts := shares(unlinked(p)), plan="off").edges) >= p - 1
     assert len(elemspark.fit(parts, transform="clr").edges) <= 1
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import pyarrow as pa
@@ -45,6 +45,12 @@ class SparkOutput(Output):
     def beside(self, frame: DataFrame) -> DataFrame:
         """In that frame's session."""
         return moved(self.frame, frame.sparkSession)
+
+    def without(self, name: str) -> SparkOutput:
+        return replace(self, frame=self.frame.drop(name))
+
+    def in_order_of(self, name: str) -> SparkOutput:
+        return replace(self, frame=self.frame.orderBy(name))
 
     def collect(self) -> pa.Table:
         with configured(self.frame.sparkSession, self.settings):

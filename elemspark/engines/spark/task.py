@@ -11,7 +11,7 @@ from contextlib import contextmanager
 
 import pyarrow as pa
 
-from elemspark.util.errors import AmbiguousDates, InputError
+from elemspark.util.errors import AmbiguousDates, InputError, RepeatedTimes
 from elemspark.util.redaction import redact
 
 Batches = Iterable[pa.RecordBatch]
@@ -78,7 +78,9 @@ def plain_errors() -> Iterator[None]:
     except Exception as error:
         text = str(error)
         if marked := re.search(rf'{_MARK} (\w+) (".*")', text):
-            kind = AmbiguousDates if marked[1] == AmbiguousDates.__name__ else InputError
+            kind = next(
+                (kind for kind in (AmbiguousDates, RepeatedTimes) if kind.__name__ == marked[1]), InputError
+            )
             raise kind(json.loads(marked[2])) from error
         for pattern, remedy in _REMEDIES.items():
             if line := re.search(rf"^.*(?:{pattern}).*$", text, re.MULTILINE):

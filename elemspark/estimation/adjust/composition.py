@@ -23,22 +23,24 @@ _STEPS = 20  # on each graph
 _LEAST_VARIANCE = 0.05  # of an amount, as a share of its log-ratio's
 
 
-def of_amounts(ratios: DenseCovariances, features: Features, fdr: float) -> DenseCovariances:
-    k, std = features.n_numeric, features.std
-    covariance = ratios.correlation.matrix[:k, :k] * np.outer(std, std)
+def of_amounts(ratios: DenseCovariances, features: Features, parts: Ints, fdr: float) -> DenseCovariances:
+    """`parts` are the positions of the numbers that are log-ratios."""
+    k, std = len(parts), features.std[parts]
+    covariance = ratios.correlation.matrix[np.ix_(parts, parts)] * np.outer(std, std)
     # For independent amounts, Var(cᵢ) = (1 − 2/k) Var(yᵢ) + Σ Var(y)/k².
     variances = (std**2 - (std**2).sum() / (k * (k - 1))) * k / max(k - 2, 1)
     sums = 1 / np.maximum(variances, _LEAST_VARIANCE * std**2)
     for least in _LEAST_WEIGHTS:
-        source = _with_sums(ratios, std, sums)
+        source = _with_sums(ratios, parts, std, sums)
         edges = significant(search(source, least, features.name_rank), source.shapes, fdr, least)
-        edges = edges[np.maximum(edges.first, edges.second) < k]
-        ends, others = np.append(edges.first, edges.second), np.append(edges.second, edges.first)
+        edges = edges[np.isin(edges.first, parts) & np.isin(edges.second, parts)]
+        first, second = np.searchsorted(parts, edges.first), np.searchsorted(parts, edges.second)
+        ends, others = np.append(first, second), np.append(second, first)
         members = [np.append(i, others[ends == i]) for i in range(k)]
         for _ in range(_STEPS):
             if (update := _precision_sums(covariance, sums, members)).sum() > 0:
                 sums = update
-    return _with_sums(ratios, std, sums)
+    return _with_sums(ratios, parts, std, sums)
 
 
 def _shift(covariance: Floats, sums: Floats) -> Floats:
@@ -54,15 +56,18 @@ def _precision_sums(covariance: Floats, sums: Floats, members: list[Ints]) -> Fl
     return np.array([np.linalg.lstsq(matrix, np.ones(len(matrix)), rcond=None)[0][0] for matrix in local])
 
 
-def _with_sums(ratios: DenseCovariances, std: Floats, sums: Floats) -> DenseCovariances:
-    k, matrix = len(std), ratios.correlation.matrix.copy()
-    matrix[:k] *= std[:, None]
-    matrix[:, :k] *= std
-    shift = _shift(matrix[:k, :k], sums)
-    matrix[:k, :k] += shift + shift[:, None]
-    matrix[:k, k:] -= sums / sums.sum() @ matrix[:k, k:]
-    matrix[k:, :k] = matrix[:k, k:].T
-    scale = np.append(np.diagonal(matrix)[:k] ** -0.5, np.ones(len(matrix) - k))
+def _with_sums(ratios: DenseCovariances, parts: Ints, std: Floats, sums: Floats) -> DenseCovariances:
+    matrix = ratios.correlation.matrix.copy()
+    rest, among = np.setdiff1d(np.arange(len(matrix)), parts), np.ix_(parts, parts)
+    matrix[parts] *= std[:, None]
+    matrix[:, parts] *= std
+    shift = _shift(matrix[among], sums)
+    matrix[among] += shift + shift[:, None]
+    across = matrix[np.ix_(parts, rest)]
+    across -= sums / sums.sum() @ across
+    matrix[np.ix_(parts, rest)], matrix[np.ix_(rest, parts)] = across, across.T
+    scale = np.ones(len(matrix))
+    scale[parts] = np.diagonal(matrix)[parts] ** -0.5
     return DenseCovariances(
         replace(ratios.correlation, matrix=matrix * np.outer(scale, scale)), ratios.shapes
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -32,6 +33,7 @@ class ResidualCovariance:
     loadings    (cells, factors) in the data's units
     explained   the variables of which nothing was left
     var_fit     in a series, what the clock and the past explain. `innovations` are the features that it left
+    is_filled   whether the covariances are those of the sample with its gaps filled in
     """
 
     features: Features
@@ -42,6 +44,7 @@ class ResidualCovariance:
     explained: tuple[str, ...] = ()
     var_fit: VarFit | None = None
     innovations: Features | None = None
+    is_filled: bool = False
 
     @classmethod
     def from_summary(cls, summary: Summary, features: Features, solver: Solver) -> ResidualCovariance:
@@ -93,10 +96,18 @@ class ResidualCovariance:
         return replace(self, features=features, source=source, variance_estimator=variance_estimator)
 
     def confirmed(self, criteria: EdgeCriteria) -> Confirmed:
+        if criteria not in self._graphs:
+            self._graphs[criteria] = self._confirm(criteria)
+        return self._graphs[criteria]
+
+    @cached_property
+    def _graphs(self) -> dict[EdgeCriteria, Confirmed]:
+        """Those that were found already, as the rule for factors finds the one that a fit then keeps."""
+        return {}
+
+    def _confirm(self, criteria: EdgeCriteria) -> Confirmed:
         criteria = self.criteria(criteria)
         curved = np.array([variable.is_curved for variable in self.features.variables])
         if curved.any():
-            return confirmed_curves(
-                self.source, self.features.name_rank, criteria, self.variance_estimator, curved
-            )
-        return confirmed(self.source, self.features.name_rank, criteria, self.variance_estimator)
+            return confirmed_curves(self.source, self.features, criteria, self.variance_estimator, curved)
+        return confirmed(self.source, self.features, criteria, self.variance_estimator)

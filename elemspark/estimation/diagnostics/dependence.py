@@ -9,12 +9,13 @@ from typing import TypeVar
 import numpy as np
 from scipy import sparse
 
-from elemspark.estimation.diagnostics.in_rows import plain_rows
 from elemspark.estimation.method import Method
 from elemspark.estimation.residuals import residual_covariances
 from elemspark.inference.inflation import FAR_FEWER, Pairs, VarianceEstimator
 from elemspark.inference.sandwich import SandwichVariance
-from elemspark.model.variables import USED, variables_of
+from elemspark.model.features import Features
+from elemspark.model.sampled import SampledRows
+from elemspark.model.variables import USED, variables_of, variables_so_far
 from elemspark.summaries.summary import Summary
 from elemspark.util.notices import Notice
 
@@ -41,8 +42,14 @@ def _variance_estimator(summary: Summary, method: Method) -> VarianceEstimator |
     """Of what covariates and segments leave, since rows that share only those are still independent."""
     plan = summary.plan
     if not (plan.accounted and summary.sample):
-        rows = plain_rows(summary, method.max_levels)
-        return None if rows is None else SandwichVariance(rows)
+        variables = [
+            column for column in variables_so_far(summary, method.max_levels) if column.status == USED
+        ]
+        if summary.sample is None:
+            return None
+        return SandwichVariance(
+            SampledRows(summary.sample, Features.from_margins(variables, summary.margins))
+        )
     usable = [column for column in variables_of(summary, method.max_levels) if column.status == USED]
     probed = _probed([column for column in usable if column.name not in plan.covariates])
     covariates = [column for column in usable if column.name in plan.covariates]

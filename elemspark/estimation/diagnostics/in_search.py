@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection
 
 import pyarrow as pa
 
-from elemspark.estimation.search.edges import Pair
 from elemspark.model.features import Features
 from elemspark.model.neighbourhood import Neighbourhood, Search
 from elemspark.util.notices import Notice, notice_on
@@ -31,12 +29,6 @@ def notices(searched: Search, features: Features) -> list[Notice]:
         notices += notice_on(status, (name for name, _ in sources), sources=sources)
     capped = sorted(searched.capped - searched.redundant.keys())
     return notices + notice_on("search_capped", (names[i] for i in capped))
-
-
-def heavy_tails(pairs: Collection[Pair], features: Features) -> list[Notice]:
-    ends = Counter(end for pair in sorted(pairs) for end in pair if end < features.n_numeric)
-    names = [features.variables[i].name for i, _ in ends.most_common()]
-    return notice_on("outliers", names, n_pairs=len(pairs))
 
 
 def hubs_among_factors(edges: pa.Table, features: Features) -> list[Notice]:

@@ -2,22 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from elemspark.estimation.adjust.residual_covariance import ResidualCovariance
 from elemspark.estimation.diagnostics import levels, missing
 from elemspark.inference.batch_means import LEAST_SLICES
-from elemspark.model.schemas import COVARIATES
-from elemspark.model.variables import USED, Variable
 from elemspark.summaries.summary import Summary
 from elemspark.util.notices import Notice
 
 
-def notices(summary: Summary, covariance: ResidualCovariance, variables: Sequence[Variable]) -> list[Notice]:
+def notices(summary: Summary, covariance: ResidualCovariance) -> list[Notice]:
     features = covariance.features
-    notices = levels.spellings([column for column in variables if column.status in (USED, *COVARIATES)])
-    if summary.segments.parts:
-        notices += levels.shared_level(summary, features.variables)
+    notices = levels.missing_together(summary, features.variables) if summary.segments.parts else []
     notices += missing.never_together(summary, covariance)
     if not summary.sample and any(variable.is_curved for variable in features.variables):
         notices.append(Notice("unconfirmed_curves"))

@@ -13,6 +13,7 @@ from elemspark.estimation.search.edges import Edges, large_enough
 from elemspark.inference.inflation import VarianceInflation, chi2_p_value
 from elemspark.model.neighbourhood import Search
 from elemspark.model.sampled import SampledRows
+from elemspark.util.arrays import Floats
 
 _MAX_ROUNDS = 6
 
@@ -55,6 +56,9 @@ class Candidates(ABC):
     def at_real_worth(self, links: Edges, searched: Search, inflation: VarianceInflation) -> Edges:
         """Give links their p-values under the `inflation`. One that is too small gets the p-value 1."""
         links = missing.retested(links, searched, self.source, self.rows)
+        return replace(links, p_value=self.p_values(links, searched, inflation))
+
+    def p_values(self, links: Edges, searched: Search, inflation: VarianceInflation) -> Floats:
         statistic = inflation.statistic(links.statistic, links.weight, links.n_rows)
         large = large_enough(links, searched, self.source.shapes, self.criteria.min_weight)
-        return replace(links, p_value=np.where(large, chi2_p_value(statistic, links.df, inflation.df), 1))
+        return np.where(large, chi2_p_value(statistic, links.df, inflation.df), 1)

@@ -10,12 +10,16 @@ import numpy as np
 from elemspark.covariance.problems import Covariances
 from elemspark.estimation.search import missing
 from elemspark.estimation.search.candidates import Candidates, EdgeCriteria
+from elemspark.estimation.search.consistency import block_p_values
 from elemspark.estimation.search.edges import Edges, Pair, among, determined, large_enough, significant
 from elemspark.estimation.search.neighbours import refitted, search
+from elemspark.estimation.search.nesting import are_nested
 from elemspark.estimation.search.pairs import residual_pairs
+from elemspark.estimation.search.rounding import beyond_rounding, rounding_variances
 from elemspark.estimation.search.strata import restratified
 from elemspark.inference.inflation import VarianceEstimator, VarianceInflation
 from elemspark.inference.sandwich import SandwichVariance
+from elemspark.model.features import Features
 from elemspark.model.neighbourhood import Search
 from elemspark.model.sampled import SampledRows
 from elemspark.util.arrays import Ints
@@ -25,23 +29,24 @@ from elemspark.util.arrays import Ints
 class Confirmed:
     """`n_effective` is None where nothing but the sums was known of the rows.
 
-    The pairs in `outliers` were dropped because a few rows were all their evidence. `proposed` has the edges
-    of the sums alone, before the rows were asked.
+    `proposed` has the edges of the sums alone, before the rows were asked.
     """
 
     searched: Search
     edges: Edges
     n_effective: float | None
-    outliers: frozenset[Pair]
     proposed: Edges
 
 
 def confirmed(
-    source: Covariances, name_rank: Ints, criteria: EdgeCriteria, variance_estimator: VarianceEstimator | None
+    source: Covariances,
+    features: Features,
+    criteria: EdgeCriteria,
+    variance_estimator: VarianceEstimator | None,
 ) -> Confirmed:
     rows = variance_estimator.rows if isinstance(variance_estimator, SandwichVariance) else None
-    shapes, searched = source.shapes, search(source, criteria.min_weight, name_rank, rows)
-    state = _EdgeCandidates(source, searched, criteria, variance_estimator, rows)
+    shapes, searched = source.shapes, search(source, criteria.min_weight, features.name_rank, rows)
+    state = _EdgeCandidates(source, features, searched, criteria, variance_estimator, rows)
     proposed = state.edges
     state.confirm()
     factors = state.first_factors
@@ -52,6 +57,10 @@ def confirmed(
     ):
         state.stratify(rows)
     edges = replace(state.edges, error=state.inflation.error(state.edges.error))
+    is_nested = np.array([pair in state.nested for pair in edges.pairs], bool)
+    edges = replace(
+        edges, weight=np.where(is_nested, 1, edges.weight), error=np.where(is_nested, 0, edges.error)
+    )
     factors = state.inflation.factor if len(edges) else factors
     n_effective = shapes.n_rows / (float(np.median(factors)) if len(factors) else 1)
     edges += determined(state.searched, shapes)
@@ -59,7 +68,6 @@ def confirmed(
         state.searched,
         edges,
         n_effective if variance_estimator else None,
-        frozenset(state.outliers),
         proposed,
     )
 
@@ -68,6 +76,7 @@ class _EdgeCandidates(Candidates):
     def __init__(
         self,
         source: Covariances,
+        features: Features,
         searched: Search,
         criteria: EdgeCriteria,
         variance_estimator: VarianceEstimator | None,
@@ -76,14 +85,15 @@ class _EdgeCandidates(Candidates):
         super().__init__(source, rows, criteria)
         self.searched, self.shapes, self.variance_estimator = searched, source.shapes, variance_estimator
         self.edges = significant(searched, self.shapes, criteria.fdr, criteria.min_weight)
+        self.rounding = rounding_variances(features, rows)
+        self.nested = set(self.edges[are_nested(self.edges, features, rows)].pairs)
         self.inflation = self._inflation()
         self.first_factors = self.inflation.factor
-        self.outliers: set[Pair] = set()
         self._near_misses: set[Pair] = set()
         self._is_refitted = False
 
     def confirm(self) -> None:
-        if self.inflation.is_full and not self.shapes.has_missing.any():
+        if self.inflation.is_full and not self.shapes.has_missing.any() and self.rounding is None:
             return
         judged, kept = self.confirmed(self.searched.n_pairs)
         if len(kept) < len(judged):
@@ -94,12 +104,26 @@ class _EdgeCandidates(Candidates):
         if self._is_refitted:
             self.edges = among(self.searched, self.shapes, self.edges.pairs)
             self.inflation = self._inflation()
-        return self.at_real_worth(self.edges, self.searched, self.inflation)
+        judged = self.at_real_worth(self.edges, self.searched, self.inflation)
+        if self.rounding is not None:
+            cut = beyond_rounding(judged, self.searched, self.rounding)
+            judged = replace(judged, p_value=self.p_values(cut, self.searched, self.inflation))
+        is_nested = np.array([pair in self.nested for pair in judged.pairs], bool)
+        judged = replace(judged, p_value=np.where(is_nested, 0, judged.p_value))
+        if not isinstance(self.variance_estimator, SandwichVariance):
+            return judged
+        is_doubtful = (judged.p_value > self.criteria.fdr / max(self.searched.n_pairs, 1)) & (
+            self.inflation.factor > 1
+        )
+        by_blocks = np.maximum(
+            2 * block_p_values(judged, is_doubtful, self.searched, self.variance_estimator),
+            self.edges.p_value,
+        )
+        return replace(judged, p_value=np.minimum(judged.p_value, by_blocks))
 
     def narrow(self, judged: Edges, kept: Edges) -> None:
         """A near miss is no edge, but is still conditioned on, or the edges beside it would swell."""
         staying, given = set(kept.pairs), self._near_misses.union(judged.pairs)
-        self.outliers.update(set(judged[self.inflation.has_outliers].pairs) - staying)
         self._near_misses.update(judged[judged.p_value <= 1 / len(self.shapes.widths)].pairs)
         self._near_misses -= staying
         wanted = self._near_misses | staying
@@ -110,6 +134,7 @@ class _EdgeCandidates(Candidates):
     def stratify(self, rows: SampledRows) -> None:
         (fdr, min_weight), n_tests = (self.criteria.fdr, self.criteria.min_weight), self.searched.n_pairs
         verdicts = restratified(rows, self.edges, self.inflation, n_tests, fdr, min_weight)
+        verdicts |= dict.fromkeys(self.nested.intersection(self.edges.pairs))
         p_values = dict(zip(self.edges.pairs, self.edges.p_value.tolist(), strict=True))
         if verdicts.keys() != p_values.keys():
             self.searched = refitted(self.source, self.searched, p_values.keys(), verdicts.keys(), min_weight)

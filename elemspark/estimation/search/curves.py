@@ -23,6 +23,7 @@ from elemspark.estimation.search.stepwise import EVERYONE
 from elemspark.inference.inflation import VarianceEstimator
 from elemspark.inference.pair import pair_test
 from elemspark.inference.sandwich import SandwichVariance
+from elemspark.model.features import Features
 from elemspark.model.neighbourhood import Search
 from elemspark.model.shapes import Shapes
 from elemspark.plan.terms import CURVES
@@ -34,20 +35,20 @@ _STRAIGHT_SHARE, _CLEAR = 0.8, 3  # for a sign: of each end's dependence on the 
 
 def confirmed_curves(
     source: Covariances,
-    name_rank: Ints,
+    features: Features,
     criteria: EdgeCriteria,
     variance_estimator: VarianceEstimator | None,
     curved: Bools,
 ) -> Confirmed:
     """`curved` marks the variables that have curves."""
-    blocks, shapes = confirmed(source, name_rank, criteria, variance_estimator), source.shapes
+    blocks, shapes = confirmed(source, features, criteria, variance_estimator), source.shapes
     if not isinstance(variance_estimator, SandwichVariance):
         return replace(blocks, edges=_with_signs(blocks.edges, blocks.searched, shapes, curved))
     assert isinstance(source, DenseCovariances)
     redundant = list(blocks.searched.redundant)
     is_fixed = np.isin(blocks.edges.first, redundant) | np.isin(blocks.edges.second, redundant)
     found = blocks.edges[~is_fixed]
-    weak = _weak_and_straight(source, blocks.searched, name_rank, criteria, curved)
+    weak = _weak_and_straight(source, blocks.searched, features.name_rank, criteria, curved)
     found = found[are_plausible(found, blocks.searched, shapes, curved, criteria.min_weight)]
     pairs = {*found.pairs, *(pair for pair in weak if set(pair).isdisjoint(redundant))}
 

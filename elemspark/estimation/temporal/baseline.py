@@ -14,12 +14,14 @@ from scipy import fft, special
 from elemspark.estimation.temporal.regressions import own_pasts, regressed, residual_recipes, sandwiched
 from elemspark.estimation.temporal.totals import Totals
 from elemspark.model.shapes import EXACT, Shapes
-from elemspark.summaries.temporal.calendar import DEGREE, MOST_SLOTS, Baseline, Calendar
+from elemspark.plan.step import MONTH
+from elemspark.summaries.temporal.calendar import DEGREE, MOST_SLOTS, N_SMOOTH, N_WAVES, Baseline, Calendar
 from elemspark.util.arrays import Bools, Floats, Ints
 
 _LEVEL = 1e-6  # of each pooled test
 _ROUNDS = 8
 _DEGREES = (1, 2, 3, DEGREE)
+_WAVES, _LEAST_YEARS = (2, 4, 8, N_WAVES), 1.5
 _REPEATS, _STRIKING = (
     3,
     4,
@@ -83,7 +85,7 @@ class ClockFunctions:
     def __init__(self, calendar: Calendar, n_rows: float, n_free: float, by_entity: bool) -> None:
         terms = calendar.terms
         self.calendar, self.n_rows, self.n_slots = calendar, max(n_free, 1), calendar.seasons.n_slots
-        self.seen = calendar.totals[DEGREE:] > 0
+        self.seen = calendar.totals[N_SMOOTH:] > 0
         self.gram = calendar.gram[terms][:, terms]
         self.mean = calendar.totals[terms] / n_rows * (not by_entity)
 
@@ -99,17 +101,19 @@ class ClockFunctions:
         """An orthonormal basis of the chosen harmonics of the dial."""
         waves, sizes, _ = np.linalg.svd(self.waves(self.seen, chosen), full_matrices=False)
         waves = waves[:, sizes > _SPANNED * sizes.max(initial=0)]
-        functions = np.pad(waves, ((DEGREE, 0), (0, 0)))
+        functions = np.pad(waves, ((N_SMOOTH, 0), (0, 0)))
         values, vectors = np.linalg.eigh(functions.T @ self.between(functions))
         varies = values > EXACT / self.seen.sum()
         return np.asarray(functions @ (vectors[:, varies] / np.sqrt(values[varies])))
 
     def trend(self, cycle: Floats) -> Floats:
         """(terms, DEGREE) The powers, each made orthonormal to the cycle and to the lower ones, or else 0."""
-        powers = np.eye(len(self.mean), DEGREE)
-        sizes = np.diagonal(self.between(powers)).copy()
+        return self._orthonormal(np.eye(len(self.mean), DEGREE), cycle)
+
+    def _orthonormal(self, powers: Floats, cycle: Floats) -> Floats:
+        sizes = (powers * self.between(powers)).sum(axis=0)
         powers -= cycle @ (cycle.T @ self.between(powers))
-        for k in range(DEGREE):
+        for k in range(powers.shape[1]):
             powers[:, [k]] -= powers[:, :k] @ (powers[:, :k].T @ self.between(powers[:, [k]]))
             variance = (powers[:, k] @ self.between(powers[:, [k]]))[0]
             powers[:, k] *= variance**-0.5 if variance > EXACT * sizes[k] > 0 else 0
@@ -140,7 +144,8 @@ class _Clock(ClockFunctions):
 
     def basis(self, chosen: Bools) -> tuple[Floats, int]:
         """Orthonormal, for the chosen harmonics and the trend that they leave; and that trend's degree."""
-        trend = self.trend(cycle := self.cycle(chosen))
+        cycle = self.cycle(chosen)
+        trend = self.trend(cycle := np.hstack([cycle, self.season(cycle)]))
         return np.hstack([cycle, trend[:, : (degree := self.degree(cycle, trend))]]), degree
 
     def baseline(self, basis: Floats, chosen: Bools) -> Baseline | None:
@@ -150,18 +155,32 @@ class _Clock(ClockFunctions):
         fitted, seasons = basis @ (basis.T @ self.against), self.calendar.seasons
         slopes = np.zeros((seasons.n_terms, fitted.shape[1]))
         if chosen.any() and not self.seen.all():
-            amplitudes = np.linalg.lstsq(self.waves(self.seen, chosen), fitted[DEGREE:], rcond=_FORETOLD)[0]
-            slopes[DEGREE:][~self.seen] = self.waves(~self.seen, chosen) @ amplitudes
+            amplitudes = np.linalg.lstsq(self.waves(self.seen, chosen), fitted[N_SMOOTH:], rcond=_FORETOLD)[0]
+            slopes[N_SMOOTH:][~self.seen] = self.waves(~self.seen, chosen) @ amplitudes
         slopes[self.calendar.terms] = fitted
-        slopes[DEGREE:] -= self.shares @ fitted
+        slopes[N_SMOOTH:] -= self.shares @ fitted
         return Baseline(seasons, self.calendar.end, slopes)
 
-    def degree(self, cycle: Floats, trend: Floats) -> int:
-        """The highest whose powers still lower the variance that the own pasts leave."""
-        loadings = np.hstack([cycle, trend]).T @ self.against
+    def season(self, cycle: Floats) -> Floats:
+        """The year's waves, up to the last that explains more than the own pasts and a trend do."""
+        calendar = self.calendar
+        if not (
+            calendar.has_waves
+            and calendar.end - calendar.start >= _LEAST_YEARS * 12 * MONTH
+            and calendar.totals[DEGREE:N_SMOOTH].any()
+        ):
+            return cycle[:, :0]
+        waves, given = np.eye(len(self.mean), N_WAVES, -DEGREE), np.hstack([cycle, self.trend(cycle)[:, :2]])
+        passing = self._passing(given, self._orthonormal(waves.copy(), given), _WAVES)
+        count = np.array(_WAVES)[passing & (np.array(_WAVES) < _MOST_SHARE * self.n_rows)].max(initial=0)
+        return self._orthonormal(waves[:, :count], cycle)
+
+    def _passing(self, given: Floats, functions: Floats, counts: tuple[int, ...]) -> Bools:
+        """For each of the `counts` of functions, whether its last ones explain more than the pasts do."""
+        loadings = np.hstack([given, functions]).T @ self.against
         variances, rest = [], self.covariance
-        for first, last in zip((-cycle.shape[1], 0, *_DEGREES), (0, *_DEGREES), strict=False):
-            some = loadings[cycle.shape[1] + first : cycle.shape[1] + last]
+        for first, last in zip((-given.shape[1], 0, *counts), (0, *counts), strict=False):
+            some = loadings[given.shape[1] + first : given.shape[1] + last]
             rest = rest - some.T @ some
             fits = regressed(rest, self.shapes, self.own_pasts)
             variances.append(np.concatenate([np.diagonal(fit.residual) for fit in fits]))
@@ -169,10 +188,14 @@ class _Clock(ClockFunctions):
         logs = np.log(np.maximum(variances, EXACT * np.diagonal(self.covariance)[:n_features] + 1e-300))
         is_slow = variances[-1] * self.n_rows < _SLOW * np.diagonal(rest)[:n_features]
         gains = -np.diff(logs, axis=0) * self.rows[:n_features] / np.where(is_slow, _SLOW_NULL, 1)
-        df = np.diff([0, *_DEGREES]) * self._whitened(rest)[1]
-        passing = special.chdtrc(df, gains.mean(axis=1) / np.diff([0, *_DEGREES]) * df) < _LEVEL
+        df = np.diff([0, *counts]) * self._whitened(rest)[1]
+        return np.asarray(special.chdtrc(df, gains.mean(axis=1) / np.diff([0, *counts]) * df) < _LEVEL)
+
+    def degree(self, cycle: Floats, trend: Floats) -> int:
+        """The highest whose powers still lower the variance that the own pasts leave."""
+        passing, n_features = self._passing(cycle, trend, _DEGREES), self.shapes.starts[len(self.own_pasts)]
         # A walk with a drift, such as a counter, leaves the same with the line as without.
-        drifts = loadings[cycle.shape[1], :n_features] ** 2 / np.maximum(
+        drifts = (trend[:, 0] @ self.against)[:n_features] ** 2 / np.maximum(
             np.diagonal(self.covariance)[:n_features], 1e-300
         )
         passing[0] |= np.sort(drifts)[-2:].min() > _DRIFTING or drifts.max() > 1 - EXACT**0.5
@@ -186,7 +209,7 @@ class _Clock(ClockFunctions):
         recipes, n_independent = self._whitened(self.covariance - loadings.T @ loadings)
         left = np.zeros((recipes.shape[0], self.n_slots), np.float32)
         left[:, self.seen] = (
-            recipes @ self.against[DEGREE:].T - recipes @ loadings.T @ self.between(basis)[DEGREE:].T
+            recipes @ self.against[N_SMOOTH:].T - recipes @ loadings.T @ self.between(basis)[N_SMOOTH:].T
         )
         powers = np.abs(fft.rfft(left)) ** 2 * self.rows[: len(left), None].astype(np.float32)
         power, is_striking = powers.mean(axis=0), (powers > _STRIKING).mean(axis=0) > 0.5

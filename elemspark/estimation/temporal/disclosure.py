@@ -19,12 +19,13 @@ from elemspark.model.variables import variables_of
 from elemspark.summaries.disclosure import scarce_columns
 from elemspark.summaries.summary import Summary
 from elemspark.summaries.sums import Sums
-from elemspark.summaries.temporal.calendar import DEGREE, Calendar
+from elemspark.summaries.temporal.calendar import DEGREE, N_SMOOTH, Calendar
 from elemspark.summaries.temporal.stacked import owners_of
 from elemspark.util.arrays import Bools, Floats, Ints
 from elemspark.util.redaction import LEAST_ROWS
 
 _MOST_HARMONICS = 256
+_ROWS_FOR_WAVES = 100  # from which the sums against the waves of the year stay exact too
 _MOST_SHARED, _COLUMNS_A_SHARED = 2, 4  # principal components, and the numbers that there must be for each
 _KEPT = 0.95  # the share of a wave that the smooth functions span, from which its sums count as whole
 _SPANNED = 1e-8  # the variance below which a wave adds nothing to the trend
@@ -47,8 +48,8 @@ def concealed_calendar(sums: Sums, summary: Summary, cycles: Callable[[], Ints])
 def _thin_slots(calendar: Calendar) -> Bools:
     """(used slots, variables) Steps that follow each other count once, as the lags' sums tell them apart."""
     n_steps = max(calendar.seasons.slot_length / calendar.seasons.step.length, 1)
-    used = calendar.terms[DEGREE:]
-    counts = calendar.seen[used] if calendar.slot_rows is None else calendar.slot_rows[used - DEGREE]
+    used = calendar.terms[N_SMOOTH:]
+    counts = calendar.seen[used] if calendar.slot_rows is None else calendar.slot_rows[used - N_SMOOTH]
     return np.asarray((calendar.seen[used] > 0) & (counts < LEAST_ROWS * n_steps))
 
 
@@ -62,21 +63,22 @@ def cycles_of(summary: Summary, max_levels: int) -> Ints:
 def _smoothed(
     calendar: Calendar, owners: Ints, thin: Bools, summary: Summary, cycles: Ints, n_rows: int
 ) -> Calendar:
-    terms, mass = calendar.terms, calendar.totals[DEGREE:].sum()
+    terms, mass = calendar.terms, calendar.totals[N_SMOOTH:].sum()
     seen, sums = calendar.seen[terms][:, owners], calendar.products[terms]
-    masses = np.where(seen[DEGREE:].any(axis=0), seen[DEGREE:].sum(axis=0), 1)
-    shares = seen[DEGREE:] / masses
-    mean = sums[DEGREE:].sum(axis=0) / masses
+    masses = np.where(seen[N_SMOOTH:].any(axis=0), seen[N_SMOOTH:].sum(axis=0), 1)
+    shares = seen[N_SMOOTH:] / masses
+    mean = sums[N_SMOOTH:].sum(axis=0) / masses
     centred = sums - seen * mean
     clock = ClockFunctions(calendar.in_units_of(mass / n_rows), n_rows, n_rows, summary.plan.is_centred)
     functions, degree = _smooth_functions(clock, cycles, n_rows)
     smooth = clock.between(functions) @ (functions.T @ centred)
-    rough = (centred - smooth)[DEGREE:]
-    slots = centred[DEGREE:] - thin * (rough - _shared_part(rough, summary))
+    rough = (centred - smooth)[N_SMOOTH:]
+    slots = centred[N_SMOOTH:] - thin * (rough - _shared_part(rough, summary))
     slots -= shares * slots.sum(axis=0)  # or the total would give back a single thin slot
     powers = centred[:DEGREE] if degree == DEGREE else smooth[:DEGREE]
+    waves = (centred if n_rows >= _ROWS_FOR_WAVES else smooth)[DEGREE:N_SMOOTH]
     products = np.zeros(calendar.products.shape)
-    products[terms] = np.vstack([powers, slots]) + seen * mean
+    products[terms] = np.vstack([powers, waves, slots]) + seen * mean
     blurred = _lost_harmonics(clock, functions) if thin.mean() > 1 - _KEPT else frozenset()
     return replace(calendar, products=products, blurred=blurred)
 
@@ -120,7 +122,7 @@ def _shared_part(rough: Floats, summary: Summary) -> Floats:
 def _lost_harmonics(clock: ClockFunctions, functions: Floats) -> frozenset[int]:
     """Those whose waves the functions do not span."""
     covariances = np.zeros((clock.n_slots, functions.shape[1]))
-    covariances[clock.seen] = clock.between(functions)[DEGREE:]
+    covariances[clock.seen] = clock.between(functions)[N_SMOOTH:]
     spanned = (np.abs(np.fft.rfft(covariances, axis=0)) ** 2).sum(axis=1)
-    variance = 1 - np.abs(np.fft.rfft(clock.calendar.totals[DEGREE:] / clock.n_rows)) ** 2
+    variance = 1 - np.abs(np.fft.rfft(clock.calendar.totals[N_SMOOTH:] / clock.n_rows)) ** 2
     return frozenset(np.flatnonzero(spanned < _KEPT * variance - _SPANNED).tolist())

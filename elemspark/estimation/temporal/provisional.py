@@ -12,7 +12,7 @@ from elemspark.model.features import Features
 from elemspark.model.terms import with_terms
 from elemspark.model.variables import variables_so_far
 from elemspark.summaries.summary import Summary
-from elemspark.summaries.temporal.calendar import DEGREE, Baseline
+from elemspark.summaries.temporal.calendar import N_SMOOTH, Baseline
 from elemspark.summaries.temporal.centring import centred
 from elemspark.util.arrays import Floats, Ints
 
@@ -44,7 +44,7 @@ def provisional_baseline(summary: Summary, max_levels: int) -> Baseline | None:
     of_numbers = (
         baseline.slopes[:, : len(numbers)] + _trend_left(stack, features) @ columns.loading[: len(numbers)].T
     )
-    of_numbers[DEGREE:] += list(numbers.values())
+    of_numbers[N_SMOOTH:] += list(numbers.values())
     position = summary.margins_with_terms.numeric_position
     slopes = np.zeros((len(of_numbers), len(position)))
     slopes[:, [position[name] for name in numbers]] = of_numbers
@@ -79,5 +79,5 @@ def _trend_left(stack: Stack, features: Ints) -> Floats:
             values = matrix[feature].astype(np.float64)
             slopes = np.linalg.lstsq(design @ design.T, design @ values, rcond=1e-10)[0]
             left[:degree, feature] = slopes / units
-            left[DEGREE:, feature] = (values - slopes @ powers)[seen].mean()
+            left[N_SMOOTH:, feature] = (values - slopes @ powers)[seen].mean()
     return left

@@ -17,15 +17,14 @@ from elemspark.inference.sandwich import SandwichVariance
 from elemspark.model.features import Features
 from elemspark.model.sampled import SampledRows
 from elemspark.model.shapes import Shapes
-from elemspark.summaries.row_block import TAG_PRIME, RowBlock
+from elemspark.summaries.row_block import TAG_PRIME, UNSUMMED, RowBlock
 from elemspark.summaries.sample import Sample
 from elemspark.summaries.summary import Summary
 from elemspark.summaries.temporal.calendar import Baseline
 from elemspark.summaries.temporal.centring import centred, piece_numbers
-from elemspark.summaries.temporal.stacked import ENTITY, TICK, cells_in
+from elemspark.summaries.temporal.stacked import ENTITY, TICK, Cell, cells_in, stacked_name
 from elemspark.summaries.temporal.steps import changes
 from elemspark.summaries.temporal.survey import LONG_SPELL
-from elemspark.summaries.temporal.unstacked import unaltered_line
 from elemspark.util.arrays import Bools, Floats, Ints, Sparse, spans
 from elemspark.util.machine import on_threads
 
@@ -84,7 +83,7 @@ class DerivedRows(SampledRows):
     def scores(self, variable: int) -> Floats:
         variables = self.filling.features.variables
         lag, position = divmod(variable, len(variables))
-        return unaltered_line(self.kept, (variables[position].name, None), lag)
+        return _unaltered_line(self.kept, (variables[position].name, None), lag)
 
     def pasts(self, variable: int) -> list[Floats]:
         variables = self.filling.features.variables
@@ -213,3 +212,9 @@ class PanelVariance(SandwichVariance):
 
 def _tags(kept: RowBlock, name: str) -> Any:
     return kept.tags[kept.tagged.index(name)]
+
+
+def _unaltered_line(rows: RowBlock, cell: Cell, lag: int) -> Floats:
+    """(rows,) A cell so many steps back, before any mean or baseline was taken off it."""
+    name = stacked_name(cell, lag)
+    return np.asarray(rows.numbers[rows.numeric_position[UNSUMMED + name if rows.unsummed else name]])

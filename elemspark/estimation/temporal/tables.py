@@ -15,10 +15,12 @@ from elemspark.estimation.temporal.leads import VarFit, blocks_of
 from elemspark.estimation.temporal.regressions import slope_matrix
 from elemspark.estimation.temporal.stack import Stack
 from elemspark.model import schemas
+from elemspark.model.entities import entities_table
 from elemspark.model.features import Features
 from elemspark.model.tables import Naming, Tables
+from elemspark.plan.terms import term_column
 from elemspark.summaries.summary import Summary
-from elemspark.summaries.temporal.calendar import Baseline
+from elemspark.summaries.temporal.calendar import N_SMOOTH, Baseline
 from elemspark.util.arrays import Floats
 
 Span = dict[str, str]
@@ -107,6 +109,30 @@ def baselines_table(stack: Stack) -> pa.Table:
     columns = Naming.from_features(stack.columns).cells("name", "level", cells)
     term = np.where(terms < n_powers, -1 - terms, terms - n_powers)
     return schemas.table("baselines", columns | {"term": term, "coefficient": slopes[terms, cells]})
+
+
+def entity_means_table(stack: Stack, salt: str) -> pa.Table:
+    """Each entity's mean of each modelled cell, less the trend and the season that its own times had."""
+    summary, columns = stack.summary, stack.columns
+    assert summary.entity_means
+    entities, counts = summary.entity_means.entities, summary.entity_means.counts
+    means = summary.entity_means.sums / np.where(counts > 0, summary.entity_means.masses, 1)
+    named = Naming.from_features(columns).cells("name", "level", np.arange(len(columns.cell_owner)))
+    cells = list(zip(named["name"].to_pylist(), named["level"].to_pylist(), strict=True))
+    line = {cell: i for i, cell in enumerate(summary.cells)}
+    lines = np.array(
+        [
+            line.get((name, level), line.get((term_column(name, level), None), line.get((name, None), -1)))
+            for name, level in cells
+        ]
+    )
+    offsets = means[lines]
+    if (baseline := cell_baseline(stack)) and (calendar := stack.totals.calendar):
+        slots = calendar.totals[N_SMOOTH:] / calendar.totals[N_SMOOTH:].sum()
+        offsets -= (
+            baseline.slopes[:N_SMOOTH].T @ means[-N_SMOOTH:] + (slots @ baseline.slopes[N_SMOOTH:])[:, None]
+        )
+    return entities_table(entities, cells, offsets, counts[lines] * (lines >= 0)[:, None], salt)
 
 
 def period_of(sides: Sequence[Summary]) -> dict[str, Any]:

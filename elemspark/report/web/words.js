@@ -24,6 +24,7 @@ const REASONS = {
   unsupported: "has a type that is neither a number nor a category",
   time: "orders the rows in time",
   entity: "tells which rows belong together",
+  one_hot: "is one level of a category, which stands in its place",
   adjusted: "is accounted for in every test",
   segment: "divides the rows into segments",
   weight: "holds the rows' weights",

@@ -1,7 +1,8 @@
 """Sums against the clock, from which a trend and a weekly cycle can be taken out after the scan.
 
-A time has the terms φ: the powers t, t², …, t⁵ of its distance in steps from an origin, and then an indicator
-for each slot of the week. One day cannot show a daily cycle, but the days' sums together can.
+A time has the terms φ: the powers t, t², …, t⁵ of its distance in steps from an origin, the waves of the
+year, and an indicator for each slot of the week.
+One day cannot show a daily cycle, but the days' sums together can.
 """
 
 from __future__ import annotations
@@ -10,13 +11,17 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from scipy import sparse
 
-from elemspark.plan.step import WEEK, Step
+from elemspark.plan.step import MONTH, WEEK, Step
 from elemspark.summaries.aggregation import either
 from elemspark.util.arrays import Bools, Floats, Ints, Sparse, starts
 
 DEGREE = 5
+N_WAVES = 12  # the cosines and sines of the year's first six harmonics, which follow it month by month
+N_SMOOTH = DEGREE + N_WAVES  # the terms before the slots
 MOST_SLOTS = 2016  # five minutes each. It is also a multiple of 7, 12, 24, 48, 96, 144, 168, 288 and 336
 MOST_STEPS = 5 * MOST_SLOTS  # the minutes of a week. Entities' pieces pair their slots, so they get fewer
 _DENSE_PIECES = 128  # rows in the mean piece, from which BLAS pairs their slots faster than a sparse product
@@ -24,11 +29,15 @@ _DENSE_PIECES = 128  # rows in the mean piece, from which BLAS pairs their slots
 
 @dataclass(frozen=True)
 class SeasonalBasis:
-    """Gives times their terms. Where they are no dates, or a week apart, the slots are `n_steps` steps."""
+    """Gives times their terms. Where they are no dates, or a week apart, the slots are `n_steps` steps.
+
+    The slots follow the clocks of the `zone`.
+    """
 
     step: Step
     origin: float
     n_steps: int = MOST_STEPS
+    zone: str | None = None
 
     @property
     def n_slots(self) -> int:
@@ -38,7 +47,7 @@ class SeasonalBasis:
 
     @property
     def n_terms(self) -> int:
-        return DEGREE + self.n_slots
+        return N_SMOOTH + self.n_slots
 
     @property
     def is_weekly(self) -> bool:
@@ -49,10 +58,22 @@ class SeasonalBasis:
         return WEEK / self.n_slots if self.is_weekly else self.step.length
 
     def slots(self, times: Floats) -> Ints:
-        slots = times / self.slot_length
+        slots = local_times(times, self.zone) / self.slot_length
         # A slot of several steps begins with one of them. One of a single step is centred, for clocks jitter.
         slots = slots + 0.5 * min(self.step.length / self.slot_length, 1)
         return np.asarray(np.floor(slots).astype(np.int64) % self.n_slots)
+
+    def smooth(self, times: Floats) -> Floats:
+        """(N_SMOOTH, times) The powers and the waves. Monthly steps have the year in their slots."""
+        terms = np.zeros((N_SMOOTH, len(times)))
+        terms[:DEGREE] = self.powers(times)
+        if self.step.dated and self.step.length < 4 * WEEK:
+            angles = (2 * np.pi * (times / (12 * MONTH) % 1)).astype(np.float32)
+            terms[DEGREE : DEGREE + 2] = np.cos(angles), np.sin(angles)
+            for k in range(DEGREE + 2, N_SMOOTH, 2):
+                earlier = terms[k - 4 : k - 2] if k > DEGREE + 2 else np.array([[1], [0]])
+                terms[k : k + 2] = 2 * terms[DEGREE] * terms[k - 2 : k] - earlier
+        return terms
 
     def powers(self, times: Floats) -> Floats:
         """(DEGREE, times)"""
@@ -69,6 +90,7 @@ class Calendar:
     gram       (terms, terms)          Σ φ φᵀ, sparse
     blurred    the harmonics of the dial against which some slice saved only rough sums
     slot_rows  (slots, variables)      as `seen`, but in rows. A scan has it where its sums are weighted
+    has_waves  whether all the rows were summed against the waves of the year
     """
 
     seasons: SeasonalBasis
@@ -80,6 +102,7 @@ class Calendar:
     gram: Sparse
     blurred: frozenset[int] = frozenset()
     slot_rows: Floats | None = None
+    has_waves: bool = True
 
     @classmethod
     def from_rows(
@@ -92,15 +115,15 @@ class Calendar:
         weights: Floats | None,
     ) -> Calendar:
         """`blocks` has each lag's cells (cells, rows). `seen` is (variables, rows), or None with no gap."""
-        powers, slots, n_slots = seasons.powers(times), seasons.slots(times), seasons.n_slots
+        powers, slots, n_slots = seasons.smooth(times), seasons.slots(times), seasons.n_slots
         by_slot = np.bincount(slots, weights, n_slots).astype(float)
         used, among_used = np.flatnonzero(by_slot), (np.cumsum(by_slot > 0) - 1)[slots]
-        places = slice(DEGREE, None) if len(used) == n_slots else DEGREE + used
+        places = slice(N_SMOOTH, None) if len(used) == n_slots else N_SMOOTH + used
 
         def against(*parts: Floats, weights: Floats | None = weights) -> Floats:
             parts = parts if weights is None else tuple(part * weights for part in parts)
             sums = np.zeros((seasons.n_terms, sum(map(len, parts))))  # whose unused slots are never touched
-            sums[:DEGREE] = np.hstack([(part @ powers.T).T for part in parts])
+            sums[:N_SMOOTH] = np.hstack([(part @ powers.T).T for part in parts])
             for part, first in zip(parts, starts(np.array(list(map(len, parts)))), strict=False):
                 sums[places, first : first + len(part)] = _by_slot(part, among_used, len(used)).T
             return sums
@@ -108,7 +131,7 @@ class Calendar:
         weighted_powers = powers if weights is None else powers * weights
         totals, across = np.append(weighted_powers.sum(axis=1), by_slot), sparse.csr_array(against(powers))
         gram = sparse.hstack(
-            [across, sparse.vstack([across[DEGREE:].T, sparse.diags(by_slot)], "csr")], "csr"
+            [across, sparse.vstack([across[N_SMOOTH:].T, sparse.diags(by_slot)], "csr")], "csr"
         )
         if piece_sizes is not None:
             gram = gram - _between_pieces(weighted_powers, slots, n_slots, piece_sizes, weights)
@@ -120,18 +143,18 @@ class Calendar:
         if weights is None:
             return calendar
         observed = np.ones((1, len(times))) if seen is None else seen.astype(float)
-        return replace(calendar, slot_rows=against(observed, weights=None)[DEGREE:])
+        return replace(calendar, slot_rows=against(observed, weights=None)[N_SMOOTH:])
 
     @property
     def terms(self) -> Ints:
         """Those that any row has."""
-        return np.append(np.arange(DEGREE), DEGREE + np.flatnonzero(self.totals[DEGREE:]))
+        return np.append(np.arange(N_SMOOTH), N_SMOOTH + np.flatnonzero(self.totals[N_SMOOTH:]))
 
     def merge(self, other: Calendar, in_place: bool = False) -> Calendar:
         """`in_place` uses up this one's `products`. `seen` has one column for all while there is no gap."""
         origin = min(self.seasons.origin, other.seasons.origin)
         first, second = self.counted_from(origin), other.counted_from(origin)
-        terms = slice(None) if second.totals[DEGREE:].all() else second.terms
+        terms = slice(None) if second.totals[N_SMOOTH:].all() else second.terms
         products = first.products if in_place else first.products.copy()
         products[terms] += second.products[terms]
         return Calendar(
@@ -144,6 +167,7 @@ class Calendar:
             first.gram + second.gram,
             self.blurred | other.blurred,
             either(self.slot_rows, other.slot_rows, np.add),
+            self.has_waves and other.has_waves,
         )
 
     def in_units_of(self, weight: float) -> Calendar:
@@ -167,7 +191,11 @@ class Calendar:
             ]
         )
         moved = sparse.bmat(
-            [[binomial[:, 1:], np.repeat(binomial[:, :1], n_slots, 1)], [None, sparse.identity(n_slots)]],
+            [
+                [binomial[:, 1:], None, np.repeat(binomial[:, :1], n_slots, 1)],
+                [None, sparse.identity(N_WAVES), None],
+                [None, None, sparse.identity(n_slots)],
+            ],
             format="csr",
         )
         return replace(
@@ -184,7 +212,7 @@ class Calendar:
 class Baseline:
     """What the clock alone explains: `slopes` (terms, cells) on the terms.
 
-    Outside the times from the dial's origin to `end`, the trend goes on at its last quarter's slope.
+    Outside the times from the dial's origin to `end`, the trend stays where it was.
     """
 
     seasons: SeasonalBasis
@@ -193,11 +221,24 @@ class Baseline:
 
     def at(self, times: Floats) -> Floats:
         """(cells, times)"""
-        inside, trend = np.clip(times, self.seasons.origin, self.end), self.slopes[:DEGREE].T
+        terms = self.seasons.smooth(times)
+        terms[:DEGREE] = self.seasons.powers(np.clip(times, self.seasons.origin, self.end))
+        cycle = self.slopes[N_SMOOTH:].T.take(self.seasons.slots(times), 1)
+        return np.asarray(self.slopes[:N_SMOOTH].T @ terms + cycle)
+
+    def further_trend(self, times: Floats) -> Floats:
+        """(cells, times) What the trend would add outside those times, at its last quarter's slope."""
         lately = max(self.end - self.seasons.origin, self.seasons.step.length) / 4
-        rise = trend @ np.diff(self.seasons.powers(np.array([self.end - lately, self.end]))) / lately
-        cycle = self.slopes[DEGREE:].T.take(self.seasons.slots(times), 1)
-        return np.asarray(trend @ self.seasons.powers(inside) + rise * (times - inside) + cycle)
+        rise = self.slopes[:DEGREE].T @ np.diff(self.seasons.powers(np.array([self.end - lately, self.end])))
+        return np.asarray(rise / lately * (times - np.clip(times, self.seasons.origin, self.end)))
+
+
+def local_times(times: Floats, zone: str | None) -> Floats:
+    """What the clocks of a zone show at these times in UTC."""
+    if zone is None:
+        return times
+    instants = pa.array(times.astype(np.int64), pa.timestamp("us", zone))
+    return np.asarray(pc.local_timestamp(instants).view(pa.int64()), np.float64)
 
 
 def _by_slot(values: Floats, slots: Ints, n_slots: int) -> Floats:

@@ -26,6 +26,30 @@ class Means:
     masses: Floats
     counts: Floats
 
+    @classmethod
+    def none(cls, entities: Ints, n_cells: int) -> Means:
+        return cls(entities, *(np.zeros((n_cells, len(entities))) for _ in range(3)))
+
+    def add(self, entities: Ints, values: Floats, weights: Floats | None, first_cell: int = 0) -> None:
+        """Add `values` (cells, rows) in place, to the cells from `first_cell` on."""
+        present, owners = np.unique(entities, return_inverse=True)
+        where, shape = (np.arange(len(owners)), owners), (len(owners), len(present))
+        members = sparse.csr_array((np.ones(len(owners)), where), shape=shape)
+        weighted = members if weights is None else sparse.csr_array((weights, where), shape=shape)
+        at = slice(first_cell, first_cell + len(values)), np.searchsorted(self.entities, present)
+        if (is_missing := np.isnan(values)).any():
+            values = np.where(is_missing, 0, values)
+            self.counts[at] -= is_missing @ members
+            self.masses[at] -= is_missing @ weighted
+        self.sums[at] += values @ weighted
+        self.counts[at] += members.sum(axis=0)
+        self.masses[at] += weighted.sum(axis=0)
+
+    def merge(self, other: Means) -> Means:
+        return Means(
+            self.entities, self.sums + other.sums, self.masses + other.masses, self.counts + other.counts
+        )
+
     def for_rows(self, entities: Ints) -> Floats:
         """(cells, rows) The means of each row's entity. One cell alone gives none."""
         means = self.sums / np.where(self.counts > 1, self.masses, np.nan)
@@ -48,31 +72,15 @@ class Averaging(Statistic[Means, Means]):
     entities: Ints
 
     def add(self, state: Means | None, batch: Batch) -> Means:
-        shape = len(self.stepping.cells), len(self.entities)
-        means = state or Means(self.entities, np.zeros(shape), np.zeros(shape), np.zeros(shape))
+        means = state or Means.none(self.entities, len(self.stepping.cells))
         for part in keyed_parts(batch, self.stepping):
             steps = self.stepping.steps(part)
             steps = steps[np.flatnonzero(np.isin(steps.entities, self.entities))]
-            values, weights = self.stepping.finished(steps), self.stepping.weights_of(steps)
-            where = np.arange(len(steps)), np.searchsorted(self.entities, steps.entities)
-            members = sparse.csr_array((np.ones(len(steps)), where), shape=(len(steps), shape[1]))
-            weighted = members if weights is None else sparse.csr_array((weights, where), shape=members.shape)
-            if (is_missing := np.isnan(values)).any():
-                values = np.where(is_missing, 0, values)
-                means.counts[:] -= is_missing @ members
-                means.masses[:] -= is_missing @ weighted
-            means.sums[:] += values @ weighted
-            means.counts[:] += members.sum(axis=0)
-            means.masses[:] += weighted.sum(axis=0)
+            means.add(steps.entities, self.stepping.finished(steps), self.stepping.weights_of(steps))
         return means
 
     def merge(self, first: Means, second: Means) -> Means:
-        return Means(
-            self.entities,
-            first.sums + second.sums,
-            first.masses + second.masses,
-            first.counts + second.counts,
-        )
+        return first.merge(second)
 
     def finish(self, state: Means) -> Means:
         return state

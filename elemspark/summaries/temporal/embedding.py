@@ -17,7 +17,7 @@ from elemspark.summaries.aggregation import Label, Statistic, either
 from elemspark.summaries.kernel import numeric_margins
 from elemspark.summaries.margins import EVERY_ROW, Margins, shifted_powers
 from elemspark.summaries.sample import HasMargins
-from elemspark.summaries.temporal.calendar import Baseline, SeasonalBasis
+from elemspark.summaries.temporal.calendar import N_SMOOTH, Baseline, SeasonalBasis
 from elemspark.summaries.temporal.centring import Means, centred, piece_numbers
 from elemspark.summaries.temporal.stacked import ENTITY, TICK, stacked_names
 from elemspark.summaries.temporal.steps import Steps, columns_of
@@ -30,10 +30,14 @@ _NUMBERS = (-3,)  # the label of the margins
 
 @dataclass(frozen=True)
 class Stacked:
-    """The state of the `inner` statistic; and the `numbers` of the steps as they came, with a past or not."""
+    """The state of the `inner` statistic; and the `numbers` of the steps as they came, with a past or not.
+
+    `means` are each entity's, of its cells and then of any smooth terms of its times.
+    """
 
     inner: Any = None
     numbers: Margins | None = None
+    means: Means | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +45,7 @@ class LagEmbedding(OfSteps[Stacked]):
     """Feeds the stacked rows to the statistic `of`. The times lie between the seasons' origin and `end`.
 
     `means` are those of the cutting's known entities. A `baseline` is taken off the numbers first.
+    The entities that are `averaged` get their means noted, for scoring.
     """
 
     cutting: Cutting
@@ -49,6 +54,7 @@ class LagEmbedding(OfSteps[Stacked]):
     end: float
     means: Means | None = None
     baseline: Baseline | None = None
+    averaged: Ints | None = None
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -58,15 +64,11 @@ class LagEmbedding(OfSteps[Stacked]):
     def unaltered(self) -> list[tuple[int, int]]:
         """The cells and lags that a sample also keeps as they came, with no mean or baseline taken off.
 
-        The notices look at the present. Curves are judged on splines of the past as well.
+        Curves are judged on splines of those.
         """
         plan, cells = self.cutting.stepping.plan, self.cutting.stepping.cells
-        has_curves = plan.transform == "curves"
-        if not (plan.is_centred or has_curves):
-            return []
-        return [
-            (cell, lag) for lag in range(1 + plan.lags * has_curves) for cell in cells.of_columns.tolist()
-        ]
+        lags = range(plan.lags + 1) if plan.transform == "curves" else ()
+        return [(cell, lag) for lag in lags for cell in cells.of_columns.tolist()]
 
     def add(self, state: Stacked | None, settled: Settled) -> Stacked:
         state, steps, stepping = state or Stacked(), settled.steps, self.cutting.stepping
@@ -93,22 +95,27 @@ class LagEmbedding(OfSteps[Stacked]):
             inner = self.of.add(inner, self._batch(steps, values, stacked, settled.task))
             if as_they_came:
                 numbers = numbers.merge(_added(state.inner, inner, numeric))
-        return Stacked(inner, either(state.numbers, numbers, Margins.merge))
+        return Stacked(
+            inner,
+            either(state.numbers, numbers, Margins.merge),
+            self._with_means(state.means, settled, values),
+        )
 
     def merge(self, first: Stacked, second: Stacked) -> Stacked:
         return Stacked(
             either(first.inner, second.inner, self.of.merge),
             either(first.numbers, second.numbers, Margins.merge),
+            either(first.means, second.means, Means.merge),
         )
 
     def split(self, state: Stacked) -> Iterable[tuple[Label, Stacked]]:
-        yield _NUMBERS, Stacked(numbers=state.numbers)
+        yield _NUMBERS, replace(state, inner=None)
         if state.inner is not None:
             yield from ((label, Stacked(part)) for label, part in self.of.split(state.inner))
 
     def join(self, parts: Mapping[Label, Stacked]) -> Stacked:
         inners = {label: part.inner for label, part in parts.items() if label != _NUMBERS}
-        return Stacked(self.of.join(inners) if inners else None, parts[_NUMBERS].numbers)
+        return replace(parts[_NUMBERS], inner=self.of.join(inners) if inners else None)
 
     def n_parts(self, n_variables: int) -> int:
         return self.of.n_parts(n_variables)
@@ -116,6 +123,18 @@ class LagEmbedding(OfSteps[Stacked]):
     @property
     def least_tasks(self) -> int:
         return self.of.least_tasks
+
+    def _with_means(self, means: Means | None, settled: Settled, values: Floats) -> Means | None:
+        if self.averaged is None:
+            return None
+        steps, due = settled.steps, settled.due
+        means = means or Means.none(self.averaged, len(values) + N_SMOOTH * bool(self.seasons))
+        weights = self.cutting.stepping.weights_of(steps)
+        weights = None if weights is None else weights[due]
+        means.add(steps.entities[due], columns_of(values, due), weights)
+        if self.seasons:
+            means.add(steps.entities[due], self.seasons.smooth(steps.times[due]), weights, len(values))
+        return means
 
     def _stacked(self, steps: Steps, values: Floats, present: Ints, has_missing: bool) -> _Rows:
         """Stack the `present` steps on their pasts, less any baseline and their entities' means."""

@@ -12,7 +12,7 @@ from elemspark.util.arrays import Bools, Floats, Ints
 from elemspark.util.notices import Notice
 
 REACH = 1.5  # a row follows the one before it if fewer steps than this lie between them
-_NEAR = 1.11  # February is this much shorter than January
+NEAR = 1.11  # February is this much shorter than January
 _REGULAR = 0.25  # of all intervals lie near the commonest. Arrivals at random have 0.08
 _MOST_CLOSED, _LEAST_WEEKS = 2, 2
 _OFF_BEAT, _MOSTLY_GAPS = 0.2, 0.5  # the shares of the intervals from which the user is told
@@ -28,7 +28,7 @@ def infer_frequency(survey: Survey, dated: bool) -> Step | None:
     among = around if counts[around].sum() >= _REGULAR * counts.sum() else counts > 0
     median = lengths[among][np.searchsorted(np.cumsum(counts[among]), counts[among].sum() / 2)]
     is_steady = np.ptp(lengths[among]) < 1e-6 * median
-    return Step.near(float(median), dated, 1e-6 if is_steady and median < 4 * WEEK else _NEAR - 1)
+    return Step.near(float(median), dated, 1e-6 if is_steady and median < 4 * WEEK else NEAR - 1)
 
 
 def regular_share(survey: Survey) -> float:
@@ -65,4 +65,4 @@ def _histogram(intervals: Intervals) -> tuple[Ints, Floats]:
 
 
 def _are_near(lengths: Floats) -> Bools:
-    return np.asarray(np.abs(np.log(lengths[:, None] / lengths)) <= np.log(_NEAR))
+    return np.asarray(np.abs(np.log(lengths[:, None] / lengths)) <= np.log(NEAR))

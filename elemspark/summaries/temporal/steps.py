@@ -18,7 +18,7 @@ from elemspark.table.batch import Batch
 from elemspark.table.batching import batch_rows
 from elemspark.table.cells import transformed
 from elemspark.util.arrays import Bools, Floats, Ints, spans
-from elemspark.util.errors import InputError
+from elemspark.util.errors import InputError, RepeatedTimes
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,8 @@ class Steps:
     def depths(self, step: Step) -> Ints:
         """How many steps in a row come before each."""
         ticks, at = step.ticks(self.times), np.arange(len(self))
-        follows = ~changes(self.entities) & (np.diff(ticks, prepend=-np.inf) < REACH)
+        intervals = np.diff(ticks, prepend=-np.inf)
+        follows = ~changes(self.entities) & (intervals > 0) & (intervals < REACH)
         return np.asarray(at - np.maximum.accumulate(np.where(follows, 0, at)))
 
 
@@ -76,11 +77,13 @@ class Stepping:
     """Makes steps of decoded rows, and carries out the rest of the `plan`'s chains on those.
 
     Where the sums are kept by segment, `segments` numbers the levels of that column.
+    With `keeps_rows`, rows that share their keys stay apart, as each needs a score of its own.
     """
 
     cells: Cells
     plan: Plan
     segments: tuple[str, ...] = ()
+    keeps_rows: bool = False
 
     @property
     def step(self) -> Step | None:
@@ -118,7 +121,7 @@ class Stepping:
 
     def pooled(self, steps: Steps) -> Steps:
         """With neighbours that have the same keys as one."""
-        if (begins := steps.begins).all():
+        if self.keeps_rows or (begins := steps.begins).all():
             return steps
         if steps.counts is None:
             raise repeated(steps.times[begins.argmin()], bool(self.step and self.step.dated))
@@ -134,7 +137,7 @@ class Stepping:
         if plan.missing in ("drop", "error") and (is_missing := np.isnan(values[cells.sources])).any():
             Batch(len(steps), cells.variables, [np.where(is_missing, np.nan, 0).T]).under_policy(plan.missing)
             values = np.where(is_missing.any(axis=0), np.nan, values)
-        if not (plan.knots or plan.parts_of_whole or cells.terms):
+        if not (plan.bent or cells.terms):
             return values
         numbers = transformed(Batch(len(steps), cells.numeric[:n_numbers], [values[:n_numbers].T]), plan)
         values = np.vstack([numbers.parts[0].T, values[n_numbers:]])
@@ -197,7 +200,7 @@ def parts_of(batch: Batch, stepping: Stepping, n_steps: int) -> Iterator[slice]:
 def repeated(time: float, dated: bool, variable: str | None = None) -> InputError:
     when = f"{datetime(1970, 1, 1) + timedelta(microseconds=time)} UTC" if dated else f"{time:.15g}"
     when += f", for {variable!r}" if variable is not None else ""
-    return InputError(
+    return RepeatedTimes(
         f"One series has more than one row at the same time ({when}). If the rows belong to several hosts or "
         "customers, name that column in --entity. To average them, give --every a step, such as 5min."
     )

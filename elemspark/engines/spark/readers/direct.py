@@ -9,7 +9,7 @@ from dataclasses import replace
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
-from elemspark.engines.base import Gathered, Output, Rows, StreamFunction
+from elemspark.engines.base import Gathered, Output, Rows, StreamFunction, glance_at
 from elemspark.engines.spark.compat import slots
 from elemspark.engines.spark.handed import ONE_AT_A_TIME, Contents, HandedFiles, map_files
 from elemspark.engines.spark.jobs import map_pieces
@@ -19,6 +19,7 @@ from elemspark.engines.spark.readers.places import within_store
 from elemspark.engines.spark.rows import Fold, SparkRows
 from elemspark.engines.spark.task import Batches
 from elemspark.sources.source import Request, Share, Source, read_share
+from elemspark.table.batch import Batch
 from elemspark.table.batching import sized_for
 from elemspark.table.columns import Layout
 from elemspark.table.decode import PLACE, Decoder
@@ -53,6 +54,10 @@ class DirectRows(SparkRows):
 
     def width_of(self, name: str) -> int | None:
         return self.source.width_of(name)
+
+    def glance(self, decoder: Decoder) -> tuple[list[Batch], bool]:
+        """Bytes that only Hadoop reaches would come to this process too slowly."""
+        return self.general().glance(decoder) if self.handed else glance_at(self.source, decoder)
 
     def n_tasks(self, layout: Layout) -> float:
         return len(_shares(self.spark, self.source, layout.width))

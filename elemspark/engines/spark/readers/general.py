@@ -16,13 +16,15 @@ from pyspark.sql import functions as f
 from pyspark.sql import types as t
 from pyspark.sql.pandas.types import to_arrow_type
 
-from elemspark.engines.base import Gathered, Output, StreamFunction
+from elemspark.engines.base import Gathered, Output, StreamFunction, glance_at
 from elemspark.engines.spark.compat import collect, slots
 from elemspark.engines.spark.jobs import map_batches, spark_schema
 from elemspark.engines.spark.output import SparkOutput
 from elemspark.engines.spark.readers.places import HIDDEN, Placing
 from elemspark.engines.spark.rows import Fold, SparkRows
-from elemspark.engines.spark.task import Batches, guarded, headline
+from elemspark.engines.spark.session import configured
+from elemspark.engines.spark.task import Batches, guarded, headline, plain_errors
+from elemspark.sources.source import GlanceSize, Source
 from elemspark.table.batch import Batch
 from elemspark.table.batching import sized_for
 from elemspark.table.columns import Column, require_distinct
@@ -46,6 +48,7 @@ class FrameRows(SparkRows):
     """
 
     reader = "general"
+    files: Source | None = None  # the same rows, where this process can read them too
 
     def __init__(
         self,
@@ -70,6 +73,15 @@ class FrameRows(SparkRows):
             length = f.size(array)
         lengths = set(collect(self._frame.where(array.isNotNull()).select(length).limit(100))[0].to_pylist())
         return lengths.pop() or None if len(lengths) == 1 else None
+
+    def glance(self, decoder: Decoder) -> tuple[list[Batch], bool]:
+        """Spark can only give the first rows without a pass."""
+        if self.files:
+            return glance_at(self.files, decoder)
+        most, (frame, read) = GlanceSize.for_width(decoder.layout.width).whole_rows, self._sent(decoder, ())
+        with plain_errors(), configured(self.spark, self.settings(decoder.layout)):
+            first = collect(frame.limit(most + 1))
+        return [batch for batch, _ in read(first.to_batches()) if batch.n_rows], len(first) <= most
 
     def folded(self, decoder: Decoder, fold: Fold, schema: pa.Schema) -> DataFrame:
         frame, read = self._sent(decoder, ())

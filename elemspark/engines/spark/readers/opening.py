@@ -142,6 +142,8 @@ def _open_source(
 
     rows = _fastest(direct, general, reading)
     rows.orders = source.orders
+    if isinstance(rows, FrameRows) and not (reading.where or isinstance(files, HandedFiles)):
+        rows.files = source
     return rows
 
 

@@ -1,0 +1,221 @@
+"""A table's plan over the course of a job: made from a glance, made again, or given up step by step."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from elemspark.engines.base import Engine
+from elemspark.jobs.opening import Table, opened_table
+from elemspark.jobs.previews import excerpt_of, glance_at
+from elemspark.jobs.record import RunLog
+from elemspark.options.plan_file import read_plan_file
+from elemspark.options.settings import Settings
+from elemspark.plan.applying import with_open_decisions
+from elemspark.plan.decision import INHERITED, ROW_ORDER, Decision
+from elemspark.plan.plan import Plan
+from elemspark.plan.step import Step
+from elemspark.profiling.misled import beyond_knots, findings_of
+from elemspark.profiling.planner import OF_CELLS, TOPICS, decisions_from
+from elemspark.profiling.preview import Preview, ScanFindings
+from elemspark.profiling.series import Series
+from elemspark.summaries.summary import Summary
+from elemspark.util.errors import InputError, NeedsSpark, RepeatedTimes, listing, nearest
+from elemspark.util.names import first_spellings
+from elemspark.util.notices import notice_on
+
+Outcome = TypeVar("Outcome")
+
+
+class _PlannedAgain(Exception):
+    """The scan has led to another plan, so the work starts over."""
+
+
+class Planning:
+    """Opens a table, and decides what the flags leave open.
+
+    A plan file, or else the `inherited` plan of other rows, takes the place of the rules. Beside an inherited
+    one, the rows may still add missing codes and spellings of their own.
+    """
+
+    def __init__(
+        self, engine: Engine, data: Any, settings: Settings, log: RunLog, inherited: Plan | None = None
+    ) -> None:
+        self._engine, self._data, self._settings, self._log = engine, data, settings, log
+        with log.stage("read"), engine.progress("Opening"):
+            self._table = opened_table(engine, data, settings)
+        log.note_table(engine, data, self._table.rows)
+
+        self._topics = {topic for topic in TOPICS if settings.leaves_open(topic)}
+        self._given: list[Decision] = []
+        if settings.plan_file:
+            self._given = self._applicable(read_plan_file(settings.plan_file), settings.plan_file)
+        elif inherited and settings.is_planned:
+            self._given = self._applicable(heritage(inherited))
+            self._topics &= set(OF_CELLS)
+        self._is_bound = bool(settings.plan_file or inherited)
+        self._skipped: list[Decision] = []
+        self._may_look_again = bool(self._topics)
+        self._preview: Preview | None = None
+        with log.stage("plan"), engine.progress("Planning"):
+            if self._topics:
+                self._preview = glance_at(self._table, self._given, settings.max_levels)
+            self._found = self._decided()
+
+    @property
+    def decisions(self) -> list[Decision]:
+        return list(dict.fromkeys([*self._given, *self._found, *self._skipped]))
+
+    @property
+    def preview(self) -> Preview | None:
+        return self._preview
+
+    @property
+    def table(self) -> Table:
+        """Under the decisions so far. A reader of text must know of a key that the flags had left out."""
+        table = self._table.under(self.decisions, self._settings.lags)
+        keys = {table.plan.time, table.plan.entity} - {self._table.plan.time, self._table.plan.entity}
+        if any(self._table.layout.left_out.get(key or "") == "excluded" for key in keys):
+            return replace(table, rows=opened_table(self._engine, self._data, self._settings, keys).rows)
+        return table
+
+    def run(self, work: Callable[[Table], Outcome]) -> Outcome:
+        """Do the work, which calls `check` after its scan. If a decision stops it, take the next best."""
+        last_error = None
+        while True:
+            try:
+                return work(self.table)
+            except _PlannedAgain:
+                continue
+            except NeedsSpark:
+                raise
+            except InputError as error:
+                if not self._falls_back(error, is_same=str(error) == last_error):
+                    raise
+                last_error = str(error)
+
+    def check(self, summary: Summary) -> Summary:
+        """Start the work over if the glance misled, and a better sample decides otherwise."""
+        if self._may_look_again and self._preview:
+            with self._log.stage("plan"):
+                findings = findings_of(summary, self._preview)
+            if findings and self._looks_again(findings):
+                raise _PlannedAgain
+        if self._is_bound and self._preview:
+            return summary.with_notices(notice_on("beyond_knots", beyond_knots(self._preview)))
+        return summary
+
+    def _decided(self) -> list[Decision]:
+        return decisions_from(self._preview, self._topics) if self._preview else []
+
+    def _looks_again(self, findings: ScanFindings) -> bool:
+        """Plan once more, from runs of rows all over the table. Returns whether that changed anything."""
+        self._may_look_again = False
+        with self._log.stage("plan"), self._engine.progress("Planning again"):
+            preview = excerpt_of(self._table, self._given, self._settings.max_levels)
+            self._preview = replace(preview, findings=findings) if preview else self._preview
+            before, self._found = self._found, self._decided()
+        return _outline(before) != _outline(self._found) or (findings.has_stale_knots and not self._is_bound)
+
+    def _falls_back(self, error: InputError, is_same: bool) -> bool:
+        """Returns whether there is another plan to try."""
+        plan = self._table.under(self.decisions, self._settings.lags).plan
+        is_repeat = isinstance(error, RepeatedTimes) and plan.has_decided("role", "time") and not plan.every
+        if (
+            self._found
+            and not self._is_bound
+            and self._may_look_again
+            and self._preview
+            and not self._preview.is_whole
+            and self._looks_again(ScanFindings())
+        ):
+            return True
+        if is_repeat and (step := plan.step or self._usual_step(plan)):
+            self._skipped.append(Decision(None, "every", str(step), "some times are repeated"))
+            return True
+        if self._is_bound or not self._found:
+            return False
+
+        made = {decision.topic: decision for decision in reversed(self._found)}
+        topics = [topic for topic in ("time", "entity", "transform") if topic in made][:1]
+        cause = str(error).split(". ")[0].rstrip(".")
+        self._skipped = [decision for decision in self._skipped if decision.decision == "skipped"]
+        for topic in made if is_same or not topics else topics:
+            self._skipped.append(Decision(made[topic].name, "skipped", topic, cause))
+        self._topics = set() if is_same or not topics else self._topics - set(topics)
+        self._found = self._decided()
+        if topics == ["entity"] and not (is_same or plan.period) and made["entity"].value == "entity":
+            self._found.append(replace(made["entity"], value="cluster"))
+        return True
+
+    def _usual_step(self, plan: Plan) -> Step | None:
+        series = self._preview and Series.from_plan(replace(self._preview, plan=plan))
+        return Step.near(series.beat[0], series.dated, 0.1) if series and len(series.lengths) else None
+
+    def _applicable(self, decisions: Sequence[Decision], path: str | None = None) -> list[Decision]:
+        """Spell the columns as this table does, and drop what a flag overrules."""
+        table, settings = self._table, self._settings
+        names = list(
+            dict.fromkeys([*table.rows.schema.names, *table.layout.numeric, *table.layout.categorical])
+        )
+        spelled = first_spellings([names, list({made.name for made in decisions if made.name})])
+        decisions = [replace(made, name=spelled.get(made.name or "", made.name)) for made in decisions]
+        named = {made.name for made in decisions if made.name and (path or made.decision == "role")}
+        if unknown := sorted(named - {*names, ROW_ORDER}):
+            raise InputError(
+                f"The plan in {path or 'force'} names {listing(unknown)}, which the table lacks."
+                f"{nearest(unknown[0], names[:5000])} Add that column, or give another --plan."
+            )
+        of_numbers = {
+            made.name or "" for made in decisions if made.decision in ("transform", "terms", "gauge")
+        }
+        if path and (texts := sorted(of_numbers.intersection(table.layout.categorical) - table.plan.named)):
+            raise InputError(
+                f"The plan in {path} transforms {listing(texts)}, which is no number. Remove that line."
+            )
+        fixed = table.plan.named | table.plan.accounted
+        return [
+            made
+            for made in decisions
+            if not settings.overrules(made.topic, made.decision)
+            and not (made.name in fixed and made.decision in ("role", "kind", "one_hot"))
+            and not (made.decision == "missing_code" and made.name in table.plan.codes)
+        ]
+
+
+def heritage(plan: Plan) -> list[Decision]:
+    """The decisions that other rows take over, so that their sums are alike."""
+    decisions = [
+        made for made in plan.decisions if made.decision not in ("step", "skipped") and made.value != "key"
+    ]
+    if plan.step and plan.has_decided("role", "time"):
+        decisions.append(
+            Decision(None, "step", str(replace(plan.step, closed=())), "the usual time between two rows")
+        )
+    # Other rows may lie far beyond the knots, and must not all get one score there.
+    return [
+        replace(made, origin=INHERITED, knots=made.knots and replace(made.knots, straight=True))
+        for made in decisions
+    ]
+
+
+def expected_plan(settings: Settings, inherited: Plan | None) -> Plan:
+    """What a table will be read under, as far as that is known before it is opened."""
+    decisions = (
+        read_plan_file(settings.plan_file)
+        if settings.plan_file
+        else heritage(inherited)
+        if inherited and settings.is_planned
+        else []
+    )
+    decisions = [made for made in decisions if not settings.overrules(made.topic, made.decision)]
+    return with_open_decisions(settings.flagged_plan(), decisions, settings.lags)
+
+
+def _outline(decisions: Sequence[Decision]) -> set[tuple[str | None, str, str]]:
+    """What is worth another scan. A log's floor and a period's length are not."""
+    return {
+        (made.name, made.decision, "" if made.decision == "period" else made.value.split(" above ")[0])
+        for made in decisions
+    }
