@@ -10,7 +10,7 @@ import numpy as np
 from elemspark.covariance.problems import Covariances
 from elemspark.estimation.search import missing
 from elemspark.estimation.search.candidates import Candidates, EdgeCriteria
-from elemspark.estimation.search.consistency import block_p_values
+from elemspark.estimation.search.consistency import BlockTest
 from elemspark.estimation.search.edges import Edges, Pair, among, determined, large_enough, significant
 from elemspark.estimation.search.neighbours import refitted, search
 from elemspark.estimation.search.nesting import are_nested
@@ -89,6 +89,9 @@ class _EdgeCandidates(Candidates):
         self.nested = set(self.edges[are_nested(self.edges, features, rows)].pairs)
         self.inflation = self._inflation()
         self.first_factors = self.inflation.factor
+        self._blocks = (
+            BlockTest(variance_estimator) if isinstance(variance_estimator, SandwichVariance) else None
+        )
         self._near_misses: set[Pair] = set()
         self._is_refitted = False
 
@@ -110,13 +113,13 @@ class _EdgeCandidates(Candidates):
             judged = replace(judged, p_value=self.p_values(cut, self.searched, self.inflation))
         is_nested = np.array([pair in self.nested for pair in judged.pairs], bool)
         judged = replace(judged, p_value=np.where(is_nested, 0, judged.p_value))
-        if not isinstance(self.variance_estimator, SandwichVariance):
+        if self._blocks is None:
             return judged
         is_doubtful = (judged.p_value > self.criteria.fdr / max(self.searched.n_pairs, 1)) & (
             self.inflation.factor > 1
         )
         by_blocks = np.maximum(
-            2 * block_p_values(judged, is_doubtful, self.searched, self.variance_estimator),
+            2 * self._blocks.p_values(judged, is_doubtful, self.searched),
             self.edges.p_value,
         )
         return replace(judged, p_value=np.minimum(judged.p_value, by_blocks))

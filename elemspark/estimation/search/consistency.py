@@ -23,38 +23,60 @@ _SPARE_ROWS = 10  # of a block, beyond twice its features
 _MOST_BLOCK_ROWS, _MOST_FEATURES, _MOST_EDGES = 256, 40, 1000
 
 
-def block_p_values(edges: Edges, doubtful: Bools, searched: Search, estimator: SandwichVariance) -> Floats:
-    """(edges,) 1 for any edge that is not `doubtful`, not strong, or not between two single features."""
-    rows, p_values = estimator.rows, np.ones(len(edges))
-    widths = rows.shapes.widths
-    tested = doubtful & (np.abs(edges.weight) >= _STRONG) & (widths[edges.first] * widths[edges.second] == 1)
-    tested &= ~(rows.shapes.discrete[edges.first] & rows.shapes.discrete[edges.second])
-    if rows.weights is not None or not tested.any():
-        return p_values
-    # Rows that belong together must lie in one block, whichever way they are grouped.
-    orders = [np.arange(len(rows)), *(grouping.order for grouping in estimator.groupings)]
-    for i in np.flatnonzero(tested)[np.argsort(-np.abs(edges.weight[tested]), kind="stable")][:_MOST_EDGES]:
-        pair = np.array([edges.first[i], edges.second[i]])
-        given = np.setdiff1d(
-            np.union1d(*(searched.neighbourhoods[end].members for end in pair.tolist())), pair
+class BlockTest:
+    """Remembers each variable's normal scores, and each answer, for the next round of regressions."""
+
+    def __init__(self, estimator: SandwichVariance) -> None:
+        self._rows = estimator.rows
+        # Rows that belong together must lie in one block, whichever way they are grouped.
+        self._orders = [np.arange(len(self._rows)), *(grouping.order for grouping in estimator.groupings)]
+        self._scores: dict[int, Floats] = {}
+        self._answers: dict[tuple[float, ...], float] = {}
+
+    def p_values(self, edges: Edges, doubtful: Bools, searched: Search) -> Floats:
+        """(edges,) 1 for any edge that is not `doubtful`, not strong, or not between two single features."""
+        shapes, p_values, size = self._rows.shapes, np.ones(len(edges)), np.abs(edges.weight)
+        tested = (
+            doubtful & (size >= _STRONG) & (shapes.widths[edges.first] * shapes.widths[edges.second] == 1)
         )
-        if widths[given].sum() > _MOST_FEATURES:
-            continue
-        members = np.union1d(pair, given)
-        gappy = members[rows.shapes.has_missing[members]].tolist()
-        complete = np.all([np.ones(len(rows), bool), *map(rows.seen, gappy)], axis=0)
-        ends = np.searchsorted(rows.shapes.features_of(members), rows.shapes.starts[pair])
-        p_values[i] = 0
-        for order in orders:
-            blocks = _blocks(order[complete[order]], int(widths[members].sum()))
-            cells = (
-                rows.cells(members, blocks.ravel(), np.float64).reshape(-1, *blocks.shape)
-                if blocks.size
-                else None
+        tested &= ~(shapes.discrete[edges.first] & shapes.discrete[edges.second])
+        if self._rows.weights is not None:
+            return p_values
+        for i in np.flatnonzero(tested)[np.argsort(-size[tested], kind="stable")][:_MOST_EDGES]:
+            pair, sign = [int(edges.first[i]), int(edges.second[i])], np.sign(edges.weight[i])
+            members = np.unique(
+                np.concatenate([pair, *(searched.neighbourhoods[end].members for end in pair)])
             )
-            p_value = 1 if cells is None else _p_value(cells, ends, np.sign(edges.weight[i]))
-            p_values[i] = max(p_values[i], p_value)
-    return p_values
+            if shapes.widths[members].sum() > _MOST_FEATURES + 2:
+                continue
+            if (key := (sign, *pair, *members.tolist())) not in self._answers:
+                self._answers[key] = self._worst_p_value(pair, members, sign)
+            p_values[i] = self._answers[key]
+        return p_values
+
+    def _worst_p_value(self, pair: list[int], members: Ints, sign: float) -> float:
+        rows, shapes, worst = self._rows, self._rows.shapes, 0.0
+        gappy = members[shapes.has_missing[members]].tolist()
+        complete = np.all([np.ones(len(rows), bool), *map(rows.seen, gappy)], axis=0)
+        ends = np.searchsorted(shapes.features_of(members), shapes.starts[pair])
+        for order in self._orders:
+            blocks = _blocks(order[complete[order]], int(shapes.widths[members].sum()))
+            if not blocks.size:
+                return 1
+            scores = [self._normal_scores(member).take(blocks, axis=1) for member in members.tolist()]
+            if (worst := max(worst, _p_value(np.concatenate(scores, dtype=np.float64), ends, sign))) == 1:
+                break
+        return worst
+
+    def _normal_scores(self, variable: int) -> Floats:
+        """(features, rows) Among the rows that have the variable."""
+        if variable not in self._scores:
+            scores, seen = self._rows.cells(np.array([variable])), self._rows.seen(variable)
+            for line in scores:
+                _, which, counts = np.unique(line[seen], return_inverse=True, return_counts=True)
+                line[seen] = special.ndtri((counts.cumsum() - counts / 2) / len(which))[which]
+            self._scores[variable] = scores
+        return self._scores[variable]
 
 
 def _blocks(rows: Ints, n_features: int) -> Ints:
@@ -66,15 +88,9 @@ def _blocks(rows: Ints, n_features: int) -> Ints:
     return np.asarray(rows[np.arange(count * size) * len(rows) // (count * size)].reshape(count, size))
 
 
-def _p_value(cells: Floats, ends: Ints, sign: float) -> float:
-    """`cells` is (features, blocks, rows). A block in which an end does not vary counts as 0."""
-    flat = cells.reshape(len(cells), -1)
-    ordered = np.sort(flat, axis=1)
-    ranks = [
-        np.searchsorted(known, line) + np.searchsorted(known, line, "right")
-        for known, line in zip(ordered, flat, strict=True)
-    ]
-    scores = special.ndtri(np.array(ranks) / (2 * flat.shape[1])).reshape(cells.shape).swapaxes(0, 1)
+def _p_value(scores: Floats, ends: Ints, sign: float) -> float:
+    """`scores` is (features, blocks, rows). A block in which an end does not vary counts as 0."""
+    scores = scores.swapaxes(0, 1)
     scores -= scores.mean(axis=2, keepdims=True)
     present = scores[:, ends]
     following = (present[..., 1:] * present[..., :-1]).sum(axis=(0, 2)) / np.maximum(
@@ -82,7 +98,7 @@ def _p_value(cells: Floats, ends: Ints, sign: float) -> float:
     )
     if following.min() > _SMOOTH:
         return 1
-    precision = np.linalg.inv(scores @ scores.swapaxes(1, 2) + 1e-6 * np.eye(len(cells)))
+    precision = np.linalg.inv(scores @ scores.swapaxes(1, 2) + 1e-6 * np.eye(scores.shape[1]))
     i, j = ends
     z = sign * np.arctanh(
         np.clip(-precision[:, i, j] / np.sqrt(precision[:, i, i] * precision[:, j, j]), -0.999, 0.999)
