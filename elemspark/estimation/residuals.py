@@ -12,7 +12,7 @@ from functools import reduce
 import numpy as np
 
 from elemspark.covariance.dense import DenseCovariances
-from elemspark.estimation.adjust.composition import of_amounts
+from elemspark.estimation.adjust.composition import Composition
 from elemspark.estimation.adjust.covariates import adjusted, within_segments
 from elemspark.estimation.adjust.factors import without_factors
 from elemspark.estimation.adjust.gaps import with_gaps_filled
@@ -105,7 +105,9 @@ def _without_shared_causes(covariance: ResidualCovariance, plan: Plan, method: M
         [name in plan.parts_of_whole for name in features.names.to_pylist()[: features.n_numeric]]
     )
     if len(parts) > 1 and isinstance(source, DenseCovariances):
-        covariance = replace(covariance, source=of_amounts(source, features, parts, method.criteria.fdr))
+        whole = Composition(source, parts, features.std[parts], features.name_rank, method.criteria.fdr)
+        amounts = whole.of_amounts(np.zeros((source.shapes.starts[-1], 0)))[0]
+        covariance = replace(covariance, source=amounts, composition=whole)
     return _without_factors(covariance, plan)
 
 

@@ -8,6 +8,7 @@ import elemspark
 from elemspark import InputError
 from elemspark.simulation.causes import with_factors
 from elemspark.simulation.planted import plant
+from tests.kinds import draw
 from tests.report.runs import contents_of
 from tests.samples import assert_same_network, noticed, planted, precision_and_f1, weights, with_missing
 
@@ -116,3 +117,10 @@ def test_a_series_and_categories_have_factors_too(market):
 def test_a_count_that_cannot_be_is_refused(count, words):
     with pytest.raises(InputError, match=words):
         elemspark.fit(planted()[0], factors=count)
+
+
+def test_a_factor_among_shares_is_found_with_their_amounts():
+    table, truth, _ = draw(["factor", "shares"], 5000, 30, seed=41)
+    network = elemspark.fit(table)
+    assert network.run["n_factors"] == 1
+    assert precision_and_f1(network, truth)[1] > 0.95

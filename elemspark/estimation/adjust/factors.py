@@ -29,6 +29,7 @@ _MAX_TURNS = 12  # on one graph. Planted models settle within 8
 _LEAST_LEFT = 0.005  # of a feature's variance, that the factors must leave
 _LEAST_RESIDUAL = 0.01  # caps the weight of a variable that its neighbours all but fix
 _HUB_SHARE = 0.5  # of what is known of a factor
+_SHARE_TURNS = (0, 0, 1, 1, 2, 3)  # the graphs, each with weaker edges, that the amounts are found on
 _SETTLED = 3e-3  # a move of the weights below which another turn would change nothing
 _MOST_TRIED, _LEAST_GAP, _MOST_AUTO = 3, 1.15, 20  # for `auto`: counts, their eigenvalues' ratio, factors
 
@@ -59,6 +60,25 @@ class _Model:
 
 def without_factors(covariance: ResidualCovariance, count: int | None) -> ResidualCovariance:
     """Less `count` factors, or as many as the data show. Those that explain nothing are dropped."""
+    if whole := covariance.composition:  # the amounts behind shares, and their factors, are found in turns
+        amounts, units = whole.of_amounts(np.zeros((len(whole.units), 0)), _SHARE_TURNS[0])
+        for n_graphs in _SHARE_TURNS[1:]:
+            loadings = _chosen(replace(covariance, source=amounts), count).loadings
+            amounts, units = whole.of_amounts(loadings * units[:, None], n_graphs)
+        covariance = replace(covariance, source=amounts)
+    model, everyone = _chosen(covariance, count), np.arange(len(covariance.features))
+    loadings = model.loadings[:, model.loadings.any(axis=0)]
+    if not loadings.shape[1]:
+        return covariance
+    loadings = loadings * np.where(loadings.sum(axis=0) < 0, -1, 1)
+    gain = replace(model, loadings=loadings).gain
+    left = covariance.partial_out(
+        everyone, loadings, Nuisance(loadings, _estimates(gain)), lambda x: gain @ x
+    )
+    return replace(left, loadings=covariance.features.loading @ loadings)
+
+
+def _chosen(covariance: ResidualCovariance, count: int | None) -> _Model:
     source, everyone = covariance.source, np.arange(len(covariance.features))
     # With fewer variables or rows for each factor, nothing could tell it from the graph.
     most = min(len(everyone) // 3, source.shapes.n_rows // 4, _MOST_AUTO if count is None else count)
@@ -73,16 +93,7 @@ def without_factors(covariance: ResidualCovariance, count: int | None) -> Residu
         )
         for k in (_likely_counts(values, most, source) if count is None else [most])
     ]
-    model = models[0] if len(models) == 1 else min(models, key=lambda one: _criterion(one, source))
-    loadings = model.loadings[:, model.loadings.any(axis=0)]
-    if not loadings.shape[1]:
-        return covariance
-    loadings = loadings * np.where(loadings.sum(axis=0) < 0, -1, 1)
-    gain = replace(model, loadings=loadings).gain
-    left = covariance.partial_out(
-        everyone, loadings, Nuisance(loadings, _estimates(gain)), lambda x: gain @ x
-    )
-    return replace(left, loadings=covariance.features.loading @ loadings)
+    return models[0] if len(models) == 1 else min(models, key=lambda one: _criterion(one, source))
 
 
 def _start(covariance: ResidualCovariance, n_columns: int) -> Floats:

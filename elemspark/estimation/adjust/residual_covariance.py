@@ -10,6 +10,7 @@ import numpy as np
 
 from elemspark.covariance.problems import Covariances
 from elemspark.covariance.solvers import Solver
+from elemspark.estimation.adjust.composition import Composition
 from elemspark.estimation.search.candidates import EdgeCriteria
 from elemspark.estimation.search.confirmation import Confirmed, confirmed
 from elemspark.estimation.search.curves import confirmed_curves
@@ -33,6 +34,7 @@ class ResidualCovariance:
     loadings    (cells, factors) in the data's units
     explained   the variables of which nothing was left
     var_fit     in a series, what the clock and the past explain. `innovations` are the features that it left
+    composition the log-ratios that the `source` was made of, where some columns are shares
     is_filled   whether the covariances are those of the sample with its gaps filled in
     """
 
@@ -44,6 +46,7 @@ class ResidualCovariance:
     explained: tuple[str, ...] = ()
     var_fit: VarFit | None = None
     innovations: Features | None = None
+    composition: Composition | None = None
     is_filled: bool = False
 
     @classmethod

@@ -34,7 +34,11 @@ def decide(
     ):
         return [], covariance
     count = _common_directions(covariance)
-    if not (count or _look_like_a_factor(edges, covariance.source.shapes)):
+    # Among shares a factor also misleads the search for their amounts, so its edges have any signs.
+    is_hinted = len(edges) > FACTOR_EDGES * p and (
+        covariance.composition or _look_like_a_factor(edges, covariance.source.shapes)
+    )
+    if not (count or is_hinted):
         return [], covariance
     cost = p / 2 if count else p
     left = without_factors(covariance, max(count, 1) if p > _FEW_VARIABLES else None)
@@ -51,7 +55,7 @@ def decide(
 def _look_like_a_factor(edges: Edges, shapes: Shapes) -> bool:
     """A factor joins two columns with the sign of their loadings, so its triangles' signs agree."""
     p = len(shapes.widths)
-    if len(edges) <= FACTOR_EDGES * p or 2 * shapes.n_numeric < p:
+    if 2 * shapes.n_numeric < p:
         return False
     half = sparse.csr_array((np.sign(edges.weight) * edges.signed, (edges.first, edges.second)), shape=(p, p))
     agreeing, every = (
