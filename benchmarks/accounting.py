@@ -38,21 +38,32 @@ def found(table, truth, **settings):
 
 
 def counts(seeds):
-    header("cells", "genes", "mean count", "edges, plain", "`clr` and `--adjust`, most")
+    header("cells", "genes", "mean count", "edges, `--plan off`", "`clr` and `--adjust`, most")
     for n, p, level in ((500, 200, 3), (3000, 200, 0.5), (5000, 100, 30), (20_000, 100, 2)):
         tables = [causes.gene_counts(n, p, level, rng_of(seed)) for seed in seeds]
         adjusted = [len(elemspark.fit(one, transform="clr", adjust="depth,batch").edges) for one in tables]
-        row(n, p, level, len(elemspark.fit(tables[0], exclude="depth,batch").edges), max(adjusted))
+        row(
+            n, p, level, len(elemspark.fit(tables[0], exclude="depth,batch", plan="off").edges), max(adjusted)
+        )
 
 
 def factors(seeds):
-    header("graph", "variables", "factors", "plain", "K given", "`auto`")
+    header("graph", "variables", "factors", "`--plan off`", "no flags", "K given", "`auto`")
     for graph, p in (*((graph, 100) for graph in GRAPHS), ("hub", 200)):
         model = plant(graph, "gaussian", p)
         for count in (1, 3, 8):
             tables = [causes.with_factors(model, 5000, count, 0.7, rng_of(seed)) for seed in seeds]
-            given, auto = ([found(one, model.edges, factors=k) for one in tables] for k in (count, "auto"))
-            row(graph, p, count, f"{found(tables[0], model.edges):.2f}", *map(mean_and_least, (given, auto)))
+            fits = (
+                [found(one, model.edges, **flags) for one in tables]
+                for flags in ({}, {"factors": count}, {"factors": "auto"})
+            )
+            row(
+                graph,
+                p,
+                count,
+                f"{found(tables[0], model.edges, plan='off'):.2f}",
+                *map(mean_and_least, fits),
+            )
 
 
 def portfolio(_):
@@ -60,7 +71,7 @@ def portfolio(_):
     returns = pd.read_parquet(PUBLIC / "sp500/data.parquet")
     returns = returns.where(returns.abs() <= 0.4, 0)
     estimators = {"Ledoit–Wolf": lambda days: LedoitWolf().fit(days).covariance_} | {
-        f"`factors={k}`": lambda days, k=k: elemspark.fit(days, factors=k).covariance()
+        f"`factors={k}`": lambda days, k=k: elemspark.fit(days, factors=k, transform="none").covariance()
         for k in (0, 1, 5, "auto")
     }
     header("covariance", "annual volatility")

@@ -48,8 +48,8 @@ def judged(model, table):
 def compare(kinds, n_rows, seeds):
     header(
         f"{n_rows:,} rows, {seeds} seeds",
-        "among 50 unlinked: `--sample 0`",
-        "confirmed",
+        "among 50 unlinked: the sums alone",
+        "by default",
         "false share on `grid`, `random`",
         "F1",
         "interval covers",
@@ -59,7 +59,9 @@ def compare(kinds, n_rows, seeds):
         counts, results, changes = [], {"grid": [], "random": []}, []
         for seed in range(seeds):
             table = drawn(unlinked(50), n_rows, seed, *kind)
-            counts.append([len(elemspark.fit(table, **more).edges) for more in ({"sample": 0}, {})])
+            counts.append(
+                [len(elemspark.fit(table, **more).edges) for more in ({"sample": 0, "plan": "off"}, {})]
+            )
             for graph, p in (("grid", 49), ("random", 50)):
                 model = plant(graph, "gaussian", p, seed)
                 results[graph].append(judged(model, table := drawn(model, n_rows, seed, *kind)))

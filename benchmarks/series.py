@@ -69,7 +69,7 @@ def unrelated(seeds):
         "office hours on weekdays": (hours % 24 > 8) & (hours % 24 < 18) & (hours // 24 % 7 < 5),
         "a trend": 3 * hours / STEPS,
     }
-    header("50 independent columns", "leads", "edges", "edges without `--time`")
+    header("50 independent columns", "leads", "edges", "edges with no flags")
     for label, shape in {"random walks": None, **shared}.items():
         counts = []
         for rng in map(np.random.default_rng, range(seeds)):
