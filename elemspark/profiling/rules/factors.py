@@ -41,7 +41,9 @@ def decide(
     if not (count or is_hinted):
         return [], covariance
     cost = p / 2 if count else p
-    left = without_factors(covariance, max(count, 1) if p > _FEW_VARIABLES else None)
+    left = without_factors(
+        covariance, max(count, 1) if p > _FEW_VARIABLES or covariance.composition else None
+    )
     if left.loadings is None:
         return [], covariance
     count, after = left.loadings.shape[1], len(left.confirmed(criteria).edges)

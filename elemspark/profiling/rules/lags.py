@@ -42,14 +42,13 @@ def decide(preview: Preview) -> list[Decision]:
             )
         )
         lags = max((lag for lag in lags_with_links(series, cells) if lag <= most), default=1)
-    reason = "no column depends on an earlier step" if lags == 1 else f"a column depends on {lags} steps back"
+    reason = (
+        "no column depends on a step before that" if lags == 1 else f"a column depends on {lags} steps back"
+    )
     return [Decision(None, "lags", str(lags), reason)]
 
 
-def lags_with_links(
-    series: Series,
-    cells: Floats,
-) -> list[int]:
+def lags_with_links(series: Series, cells: Floats) -> list[int]:
     """Those at which a partial correlation is large. Two columns that are white may still lead each other."""
     most = thresholds.MOST_LAGS + 2
     at = np.arange(len(follows := series.follows()))
