@@ -45,7 +45,9 @@ def with_gaps_filled(covariance: ResidualCovariance) -> ResidualCovariance:
     values, vectors = np.linalg.eigh(source.correlation.matrix)
     precision = (vectors / np.maximum(values, _LEAST_EIGENVALUE)) @ vectors.T
     excess = source.correlation.missing_excess(shapes.kappa(everyone))
-    widening = 1 + (((precision @ excess) * precision).sum(axis=1) / np.diagonal(precision)).max()
+    # Only numbers count. A category is no normal variable, and to fill it as one makes false edges.
+    widenings = ((precision @ excess) * precision).sum(axis=1) / np.diagonal(precision)
+    widening = 1 + widenings[: shapes.n_numeric].max(initial=0)
     gain, missing = widening * len(rows) / rows.sample.n_rows, _missing(rows)
     work = len(rows) * n_features**2 + 10 * (missing.sum(axis=0) ** 3.0).sum()
     if work > _MOST_WORK or gain < _LEAST_GAIN:
