@@ -124,3 +124,9 @@ def test_a_factor_among_shares_is_found_with_their_amounts():
     network = elemspark.fit(table)
     assert network.run["n_factors"] == 1
     assert precision_and_f1(network, truth)[1] > 0.95
+
+
+def test_the_plan_does_not_take_several_factors_for_hubs():
+    model = plant("grid", "gaussian", 100)
+    network = elemspark.fit(with_factors(model, 5000, 3, 0.7, np.random.default_rng(2)))
+    assert network.run["n_factors"] == 3 and precision_and_f1(network, set(model.edges))[1] > 0.95

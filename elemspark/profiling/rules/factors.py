@@ -79,10 +79,14 @@ def _common_directions(covariance: ResidualCovariance) -> int:
         counts := [k for k in range(1, min(_MOST_FACTORS, len(columns) // 5) + 1) if _stand_out(values, k)]
     ):
         return 0
-    for _ in range(counts[0]):  # a hub is a factor that is in the table, and the graph accounts for it
+    for _ in range(k := counts[0]):  # a hub is a factor that is in the table, and the graph accounts for it
         hub = np.abs(_spectrum(matrix)[1][:, 0]).argmax()
         matrix = matrix - np.outer(matrix[hub], matrix[hub]) / max(matrix[hub, hub], 1e-9)
-    return counts[-1] if _stand_out(_spectrum(matrix)[0], counts[0], FACTOR_SHARE / 3, FACTOR_GAP / 2) else 0
+    left = _spectrum(matrix)[0]
+    are_hidden = (
+        _stand_out(left, k, FACTOR_SHARE / 3, FACTOR_GAP / 2) or left[:k].sum() > values[:k].sum() / 3
+    )
+    return counts[-1] if are_hidden else 0
 
 
 def _spectrum(covariance: Floats) -> tuple[Floats, Floats]:
