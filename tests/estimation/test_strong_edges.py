@@ -82,3 +82,19 @@ def test_a_pooled_category_keeps_the_one_that_it_fixes_and_gains_no_other():
 def test_rounded_ratings_join_no_neighbours_of_neighbours():
     ratings = (1.1 * plain(np.random.default_rng(0), 100_000) + 3).round().clip(1, 5)
     assert is_chain(fit(ratings)) and not is_chain(fit(ratings, sample=0))
+
+
+def test_a_column_with_mistyped_cells_does_not_join_its_neighbours():
+    rng = np.random.default_rng(0)
+    frame = chain(rng.normal(size=(20_000, 6)), 0.6)
+    frame.loc[::400, "v2"] += rng.choice([-12, 12], 50) * frame.v2.std()
+    assert ("v1", "v3") in weights(fit(frame, sample=0))
+    assert set(weights(fit(frame))) == LINKS
+
+
+def test_wild_cells_that_the_neighbours_follow_cost_a_triangle_no_edge():
+    rng = np.random.default_rng(0)
+    frame = chain(rng.normal(size=(20_000, 6)), 0.6)
+    frame["v3"] += 0.15 * frame.v1
+    frame.loc[::400] *= 10
+    assert set(weights(fit(frame))) >= {("v1", "v2"), ("v2", "v3"), ("v1", "v3")}

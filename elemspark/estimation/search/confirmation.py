@@ -14,8 +14,8 @@ from elemspark.estimation.search.consistency import BlockTest
 from elemspark.estimation.search.edges import Edges, Pair, among, determined, large_enough, significant
 from elemspark.estimation.search.neighbours import refitted, search
 from elemspark.estimation.search.nesting import are_nested
+from elemspark.estimation.search.noise import Noise
 from elemspark.estimation.search.pairs import residual_pairs
-from elemspark.estimation.search.rounding import beyond_rounding, rounding_variances
 from elemspark.estimation.search.strata import restratified
 from elemspark.inference.inflation import VarianceEstimator, VarianceInflation
 from elemspark.inference.sandwich import SandwichVariance
@@ -85,7 +85,7 @@ class _EdgeCandidates(Candidates):
         super().__init__(source, rows, criteria)
         self.searched, self.shapes, self.variance_estimator = searched, source.shapes, variance_estimator
         self.edges = significant(searched, self.shapes, criteria.fdr, criteria.min_weight)
-        self.rounding = rounding_variances(features, rows)
+        self.noise = Noise.from_rows(features, rows, self.edges)
         self.nested = set(self.edges[are_nested(self.edges, features, rows)].pairs)
         self.inflation = self._inflation()
         self.first_factors = self.inflation.factor
@@ -96,7 +96,7 @@ class _EdgeCandidates(Candidates):
         self._is_refitted = False
 
     def confirm(self) -> None:
-        if self.inflation.is_full and not self.shapes.has_missing.any() and self.rounding is None:
+        if self.inflation.is_full and not self.shapes.has_missing.any() and self.noise is None:
             return
         judged, kept = self.confirmed(self.searched.n_pairs)
         if len(kept) < len(judged):
@@ -108,8 +108,8 @@ class _EdgeCandidates(Candidates):
             self.edges = among(self.searched, self.shapes, self.edges.pairs)
             self.inflation = self._inflation()
         judged = self.at_real_worth(self.edges, self.searched, self.inflation)
-        if self.rounding is not None:
-            cut = beyond_rounding(judged, self.searched, self.rounding)
+        if self.noise is not None:
+            cut = self.noise.cut(judged, self.searched)
             judged = replace(judged, p_value=self.p_values(cut, self.searched, self.inflation))
         is_nested = np.array([pair in self.nested for pair in judged.pairs], bool)
         judged = replace(judged, p_value=np.where(is_nested, 0, judged.p_value))
