@@ -53,8 +53,8 @@ class MemoryFile:
 
 
 def is_pandas_frame(data: Any) -> bool:
-    """Told without importing pandas."""
-    return hasattr(data, "iloc") and hasattr(data, "columns")
+    """Told without importing pandas, and by the type: a DataFrame of Spark Connect has any attribute."""
+    return hasattr(type(data), "iloc") and hasattr(data, "columns")
 
 
 @dataclass(frozen=True)
