@@ -46,10 +46,14 @@ def test_a_wide_table_has_a_connected_picture_and_any_gene_has_all_its_neighbour
 
 
 def test_the_overview_has_notices_first_and_then_communities_and_hubs(visitor, made):
-    network, page = made("sp500")
+    network, page = made("adult")
     visitor.open(page)
     assert visitor.each("#notices[open] li") == network.notices
     assert visitor.each("#notices", _BOX)[0][3] <= visitor.each("#panel", _BOX)[0][1]
+    assert "'99999' means missing in 'capital_gain'" in visitor.text("#plan")
+
+    network, page = made("sp500")
+    visitor.open(page)
     assert "sp500/data.parquet" in visitor.text("#panel section:first-child")
     hubs = network.nodes.sort_values(["degree", "strength"], ascending=False)[:6]
     assert visitor.rows("#hubs") == [

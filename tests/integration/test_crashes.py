@@ -15,7 +15,7 @@ from tests.samples import assert_same_network, planted
 DYING = """
 import os, signal, sys, threading, time
 from elemspark.cli import main
-from elemspark.jobs import fit, scan
+from elemspark.jobs import fit, planning
 from elemspark.lake.store import Attempt
 from elemspark.summaries.moments import Moments
 from elemspark.util.files import ArrowFiles
@@ -41,7 +41,7 @@ elif state.startswith("moving "):
     ArrowFiles.move = move_or_die
 else:
     owner, step = {
-        "opening": (scan, "planned"),
+        "opening": (planning, "opened_table"),
         "scanning": (Moments, "add"),
         "estimating": (fit, "fit_summary"),
         "staged": (Attempt, "commit"),
