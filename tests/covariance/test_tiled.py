@@ -114,6 +114,7 @@ def test_the_second_pass_takes_a_residual_that_can_hide_a_neighbour_and_spares_t
     assert 0 in multiplied_again[0] and sum(map(len, multiplied_again)) < 700
 
 
+@pytest.mark.slow
 def test_the_second_pass_takes_all_where_its_trial_finds_hidden_neighbours(multiplied_again):
     table = planted("random", p=2000, n=500)[0]
     tiles, dense = (weights(elemspark.fit(table, solver=one, sample=0)) for one in ("tiles", "dense"))

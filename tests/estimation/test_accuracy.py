@@ -127,6 +127,7 @@ def test_real_columns_that_are_shuffled_apart_have_no_small_q_value(name):
     assert len(elemspark.fit(apart, min_weight=0).edges) <= 1
 
 
+@pytest.mark.slow
 def test_strong_stock_edges_stay_within_a_sector():
     sector = dict(public_rows("sp500/labels.csv"))
     strongest = list(weights(elemspark.fit(public_table("sp500"), transform="rank")))[:900]

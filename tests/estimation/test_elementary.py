@@ -102,6 +102,7 @@ def test_theorem_1_bounds_hold(seed, slack, graph):
     assert not theta[truth == 0].any()
 
 
+@pytest.mark.slow
 def test_defaults_recover_the_random_graph_with_as_many_edges_as_the_refit():
     table, truth = planted("random", p=1600, n=800)
     network = elemspark.fit(table, method="elementary")
@@ -113,6 +114,7 @@ def test_defaults_recover_the_random_graph_with_as_many_edges_as_the_refit():
     pd.testing.assert_frame_equal(again.edges, network.edges)
 
 
+@pytest.mark.slow
 def test_an_indefinite_matrix_is_refused_with_values_that_work():
     table = public_table("sp500")
     with pytest.raises(elemspark.InputError, match="not positive definite") as refusal:

@@ -64,6 +64,7 @@ def test_loadings_covariance_and_scores_are_those_of_the_model(market, tmp_path)
     assert network.score(crash.mask(np.random.default_rng(0).random(crash.shape) < 0.2)).score.mean() < 30
 
 
+@pytest.mark.slow
 def test_statistics_alone_and_gaps_will_do(market, tmp_path):
     frame, truth = market[0], set(plant("chain", "gaussian", 60).edges)
     elemspark.summarize(frame, tmp_path)
@@ -119,6 +120,7 @@ def test_a_count_that_cannot_be_is_refused(count, words):
         elemspark.fit(planted()[0], factors=count)
 
 
+@pytest.mark.slow
 def test_a_factor_among_shares_is_found_with_their_amounts():
     table, truth, _ = draw(["factor", "shares"], 5000, 30, seed=41)
     network = elemspark.fit(table)

@@ -25,6 +25,7 @@ def path(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_the_file_gives_the_fit_that_planning_does(cli, path, tmp_path):
     printed = cli("plan", path, "--out", file := tmp_path / "plan.toml", "--engine", "local").out
     auto, followed = elemspark.fit(path, engine="local"), elemspark.fit(path, plan=file, engine="local")
