@@ -107,7 +107,7 @@ def refit(name, against):
         command = [sys.executable, "-c", REFIT, folder / "t.parquet", json.dumps(settings)]
         return json.loads(subprocess.run(command, cwd=checkout, capture_output=True, check=True).stdout)
 
-    runs = [run(".", sample=0), run("."), *([run(against)] if against else [])]
+    runs = [run(".", sample=0, plan="off"), run(".", plan="off"), *([run(against)] if against else [])]
     cells = [f"{seconds:.1f} ({n_edges:,} edges)" for seconds, n_edges in runs]
     row(name, *cells, *(f"{seconds / runs[2][0]:.2f}" for seconds, _ in runs[:2] if against))
 

@@ -47,7 +47,7 @@ def judged(model, table):
 
 def compare(kinds, n_rows, seeds):
     header(
-        f"{n_rows:,} rows, {seeds} seeds",
+        f"{n_rows:,} rows, {seeds} seed{'s' * (seeds > 1)}",
         "among 50 unlinked: the sums alone",
         "by default",
         "false share on `grid`, `random`",

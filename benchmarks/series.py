@@ -137,7 +137,8 @@ def scale(_):
         for times, folder in zip((1, 10), folders, strict=True):
             row(f"{times * SHAPES['tall'][0]:,}", *(f"{value:.2f}" for value in pool.apply(_peak, [folder])))
     # Without --time the series gives a thousand edges to confirm. The bare fit is spared them.
-    kinds = {"exclude": "t"}, {"exclude": "t", "min_weight": 0.9}, {"time": "t"}
+    unplanned = {"exclude": "t", "plan": "off"}
+    kinds = unplanned, unplanned | {"min_weight": 0.9}, {"time": "t"}
     header("engine", "plain s", "with no edges s", "`--time` s", "over plain", "over no edges")
     for engine in ("local", "spark"):
         if engine == "spark":
