@@ -39,7 +39,7 @@ def with_gaps_filled(covariance: ResidualCovariance) -> ResidualCovariance:
     n_features, everyone = len(source.correlation.matrix), np.arange(len(shapes.widths))
     if overlap is None or n_features > min(_MOST_FEATURES, len(rows) / _ROWS_A_FEATURE):
         return covariance
-    if any(variable.terms for variable in covariance.features.variables):
+    if not shapes.n_numeric or any(variable.terms for variable in covariance.features.variables):
         return covariance
 
     values, vectors = np.linalg.eigh(source.correlation.matrix)
@@ -47,7 +47,7 @@ def with_gaps_filled(covariance: ResidualCovariance) -> ResidualCovariance:
     excess = source.correlation.missing_excess(shapes.kappa(everyone))
     # Only numbers count. A category is no normal variable, and to fill it as one makes false edges.
     widenings = ((precision @ excess) * precision).sum(axis=1) / np.diagonal(precision)
-    widening = 1 + widenings[: shapes.n_numeric].max(initial=0)
+    widening = 1 + widenings[: shapes.n_numeric].max()
     gain, missing = widening * len(rows) / rows.sample.n_rows, _missing(rows)
     work = len(rows) * n_features**2 + 10 * (missing.sum(axis=0) ** 3.0).sum()
     if work > _MOST_WORK or gain < _LEAST_GAIN:
