@@ -123,15 +123,11 @@ def _saved_plans(sides: Sequence[Sequence[Slices]], settings: Settings) -> list[
         chosen_slices(folders, None, settings.window, lambda names: set()) for folders in sides if folders
     )
     plans = [side.slices[-1].plan for side in chosen]
-    if all(sides):
-        _require_alike(unlike_plans(plans))
-    else:
+    expected = []
+    if not all(sides):
         covariates = matches(settings.adjust, [*plans[0].chains, *plans[0].covariates], "", required=False)
-        _require_alike(
-            unlike_plans(
-                [*plans, replace(expected_plan(settings, plans[0]), covariates=frozenset(covariates))]
-            )
-        )
+        expected = [replace(expected_plan(settings, plans[0]), covariates=frozenset(covariates))]
+    _require_alike(unlike_plans([*plans, *expected]))
     return plans
 
 

@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 from scipy import sparse, special
 
-from elemspark.util.arrays import Floats, Ints
+from elemspark.util.arrays import Floats, Ints, mid_ranks
 
 Entry = TypeVar("Entry")
 _ROUNDING = 1e-12  # of a column's size, below which its deviation is none
@@ -42,14 +42,6 @@ def shape_of(cells: Floats) -> tuple[Floats, Floats]:
     return np.einsum("ij,ij->i", squares, values) / counts, np.einsum(
         "ij,ij->i", squares, squares
     ) / counts - 3
-
-
-def mid_ranks(values: Floats) -> Floats:
-    """(rows,) Between 0 and 1."""
-    seen, ranks = ~np.isnan(values), np.full(len(values), np.nan)
-    _, back, counts = np.unique(values[seen], return_inverse=True, return_counts=True)
-    ranks[seen] = ((np.cumsum(counts) - counts / 2) / max(len(back), 1))[back]
-    return ranks
 
 
 def normal_scores(values: Floats) -> Floats:

@@ -25,6 +25,7 @@ from elemspark.profiling.rules import (
     transforms,
 )
 from elemspark.profiling.thresholds import LEAST_ROWS
+from elemspark.util.arrays import is_symmetric
 
 Rule = Callable[[Preview], list[Decision]]
 OF_CELLS = ("spelling", "missing_codes")  # the topics that only clean cells, and change no column's meaning
@@ -34,7 +35,7 @@ TOPICS = (*OF_CELLS, "one_hot", "kind", "transform", "time", "entity", "lags", "
 def decisions_from(preview: Preview, topics: Collection[str]) -> list[Decision]:
     """Decide the `topics` that are open."""
     decisions: list[Decision] = []
-    if len(preview) < LEAST_ROWS or _is_symmetric(preview):
+    if len(preview) < LEAST_ROWS or _is_matrix(preview):
         return decisions
 
     def rules() -> Iterator[tuple[str, Rule]]:
@@ -68,9 +69,6 @@ def decisions_from(preview: Preview, topics: Collection[str]) -> list[Decision]:
     return decisions
 
 
-def _is_symmetric(preview: Preview) -> bool:
-    """Such a table is a matrix and has no rows to plan for, as the scan will say."""
-    if len(preview.numeric) != len(preview):
-        return False
-    cells = preview.matrix(preview.numeric)
-    return bool(np.allclose(cells, cells.T, rtol=1e-4, atol=0, equal_nan=True))
+def _is_matrix(preview: Preview) -> bool:
+    """Such a table has no rows to plan for, as the scan will say."""
+    return len(preview.numeric) == len(preview) and is_symmetric(preview.matrix(preview.numeric))

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from elemspark.profiling.columnwise import mid_ranks, spaced, standardised
-from elemspark.util.arrays import Floats, Ints
+from elemspark.profiling.columnwise import spaced, standardised
+from elemspark.util.arrays import Floats, Ints, mid_ranks
 
 _MOST_PAIRS, _MOST_ROWS = 24, 2**13
 _ROWS_A_COLUMN = 10

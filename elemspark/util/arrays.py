@@ -71,3 +71,16 @@ def mirrored(upper: Floats) -> Floats:
         corner = lower[rows, rows]
         np.copyto(corner, corner.T, where=np.tri(len(corner), k=-1, dtype=bool).T)
     return lower
+
+
+def mid_ranks(values: Floats) -> Floats:
+    """(rows,) Between 0 and 1."""
+    seen, ranks = ~np.isnan(values), np.full(len(values), np.nan)
+    _, back, counts = np.unique(values[seen], return_inverse=True, return_counts=True)
+    ranks[seen] = ((np.cumsum(counts) - counts / 2) / max(len(back), 1))[back]
+    return ranks
+
+
+def is_symmetric(cells: Floats) -> bool:
+    """Of a square matrix, to the digits that a saved one keeps."""
+    return bool(np.allclose(cells, cells.T, rtol=1e-4, atol=0, equal_nan=True))

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from elemspark.summaries.summary import Summary
+from elemspark.util.arrays import is_symmetric
 from elemspark.util.notices import Notice
 
 
@@ -13,9 +12,7 @@ def matrix_as_rows(summary: Summary) -> list[Notice]:
     if not (sample := summary.sample) or not sample.is_whole or summary.plan.is_series:
         return []
     cells = sample.rows.numbers
-    if not (
-        len(cells) == len(sample.rows) > 2 and np.allclose(cells, cells.T, rtol=1e-4, atol=0, equal_nan=True)
-    ):
+    if not (len(cells) == len(sample.rows) > 2 and is_symmetric(cells)):
         return []
     return [Notice("matrix_as_rows", values={"width": len(cells)})]
 

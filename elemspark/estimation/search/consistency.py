@@ -13,7 +13,7 @@ from scipy import special
 from elemspark.estimation.search.edges import Edges
 from elemspark.inference.sandwich import SandwichVariance
 from elemspark.model.neighbourhood import Search
-from elemspark.util.arrays import Bools, Floats, Ints
+from elemspark.util.arrays import Bools, Floats, Ints, mid_ranks
 
 _STRONG = 0.1  # of the weight, and of the blocks' mean partial correlation
 _LEAST_BLOCKS, _MOST_BLOCKS = 4, 16
@@ -73,8 +73,7 @@ class BlockTest:
         if variable not in self._scores:
             scores, seen = self._rows.cells(np.array([variable])), self._rows.seen(variable)
             for line in scores:
-                _, which, counts = np.unique(line[seen], return_inverse=True, return_counts=True)
-                line[seen] = special.ndtri((counts.cumsum() - counts / 2) / len(which))[which]
+                line[seen] = special.ndtri(mid_ranks(line[seen]))
             self._scores[variable] = scores
         return self._scores[variable]
 

@@ -7,14 +7,14 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
-from scipy import special
+from scipy import sparse, special
 
 from elemspark.inference.conditional import block_weight
 from elemspark.inference.corrections import least_weight
 from elemspark.inference.significance import q_values
 from elemspark.model.neighbourhood import Search, side_by_side
 from elemspark.model.shapes import EXACT, Shapes
-from elemspark.util.arrays import Bools, Floats, Ints, starts
+from elemspark.util.arrays import Bools, Floats, Ints, Sparse, starts
 
 Pair = tuple[int, int]  # the lower position first
 
@@ -58,6 +58,13 @@ class Edges:
     def pairs(self) -> list[Pair]:
         ends = np.minimum(self.first, self.second), np.maximum(self.first, self.second)
         return list(zip(*(end.tolist() for end in ends), strict=True))
+
+    def signed_weights(self, n_variables: int) -> Sparse:
+        """(variables, variables) Symmetric, with 0 for an edge that has no sign."""
+        half = sparse.csr_array(
+            (self.weight * self.signed, (self.first, self.second)), shape=(n_variables,) * 2
+        )
+        return sparse.csr_array(half + half.T)
 
     def benjamini_hochberg(self, p_value: Floats, n_tests: float, fdr: float) -> Edges:
         """With these p-values, those that survive Benjamini and Hochberg's rule."""

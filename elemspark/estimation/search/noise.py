@@ -36,7 +36,7 @@ class Noise:
         """None where no variable has any."""
         if rows is None:
             return None
-        noise = cls(_rounding(features, rows), _wild(rows, _signed_weights(edges, len(features))))
+        noise = cls(_rounding(features, rows), _wild(rows, edges.signed_weights(len(features))))
         return noise if noise.rounding.any() or noise.wild.any() else None
 
     def cut(self, edges: Edges, searched: Search) -> Edges:
@@ -45,16 +45,11 @@ class Noise:
         for target in np.flatnonzero(self.rounding + self.wild).tolist():
             if target in searched.neighbourhoods:
                 left[target] = max(searched.neighbourhoods[target].residual[0, 0], 1e-9)
-        wild, weights = np.minimum(self.wild / left, _MOST_WILD), _signed_weights(edges, len(left))
+        wild, weights = np.minimum(self.wild / left, _MOST_WILD), edges.signed_weights(len(left))
         leak = np.minimum(self.rounding / left, _MOST_ROUNDING) + wild / (1 - wild)
         through = weights[edges.first].multiply(weights[edges.second]) @ leak
         kept = np.clip(1 - through * edges.weight * edges.signed / np.maximum(edges.weight**2, 1e-24), 0, 1)
         return replace(edges, weight=edges.weight * kept, statistic=edges.statistic * kept**2)
-
-
-def _signed_weights(edges: Edges, p: int) -> Sparse:
-    half = sparse.csr_array((edges.weight * edges.signed, (edges.first, edges.second)), shape=(p, p))
-    return sparse.csr_array(half + half.T)
 
 
 def _rounding(features: Features, rows: SampledRows) -> Floats:

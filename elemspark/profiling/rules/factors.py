@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy import sparse
 
 from elemspark.estimation.adjust.factors import without_factors
 from elemspark.estimation.adjust.residual_covariance import ResidualCovariance
@@ -59,10 +58,8 @@ def _look_like_a_factor(edges: Edges, shapes: Shapes) -> bool:
     p = len(shapes.widths)
     if 2 * shapes.n_numeric < p:
         return False
-    half = sparse.csr_array((np.sign(edges.weight) * edges.signed, (edges.first, edges.second)), shape=(p, p))
-    agreeing, every = (
-        (signs @ signs).multiply(signs).sum() / 6 for signs in (half + half.T, abs(half + half.T))
-    )
+    signs = edges.signed_weights(p).sign()
+    agreeing, every = ((one @ one).multiply(one).sum() / 6 for one in (signs, abs(signs)))
     return bool(every >= p and agreeing > every / 3)
 
 
