@@ -118,7 +118,7 @@ $(TOOLS)/java/lib/jvm/bin/java:
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -q uv
-	$(INSTALL) -p .venv -e ".[test,lint]"
+	$(INSTALL) -p .venv -e ".[test,lint,tables]"
 	@touch $@
 
 .venv/integration: .venv/installed

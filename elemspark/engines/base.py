@@ -16,6 +16,7 @@ from elemspark.estimation.elementary.shrinkage import Shrinkage, run_here
 from elemspark.lake.store import Attempt
 from elemspark.model.tables import Tables
 from elemspark.model.variables import Orders
+from elemspark.sources.snapshots import Snapshot
 from elemspark.sources.source import Filter, GlanceSize, Reading, Source
 from elemspark.summaries.aggregation import Result, State, Statistic
 from elemspark.table.batch import Batch, Key
@@ -68,6 +69,7 @@ class Rows(ABC):
     notices: Sequence[Notice]
     least_rows: float = 0  # that it is known to have
     likely_rows = float("inf")  # by its footers or its size, where it has either
+    source: Source | None = None  # where pyarrow decodes the files
     orders: Orders = MappingProxyType({})
 
     @property
@@ -94,6 +96,10 @@ class Rows(ABC):
         self, function: StreamFunction, schema: pa.Schema, decoder: Decoder, keep: Sequence[str]
     ) -> Output:
         """The columns `keep`, and beside them those of `schema`. The decoder must drop no row."""
+
+    def narrowed(self, change: Callable[[Source], Source]) -> Rows | None:
+        """With fewer files or more conditions in its source; or None where Spark reads the rows."""
+        return None
 
     def map(self, function: RowFunction, schema: pa.Schema, decoder: Decoder, keep: Sequence[str]) -> Output:
         """`stream`, for a function that needs no other row."""
@@ -129,7 +135,11 @@ class Engine(ABC):
 
     @abstractmethod
     def open(self, data: Any, reading: Reading) -> Rows:
-        """`data` is a path, `table:NAME`, a Spark DataFrame or a table in memory."""
+        """`data` is a path, `table:NAME`, a Spark DataFrame, a table in memory, or files of a snapshot."""
+
+    @abstractmethod
+    def snapshot(self, data: str, reading: Reading) -> Snapshot:
+        """List the files of a path or `table:NAME`. Raises NeedsSpark where its rows are not just those."""
 
     @abstractmethod
     def run(self, function: Callable[[Any], Any], pieces: Sequence[Any]) -> list[Any]:

@@ -10,7 +10,7 @@ from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecut
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -18,9 +18,12 @@ from threadpoolctl import threadpool_limits
 
 from elemspark.engines.base import Engine, Gathered, Output, Rows, StreamFunction, glance_at
 from elemspark.engines.progress import progress_bar
-from elemspark.sources.listing import list_input
+from elemspark.sources.listing import Listing, list_input
+from elemspark.sources.live import LiveFiles
+from elemspark.sources.logs import Log, log_of
 from elemspark.sources.memory import open_memory
 from elemspark.sources.opening import open_files
+from elemspark.sources.snapshots import Snapshot
 from elemspark.sources.source import Reading, Request, Share, Source, read_share
 from elemspark.summaries.aggregation import Result, State, Statistic, fold
 from elemspark.table.batch import Batch, Key
@@ -28,8 +31,8 @@ from elemspark.table.batching import regrouped, sized_for
 from elemspark.table.columns import Layout, require_distinct
 from elemspark.table.decode import Decoder
 from elemspark.table.types import converted, plain, portable
-from elemspark.util.errors import NeedsSpark
-from elemspark.util.files import Files, locate
+from elemspark.util.errors import NeedsSpark, listing
+from elemspark.util.files import Files, Openable, locate
 from elemspark.util.machine import cores
 
 if TYPE_CHECKING:
@@ -53,17 +56,17 @@ class LocalEngine(Engine):
         return locate(location)
 
     def open(self, data: Any, reading: Reading) -> Rows:
-        if not isinstance(data, str):
-            source = open_memory(data, reading)
-        elif data.startswith("table:") or reading.input_format == "jdbc":
-            raise NeedsSpark("the input is a table of a catalog or a database")
-        elif reading.reader == "general":
-            raise NeedsSpark("--reader general is its own")
+        if isinstance(data, str):
+            data = self._files_of(data, reading)
+            data = data if isinstance(data, Listing) else data.files(data.version)
+        if isinstance(data, LiveFiles):
+            source = data.source(cast(Openable, data.store))
+        elif isinstance(data, Listing):
+            source = open_files(data, reading, self.run, self.slots)
+            source = replace(source, notices=[*data.notices, *source.notices])
         else:
-            listed = list_input(*locate(data), reading.input_format)
-            source = open_files(listed, reading, self.run, self.slots)
-            source.require_sure(reading)
-            source = replace(source, notices=[*listed.notices, *source.notices])
+            source = open_memory(data, reading)
+        source.require_sure(reading)
         if not reading.where:
             return LocalRows(self, source)
         from elemspark.engines.where.condition import Condition
@@ -71,6 +74,25 @@ class LocalEngine(Engine):
         require_distinct(source.schema.names)
         condition = Condition.parse(reading.where, source.held)
         return LocalRows(self, replace(source, pruned=condition.pruned(source.files)), condition)
+
+    def snapshot(self, data: str, reading: Reading) -> Snapshot:
+        files = self._files_of(data, reading)
+        return (
+            Snapshot.from_listing(files)
+            if isinstance(files, Listing)
+            else Snapshot.from_log(files, files.version)
+        )
+
+    def _files_of(self, data: str, reading: Reading) -> Listing | Log:
+        if data.startswith("table:") or reading.input_format == "jdbc":
+            raise NeedsSpark("the input is a table of a catalog or a database")
+        if reading.reader == "general":
+            raise NeedsSpark("--reader general is its own")
+        if (listed := list_input(*locate(data), reading.input_format)).entries is not None:
+            return listed
+        if reading.options:
+            raise NeedsSpark(f"the option {listing(reading.options)} is for its {listed.format} reader")
+        return log_of(listed)
 
     def run(self, function: Callable[[Any], Any], pieces: Sequence[Any]) -> list[Any]:
         """In the order of the pieces. The first failure stops the other tasks at their next `advance`."""
@@ -160,6 +182,8 @@ class LocalOutput(Output):
 
 
 class LocalRows(Rows):
+    source: Source
+
     def __init__(self, engine: LocalEngine, source: Source, condition: Condition | None = None) -> None:
         self.engine, self.source, self.condition = engine, source, condition
         self.schema, self.reader, self.notices = source.schema, source.reader, source.notices
@@ -172,6 +196,9 @@ class LocalRows(Rows):
 
     def width_of(self, name: str) -> int | None:
         return self.source.width_of(name)
+
+    def narrowed(self, change: Callable[[Source], Source]) -> LocalRows:
+        return LocalRows(self.engine, change(self.source), self.condition)
 
     def glance(self, decoder: Decoder) -> tuple[list[Batch], bool]:
         if self.condition:

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from typing import NamedTuple, Protocol
 
+import numpy as np
 import pyarrow as pa
 
 from elemspark.sources.listing import Listing, scalars
 from elemspark.sources.source import Request, Source
 from elemspark.table.columns import require_distinct
 from elemspark.table.drift import common_type, conformed, joint_schema, nature, spelling_notice
-from elemspark.util.arrays import spans
+from elemspark.util.arrays import Bools, spans
 from elemspark.util.errors import InputError, NeedsSpark
 from elemspark.util.files import ArrowFiles, Openable
 
@@ -43,7 +44,10 @@ class Format(Protocol):
 
 @dataclass(frozen=True)
 class ColumnarFile:
-    """Implements `source.File`. `spelled` maps other spellings of names to the table's."""
+    """Implements `source.File`. `spelled` maps other spellings of names to the table's.
+
+    Where rows are deleted, `kept` has each chunk's marks of the others, eight to a byte.
+    """
 
     files: Openable
     path: str
@@ -52,8 +56,24 @@ class ColumnarFile:
     chunk_rows: Sequence[float]
     partitions: Mapping[str, pa.Scalar]
     spelled: Mapping[str, str]
+    kept: Sequence[bytes] = ()
+
+    def keeping(self, marks: Bools) -> ColumnarFile:
+        """With only the rows that are marked."""
+        by_chunk = np.split(marks, np.cumsum(self.chunk_rows[:-1], dtype=np.int64))[: len(self.chunk_rows)]
+        kept = [np.packbits(chunk).tobytes() for chunk in by_chunk]
+        return replace(self, chunk_rows=[int(chunk.sum()) for chunk in by_chunk], kept=kept)
 
     def read(self, chunks: range, request: Request) -> Iterator[pa.RecordBatch]:
+        if not self.kept:
+            yield from self._all_rows(chunks, request)
+        for chunk in chunks if self.kept else ():
+            marks, seen = np.unpackbits(np.frombuffer(self.kept[chunk], np.uint8)).view(bool), 0
+            for rows in self._all_rows(range(chunk, chunk + 1), request):
+                own = marks[seen : (seen := seen + rows.num_rows)]
+                yield rows.filter(own) if rows.num_columns else rows[: int(own.sum())]
+
+    def _all_rows(self, chunks: range, request: Request) -> Iterator[pa.RecordBatch]:
         wanted = set(request.schema.names) - self.partitions.keys()
         names = [name for name in self.names if self.spelled.get(name, name) in wanted]
         remote = bool(self.files.prefix)

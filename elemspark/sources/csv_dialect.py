@@ -14,7 +14,7 @@ from elemspark.sources.csv_quoting import Quoting
 from elemspark.sources.lines import not_text
 from elemspark.table.columns import require_distinct
 from elemspark.table.text import MISSING_WORDS
-from elemspark.util.errors import InputError, listing
+from elemspark.util.errors import InputError, NoRows, listing
 
 HEAD_BYTES = 2**20
 MAX_COLUMNS = 20_000
@@ -65,7 +65,7 @@ def sniff(
     rows = cut_rows(text, quoting, comment)
     rows = rows[:-1] if len(head) >= HEAD_BYTES and len(rows) > 1 else rows
     if not rows:
-        raise InputError(f"{path} has no rows. Check the path, or the job that wrote it.")
+        raise NoRows(f"{path} has no rows. Check the path, or the job that wrote it.")
     width = _usual_width(rows)
     if width > MAX_COLUMNS:
         raise InputError(

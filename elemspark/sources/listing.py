@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from elemspark.sources.paths import data_files, enclosing_tables, fixed_part, glob
-from elemspark.util.errors import InputError, listing
+from elemspark.util.errors import InputError, NoRows, listing
 from elemspark.util.files import Entry, Files
 from elemspark.util.names import first_spellings
 from elemspark.util.notices import Notice
@@ -106,14 +106,14 @@ def list_input(files: Files, path: str, input_format: str | None) -> Listing:
         [entry for entry in entries if entry.size],
         [entry.path for entry in entries if not entry.size],
     )
-    if not filled:
-        cause = f"no rows, as {listing(empty, 3)} has 0 bytes" if empty else "no data files"
-        raise InputError(f"{path} holds {cause}. Check the path, or the job that writes it.")
     # Text and ORC may have no rows in this way, but the shortest Parquet file has a footer.
     if cut := [one for one in empty if _extension_format(one) == "parquet"]:
         raise InputError(
             f"{listing(cut, 3)} has 0 bytes, as a failed upload does. Write it again, or remove it."
         )
+    if not filled:
+        cause = f"no rows, as {listing(empty, 3)} has 0 bytes" if empty else "no data files"
+        raise NoRows(f"{path} holds {cause}. Check the path, or the job that writes it.")
     notices = (Notice("empty_files", values={"files": empty}),) if empty else ()
     return Listing(files, base, input_format or _format_of(filled, files, path), filled, notices)
 

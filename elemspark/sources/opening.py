@@ -17,8 +17,7 @@ COLUMNAR: dict[str, Format] = {"parquet": Parquet(), "orc": Orc()}
 
 def open_files(listed: Listing, reading: Reading, run: Runner, slots: int) -> Source:
     """Raises NeedsSpark for what pyarrow cannot reach or read. `run` spreads JSON's first pass."""
-    if listed.entries is None:
-        raise NeedsSpark(f"{listed.base} is a {listed.format} table that only its own reader can list")
+    assert listed.entries is not None
     if (files := listed.files.for_tasks()) is None:
         raise NeedsSpark(f"pyarrow cannot open {listed.base}")
     if listed.format == "csv":

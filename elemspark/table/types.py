@@ -113,3 +113,19 @@ def converted(array: pa.Array, kind: pa.DataType) -> pa.Array:
     if array.type == kind:
         return array
     return pa.nulls(len(array), kind) if array.null_count == len(array) else array.cast(kind, safe=False)
+
+
+def holds(kind: pa.DataType, stored: pa.DataType) -> bool:
+    """Whether a table's column of this type has the very values that a file has stored."""
+    if kind == stored or types.is_null(stored) or kind == pa.struct([]):  # the last is never read
+        return True
+    if types.is_float16(stored) or types.is_duration(stored) or types.is_time(stored):
+        return False
+    if types.is_timestamp(stored):
+        return bool(types.is_timestamp(kind))
+    kind, stored = portable_type(kind), portable_type(stored)
+    if types.is_decimal(kind) and types.is_decimal(stored):
+        return bool(kind.scale == stored.scale and kind.precision >= stored.precision)
+    if any(test(kind) and test(stored) for test in (types.is_integer, types.is_floating)):
+        return bool(kind.bit_width >= stored.bit_width)
+    return bool(kind == stored or (is_text(kind) and is_text(stored)))

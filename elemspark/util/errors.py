@@ -18,6 +18,10 @@ class NeedsSpark(InputError):
         self.reason = reason
 
 
+class NoRows(InputError):
+    """The input exists, and has no rows."""
+
+
 class AmbiguousDates(InputError):
     """Dates such as 03/04/2026 were met, and nothing says whether the day comes first."""
 

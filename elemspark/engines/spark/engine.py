@@ -20,13 +20,14 @@ from elemspark.engines.spark.edges import edge_stage
 from elemspark.engines.spark.jobs import map_pieces, run_pieces
 from elemspark.engines.spark.output import SparkOutput
 from elemspark.engines.spark.readers.general import FrameRows
-from elemspark.engines.spark.readers.opening import open_input
+from elemspark.engines.spark.readers.opening import open_input, snapshot_of
 from elemspark.engines.spark.scratch import HandedScratch
 from elemspark.engines.spark.session import for_a_job, start
 from elemspark.engines.spark.task import plain_errors
 from elemspark.estimation.elementary.shrinkage import Shrinkage
 from elemspark.lake.store import Attempt
 from elemspark.model.tables import Tables
+from elemspark.sources.snapshots import Snapshot
 from elemspark.sources.source import Reading
 from elemspark.table.decode import Decoder
 from elemspark.util.errors import InputError
@@ -50,6 +51,9 @@ class SparkEngine(Engine):
         return open_input(
             self.spark, compat.moved(data, self.spark) if is_spark_frame(data) else data, reading
         )
+
+    def snapshot(self, data: str, reading: Reading) -> Snapshot:
+        return snapshot_of(self.spark, data, reading)
 
     def run(self, function: Callable[[Any], Any], pieces: Sequence[Any]) -> list[Any]:
         return run_pieces(self.spark, function, pieces)

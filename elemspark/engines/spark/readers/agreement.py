@@ -5,14 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 
-import pyarrow as pa
-from pyarrow import types
 from pyspark.sql import SparkSession
 
 from elemspark.engines.spark.compat import context
 from elemspark.engines.spark.session import setting
 from elemspark.sources.source import Source
-from elemspark.table.types import has_times, is_text, portable_type
+from elemspark.table.types import has_times
 from elemspark.util.errors import NeedsSpark
 
 # Settings with the value at which they change what is read: of any column, or of dates and times.
@@ -48,22 +46,6 @@ def in_session(source: Source, spark: SparkSession, format: str, options: Mappin
     elif timed:
         reason = changed(_OF_TIMES)
     return replace(source, doubts={**source.doubts, **dict.fromkeys(timed, reason)}) if reason else source
-
-
-def holds(kind: pa.DataType, stored: pa.DataType) -> bool:
-    """Whether a table's column of this type has the very values that a file has stored."""
-    if kind == stored or types.is_null(stored) or kind == pa.struct([]):  # the last is never read
-        return True
-    if types.is_float16(stored) or types.is_duration(stored) or types.is_time(stored):
-        return False
-    if types.is_timestamp(stored):
-        return bool(types.is_timestamp(kind))
-    kind, stored = portable_type(kind), portable_type(stored)
-    if types.is_decimal(kind) and types.is_decimal(stored):
-        return bool(kind.scale == stored.scale and kind.precision >= stored.precision)
-    if any(test(kind) and test(stored) for test in (types.is_integer, types.is_floating)):
-        return bool(kind.bit_width >= stored.bit_width)
-    return bool(kind == stored or (is_text(kind) and is_text(stored)))
 
 
 def _setting(spark: SparkSession, key: str) -> str | None:

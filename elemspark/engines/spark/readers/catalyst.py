@@ -59,11 +59,18 @@ def under_filters(plan: Any) -> tuple[Any, list[Any]]:
     """The first node that does more than pick rows and columns, and the conditions above it."""
     node, conditions = plan, []
     while (kind := class_of(node)) in ("ProjectExec", "FilterExec"):
-        if not node.outputSet().subsetOf(node.child().outputSet()):
+        if not (node.outputSet().subsetOf(node.child().outputSet()) or _adds_only_metadata(node, plan)):
             raise NeedsSpark("some of the columns are computed or renamed")
         conditions += [node.condition()] if kind == "FilterExec" else []
         node = node.child()
     return node, conditions
+
+
+def _adds_only_metadata(node: Any, plan: Any) -> bool:
+    """As Delta does where it has deletion vectors. The plan's own columns must not be among them."""
+    known = node.child().outputSet()
+    added = [one for one in items(node.output()) if not known.contains(one)]
+    return all(one.name() == "_metadata" and not plan.outputSet().contains(one) for one in added)
 
 
 def as_terms(conditions: list[Any], spell: Spelling) -> tuple[Term, ...]:

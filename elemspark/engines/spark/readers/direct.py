@@ -39,6 +39,8 @@ class DirectRows(SparkRows):
     With `handed`, which the source's files are opened by, Spark fetches the bytes.
     """
 
+    source: Source
+
     def __init__(
         self,
         spark: SparkSession,
@@ -54,6 +56,11 @@ class DirectRows(SparkRows):
 
     def width_of(self, name: str) -> int | None:
         return self.source.width_of(name)
+
+    def narrowed(self, change: Callable[[Source], Source]) -> DirectRows | None:
+        if self.handed:
+            return None
+        return DirectRows(self.spark, change(self.source), self.general, None, self.keeps_better)
 
     def glance(self, decoder: Decoder) -> tuple[list[Batch], bool]:
         """Bytes that only Hadoop reaches would come to this process too slowly."""

@@ -21,18 +21,21 @@ from elemspark.engines.spark.readers.agreement import in_session
 from elemspark.engines.spark.readers.csv import CsvRows
 from elemspark.engines.spark.readers.direct import DirectRows, as_frame
 from elemspark.engines.spark.readers.files import loaded, reads_alike, united
-from elemspark.engines.spark.readers.general import FrameRows, arrow_schema, filtered
+from elemspark.engines.spark.readers.general import FrameRows
 from elemspark.engines.spark.readers.places import Placing, within_store
-from elemspark.engines.spark.readers.tables import live_files, reads_files, source_of
+from elemspark.engines.spark.readers.tables import live_files, reads_files
 from elemspark.engines.spark.readers.where import with_condition
 from elemspark.engines.spark.server import ServerFiles
 from elemspark.engines.spark.session import mind_case, minds_case
 from elemspark.sources.columnar import Footers, open_columnar
 from elemspark.sources.csv import read_heads
 from elemspark.sources.listing import Listing, list_input
+from elemspark.sources.live import LiveFiles
+from elemspark.sources.logs import log_of
 from elemspark.sources.memory import open_memory
 from elemspark.sources.opening import COLUMNAR, open_files
 from elemspark.sources.paths import matching
+from elemspark.sources.snapshots import Snapshot
 from elemspark.sources.source import Reading, Source
 from elemspark.table.columns import require_distinct
 from elemspark.util.errors import InputError, NeedsSpark, listing
@@ -49,20 +52,52 @@ Opener = Callable[[], Rows]
 def open_input(spark: SparkSession, data: Any, reading: Reading) -> Rows:
     if is_spark_frame(data):  # whose scores stay beside its own columns, in its own plan
         return _open_frame(data, reading, lambda kind: True)
-    if not isinstance(data, str):
+    if isinstance(data, LiveFiles):
+        source, files = _source_of(spark, data, reading)
+        return _open_source(spark, source, reading, partial(_through_pyarrow, spark, source, reading), files)
+    if not isinstance(data, str | Listing):
         source = open_memory(data, reading)
         return _open_source(spark, source, reading, partial(_through_pyarrow, spark, source, reading))
-    reader = spark.read.options(**reading.options)
-    if data.startswith("table:"):
-        return _open_frame(reader.table(data.removeprefix("table:")), reading)
-    if reading.input_format == "jdbc":
-        return _open_frame(reader.format("jdbc").option("url", data).load(), reading)
-    listed = _listed(spark, data, reading.input_format)
+    if not isinstance(listed := _found(spark, data, reading) if isinstance(data, str) else data, Listing):
+        return _open_frame(listed, reading)
     if listed.entries is None:
-        return _open_frame(reader.format(listed.format).load(hadoop.to_load(listed.base)), reading)
+        return _open_frame(_loaded(spark, listed, reading), reading)
     rows = _open_files(spark, listed, reading)
     rows.notices = [*listed.notices, *rows.notices]
     return rows
+
+
+def snapshot_of(spark: SparkSession, data: str, reading: Reading) -> Snapshot:
+    """A table's own log also tells of compactions, so it is read where an extra can do that."""
+    if not isinstance(found := _found(spark, data, reading), Listing):
+        return Snapshot.from_live(live_files(found))
+    if found.entries is not None:
+        return Snapshot.from_listing(found)
+    if not reading.options and (files := found.files.for_tasks()):
+        with suppress(NeedsSpark):
+            return Snapshot.from_log(log := log_of(replace(found, files=files)), log.version)
+    return Snapshot.from_live(live_files(_loaded(spark, found, reading)))
+
+
+def _found(spark: SparkSession, data: str, reading: Reading) -> Listing | DataFrame:
+    reader = spark.read.options(**reading.options)
+    if data.startswith("table:"):
+        return reader.table(data.removeprefix("table:"))
+    if reading.input_format == "jdbc":
+        return reader.format("jdbc").option("url", data).load()
+    return _listed(spark, data, reading.input_format)
+
+
+def _loaded(spark: SparkSession, listed: Listing, reading: Reading) -> DataFrame:
+    return spark.read.options(**reading.options).format(listed.format).load(hadoop.to_load(listed.base))
+
+
+def _source_of(spark: SparkSession, live: LiveFiles, reading: Reading) -> tuple[Source, Openable | None]:
+    if not live.files:
+        return Source(live.schema, []), None
+    source = live.source(files := _openable(spark, live.store, live.entries), not minds_case(spark))
+    in_session(source, spark, live.format, live.options).require_sure(reading)
+    return source, files
 
 
 def _fastest(
@@ -94,16 +129,7 @@ def _open_frame(
 
     def direct() -> Rows:
         require_distinct(frame.columns)
-        live, schema = live_files(filtered(frame, reading.where)), arrow_schema(frame)
-        if not live.entries:
-            return DirectRows(spark, Source(schema, []), general, None, keeps_better)
-        store, paths = hadoop.locate_files(spark, [entry.path for entry in live.entries])
-        live = replace(
-            live, entries=[replace(entry, path=path) for entry, path in zip(live.entries, paths, strict=True)]
-        )
-        files = _openable(spark, store, live.entries)
-        source = source_of(live, files, schema, not minds_case(spark))
-        in_session(source, spark, live.format, live.options).require_sure(reading)
+        source, files = _source_of(spark, live_files(frame, reading.where), reading)
         return DirectRows(spark, source, general, _if_handed(spark, files, source, reading), keeps_better)
 
     # Rows that no file holds could not be read faster.
