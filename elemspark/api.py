@@ -14,7 +14,12 @@ from elemspark.jobs.fit import fit_rows, fit_saved
 from elemspark.jobs.launch import as_input, located
 from elemspark.lake.runs import Lake
 from elemspark.network import Network
-from elemspark.options.settings import DIFF_SETTINGS, FIT_SETTINGS, SUMMARIZE_SETTINGS, Settings
+from elemspark.options.settings import (
+    DIFF_SETTINGS,
+    FIT_SETTINGS,
+    SUMMARIZE_SETTINGS,
+    Settings,
+)
 from elemspark.options.values import parse_time
 from elemspark.util.errors import InputError
 from elemspark.util.notices import Notice
@@ -87,12 +92,12 @@ def summarize(data: Any, out: Place, *, names: Names = None, **settings: Any) ->
         The names of a matrix's columns.
     **settings
         The options of `elemspark summarize`. `as_of` dates the slice, and it replaces any of that date.
-        `keep_sample` also stores some rows, on which a later fit confirms its edges.
+        `by_day` names a column of dates, and saves a slice for each day.
 
     Returns
     -------
     str
-        The id of the slice.
+        The id of the slice, or of the last day's.
 
     Examples
     --------
@@ -104,8 +109,9 @@ def summarize(data: Any, out: Place, *, names: Names = None, **settings: Any) ->
     <Network: 3 variables, 2 edges, from 1,000 rows>
     """
     checked = Settings.validated(settings, only=SUMMARIZE_SETTINGS)
-    record = saving.summarize(as_input(data, names), checked, os.fspath(out), _warn)
-    return str(record["slice_id"])
+    return str(
+        saving.summarize(as_input(data, names), checked, os.fspath(out), _warn).records[-1]["slice_id"]
+    )
 
 
 def diff(before: Any, after: Any, *, names: Names = None, **settings: Any) -> Network:

@@ -18,17 +18,19 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace, settings: Settings) -> None:
-    record = summarize(arguments.input, settings, arguments.out, lambda notice: printing.notices([notice]))
-    printing.notices(notices_in(record) + notice_on("identifiers_unsaved", record["withheld"]))
-    printing.plan(record["decisions"])
-    if record["replaces"]:
-        printing.notices([Notice("replaces_slice", values={"slice_id": record["replaces"]})])
-    day = f" for {time_text(record['as_of'])}" if record["as_of"] else ""
-    day += f", in steps of {record['step']}," if record["step"] else ""
-    print(
-        f"Saved the statistics of {record['n_rows']:,} rows{day} as slice {record['slice_id']} in "
-        f"{shown(arguments.out)}"
-    )
+    saved = summarize(arguments.input, settings, arguments.out, lambda notice: printing.notices([notice]))
+    notices = {str(notice): notice for record in saved.records for notice in notices_in(record)}
+    printing.notices([*notices.values(), *notice_on("identifiers_unsaved", saved.withheld)])
+    printing.plan(saved.decisions)
+    if saved.replaced:
+        printing.notices([Notice("replaces_slice", values={"slices": saved.replaced})])
+    first, last = saved.records[0], saved.records[-1]
+    days = f" for {time_text(first['as_of'])}" if first["as_of"] else ""
+    days += f" to {time_text(last['as_of'])}" if last is not first else ""
+    days += f", in steps of {first['step']}," if first["step"] else ""
+    slices = f"slice {first['slice_id']}" if last is first else f"{len(saved.records):,} slices"
+    n_rows = sum(record["n_rows"] for record in saved.records)
+    print(f"Saved the statistics of {n_rows:,} rows{days} as {slices} in {shown(arguments.out)}")
 
 
 COMMAND = Command(

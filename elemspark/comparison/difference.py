@@ -51,7 +51,11 @@ def difference(before: Summary, after: Summary, method: Method) -> Model:
     tables = {"edges": edges, "nodes": nodes_table(variables, edges), "levels": levels_table(variables)}
     notices = in_columns.notices(variables)
     for side, covariance in zip(sides, covariances, strict=True):
-        notices += in_rows.still_true(side) + in_sums.unconfirmed(side) + in_series.notices(covariance)
+        notices += (
+            in_rows.still_true(side, covariance)
+            + in_sums.unconfirmed(covariance)
+            + in_series.notices(covariance)
+        )
     var_fits = [covariance.var_fit for covariance in covariances if covariance.var_fit]
     if before.plan.time:
         changes, changed_most = changed_pasts(var_fits, tables["nodes"])

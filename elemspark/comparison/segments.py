@@ -179,7 +179,11 @@ def _parts(summary: Summary, small: Sequence[str]) -> Iterator[tuple[str, Summar
             in_segment = replace(
                 sample, n_rows=part.margins.n_rows, rows=kept, lots=sample.lots[rows], outliers=outliers
             )
-        yield level, replace(summary, segments=Segments(None, {UNDIVIDED: part}), sample=in_segment)
+        folds = {UNDIVIDED: summary.folds[level]} if level in summary.folds else {}
+        yield (
+            level,
+            replace(summary, segments=Segments(None, {UNDIVIDED: part}), sample=in_segment, folds=folds),
+        )
 
 
 def _edges(

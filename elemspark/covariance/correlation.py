@@ -111,11 +111,18 @@ def within(parts: Iterable[Statistics], whole: Margins, features: Features) -> t
     return _of_blocks(pooled, flat), flat.gathered(np.transpose(means))
 
 
-def centred_products(part: Statistics, whole: Margins, features: Features) -> Floats:
-    """Features x features: the sums of products over a part of the rows, about the means of the whole."""
-    flat = Flat.from_features(features, whole)
-    products = _products(_about_means(part, whole), flat.features)[0] / whole.unit
-    return flat.gathered(flat.gathered(products).T)
+def centred_moments(
+    part: Statistics, whole: Margins, features: Features, paired: Ints
+) -> tuple[Floats, Floats]:
+    """Sum the features over a part of the rows, about the means of the whole; and their products for the
+    variables `paired`.
+    """
+    part, some = _about_means(part, whole), Flat.from_features(features.only(paired), whole)
+    totals = features.pooling(whole) @ part.pair_counts[[0]].toarray().ravel().astype(float)
+    numbers = [whole.numeric_position[name] for name in features.numbers]
+    totals[: len(numbers)] = part.left_by_level[0][numbers, 0]
+    products = _products(part, some.features)[0]
+    return features.coding.T @ totals, some.gathered(some.gathered(products).T)
 
 
 def _about_means(part: Statistics, whole: Margins) -> Statistics:

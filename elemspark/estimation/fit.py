@@ -26,6 +26,7 @@ from elemspark.model.tables import (
 )
 from elemspark.model.terms import with_missing_as_level
 from elemspark.model.variables import USED, Variable, variables_of
+from elemspark.plan.applying import with_decisions
 from elemspark.plan.plan import Plan
 from elemspark.summaries.summary import Summary
 from elemspark.util.errors import InputError
@@ -40,9 +41,10 @@ def fit_summary(summary: Summary, method: Method) -> Model:
     plan, [covariance] = with_planned_factors(summary.plan, covariances, method)
     summary = summary if plan is summary.plan else replace(summary, plan=plan)
     graph = graph_of(covariance, summary, method)
-    tables = _tables(graph, covariance, variables, summary.plan)
+    plan = with_decisions(plan, summary.centring)  # so that scored rows lose the means of their periods too
+    tables = _tables(graph, covariance, variables, plan)
     notices = [
-        *in_rows.still_true(summary),
+        *in_rows.still_true(summary, covariance),
         *in_columns.notices(variables),
         *in_sums.notices(summary, covariance),
         *in_series.notices(covariance),
@@ -50,7 +52,7 @@ def fit_summary(summary: Summary, method: Method) -> Model:
     ]
     if covariance.loadings is not None:
         notices += in_search.hubs_among_factors(tables["edges"], covariance.features)
-    model = Model.from_plan(summary.plan, "fit", summary.margins.n_rows)
+    model = Model.from_plan(plan, "fit", summary.margins.n_rows)
     if summary.entity_means and covariance.var_fit:
         model = model.updated(
             {"entities": entity_means_table(covariance.var_fit.stack, salt := new_salt())}, salt=salt
@@ -83,7 +85,7 @@ def _tables(
     by_name = {"residual_std": deviations(features, graph.regressions), "innovation_std": {}}
     if covariance.innovations:
         by_name["innovation_std"] |= deviations(covariance.innovations, ())
-    if covariance.given or plan.factors or covariance.is_filled:
+    if covariance.given or plan.factors or covariance.is_filled or (plan.entity and not covariance.var_fit):
         by_name["innovation_std"] |= deviations(features, ())
     if graph.diagonal is not None:
         by_name["theta"] = dict(zip(features.names.to_pylist(), graph.diagonal.tolist(), strict=False))

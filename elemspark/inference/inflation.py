@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
-from scipy import special
+from scipy import sparse, special
 
 from elemspark.inference.conditional import log_unexplained
 from elemspark.util.arrays import Bools, Floats, Ints, Sparse
@@ -46,6 +46,10 @@ class Pairs:
 
     def __len__(self) -> int:
         return len(self.first)
+
+    def sides(self) -> tuple[Sparse, Sparse]:
+        """(pairs, features) u and v as sums of the features."""
+        return sparse.csr_array(self.u @ self.residuals), sparse.csr_array(self.v @ self.residuals)
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import json
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime, timedelta, timezone
 from typing import Any
 
 from elemspark.comparison.difference import difference
@@ -23,7 +24,7 @@ from elemspark.model.model import Model
 from elemspark.options.settings import Settings
 from elemspark.plan.applying import with_decisions
 from elemspark.plan.decision import Decision
-from elemspark.plan.plan import Plan, unlike_plans
+from elemspark.plan.plan import DIFFERENT_PLANS, Plan, columns_in_other_units, unlike_plans
 from elemspark.summaries.summary import Summary
 from elemspark.util.errors import InputError
 from elemspark.util.names import matches
@@ -39,15 +40,16 @@ class _Side:
 
 
 def diff(before: Any, after: Any, settings: Settings, out: str | None = None) -> Model:
-    """`as_of` dates the run. A folder of statistics, or a list of them, stands for all its slices."""
-    undated = settings.model_copy(update={"as_of": None})
+    """`as_of` dates the run. A folder of statistics, or a list of them, stands for all its slices, or for
+    those of the `window`. With one folder on both sides, the earlier side is the window before that.
+    """
 
     def job(engine: Engine) -> Model:
         log = RunLog(engine=engine.name)
         folders = [_folders(engine, side) for side in (before, after)]
         with publishing(engine, out) as attempt:
-            first, second = _sides((before, after), folders, undated, log)
-            _require_alike(unlike_plans([first.summary.plan, second.summary.plan]))
+            first, second = _sides((before, after), folders, _of_each_side(folders, settings), log)
+            _require_alike(_unlike([first.summary.plan, second.summary.plan], folders))
             with log.stage("estimate"):
                 changes = difference(first.summary, second.summary, first.settings.fitting())
             changes = changes.updated(periods=json.dumps([first.period, second.period]))
@@ -57,16 +59,39 @@ def diff(before: Any, after: Any, settings: Settings, out: str | None = None) ->
     return despite_pruning(lambda: on_engine(job, settings, None, [*_paths(before), *_paths(after), out]))
 
 
+def _of_each_side(folders: Sequence[Sequence[Slices]], settings: Settings) -> list[Settings]:
+    if not settings.window:
+        return [settings.model_copy(update={"as_of": None})] * 2
+    if not any(folders):
+        raise InputError("--window chooses among saved statistics. Give a folder of those, or remove it.")
+    end = settings.as_of or datetime.now(timezone.utc)
+    back = timedelta(days=min(settings.window, 36_500) * _are_one(folders))
+    return [settings.model_copy(update={"as_of": as_of}) for as_of in (end - back, end)]
+
+
+def _are_one(folders: Sequence[Sequence[Slices]]) -> bool:
+    before, after = ({folder.root for folder in side} for side in folders)
+    return bool(before) and before == after
+
+
+def _unlike(plans: Sequence[Plan], folders: Sequence[Sequence[Slices]]) -> str | None:
+    """Another transform would show as a change. Within one folder it came because the column did change."""
+    names = {name for plan in plans for name in plan.bent}
+    differ = any(columns_in_other_units(plans[0], plan, names, by_knots=False) for plan in plans[1:])
+    return unlike_plans(plans) or (DIFFERENT_PLANS if differ and not _are_one(folders) else None)
+
+
 def _sides(
-    data: Sequence[Any], folders: Sequence[Sequence[Slices]], settings: Settings, log: RunLog
+    data: Sequence[Any], folders: Sequence[Sequence[Slices]], of_sides: Sequence[Settings], log: RunLog
 ) -> list[_Side]:
     """Both under one plan: that of a saved side, or else the earlier table's.
 
     Where the later table cannot follow it, both are read with no time or entity, and then with no plan.
     """
     if any(folders):
-        plans = _saved_plans(folders, settings)
-        return [_side(one, saved, settings, log, plans[0]) for one, saved in zip(data, folders, strict=True)]
+        plan = _saved_plans(folders, of_sides)[0]
+        return [_side(*side, log, plan) for side in zip(data, folders, of_sides, strict=True)]
+    settings = of_sides[0]
     no_keys = {key: None for key in ("time", "entity") if settings.leaves_open(key)}
     skipped: list[Decision] = []
     for changes in (no_keys, {"plan": "off"}, None):
@@ -117,17 +142,19 @@ def _side(data: Any, folders: Sequence[Slices], settings: Settings, log: RunLog,
     return _Side(summary, shaped, period | span_of(summary))
 
 
-def _saved_plans(sides: Sequence[Sequence[Slices]], settings: Settings) -> list[Plan]:
+def _saved_plans(sides: Sequence[Sequence[Slices]], of_sides: Sequence[Settings]) -> list[Plan]:
     """Each saved side's plan. Sides that are unlike are refused before a table is scanned."""
     chosen = (
-        chosen_slices(folders, None, settings.window, lambda names: set()) for folders in sides if folders
+        chosen_slices(folders, own.as_of, own.window, lambda names: set())
+        for folders, own in zip(sides, of_sides, strict=True)
+        if folders
     )
     plans = [side.slices[-1].plan for side in chosen]
-    expected = []
+    expected, settings = [], of_sides[0]
     if not all(sides):
         covariates = matches(settings.adjust, [*plans[0].chains, *plans[0].covariates], "", required=False)
         expected = [replace(expected_plan(settings, plans[0]), covariates=frozenset(covariates))]
-    _require_alike(unlike_plans([*plans, *expected]))
+    _require_alike(_unlike(plans, sides) or unlike_plans([*plans, *expected]))
     return plans
 
 

@@ -13,6 +13,7 @@ from elemspark.plan.knots import Knots
 from elemspark.plan.plan import Plan
 from elemspark.summaries.aggregation import Result, Statistic
 from elemspark.summaries.moments import Moments
+from elemspark.summaries.periods import RowsByPeriod
 from elemspark.summaries.quantiles import Quantiles
 from elemspark.summaries.sample import Sampled, Sampling, bands_for, sample_size
 from elemspark.summaries.summary import Summary
@@ -21,6 +22,7 @@ from elemspark.summaries.temporal.calendar import Baseline
 from elemspark.summaries.terms import TermMoments
 from elemspark.table.decode import Decoder
 
+_FOR_PERIODS = 8  # times the rows of one sample, that those of all periods may have
 _BINS_FOR_CURVES = 2**12  # the curves make up for a coarser map, which is made faster
 
 
@@ -33,10 +35,18 @@ class SampleShape:
     least_rows: float
     likely_rows: float
 
-    def sampling(self, statistic: Statistic[Sampled, Sampled], asked: int) -> Sampling[Sampled]:
+    def sampling(
+        self, statistic: Statistic[Sampled, Sampled], asked: int, n_periods: int = 1
+    ) -> Sampling[Sampled]:
+        """Many periods have a smaller sample each."""
         widths = self.n_numeric, self.n_tagged
-        size = sample_size(asked, *widths)
-        return Sampling(statistic, size, self.least_rows, bands_for(min(size, self.likely_rows), *widths))
+        size = min(asked, max(sample_size(_FOR_PERIODS * asked, *widths) // n_periods, 1))
+        return Sampling(
+            statistic,
+            size,
+            self.least_rows * (n_periods == 1),
+            bands_for(min(size, self.likely_rows), *widths),
+        )
 
 
 @dataclass(frozen=True)
@@ -79,6 +89,12 @@ class Feed(ABC):
     ) -> tuple[Result, Summary]:
         """Take the statistic, of numbers less any `removed` baseline; and say what is `known` after it."""
 
+    @abstractmethod
+    def by_period(
+        self, statistic: Statistic[Any, Result], placed: bool
+    ) -> dict[int, tuple[Result | None, Summary]]:
+        """The same for each period of the decoder's `dating` that has rows. Too few steps give no result."""
+
 
 @dataclass(frozen=True)
 class RowFeed(Feed):
@@ -117,3 +133,12 @@ class RowFeed(Feed):
         if result is None:
             raise no_rows(self.known.plan, self.has_condition)
         return result, replace(self.known, identifiers=frozenset(self.screen.identifiers))
+
+    def by_period(
+        self, statistic: Statistic[Any, Result], placed: bool
+    ) -> dict[int, tuple[Result | None, Summary]]:
+        assert self.decoder.dating
+        results, known = self.aggregate(
+            RowsByPeriod(statistic, len(self.decoder.dating.bounds)), placed, None
+        )
+        return {period: (result, known) for period, result in results.items()}

@@ -17,11 +17,13 @@ from elemspark.plan.flags import codes_by_column, with_chains
 from elemspark.plan.plan import Plan
 from elemspark.sources.memory import is_pandas_frame
 from elemspark.sources.source import Reading
+from elemspark.summaries.temporal.last_steps import LastSteps
 from elemspark.table.columns import Choice, Layout
+from elemspark.table.dating import Dating
 from elemspark.table.layouts import chosen_layout, planned_layout
 from elemspark.table.long import MAX_VARIABLES, chosen_variables, lines_layout, long_columns, long_layout
-from elemspark.util.errors import InputError
-from elemspark.util.names import matches
+from elemspark.util.errors import InputError, NoRows, nearest
+from elemspark.util.names import first_spellings, matches
 
 
 def opened(
@@ -38,7 +40,8 @@ def opened(
     `named` picks those that are read even if they are dates or times.
     """
     where, long = (settings.where or "").lower(), [name.lower() for name in plan.long]
-    time, entity = ((name.lower(),) if name else () for name in (plan.time, plan.entity))
+    time = tuple(name.lower() for name in (plan.time, settings.by_day) if name)
+    entity = (plan.entity.lower(),) if plan.entity else ()
 
     def text_columns(names: Sequence[str]) -> set[str]:
         asked = {name for name in names if name.lower() in long[:2]} if long else as_text(names)
@@ -79,6 +82,11 @@ def opened(
     return engine.open(data, reading)
 
 
+def reading_of(settings: Settings) -> Reading:
+    """What listing a table's files needs."""
+    return Reading(settings.input_format, settings.options, reader=settings.reader)
+
+
 def choice_of(settings: Settings) -> Choice:
     kinds, roles = (
         (settings.categorical, settings.numeric),
@@ -89,16 +97,23 @@ def choice_of(settings: Settings) -> Choice:
 
 @dataclass(frozen=True)
 class Table:
-    """An opened table, the columns that are read, and how. A long series' variables are not known yet."""
+    """An opened table, the columns that are read, and how. A long series' variables are not known yet.
+
+    `date_column` is that of --by-day. With a `dating`, the scan keeps the sums of each of its periods. A
+    series' first steps may have a `past` from an earlier slice.
+    """
 
     rows: Rows
     layout: Layout
     plan: Plan
+    date_column: str | None = None
+    dating: Dating | None = None
+    past: LastSteps | None = None
 
     def under(self, decisions: Sequence[Decision], lags: int | None) -> Table:
         plan = with_open_decisions(self.plan, decisions, lags)
         key_columns(plan.time, plan.entity, self.rows.schema)
-        return Table(self.rows, planned_layout(self.layout, plan), plan) if decisions else self
+        return replace(self, layout=planned_layout(self.layout, plan), plan=plan) if decisions else self
 
 
 def opened_table(engine: Engine, data: Any, settings: Settings, keys: Collection[str | None] = ()) -> Table:
@@ -113,7 +128,8 @@ def opened_table(engine: Engine, data: Any, settings: Settings, keys: Collection
     rows = opened(engine, data, settings, plan, choice.as_text, used, choice.named)
     time, entity = key_columns(plan.time, plan.entity, rows.schema)
     roles = {name: role for name, role in ((time, "time"), (entity, "entity")) if name and name != ROW_ORDER}
-    plan = replace(plan, time=time, entity=entity)
+    plan, dated_by = replace(plan, time=time, entity=entity), _date_column(settings.by_day, rows, plan)
+    roles = {dated_by: "date"} | roles if dated_by and dated_by != plan.segment else roles
 
     if not plan.long:
         layout = chosen_layout(
@@ -124,15 +140,29 @@ def opened_table(engine: Engine, data: Any, settings: Settings, keys: Collection
             left_out={**layout.left_out, **roles},
             identifiers=() if plan.is_series else layout.identifiers,
         )
-        return Table(rows, layout, with_columns(plan, layout, settings))
+        return Table(rows, layout, with_columns(plan, layout, settings), dated_by)
     long = long_columns(plan.long, rows.schema.names)
     if plan.is_series:
-        return Table(rows, replace(lines_layout(*long[1:]), left_out=roles), plan)
+        return Table(rows, replace(lines_layout(*long[1:]), left_out=roles), plan, dated_by)
     gathered = rows.gathered(long)
     layout = with_covariates(
         long_layout(long, chosen_variables(gathered.variables(MAX_VARIABLES + 1), choice)), choice
     )
     return Table(gathered.rows, layout, with_columns(plan, layout, settings))
+
+
+def _date_column(name: str | None, rows: Rows, plan: Plan) -> str | None:
+    if name is None:
+        return None
+    if (name := first_spellings([rows.schema.names, [name]]).get(name, name)) not in rows.schema.names:
+        raise InputError(
+            f"--by-day names {name!r}, but there is no such column.{nearest(name, rows.schema.names)}"
+        )
+    if plan.long and name.lower() != (plan.time or "").lower():
+        raise InputError(
+            "--by-day goes with --long only where it names the --time. Add that, or pivot the table."
+        )
+    return name
 
 
 def with_index(data: Any, plan: Plan) -> tuple[Any, tuple[str, ...]]:
@@ -170,4 +200,4 @@ def no_rows(plan: Plan, has_condition: bool) -> InputError:
         )
     if plan.weights:
         return InputError("The input has no row with a weight above 0. Check --weights, and any --where.")
-    return InputError(f"The input has no rows. Check {'--where, or ' * has_condition}the job that writes it.")
+    return NoRows(f"The input has no rows. Check {'--where, or ' * has_condition}the job that writes it.")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -26,6 +27,7 @@ from elemspark.util.arrays import Ints
 from elemspark.util.errors import AmbiguousDates, InputError, nearest
 from elemspark.util.names import first_spellings
 
+Seen = TypeVar("Seen")
 _MORE_REGULAR = 0.2  # of all intervals, by which segments must each keep a better beat than they do together
 _LOOSE_BYTES = 2**27  # that joints may send to the driver
 _ROOMY_ENTITIES = 64  # rows in the mean entity, from which a pass for their means replaces the sort
@@ -127,7 +129,7 @@ def surveyed(engine: Engine, rows: Rows, decoder: Decoder, screen: Screen, in_fu
         ) or Survey.empty()
 
     if dated and not is_span(kind):
-        time_index, survey = _in_either_order(look, time_index)
+        time_index, survey = in_either_order(look, time_index)
     else:
         _, survey = look(time_index if dated else replace(time_index, every=None))
     if not (time_index.needs_places or dated) and survey.n_rows:
@@ -201,9 +203,9 @@ def _has_few_entities(survey: Survey) -> bool:
     return survey.entities is not None and survey.n_rows >= _ROOMY_ENTITIES * len(survey.entities)
 
 
-def _in_either_order(
-    look: Callable[[TimeIndex], tuple[TimeIndex, Survey]], time_index: TimeIndex
-) -> tuple[TimeIndex, Survey]:
+def in_either_order(
+    look: Callable[[TimeIndex], tuple[TimeIndex, Seen]], time_index: TimeIndex
+) -> tuple[TimeIndex, Seen]:
     """Dates such as 03/04/2026 are read in the one order of day and month that suits them all."""
     try:
         return look(time_index)

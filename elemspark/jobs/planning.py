@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import reduce
 from typing import Any, TypeVar
 
 from elemspark.engines.base import Engine
@@ -13,13 +14,15 @@ from elemspark.jobs.record import RunLog
 from elemspark.options.plan_file import read_plan_file
 from elemspark.options.settings import Settings
 from elemspark.plan.applying import with_open_decisions
-from elemspark.plan.decision import INHERITED, ROW_ORDER, Decision
+from elemspark.plan.decision import FLAG, INHERITED, ROW_ORDER, Decision
 from elemspark.plan.plan import Plan
 from elemspark.plan.step import Step
 from elemspark.profiling.misled import beyond_knots, findings_of
 from elemspark.profiling.planner import OF_CELLS, TOPICS, decisions_from
 from elemspark.profiling.preview import Preview, ScanFindings
+from elemspark.profiling.revision import finds_more, revisions
 from elemspark.profiling.series import Series
+from elemspark.profiling.thresholds import LEAST_ROWS, OUTGROWN, YOUNG_ROWS
 from elemspark.summaries.summary import Summary
 from elemspark.util.errors import InputError, NeedsSpark, RepeatedTimes, listing, nearest
 from elemspark.util.names import first_spellings
@@ -36,11 +39,18 @@ class Planning:
     """Opens a table, and decides what the flags leave open.
 
     A plan file, or else the `inherited` plan of other rows, takes the place of the rules. Beside an inherited
-    one, the rows may still add missing codes and spellings of their own.
+    one, the rows may still add missing codes and spellings of their own. A slice comes after `earlier_rows`,
+    and revises what no longer suits it; after few, it may be planned afresh.
     """
 
     def __init__(
-        self, engine: Engine, data: Any, settings: Settings, log: RunLog, inherited: Plan | None = None
+        self,
+        engine: Engine,
+        data: Any,
+        settings: Settings,
+        log: RunLog,
+        inherited: Plan | None = None,
+        earlier_rows: int | None = None,
     ) -> None:
         self._engine, self._data, self._settings, self._log = engine, data, settings, log
         with log.stage("read"), engine.progress("Opening"):
@@ -48,24 +58,27 @@ class Planning:
         log.note_table(engine, data, self._table.rows)
 
         self._topics = {topic for topic in TOPICS if settings.leaves_open(topic)}
-        self._given: list[Decision] = []
-        if settings.plan_file:
-            self._given = self._applicable(read_plan_file(settings.plan_file), settings.plan_file)
-        elif inherited and settings.is_planned:
-            self._given = self._applicable(heritage(inherited))
-            self._topics &= set(OF_CELLS)
-        self._is_bound = bool(settings.plan_file or inherited)
+        self._earlier_rows, self._revisable = earlier_rows, set[str]()
         self._skipped: list[Decision] = []
-        self._may_look_again = bool(self._topics)
-        self._preview: Preview | None = None
         with log.stage("plan"), engine.progress("Planning"):
-            if self._topics:
-                self._preview = glance_at(self._table, self._given, settings.max_levels)
+            may_revise = inherited and earlier_rows is not None and not settings.plan_file
+            self._given = self._applicable(read_plan_file(path), path) if (path := settings.plan_file) else []
+            is_needed = self._topics or (may_revise and inherited and inherited.knots)
+            self._preview = (
+                self._own(glance_at(self._table, self._given, settings.max_levels)) if is_needed else None
+            )
+            self.inherited = None if may_revise and self._has_outgrown(inherited) else inherited
+            if self.inherited:
+                self._inherit(self.inherited)
+            self._is_bound = bool(settings.plan_file or self.inherited)
+            self._may_look_again = bool(self._topics)
             self._found = self._decided()
 
     @property
     def decisions(self) -> list[Decision]:
-        return list(dict.fromkeys([*self._given, *self._found, *self._skipped]))
+        revised = {made.name for made in self._found if made.decision == "transform"}
+        given = (made for made in self._given if made.decision != "transform" or made.name not in revised)
+        return list(dict.fromkeys([*given, *self._found, *self._skipped]))
 
     @property
     def preview(self) -> Preview | None:
@@ -95,28 +108,70 @@ class Planning:
                     raise
                 last_error = str(error)
 
-    def check(self, summary: Summary) -> Summary:
+    def check_each(self, parts: Sequence[Summary]) -> None:
         """Start the work over if the glance misled, and a better sample decides otherwise."""
-        if self._may_look_again and self._preview:
+        if self._may_look_again and self._preview and not self._preview.is_whole and parts:
             with self._log.stage("plan"):
-                findings = findings_of(summary, self._preview)
+                whole = reduce(Summary.merge, parts)
+                findings = findings_of(replace(whole, sample=parts[0].sample), self._preview)
             if findings and self._looks_again(findings):
                 raise _PlannedAgain
-        if self._is_bound and self._preview:
+
+    def check(self, summary: Summary) -> Summary:
+        """`check_each` for a whole table. It is told where it has left knots that it cannot revise."""
+        self.check_each([summary])
+        if self._is_bound and self._preview and self._earlier_rows is None:
             return summary.with_notices(notice_on("beyond_knots", beyond_knots(self._preview)))
         return summary
 
+    def _own(self, preview: Preview | None) -> Preview | None:
+        return preview and replace(preview, is_slice=self._earlier_rows is not None)
+
+    @property
+    def _is_young(self) -> bool:
+        return self._earlier_rows is not None and self._earlier_rows <= YOUNG_ROWS
+
+    def _has_outgrown(self, inherited: Plan | None) -> bool:
+        if not (self._is_young and self._preview and inherited):
+            return False
+        if self._preview.table_rows >= max(OUTGROWN * (self._earlier_rows or 0), LEAST_ROWS):
+            return True
+        return finds_more(decisions_from(self._preview, self._topics), inherited)
+
+    def _inherit(self, inherited: Plan) -> None:
+        """The knots of --transform are passed on to slices alone. A diff ranks each table by itself."""
+        if self._settings.is_planned and not self._settings.plan_file:
+            self._given = self._applicable(heritage(inherited, straight=self._earlier_rows is None))
+        if self._earlier_rows is not None and self._table.plan.is_ranked and inherited.is_ranked:
+            spelled = first_spellings([list(self._table.plan.chains), list(inherited.knots)])
+            self._given += [
+                Decision(spelled.get(name, name), "transform", "normal_scores", origin=FLAG, knots=knots)
+                for name, knots in inherited.knots.items()
+            ]
+        if inherited.step and self._table.rows.likely_rows < LEAST_ROWS and self._earlier_rows is not None:
+            self._given = [made for made in self._given if made.decision != "step"]
+            self._given.append(
+                Decision(None, "step", str(inherited.step), "that of the earlier slices", INHERITED)
+            )
+        self._revisable, self._topics = self._topics, self._topics & set(OF_CELLS)
+        self._preview = self._preview and self._preview.under(self._given)
+
     def _decided(self) -> list[Decision]:
-        return decisions_from(self._preview, self._topics) if self._preview else []
+        if not self._preview:
+            return []
+        found = decisions_from(self._preview, self._topics)
+        if self.inherited and self._earlier_rows is not None:
+            found += revisions(self._preview.under(found), self._revisable, self._is_young)
+        return found
 
     def _looks_again(self, findings: ScanFindings) -> bool:
         """Plan once more, from runs of rows all over the table. Returns whether that changed anything."""
         self._may_look_again = False
         with self._log.stage("plan"), self._engine.progress("Planning again"):
-            preview = excerpt_of(self._table, self._given, self._settings.max_levels)
+            preview = self._own(excerpt_of(self._table, self._given, self._settings.max_levels))
             self._preview = replace(preview, findings=findings) if preview else self._preview
             before, self._found = self._found, self._decided()
-        return _outline(before) != _outline(self._found) or (findings.has_stale_knots and not self._is_bound)
+        return outline(before) != outline(self._found) or (findings.has_stale_knots and not self._is_bound)
 
     def _falls_back(self, error: InputError, is_same: bool) -> bool:
         """Returns whether there is another plan to try."""
@@ -184,8 +239,11 @@ class Planning:
         ]
 
 
-def heritage(plan: Plan) -> list[Decision]:
-    """The decisions that other rows take over, so that their sums are alike."""
+def heritage(plan: Plan, straight: bool = True) -> list[Decision]:
+    """The decisions that other rows take over, so that their sums are alike.
+
+    Those rows may lie far beyond the knots. Unless they may get new ones, the knots go on `straight` there.
+    """
     decisions = [
         made for made in plan.decisions if made.decision not in ("step", "skipped") and made.value != "key"
     ]
@@ -193,9 +251,8 @@ def heritage(plan: Plan) -> list[Decision]:
         decisions.append(
             Decision(None, "step", str(replace(plan.step, closed=())), "the usual time between two rows")
         )
-    # Other rows may lie far beyond the knots, and must not all get one score there.
     return [
-        replace(made, origin=INHERITED, knots=made.knots and replace(made.knots, straight=True))
+        replace(made, origin=INHERITED, knots=made.knots and replace(made.knots, straight=straight))
         for made in decisions
     ]
 
@@ -213,7 +270,7 @@ def expected_plan(settings: Settings, inherited: Plan | None) -> Plan:
     return with_open_decisions(settings.flagged_plan(), decisions, settings.lags)
 
 
-def _outline(decisions: Sequence[Decision]) -> set[tuple[str | None, str, str]]:
+def outline(decisions: Sequence[Decision]) -> set[tuple[str | None, str, str]]:
     """What is worth another scan. A log's floor and a period's length are not."""
     return {
         (made.name, made.decision, "" if made.decision == "period" else made.value.split(" above ")[0])

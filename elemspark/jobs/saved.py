@@ -8,7 +8,6 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from elemspark.inference.batch_means import LEAST_SLICES
 from elemspark.jobs.planning import heritage
 from elemspark.jobs.record import RunLog
 from elemspark.jobs.refusals import require_suitable
@@ -20,6 +19,7 @@ from elemspark.options.plan_file import read_plan_file
 from elemspark.options.settings import Settings, flag
 from elemspark.plan.applying import with_decisions
 from elemspark.plan.plan import Plan
+from elemspark.profiling.rules import drift
 from elemspark.summaries.summary import Summary
 from elemspark.util.errors import InputError, listing
 from elemspark.util.names import matches
@@ -41,7 +41,12 @@ class Saved:
 def read_saved(folders: Sequence[Slices], settings: Settings, log: RunLog) -> Saved:
     with log.stage("merge"):
         chosen = chosen_slices(folders, settings.as_of, settings.window, partial(_wanted, settings))
-        summary = merged(chosen, settings.sample, LEAST_SLICES)
+        centring = (
+            drift.decide_between_slices
+            if settings.leaves_open("entity") and chosen.slices[-1].record["entity_is_open"]
+            else None
+        )
+        summary = merged(chosen, settings.sample, settings.max_levels, centring)
     log.note_slices(folders, chosen.slices)
     # One settings file may serve both commands, so what the latest scan already did is no mistake here.
     scanned_with = json.loads(chosen.slices[-1].record["settings"])

@@ -38,29 +38,58 @@ Outcome = TypeVar("Outcome")
 
 
 def summary_of(
-    engine: Engine,
-    data: Any,
-    settings: Settings,
-    log: RunLog,
-    is_slice: bool = False,
-    inherited: Plan | None = None,
+    engine: Engine, data: Any, settings: Settings, log: RunLog, inherited: Plan | None = None
 ) -> Summary:
-    """Take the whole sums, as saving and comparing need them.
-
-    A slice is not the whole series, so its baseline is left for the fit to take out.
-    """
+    """Take the whole sums, as comparing needs them."""
     planning = Planning(engine, data, settings, log, inherited)
-    return planning.run(lambda table: planning.check(sums_of(engine, table, settings, log, is_slice)))
+    return planning.run(lambda table: planning.check(sums_of(engine, table, settings, log, is_slice=False)))
 
 
 def sums_of(engine: Engine, table: Table, settings: Settings, log: RunLog, is_slice: bool) -> Summary:
+    """A slice is not the whole series, so its baseline is left for the fit to take out."""
+    return _summed(
+        engine,
+        _dense_feed(engine, table, settings, log, is_slice),
+        settings,
+        log,
+        1 if is_slice else MOST_SCANS,
+    )
+
+
+def sums_by_period(engine: Engine, table: Table, settings: Settings, log: RunLog) -> dict[int, Summary]:
+    """Take a slice's sums for each period of the table's `dating`. The periods share the sample's room."""
+    assert table.dating
+    feed, n_periods = _dense_feed(engine, table, settings, log, is_slice=True), len(table.dating.bounds)
+    budget, shape = level_budget(settings.memory_bytes, feed.rows.local_tasks), feed.sample_shape
+    if n_periods > (most := max(int(budget // (8 * (shape.n_numeric + shape.n_tagged) ** 2)), 1)):
+        raise InputError(
+            f"The sums of {n_periods:,} days need more memory than the {most:,} that fit. Choose fewer at a "
+            "time with --where, or raise --memory."
+        )
+    with log.stage("scan"), engine.progress("Scanning"):
+        feed = feed.ready()
+        statistic = Segmented(feed.summing(budget), feed.known.plan.segment, budget)
+        if not settings.sample:
+            plain = feed.by_period(statistic, placed=False)
+            return {
+                i: _checked(replace(known, segments=sums or known.segments))
+                for i, (sums, known) in plain.items()
+            }
+        sampled = feed.by_period(shape.sampling(statistic, settings.sample, n_periods), placed=True)
+    return {
+        i: _checked(replace(known, segments=both.sums, sample=both.sample()) if both and both.sums else known)
+        for i, (both, known) in sampled.items()
+    }
+
+
+def _dense_feed(engine: Engine, table: Table, settings: Settings, log: RunLog, is_slice: bool) -> Feed:
     feed, obstacle = _feed(engine, table, settings, log, is_slice)
     if obstacle:
         raise InputError(
             f"These statistics cannot be saved or compared: {obstacle}. Wider tables are fitted from "
             "thresholded tiles, which do not merge. Use `fit` on the rows, or fewer columns."
         )
-    return _summed(engine, _with_knots(engine, feed, log), settings, log, 1 if is_slice else MOST_SCANS)
+    return _with_knots(engine, feed, log)
 
 
 def scanned(
@@ -100,11 +129,11 @@ def _feed(
     rows, layout, plan = table.rows, table.layout, table.plan
     known = Summary(plan, left_out=layout.left_out, orders=dict(rows.orders), notices=tuple(rows.notices))
     screen = Screen.from_layout(layout, plan, settings.max_levels)
-    feed = RowFeed(known, rows, Decoder(layout, plan), screen, bool(settings.where))
+    feed = RowFeed(known, rows, Decoder(layout, plan, dating=table.dating), screen, bool(settings.where))
     if plan.is_series:
         require_compatible(options_for(settings, plan, 0))
         with log.stage("order"), engine.progress("Ordering"):
-            return step_feed(engine, feed, settings, is_slice), None
+            return step_feed(engine, feed, settings, is_slice, table.past), None
     require_suitable(plan, layout.numeric, layout.categorical, settings)
     held = with_room_for_terms(layout, plan)
     return feed, dense_obstacle(held, settings.memory_bytes, rows.local_tasks, engine.result_limit)

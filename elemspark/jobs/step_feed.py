@@ -14,6 +14,7 @@ from elemspark.jobs.refusals import require_suitable
 from elemspark.jobs.sizing import dense_obstacle
 from elemspark.model.variables import USED, variables_of, with_identifiers
 from elemspark.options.settings import Settings
+from elemspark.plan.decision import ROW_ORDER
 from elemspark.plan.knots import Knots
 from elemspark.plan.plan import Plan
 from elemspark.plan.terms import MISSING_LEVEL
@@ -21,17 +22,20 @@ from elemspark.summaries.aggregation import Result, State, Statistic
 from elemspark.summaries.disclosure import rare_levels, weakened_columns
 from elemspark.summaries.margins import MAX_DISTINCT, Indicator, Margins, side_by_side
 from elemspark.summaries.moments import Moments
+from elemspark.summaries.periods import RowsByPeriod, StepsByPeriod
 from elemspark.summaries.segmented import require_few
 from elemspark.summaries.summary import Summary
 from elemspark.summaries.sums import Summing
 from elemspark.summaries.temporal.calendar import MOST_SLOTS, MOST_STEPS, Baseline, SeasonalBasis
 from elemspark.summaries.temporal.cells import Cells
 from elemspark.summaries.temporal.centring import Averaging, Means
-from elemspark.summaries.temporal.embedding import LagEmbedding
+from elemspark.summaries.temporal.embedding import LagEmbedding, Stacked
+from elemspark.summaries.temporal.last_steps import LastSteps
 from elemspark.summaries.temporal.ranking import StepQuantiles
 from elemspark.summaries.temporal.steps import Stepping
 from elemspark.summaries.temporal.stream import Cutting, InOrder, OfSteps
 from elemspark.summaries.temporal.summing import StackedSumming
+from elemspark.summaries.temporal.survey import CountingLevels
 from elemspark.summaries.temporal.weekends import Moves, moves_on
 from elemspark.table.columns import Layout, numeric_layout
 from elemspark.table.long import chosen_variables
@@ -52,6 +56,7 @@ class StepFeed(Feed):
     levels: Margins
     means: Means | None = None
     keeps_means: bool = False
+    past: LastSteps | None = None
 
     @property
     def sample_shape(self) -> SampleShape:
@@ -87,8 +92,8 @@ class StepFeed(Feed):
     def aggregate(
         self, statistic: Statistic[Any, Result], placed: bool, removed: Baseline | None
     ) -> tuple[Result, Summary]:
-        stacked = self._in_order(
-            self.cutting, replace(self._embedding(statistic, removed), averaged=self._averaged)
+        stacked, last_steps = self._with_last_steps(
+            replace(self._embedding(statistic, removed), averaged=self._averaged)
         )
         if stacked is None or stacked.numbers is None or stacked.inner is None:
             raise in_series.too_short(self.known.plan)
@@ -96,8 +101,40 @@ class StepFeed(Feed):
             self.known,
             counted=side_by_side([stacked.numbers, self.levels]),
             removed=removed,
+            last_steps=last_steps,
             entity_means=stacked.means or (self.means if self.keeps_means else None),
         )
+
+    def by_period(
+        self, statistic: Statistic[Any, Result], placed: bool
+    ) -> dict[int, tuple[Result | None, Summary]]:
+        assert self.decoder.dating
+        stepping, n_periods = self.cutting.stepping, len(self.decoder.dating.bounds)
+        embedding = StepsByPeriod[Stacked](self._embedding(statistic, None), n_periods, stepping)
+        (by_period, last_steps), levels = self._with_last_steps(embedding), self._levels_by_period(n_periods)
+        results = {}
+        for period, stacked in (by_period or {}).items():
+            assert stacked.numbers
+            counted = side_by_side([stacked.numbers, *([levels[period]] if levels else [])])
+            known = replace(
+                self.known, counted=counted, last_steps=last_steps if period == n_periods - 1 else None
+            )
+            results[period] = stacked.inner, known
+        return results
+
+    def _levels_by_period(self, n_periods: int) -> dict[int, Margins]:
+        names, layout = (
+            set(self.levels.categorical) - self.known.identifiers - self.levels.overflowed,
+            self.decoder.layout,
+        )
+        if not (
+            columns := tuple(column for column in layout.columns if names.intersection(column.variables))
+        ):
+            return {}
+        decoder = replace(self.decoder, layout=Layout(columns, {}, weights=layout.weights))
+        by_period = self.rows.aggregate(RowsByPeriod[Margins](CountingLevels(), n_periods), decoder)[()]
+        joins = self.cutting.stepping.cells.joins
+        return {period: levels.select(names).relabelled(joins)[0] for period, levels in by_period.items()}
 
     def with_weekends_settled(self) -> StepFeed:
         plan = self.known.plan
@@ -138,17 +175,34 @@ class StepFeed(Feed):
 
     def _in_order(self, cutting: Cutting, statistic: OfSteps[State]) -> State | None:
         in_order = InOrder(cutting, statistic)
-        return in_order.result(self.rows.aggregate(in_order, self.decoder)[()])
+        return in_order.result(self.rows.aggregate(in_order, self.decoder)[()])[0]
+
+    def _with_last_steps(self, statistic: OfSteps[State]) -> tuple[State | None, LastSteps | None]:
+        """Take it after any `past`. A lone series also gives the steps that are the past of what follows."""
+        in_order, plan = InOrder(self.cutting, statistic), self.known.plan
+        is_lone = plan.lags and plan.time != ROW_ORDER and not plan.is_centred
+        state, ends = in_order.result(
+            self.rows.aggregate(in_order, self.decoder)[()], self.past if is_lone else None
+        )
+        return state, LastSteps.from_steps(
+            ends[-plan.lags :], self.cutting.stepping
+        ) if is_lone and ends else None
 
 
-def step_feed(engine: Engine, table: RowFeed, settings: Settings, is_slice: bool) -> StepFeed:
+def step_feed(
+    engine: Engine, table: RowFeed, settings: Settings, is_slice: bool, past: LastSteps | None
+) -> StepFeed:
     """Survey an opened table's keys and levels, fix the cells of its steps, and sort its rows if need be."""
     plan, layout = table.known.plan, table.decoder.layout
     if not plan.long:
         _require_room(engine, table.rows, layout.width, plan, settings)
-    decoder = replace(
-        table.decoder, time_index=TimeIndex(plan.time, plan.entity, plan.every, period=plan.period)
+    time_index, dating = (
+        TimeIndex(plan.time, plan.entity, plan.every, period=plan.period),
+        table.decoder.dating,
     )
+    if dating and dating.column == plan.time:
+        time_index = replace(time_index, day_first=dating.clock.day_first)
+    decoder = replace(table.decoder, time_index=time_index)
     surveyed = surveyed_by_segment(engine, table.rows, decoder, table.screen)
     survey = surveyed.survey
     if not survey.n_rows:
@@ -162,16 +216,16 @@ def step_feed(engine: Engine, table: RowFeed, settings: Settings, is_slice: bool
         table.known, plan=plan, counted=survey.levels, identifiers=frozenset(table.screen.identifiers)
     )
     known, stepping = (
-        _of_lines(known, settings) if plan.long else _of_columns(known, layout, settings, is_slice)
+        _of_lines(known, settings) if plan.long else _of_columns(known, layout, settings, is_slice, past)
     )
     _require_room(engine, table.rows, len(_with_terms(stepping.cells, known.plan)), plan, settings)
-    rows, decoder, cutting = ordered(engine, surveyed, Cutting(stepping))
-    feed = StepFeed(known, rows, decoder, surveyed, cutting, known.margins).with_weekends_settled()
+    rows, decoder, cutting = ordered(engine, surveyed, Cutting(replace(stepping, dating=dating)))
+    feed = StepFeed(known, rows, decoder, surveyed, cutting, known.margins, past=past).with_weekends_settled()
     return replace(feed, known=feed.known.with_notices(in_series.of_keys(survey, feed.known.plan)))
 
 
 def _of_columns(
-    known: Summary, layout: Layout, settings: Settings, is_slice: bool
+    known: Summary, layout: Layout, settings: Settings, is_slice: bool, past: LastSteps | None
 ) -> tuple[Summary, Stepping]:
     """Each level is a cell of the stacked rows, so one that must not be saved goes before the scan."""
     plan, joins = known.plan, {}
@@ -205,6 +259,9 @@ def _of_columns(
         for column in categories
     }
     widths = {column.name: len(column.group_names) for column in categories}
+    for name in (column.name for column in categories if not column.pooled_level):
+        for level in past.levels_of(name) if past else ():
+            widths[name] = max(widths[name], groups[name].setdefault(level, widths[name]) + 1)
     return known, Stepping(Cells(layout.numeric, groups, widths, joins), plan, segments)
 
 

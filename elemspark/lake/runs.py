@@ -29,6 +29,8 @@ class Lake(Store):
 
         In a lake of diffs alone it is the latest diff. A misdated run is current only where all are.
         """
+        if run_id in self.committed():
+            return self.record(run_id)
         runs = self.runs()
         if not runs:
             raise InputError(

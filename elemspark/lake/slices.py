@@ -13,7 +13,8 @@ import pyarrow as pa
 
 from elemspark.lake import stored_sample, stored_sums
 from elemspark.lake.store import Store, is_misdated
-from elemspark.lake.stored_series import series_from_table, series_to_table
+from elemspark.lake.stored_folds import folds_from_table, folds_to_table
+from elemspark.lake.stored_series import last_steps_in, series_from_table, series_to_table
 from elemspark.lake.upgrade import replaces_its_whole_day, slice_plan, upgraded_sample, upgraded_slice
 from elemspark.model import schemas
 from elemspark.model.schemas import Record
@@ -22,6 +23,7 @@ from elemspark.plan.plan import Plan
 from elemspark.summaries.likeness import Profile, profile_of
 from elemspark.summaries.sample import Sample
 from elemspark.summaries.summary import Summary
+from elemspark.summaries.temporal.last_steps import LastSteps
 from elemspark.util.notices import notices_in, notices_to_record
 
 Key = datetime | tuple[object, ...] | str
@@ -38,7 +40,8 @@ class Slices(Store):
         "plan": schemas.TABLES["plan"],
         "quantiles": schemas.TABLES["quantiles"],
         "sample": stored_sample.SAMPLE,
-        "series": schemas.SERIES,
+        "series": schemas.ARRAYS,
+        "folds": schemas.ARRAYS,
     }
     # Sums neither repeat nor compress, and the minimum of a binary cell says nothing.
     write_options: ClassVar = {"use_dictionary": False, "write_statistics": False, "write_batch_size": 1}
@@ -62,7 +65,9 @@ class Slices(Store):
 
 
 def key_of(record: Record) -> Key:
-    """A later slice with the same key replaces it: its time, or else its input, or else nothing."""
+    """A later slice with the same key replaces it: its --key, its time, its input, or else nothing."""
+    if given := json.loads(record["settings"]).get("key"):
+        return (given,)
     key: Key = record["as_of"] or origin_of(record) or record["slice_id"]
     return key
 
@@ -104,6 +109,11 @@ class Slice:
     def origin(self) -> tuple[object, ...] | None:
         return origin_of(self.record)
 
+    @property
+    def n_summed(self) -> int:
+        """The rows in its sums. In a series, those are the steps that have a past."""
+        return stored_sums.n_rows_in(self.read("tiles"))
+
     def read(self, table: str) -> pa.Table:
         return self.folder.read(table, self.record)
 
@@ -117,10 +127,14 @@ class Slice:
             self.plan,
             segments,
             counted=counted,
+            folds=folds_from_table(self.read("folds")),
             left_out=columns["left_out"],
             orders=columns["orders"],
             notices=notices,
         )
+
+    def last_steps(self) -> LastSteps | None:
+        return last_steps_in(self.read("series")) if self.record["sample_rows"] else None
 
     def sample(self, n_rows: int) -> Sample:
         """That was drawn from so many rows."""
@@ -136,7 +150,10 @@ def slice_contents(summary: Summary) -> tuple[dict[str, pa.Table], Record]:
     margins, sample, counted = summary.margins, summary.sample, summary.counted
     tables = plan_to_tables(summary.plan) | {
         "tiles": stored_sums.segments_to_table(summary.segments),
-        "series": series_to_table(counted, summary.segments) if counted else schemas.SERIES.empty_table(),
+        "series": series_to_table(counted, summary.segments, summary.last_steps)
+        if counted
+        else schemas.ARRAYS.empty_table(),
+        "folds": folds_to_table(summary.folds),
         "sample": stored_sample.to_table(sample and stored_sample.hashed(sample, summary.left_out)),
     }
     columns = {
@@ -153,6 +170,13 @@ def slice_contents(summary: Summary) -> tuple[dict[str, pa.Table], Record]:
         "sample_rows": len(sample.rows) if sample else 0,
         "profile": json.dumps(profile_of(summary.statistics)),
     }
+
+
+def empty_contents() -> tuple[dict[str, pa.Table], Record]:
+    """Those of a day that has no rows."""
+    columns = json.dumps({"left_out": {}, "orders": {}, "numeric": [], "categorical": []})
+    record = notices_to_record([]) | {"n_rows": 0, "columns": columns, "sample_rows": 0, "profile": "{}"}
+    return {name: schema.empty_table() for name, schema in Slices.schemas.items()}, record
 
 
 def day_of(record: Record) -> date | None:

@@ -93,6 +93,20 @@ class Store:
             earlier, paths = paths, self._record_paths()
         return [known[path] if path in known else self._record(path) for path in paths]
 
+    def committed(self) -> list[str]:
+        """List the records' ids, oldest first. No record is read."""
+        return [path.rpartition("/")[2].removesuffix(".parquet") for path in self._record_paths()]
+
+    def record(self, key: str) -> Record:
+        try:
+            return self._record(self._record_path(key))
+        except FileNotFoundError as error:
+            raise Pruned(f"A prune removed {self._record_path(key)}. Run this again.") from error
+
+    def latest(self) -> Record | None:
+        """The record whose attempt began last."""
+        return despite_pruning(lambda: next(map(self.record, self.committed()[-1:]), None))
+
     def exists(self) -> bool:
         with suppress(OSError):  # as for a table that only Spark may read
             return self.files.stat(f"{self.root}/{self.record_folder}") is not None
@@ -179,7 +193,7 @@ class Store:
             for entry in self.files.list(f"{self.root}/{table}")
         ]
         keys = {key for name in names if ID.fullmatch(key := name.removeprefix(f"{self.key}="))}
-        keys -= {record[self.key] for record in self.records()}
+        keys -= set(self.committed())
         return sorted(key for key in keys if time.time() - self._last_active(key) >= grace_seconds)
 
     def _last_active(self, key: str) -> float:
@@ -232,7 +246,7 @@ class Store:
         entries = [entry for entry in self.files.list(self.root) if not entry.is_hidden]
         ours = (self.record_folder, *self.schemas)
         is_ours = (
-            any(entry.name == self.record_folder and entry.is_folder for entry in entries) and self.records()
+            any(entry.name == self.record_folder and entry.is_folder for entry in entries) and self.latest()
         )
         if not is_ours and (foreign := [e.name for e in entries if e.name not in ours or not e.is_folder]):
             raise InputError(

@@ -5,63 +5,49 @@ docs/lake.md describes the cells; changing them needs a new format version.
 
 from __future__ import annotations
 
-import json
-from collections import defaultdict
-from typing import Any
-
 import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from elemspark.model import schemas
+from elemspark.lake.stored_arrays import Arrays, arrays_from_table, arrays_to_table
 from elemspark.plan.step import Step
 from elemspark.summaries.margins import Margins, side_by_side
 from elemspark.summaries.segmented import Segments
 from elemspark.summaries.sums import Sums
 from elemspark.summaries.temporal.calendar import DEGREE, N_WAVES, Calendar, SeasonalBasis
+from elemspark.summaries.temporal.last_steps import LastSteps
 from elemspark.util.arrays import Floats, Ints
 
-_Parts = dict[str, Any]  # arrays by their names, and under "about" what is stored as JSON
 
-
-def series_to_table(counted: Margins, segments: Segments) -> pa.Table:
-    by_segment: dict[str | None, _Parts] = {None: _of_margins(counted)}
+def series_to_table(counted: Margins, segments: Segments, last: LastSteps | None) -> pa.Table:
+    by_segment: dict[str | None, Arrays] = {None: _of_margins(counted)}
+    if last:
+        by_segment[None] |= {"last_times": last.times, "last_values": last.values}
+        by_segment[None]["about"]["last_cells"] = last.cells
     for level, sums in segments.parts.items():
         parts, key = _of_sums(sums), None if segments.column is None else level
         shared = by_segment.get(key, {"about": {}})
         by_segment[key] = shared | parts | {"about": shared["about"] | parts["about"]}
-    rows: list[dict[str, Any]] = []
-    for segment, parts in by_segment.items():
-        rows.append({"part": "about", "cells": json.dumps(parts.pop("about")).encode(), "segment": segment})
-        rows += [
-            {
-                "part": name,
-                "shape": np.shape(array),
-                "cells": np.asarray(array, "<f8").tobytes(),
-                "segment": segment,
-            }
-            for name, array in parts.items()
-            if array is not None
-        ]
-    return pa.Table.from_pylist(rows, schemas.SERIES)
+    return arrays_to_table(by_segment)
 
 
 def series_from_table(table: pa.Table, tiles: Segments) -> tuple[Margins, Segments]:
     """Read the columns' margins, and complete the sums that were read from the `tiles`."""
-    by_segment = defaultdict[str | None, _Parts](dict)
-    for row in table.to_pylist():
-        is_text, cells = row["part"] == "about", row["cells"]
-        by_segment[row["segment"]][row["part"]] = (
-            json.loads(cells) if is_text else np.frombuffer(cells, "<f8").reshape(row["shape"])
-        )
-    sums = {}
+    by_segment, sums = arrays_from_table(table), {}
     for level, tile in tiles.parts.items():
         parts = by_segment[None if tiles.column is None else level]
         sums[level] = Sums(tile.statistics, _calendar(parts), parts.get("lost"), parts.get("spans"))
     return _margins(by_segment[None]), Segments(tiles.column, sums)
 
 
-def _of_margins(margins: Margins) -> _Parts:
+def last_steps_in(table: pa.Table) -> LastSteps | None:
+    if "last_times" not in (arrays := arrays_from_table(table)[None]):
+        return None
+    cells = [(name, level) for name, level in arrays["about"]["last_cells"]]
+    return LastSteps(cells, arrays["last_times"], arrays["last_values"])
+
+
+def _of_margins(margins: Margins) -> Arrays:
     numbers, levels = margins.select(set(margins.numeric)), margins.select(set(margins.categorical))
     names = {
         "numeric": numbers.numeric,
@@ -78,7 +64,7 @@ def _of_margins(margins: Margins) -> _Parts:
     }
 
 
-def _margins(parts: _Parts) -> Margins:
+def _margins(parts: Arrays) -> Margins:
     names, moments, none = parts["about"], parts["moments"], np.zeros((3, 0))
     gaps, levels = (tuple(map(tuple, names[sets])) for sets in ("gaps", "levels"))
     kind = float if "gap_tally" in parts else int
@@ -104,8 +90,8 @@ def _margins(parts: _Parts) -> Margins:
     return side_by_side([numbers, categories])
 
 
-def _of_sums(sums: Sums) -> _Parts:
-    parts: _Parts = {"about": {}, "lost": sums.lost, "spans": sums.spans}
+def _of_sums(sums: Sums) -> Arrays:
+    parts: Arrays = {"about": {}, "lost": sums.lost, "spans": sums.spans}
     if (calendar := sums.calendar) is None:
         return parts
     seasons, gram, terms = calendar.seasons, calendar.gram.tocoo(), calendar.terms
@@ -126,7 +112,7 @@ def _of_sums(sums: Sums) -> _Parts:
     }
 
 
-def _calendar(parts: _Parts) -> Calendar | None:
+def _calendar(parts: Arrays) -> Calendar | None:
     if "step" not in (clock := parts["about"]):
         return None
     origin, start, end = clock["times"]

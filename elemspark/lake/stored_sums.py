@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from scipy import sparse
 
 from elemspark.summaries.margins import Margins
@@ -79,6 +80,11 @@ def segments_from(table: pa.Table, column: str | None) -> Segments:
     for level, placed in zip(table["segment"].to_pylist(), from_rows(table.to_batches()), strict=True):
         tiles[level or UNDIVIDED].append(placed)
     return Segments(column, {level: Sums(Statistics.from_tiles(tiles[level])) for level in sorted(tiles)})
+
+
+def n_rows_in(table: pa.Table) -> int:
+    first = table.filter((pc.field("tile_row") == 0) & (pc.field("tile_column") == 0))
+    return sum(tile.left.n_rows for _, _, tile in from_rows(first.to_batches()))
 
 
 def _binary_cell(values: Any, dtype: str) -> pa.Array:

@@ -30,6 +30,7 @@ Reader = Callable[[str], pa.Table]  # of a stored table, by its name
 _FIRST_FORMAT = dict.fromkeys(("leads", "baselines", "loadings", "segments", "covariances"), 2) | {
     "plan": 3,
     "entities": 3,
+    "folds": 3,
 }
 _SETTINGS_SINCE_FORMAT_1 = dict.fromkeys(("time", "entity", "lags", "every", "by", "weights")) | {
     "adjust": [],

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import json
+import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta, timezone
 from itertools import combinations, pairwise
 
-import numpy as np
-
 from elemspark.lake.slices import Slice, Slices, day_of, in_order
 from elemspark.model.schemas import Record
-from elemspark.plan.knots import Knots
 from elemspark.plan.plan import DIFFERENT_PLANS, Plan, unlike_plans
 from elemspark.summaries.likeness import are_same, chance_of_likeness
 from elemspark.summaries.margins import mixed_kinds
@@ -21,9 +19,10 @@ from elemspark.util.errors import InputError, listing
 from elemspark.util.names import first_spellings
 from elemspark.util.notices import Notice
 
+_LEAST_REPEATED = 20  # rows
 _FALSE_ALARMS = 1e-3  # the share of fits of different rows that may be told of an overlap
 
-# The settings that shape a scan, each with what of it must agree among slices.
+_DIFFERENT_PLANS = f"The slices were made with {DIFFERENT_PLANS}. Summarise them alike."
 
 
 @dataclass(frozen=True)
@@ -49,11 +48,12 @@ def chosen_slices(
     Of some columns, `wanted` picks those that the fit would use.
     """
     slices, notices = _of_days(folders, as_of, window)
+    slices, outgrown = _without_outgrown(slices)
     mixed = mixed_columns([stored.record for stored in slices])
     if obstacle := merging_obstacle([stored.plan for stored in slices], wanted(mixed)):
         raise InputError(obstacle)
     slices, repeats = _without_repeats(slices)
-    return Chosen(slices, notices + repeats + _overlaps(slices), frozenset(mixed))
+    return Chosen(slices, notices + outgrown + repeats + _overlaps(slices), frozenset(mixed))
 
 
 def merging_obstacle(
@@ -62,27 +62,11 @@ def merging_obstacle(
     unlike: Callable[[Sequence[Plan]], str | None] = unlike_plans,
 ) -> str | None:
     """Say why slices with these plans, and with these columns of `mixed` kinds, cannot be merged."""
-    if len(plans) > 1 and (ranked := [plan.transform for plan in plans if plan.is_ranked]):
-        return (
-            f"Statistics made with --transform {min(ranked)} cannot be merged, because each slice was ranked "
-            "on its own. Fit one slice with --window 1, or fit the rows themselves."
-        )
     if difference := unlike(plans):
         return f"The slices were made with {difference}. Summarise them alike."
-    if not _share_knots(plans):
-        return f"The slices were made with {DIFFERENT_PLANS}. Summarise them alike."
     if len(steps := {str(replace(plan.step, closed=())) for plan in plans if plan.step}) > 1:
         return f"The slices have different steps: {listing(sorted(steps))}. Summarise them with one --every."
     return mixed_kinds(*sorted(mixed)) if mixed else None
-
-
-def _share_knots(plans: Sequence[Plan]) -> bool:
-    first: dict[str, Knots] = {}
-    return all(
-        np.array_equal(first.setdefault(name.lower(), knots).values, knots.values)
-        for plan in plans
-        for name, knots in plan.knots.items()
-    )
 
 
 def mixed_columns(records: Sequence[Record]) -> list[str]:
@@ -112,7 +96,7 @@ def _of_days(
             )
         for record in current:
             day = day_of(record)
-            if day in window if window else not (day and as_of) or day <= end:
+            if record["n_rows"] and (day in window if window else not (day and as_of) or day <= end):
                 chosen[record["slice_id"]] = Slice.from_record(folder, record)  # a folder may be named twice
         if window and None in days:
             notices.append(Notice("undated_slice", values={"folder": folder.root}))
@@ -122,9 +106,25 @@ def _of_days(
     if not chosen:
         span = f"the {len(window)} days " if window else ""
         raise InputError(
-            f"No slice lies in {span}up to {end}. Change --as-of or --window, or summarise those days."
+            f"No slice with rows lies in {span}up to {end}. Change --as-of or --window, or summarise those "
+            "days."
         )
     return sorted(chosen.values(), key=lambda one: in_order(one.record)), notices
+
+
+def _without_outgrown(slices: list[Slice]) -> tuple[list[Slice], list[Notice]]:
+    """A young folder may have been planned afresh. Its first rows go, if they do not merge with the rest."""
+    newest = {stored.folder.root: stored for stored in sorted(slices, key=lambda one: one.record["slice_id"])}
+    outgrown = [
+        stored
+        for stored in slices
+        if stored.record["slice_id"] < ((last := newest[stored.folder.root]).record["planned_in"] or "")
+        and merging_obstacle([stored.plan, last.plan]) == _DIFFERENT_PLANS
+    ]
+    values = {"slices": list(map(str, outgrown)), "n_rows": sum(one.record["n_rows"] for one in outgrown)}
+    return [one for one in slices if one not in outgrown], [
+        Notice("outgrown_slices", values=values)
+    ] if outgrown else []
 
 
 def _same_day_pairs(slices: Sequence[Slice]) -> list[tuple[Slice, Slice]]:
@@ -135,16 +135,29 @@ def _same_day_pairs(slices: Sequence[Slice]) -> list[tuple[Slice, Slice]]:
 
 
 def _without_repeats(slices: list[Slice]) -> tuple[list[Slice], list[Notice]]:
-    """Of one day's slices with the same sums, the newest stays."""
+    """Of slices with the same sums, whatever their dates, the latest stays."""
+    by_size = defaultdict[int, list[tuple[float, int]]](list)
+    for i, stored in enumerate(slices):
+        by_size[stored.record["n_rows"]].append((sum(estimate for estimate, _ in stored.profile.values()), i))
     repeats = [
-        (first, second)
-        for first, second in _same_day_pairs(slices)
-        if first.record["n_rows"] == second.record["n_rows"]
-        and (chance_of_likeness(first.profile, second.profile) == 0 or not first.profile)
-        and are_same(first.summary().statistics, second.summary().statistics)
+        (slices[min(i, j)], slices[max(i, j)])
+        for same_size in by_size.values()
+        for (first, i), (second, j) in pairwise(
+            sorted(same_size, key=lambda one: (float(f"{one[0]:.9g}"), one[1]))
+        )
+        if math.isclose(first, second, rel_tol=1e-7, abs_tol=1e-12) and _hold_same_rows(slices[i], slices[j])
     ]
     older = {first for first, _ in repeats}
     return [stored for stored in slices if stored not in older], _notice_on_pairs("repeated_slices", repeats)
+
+
+def _hold_same_rows(first: Slice, second: Slice) -> bool:
+    """On two days a few rows may be the same by chance, and a series may do the same at other times."""
+    if day_of(first.record) != day_of(second.record) and first.record["n_rows"] < _LEAST_REPEATED:
+        return False
+    one, other = first.summary().sums, second.summary().sums
+    starts = {sums.calendar and sums.calendar.start for sums in (one, other)}
+    return len(starts) == 1 and are_same(one.statistics, other.statistics)
 
 
 def _overlaps(slices: list[Slice]) -> list[Notice]:

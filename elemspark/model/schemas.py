@@ -70,10 +70,16 @@ SLICES = pa.schema(
     {"slice_id": _TEXT, "as_of": _TIME, "finished_at": _TIME, "format_version": pa.int32()}
     | {"inputs": pa.list_(_TEXT), "reader": _TEXT, "n_rows": _COUNT}
     | {"settings": _TEXT, "columns": _TEXT, "notices": pa.list_(_TEXT), "engine": _TEXT}
-    | {"sample_rows": _COUNT, "step": _TEXT, "profile": _TEXT}
+    | {
+        "sample_rows": _COUNT,
+        "step": _TEXT,
+        "profile": _TEXT,
+        "planned_in": _TEXT,
+        "entity_is_open": pa.bool_(),
+    }
     | {"locations": pa.list_(_TEXT), "checksums": _TEXT, "diagnostics": _TEXT}
 )
-SERIES = pa.schema({"part": _TEXT, "shape": pa.list_(_COUNT), "cells": pa.binary(), "segment": _TEXT})
+ARRAYS = pa.schema({"part": _TEXT, "shape": pa.list_(_COUNT), "cells": pa.binary(), "segment": _TEXT})
 
 
 def table(name: str, columns: Mapping[str, Any] | None = None) -> pa.Table:

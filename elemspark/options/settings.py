@@ -105,7 +105,9 @@ class Settings(BaseModel):
     memory: float | None = _option(None, "GiB that the matrices may take (default: half the machine)", gt=0)
     scratch: str | None = _option(None, "tiles: a folder that all executors share (default: in the lake)")
     as_of: Time = _option(None, "the time that the result describes, in UTC")
-    window: int | None = _option(None, "merge only the slices of this many days, up to --as-of", ge=1)
+    key: str | None = _option(None, "summarize: replace the slice that has this key, whatever its time")
+    window: int | None = _option(None, "use only this many days, up to --as-of", ge=1)
+    by_day: str | None = _option(None, "the column that dates each row, for a slice a day or for --window")
     master: str | None = _option(None, "the Spark master, or sc://HOST:PORT for Spark Connect")
     conf: Pairs = _option({}, "a Spark setting; may be repeated")
 
@@ -219,9 +221,10 @@ PLANNED_SETTINGS = ("time", "entity", "transform", "factors", "missing_codes")
 PLAN_SETTINGS = tuple(
     name for name in (*_SCAN, "factors", "fdr", "min_weight", "max_levels") if name != "as_of"
 )
-SUMMARIZE_SETTINGS = (*_SCAN, "keep_sample", "max_levels")
-FIT_SETTINGS = tuple(name for name in Settings.model_fields if name != "keep_sample")
-DIFF_SETTINGS = (*_SCAN, "factors", "fdr", "min_weight", "max_levels")
+SUMMARIZE_SETTINGS = (*_SCAN, "keep_sample", "max_levels", "by_day", "key")
+FIT_SETTINGS = tuple(name for name in Settings.model_fields if name not in ("keep_sample", "by_day", "key"))
+UPDATE_SETTINGS = (*(name for name in FIT_SETTINGS if name not in ("solver", "scratch")), "by_day")
+DIFF_SETTINGS = (*_SCAN, "factors", "fdr", "min_weight", "max_levels", "window")
 
 _PLAIN_OPTIONS = {"sep", "delimiter", "header", "decimal", "nullvalue", "encoding", "quote", "escape"}
 _PLAIN_OPTIONS |= {

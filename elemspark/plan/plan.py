@@ -11,7 +11,6 @@ from elemspark.plan.decision import Decision
 from elemspark.plan.knots import Knots
 from elemspark.plan.step import Step
 from elemspark.plan.transforms import (
-    LOG_ABOVE,
     AddedTerms,
     Chain,
     Logarithm,
@@ -165,13 +164,17 @@ class Plan:
         spelled = {} if self.long else first_spellings([list(self.chains), list(later.chains)])
         chains = {spelled.get(name, name): chain for name, chain in later.chains.items()}
         steps = [plan.step for plan in (self, later) if plan.step]
+        revised = {made.name for made in later.decisions if made.decision == "transform"}
+        earlier = (
+            made for made in self.decisions if made.decision != "transform" or made.name not in revised
+        )
         merged = replace(
             later,
             step=max(steps, key=lambda step: len(step.closed), default=None),
             segment_in_key=self.segment_in_key and later.segment_in_key,
             named=self.named | later.named,
             chains={**self.chains, **chains},
-            decisions=tuple(dict.fromkeys([*self.decisions, *later.decisions])),
+            decisions=tuple(dict.fromkeys([*earlier, *later.decisions])),
         )
         return merged.with_missing_codes(self.codes, self.missing_words)
 
@@ -223,6 +226,20 @@ def _shape(plan: Plan) -> dict[str, object]:
 
 
 def _planned_cells(plan: Plan) -> frozenset[tuple[str | None, str]]:
-    """Logs with different floors agree on all that the samples had."""
-    shaping = (made for made in plan.decisions if made.decision in ("transform", "one_hot", "kind"))
-    return frozenset(((made.name or "").lower(), made.value.partition(LOG_ABOVE)[0]) for made in shaping)
+    shaping = (
+        made for made in plan.decisions if made.decision in ("one_hot", "kind") or made.value == "log_ratio"
+    )
+    return frozenset(((made.name or "").lower(), made.value) for made in shaping)
+
+
+def columns_in_other_units(
+    first: Plan, second: Plan, names: Iterable[str], by_knots: bool = True
+) -> list[str]:
+    """Pick the numbers that the plans transform differently. Logs agree, whatever their floors."""
+
+    def units(plan: Plan) -> dict[str, object]:
+        scores = {name: knots.values.tobytes() * by_knots for name, knots in plan.knots.items()}
+        return {name.lower(): unit for name, unit in (dict.fromkeys(plan.log_floors, "log") | scores).items()}
+
+    earlier, later = units(first), units(second)
+    return [name for name in names if earlier.get(name.lower()) != later.get(name.lower())]

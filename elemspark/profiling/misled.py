@@ -91,16 +91,13 @@ def findings_of(summary: Summary, preview: Preview) -> ScanFindings | None:
     return ScanFindings(extremes, frozenset(compress(mismatch.names, is_wild)), levels, bool(has_stale_knots))
 
 
-def beyond_knots(preview: Preview) -> list[str]:
+def beyond_knots(preview: Preview, share: float = thresholds.BEYOND_KNOTS_SHARE) -> list[str]:
     """The columns that have left the range on which other rows fixed their normal scores."""
     names = []
     for name, knots in preview.plan.knots.items():
         if name in preview.numbers and len(knots.values) and len(preview) >= thresholds.LEAST_ROWS:
             values = preview.numbers[name]
-            if (
-                np.mean((values < knots.values[0]) | (values > knots.values[-1]))
-                > thresholds.BEYOND_KNOTS_SHARE
-            ):
+            if np.mean((values < knots.values[0]) | (values > knots.values[-1])) > share:
                 names.append(name)
     return names
 

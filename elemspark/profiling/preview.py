@@ -74,6 +74,7 @@ class Preview:
     types: Mapping[str, pa.DataType]
     max_levels: int
     findings: ScanFindings = ScanFindings()
+    is_slice: bool = False  # of a table that will grow
 
     def __len__(self) -> int:
         return self.rows.n_rows

@@ -62,3 +62,11 @@ FACTOR_EDGES = 2  # for each column, from which weaker factors are tried too
 MOVED_DEVIATIONS = 0.25  # of a mean, in the upper quartile of the columns. One alone may move 4 times that
 SPREAD_RATIO = 1.4
 BEYOND_KNOTS_SHARE = 0.25  # of the rows
+
+# Slices
+YOUNG_ROWS = 2000  # up to which a folder's plan may still change its time, its entity or any transform
+OUTGROWN = 4  # times a young folder's rows, from which a slice is planned afresh
+STALE_KNOTS_SHARE = 0.15  # of a slice's rows that lie beyond the knots, from which it gets its own
+SLICE_ENTITY_SHARE = 0.3  # of the median column, from which a slice takes an entity that few rows share
+FREE_ROWS_SHARE = 0.04  # that such an entity must leave. The next slices will bring more
+WILD_DEVIATIONS = 7  # of a cell, for which a later slice may still give its column a transform

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import zlib
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -72,3 +73,29 @@ def are_same(first: Statistics, second: Statistics) -> bool:
         and (np.abs(first.products - second.products) <= np.outer(size, size) / _ROUNDING).all()
         and (np.abs(first.left_by_level[0] - second.left_by_level[0]) <= size[:, None]).all()
     )
+
+
+def signature_of(statistics: Statistics) -> list[float]:
+    """A few numbers that any change to the rows moves, whatever their order and that of the columns."""
+    margins, deviation = statistics.margins, np.sqrt(statistics.margins.variance)
+    deviation = np.where(deviation > 0, deviation, 1)
+    by_number, by_set = (
+        np.array([1 + zlib.crc32(json.dumps(key).encode()) / 2**32 for key in keys])
+        for keys in (margins.numeric, margins.indicators)
+    )
+    about_means = replace(margins, centre=margins.centre + margins.offset)
+    sums, weights = statistics.aligned(about_means, about_means), by_number / deviation
+    return [
+        float(total / margins.counts[0])
+        for total in (
+            weights @ about_means.centre * margins.counts[0],
+            by_number @ np.log(deviation) * margins.counts[0],
+            weights @ sums.products @ weights,
+            weights @ sums.left_by_level[0] @ by_set,
+            by_set @ sums.pair_counts @ by_set,
+        )
+    ] + [margins.n_rows]
+
+
+def have_one_signature(first: Sequence[float], second: Sequence[float]) -> bool:
+    return first[-1] == second[-1] and bool(np.allclose(first, second, rtol=1e-10, atol=1e-10))

@@ -8,9 +8,11 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from elemspark.plan.decision import Decision
 from elemspark.plan.plan import Plan
 from elemspark.plan.terms import MISSING_LEVEL, term_column
 from elemspark.summaries.aggregation import either
+from elemspark.summaries.folds import Folds, merged_folds
 from elemspark.summaries.joined_samples import in_columns_of
 from elemspark.summaries.margins import Margins, side_by_side
 from elemspark.summaries.pairs import Statistics
@@ -20,9 +22,11 @@ from elemspark.summaries.spelling import margins_like, spelled_like
 from elemspark.summaries.sums import Sums
 from elemspark.summaries.temporal.calendar import Baseline
 from elemspark.summaries.temporal.centring import Means
+from elemspark.summaries.temporal.last_steps import LastSteps
 from elemspark.summaries.temporal.stacked import Cell, cells_in, in_cells, joint_cells, stacked_name
 from elemspark.summaries.terms import without_terms
 from elemspark.util.arrays import Floats
+from elemspark.util.names import first_spellings
 from elemspark.util.notices import Notice
 
 
@@ -35,7 +39,9 @@ class Summary:
     counted       the columns' margins, where the sums cannot tell them: in a series, and in tiles
     removed       a baseline that was taken off the numbers before they were summed
     entity_means  of each entity's cells, and of the smooth terms of its times. Only a fit's scan has them
-    slices        reads again the sums of each of the many slices that were merged
+    last_steps    of a lone series
+    folds         of each segment, which stand in for a sample in saved statistics
+    centring      the decisions that took each slice's own means out, in the merge
     left_out      why each column that was not read was left out
     identifiers   the columns that were read, and then found to be identifiers
     orders        the levels of each ordered category, from the lowest
@@ -47,7 +53,9 @@ class Summary:
     counted: Margins | None = None
     removed: Baseline | None = None
     entity_means: Means | None = None
-    slices: Callable[[], Iterable[Sums]] | None = None
+    last_steps: LastSteps | None = None
+    folds: Mapping[str, Folds] = field(default_factory=dict)
+    centring: tuple[Decision, ...] = ()
     left_out: Mapping[str, str] = field(default_factory=dict)
     identifiers: frozenset[str] = frozenset()
     orders: Mapping[str, Sequence[str]] = field(default_factory=dict)
@@ -98,11 +106,8 @@ class Summary:
         return replace(self, notices=(*self.notices, *notices))
 
     def changed(self, change: Callable[[Sums], Sums]) -> Summary:
-        """Make one change to the sums of each segment and of each slice."""
-        slices = self.slices
-        return replace(
-            self, segments=self.segments.changed(change), slices=slices and (lambda: map(change, slices()))
-        )
+        """Make one change to the sums of each segment."""
+        return replace(self, segments=self.segments.changed(change))
 
     def select(self, names: Collection[str]) -> Summary:
         """Keep these columns, the terms that the plan gives them, and the segments."""
@@ -123,7 +128,9 @@ class Summary:
         In the long form names are data, and stay as they are. Without a time an absent variable is 0.
         """
         plan = self.plan
-        if plan.is_series:
+        if plan.is_series and not (self.segments.parts and known.segments.parts):  # a few steps with no past
+            matched = self
+        elif plan.is_series:
             matched = self._in_cells_of(known)
         elif plan.long:
             numeric = known.segments.margins.numeric
@@ -132,6 +139,11 @@ class Summary:
             matched = self.changed(
                 lambda sums: sums.changed(partial(spelled_like, known=known.segments.margins))
             )
+        if self.folds and not plan.long:
+            names = [one.margins.numeric + one.margins.categorical for one in (known, self)]
+            if spelled := first_spellings(names):
+                folds = {level: own.respelled(spelled) for level, own in self.folds.items()}
+                matched = replace(matched, folds=folds)
         if not self.sample:
             return matched
         absent_is_zero = bool(plan.long) and not plan.is_series
@@ -148,6 +160,7 @@ class Summary:
             earlier.plan.merge(later.plan),
             earlier.segments.merge(later.segments),
             counted=either(earlier.counted, later.counted, Margins.merge),
+            folds=merged_folds(earlier.folds, later.folds),
             left_out={**earlier.left_out, **later.left_out},
             identifiers=earlier.identifiers | later.identifiers,
             orders={**earlier.orders, **later.orders},

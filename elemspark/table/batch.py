@@ -34,6 +34,7 @@ class Batch:
     A sample also needs each row's place in the table's order, the whole numbers in columns of `identifiers`,
     and the number of the `task` that read them, where the tasks may be many.
     Under --time or --entity, rows have the keys `entities` and `times`. `weights` are above 0.
+    Where a scan keeps sums by period, each row has its number in `periods`.
     The levels of the `uncounted` columns get no sums. Nor do the `unsummed` numbers, which a sample keeps.
     """
 
@@ -51,6 +52,7 @@ class Batch:
     weights: Floats | None = None
     uncounted: frozenset[str] = frozenset()
     unsummed: Mapping[str, Floats] = field(default_factory=dict)
+    periods: Ints | None = None
 
     @property
     def is_sparse(self) -> bool:
@@ -132,6 +134,7 @@ class Batch:
             entities=None if self.entities is None else self.entities[rows],
             times=None if self.times is None else self.times[rows],
             weights=None if self.weights is None else self.weights[rows],
+            periods=None if self.periods is None else self.periods[rows],
             unsummed={name: values[rows] for name, values in self.unsummed.items()},
         )
 

@@ -23,6 +23,7 @@ from elemspark.table.cells import (
     without_codes,
 )
 from elemspark.table.columns import Column, Layout
+from elemspark.table.dating import Dating
 from elemspark.table.parts import field_of
 from elemspark.table.text import parse_numbers, without_missing
 from elemspark.table.time_index import NOBODY, TimeIndex, hashes
@@ -41,7 +42,7 @@ class Decoder:
 
     A series' rows only lose their codes here; the rest of each chain waits until they are steps.
     The levels of the columns `by` become the rows' keys. With `placed`, a batch has what a sample needs,
-    and with a `time_index` the keys of a series.
+    with a `time_index` the keys of a series, and with a `dating` its periods.
     """
 
     layout: Layout
@@ -49,6 +50,7 @@ class Decoder:
     by: tuple[str, ...] = ()
     placed: bool = False
     time_index: TimeIndex | None = None
+    dating: Dating | None = None
 
     @property
     def names(self) -> list[str]:
@@ -57,6 +59,7 @@ class Decoder:
         row_keys = [column.row_key for column in columns if column.row_key]
         identifiers = self.layout.identifiers if self.placed else ()
         keys = [*row_keys, *self.by, *(self.time_index.names if self.time_index else ())]
+        keys += [self.dating.column] if self.dating else []
         weights = [self.layout.weights.name] if self.layout.weights else []
         return list(dict.fromkeys([*(column.name for column in columns), *keys, *identifiers, *weights]))
 
@@ -69,6 +72,8 @@ class Decoder:
         if self.time_index:
             entities, times = self.time_index.keys(rows, batch.places)
             batch = replace(batch, entities=entities, times=times)
+        if self.dating:
+            batch = replace(batch, periods=self.dating.of_rows(rows))
         if column := self.layout.weights:
             batch = with_weights(batch, _decode(rows, Layout((column,), {}), {}, self.plan.missing_words))
         batch = without_codes(respelled(batch, self.plan.spellings), self.plan.codes)

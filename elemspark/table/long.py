@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from elemspark.table.columns import Choice, Column, Layout
-from elemspark.util.errors import InputError, nearest
+from elemspark.util.errors import InputError, NoRows, nearest
 from elemspark.util.names import first_spellings, matches
 
 MAX_VARIABLES = 2_000_000
@@ -28,7 +28,7 @@ def chosen_variables(names: Sequence[str], choice: Choice) -> list[str]:
             "ROW,VARIABLE,VALUE."
         )
     if not (wanted := choice.wanted(sorted(names))):
-        raise InputError(
+        raise NoRows(
             "The input has no rows, or all its variables were excluded. Check it, --where and --exclude."
         )
     return sorted(wanted | matches(choice.adjust, names, "--adjust"))

@@ -82,15 +82,9 @@ _OF_GRAPH = {
 }
 
 _OF_SUMS = {
-    "unconfirmed": "The edges are unconfirmed, as no rows were kept. They hold only if the rows are "
-    "independent and light-tailed, and no categories interact. To confirm them, leave --sample above 0, and "
-    "summarise every slice with --keep-sample or merge at least {n_slices}.",
-    "unconfirmed_curves": "The curves are unconfirmed, as no rows were kept, and what they miss makes false "
-    "edges. Summarise with --keep-sample.",
-    "unconfirmed_categories": "The edges between categories are unconfirmed where three columns interact, as "
-    "slices cannot show that. To confirm them, summarise every slice with --keep-sample.",
-    "dependent_rows": "A slice's rows depend on each other or have heavy tails, so they are worth far fewer "
-    "than their count, and its sums alone give false edges. Summarise with --keep-sample.",
+    "unconfirmed": "The edges are unconfirmed. They hold only if the rows are independent and light-tailed, "
+    "and no categories interact. To confirm them, leave --sample above 0; with saved statistics, also merge "
+    "more rows, or summarise again any that an earlier release saved.",
     "rough_baseline": "The columns {columns} have both gaps and a strong trend or cycle, which saved sums "
     "can take out only roughly. Their edges are fewer, and false ones may stay where they lack the same "
     "long period. Fit the rows themselves.",
@@ -113,9 +107,13 @@ _OF_FOLDERS = {
     "adds_to_undated": "The folder already has a slice with no date, of other input. This one adds to it, "
     "and a fit counts the rows of both. To replace a slice, give it the same --as-of each time; to start "
     "afresh, give a new --out.",
-    "replaces_slice": "This replaces the slice {slice_id}.",
+    "replaces_slice": "This replaces the slice {slices:3}.",
+    "empty_slice": "The input has no rows, so its slice is empty.",
+    "small_days": "These days have too few rows, or too few steps with a past, and got no slice: {days:5}.",
     "undated_slice": "A slice with no date in {folder} lies in no window, and was left out.",
     "absent_days": "{folder} has no slice for {n_absent} of the {n_days} days: {days:10}.",
+    "outgrown_slices": "Left out, as they were too small to plan from, are {n_rows:,} rows: {slices:3}. "
+    "To use them, summarise them again.",
     "repeated_slices": "These slices hold the same rows, which were counted once: {pairs:3|%s and %s}.",
     "alike_slices": "These slices may overlap, as their sums are too alike for different rows: "
     "{pairs:3|%s and %s}. Rows in both count twice, which can make false edges. If so, leave one --stats "

@@ -59,19 +59,20 @@ def test_a_day_is_replaced_never_counted_twice_and_gaps_are_reported(save, fit, 
     network = fit("--window", 4, "--as-of", "2026-03-05", "--stats", tmp_path / "stats", "--exclude", "x7")
     assert_same_network(network, elemspark.fit(table.slice(0, 500), exclude="x7"))
     assert noticed(network, "absent_days", days=["2026-03-02", "2026-03-04"])
-    assert "No slice lies" in fit("--window", 1, "--as-of", "2026-03-04", expect=2)
+    assert "No slice with rows lies" in fit("--window", 1, "--as-of", "2026-03-04", expect=2)
     assert "Removed 2 slices" in cli("prune", tmp_path / "stats", "--keep", 3).out
     assert fit().run["n_rows"] == 300 + 200 + 900
 
 
-def test_rank_statistics_fit_alone_and_do_not_merge(save, fit):
-    table = planted()[0]
+def test_rank_statistics_fit_alone_and_merge(save, fit):
+    table, edges = planted()
     save(table, 1, "--transform", "rank")
     network = fit()
     assert_same_network(network, elemspark.fit(table, transform="rank"))
     assert len(network.tables["quantiles"]) and json.loads(network.run["settings"])["transform"] == "rank"
-    save(table, 2, "--transform", "rank")
-    assert "cannot be merged" in fit(expect=2)
+    save(more := planted(seed=1)[0], 2, "--transform", "rank")
+    whole = weights(elemspark.fit(pa.concat_tables([table, more]), transform="rank"))
+    assert weights(fit()) == pytest.approx({edge: whole[edge] for edge in edges}, abs=0.02)
 
 
 def test_statistics_that_do_not_belong_together_are_refused(save, fit):
@@ -117,7 +118,7 @@ def test_summarize_says_at_once_that_its_slices_will_not_merge(cli, tmp_path):
         said = cli("summarize", path, "--as-of", f"2026-01-0{day}", "--out", tmp_path / folder, *flags)
         return printed("will_not_merge", said.err)
 
-    assert warns("ranked", 1, "--transform", "rank")
+    assert not warns("ranked", 1, "--transform", "rank") and warns("ranked", 2)
     assert not (warns("s", 1) or warns("s", 2) or warns("s", 2, "--missing", "level"))
     assert warns("s", 3, "--weights", "w") and warns("s", 3, "--categorical", "code")
     assert not warns("s", 3)

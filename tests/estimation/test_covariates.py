@@ -124,10 +124,10 @@ def test_what_goes_wrong_with_a_covariate_is_named(tmp_path):
 
 
 @pytest.mark.parametrize("settings", [{"adjust": "age,site"}, {"adjust": "age", "by": "site"}])
-def test_a_slice_asks_for_its_sample_only_if_what_is_left_needs_it(tmp_path, settings):
+def test_a_slice_is_worth_its_rows_unless_what_is_left_depends(tmp_path, settings):
     frame = confounded(9000).query("site < 's13'").sort_values(["site", "age"])
     frame[MODEL.names] += 20 * pd.factorize(frame.site)[0][:, None]
     elemspark.summarize(frame, tmp_path / "sorted", **settings)
-    assert not noticed(elemspark.fit(stats=tmp_path / "sorted"), "dependent_rows")
+    assert elemspark.fit(stats=tmp_path / "sorted").run["n_effective"] > 0.85 * len(frame)
     elemspark.summarize(frame.loc[frame.index.repeat(20)], tmp_path / "repeated", plan="off", **settings)
-    assert noticed(elemspark.fit(stats=tmp_path / "repeated"), "dependent_rows")
+    assert elemspark.fit(stats=tmp_path / "repeated").run["n_effective"] == pytest.approx(len(frame), rel=0.4)

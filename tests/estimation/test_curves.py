@@ -10,7 +10,6 @@ from elemspark.plan.terms import ranks_of
 from elemspark.simulation.causes import curved_tree
 from tests.samples import (
     assert_same_network,
-    noticed,
     planted,
     precision_and_f1,
     weights,
@@ -91,12 +90,12 @@ def test_any_saved_statistics_know_the_gaps(tmp_path):
     assert np.isfinite(saved.score(frame).score).all()
 
 
-def test_a_slice_of_curves_fits_alone_and_a_changed_curve_shows(tmp_path):
+def test_slices_of_curves_merge_and_a_changed_curve_shows(tmp_path):
     frame = customers(3000)[["tenure", "bill", "noise", "price"]]
-    with pytest.warns(match="will not merge.*--transform curves"):
-        elemspark.summarize(frame, tmp_path, transform="curves")
+    for day in (1, 2, 3):
+        elemspark.summarize(frame[day - 1 :: 3], tmp_path, transform="curves", as_of=f"2026-03-0{day}")
     saved = elemspark.fit(stats=tmp_path, exclude="price", fdr=0.001)
-    assert set(weights(saved)) == {("bill", "tenure")} and noticed(saved, "unconfirmed_curves")
+    assert set(weights(saved)) == {("bill", "tenure")} and saved.run["n_rows"] == 3000
     after = customers(3000, seed=1)[frame.columns].assign(noise=lambda f: f.noise + f.price.abs())
     assert set(weights(elemspark.diff(frame, after, transform="curves"))) == {("noise", "price")}
 

@@ -132,17 +132,16 @@ def summarized(table, folder, n_slices, **settings):
     return fit(stats=folder)
 
 
-def test_slices_with_no_rows_equal_an_unconfirmed_fit_and_say_so(tmp_path):
-    network = summarized(table := drawn(GRID, 6000, 0, "autoregressive"), tmp_path, 3)
-    assert_same_network(network, fit(table, sample=0))
+def test_with_no_sample_slices_equal_an_unconfirmed_fit_and_say_so(tmp_path):
+    summarized(table := drawn(GRID, 6000, 0, "autoregressive"), tmp_path, 3)
+    assert_same_network(network := elemspark.fit(stats=tmp_path, sample=0), fit(table, sample=0))
     assert network.run["n_effective"] is None and noticed(network, "unconfirmed")
-    assert noticed(network, "dependent_rows")
 
 
 def test_slices_that_keep_their_rows_equal_one_fit(tmp_path):
     network = summarized(table := drawn(GRID, 6000, 0, "autoregressive"), tmp_path, 3, keep_sample=True)
     assert_same_network(network, fit(table), 1e-6)
-    assert not noticed(network, "unconfirmed") and not noticed(network, "dependent_rows")
+    assert not noticed(network, "unconfirmed")
 
 
 @pytest.mark.slow

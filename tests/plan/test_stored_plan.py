@@ -58,7 +58,9 @@ def test_a_plan_that_is_read_back_writes_the_same_tables(settings):
 
 def test_slices_give_the_codes_of_them_all(tmp_path):
     for day, code in ((1, "x0=-9"), (2, "x0=-8,x1=0")):
-        elemspark.summarize(FRAME[day::2], tmp_path, as_of=f"2026-01-0{day}", missing_codes=code)
+        elemspark.summarize(
+            FRAME[day::2].filter(like="x"), tmp_path, as_of=f"2026-01-0{day}", missing_codes=code
+        )
     assert elemspark.fit(stats=tmp_path).fitted_plan.codes == {"x0": {"-9", "-8"}, "x1": {"0"}}
 
 

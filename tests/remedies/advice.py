@@ -17,14 +17,9 @@ def days(*inputs, fit=""):
 NOTICES = [
     (
         "beyond_knots",
-        "summarize skewed.p --where 'x1 < 0' --out s --as-of 2026-03-01; summarize skewed.p --out s",
-        "--out s --as-of => --out s --transform none --as-of",
+        "summarize skewed.p --where 'x1 < 0' --out s; diff --before s --after skewed.p",
+        "--out s => --out s --transform none",
         "--where 'x1 < 0' => ",
-    ),
-    (
-        "unconfirmed_categories",
-        days(*(f"levels.p --where 'part = {day}' --exclude part" for day in range(1, 17))),
-        "--exclude part => --exclude part --keep-sample",
     ),
     ("never_together", "apart.p", "--where late"),
     ("sporadic", "sporadic.p --time t", "--lags 0", "--every 2h"),
@@ -34,18 +29,12 @@ NOTICES = [
     ("nearly_constant", "outlier.p --plan off", "--transform rank"),
     ("numbers_as_categories", "words.p", "--numeric n --missing-codes many"),
     ("text_as_numbers", "texts.jsonl", "--categorical n"),
-    ("dependent_rows", "summarize drifting.p --plan off", "--keep-sample"),
     ("hub_as_factor", "hub.p --factors 8", "--adjust x00"),
     ("duplicate", "copy.p", "--exclude x0"),
     ("short_slice", "summarize short.p --time t --lags 25", "--lags 1"),
     ("missing_keys", "unkeyed.p --time t", "--where 't IS NOT NULL'"),
     ("unconfirmed", "plain.p --sample 0", "--sample 100"),
-    ("unconfirmed", "summarize plain.p --out s; --stats s", "--out s => --out s --keep-sample"),
-    (
-        "unconfirmed_curves",
-        "summarize plain.p --transform curves --out s; --stats s",
-        "--out s => --out s --keep-sample",
-    ),
+    ("unconfirmed", "summarize short.p --out s; --stats s", "short.p => keyed.p"),
     (
         "adds_to_undated",
         "summarize plain.p --out s; summarize other.p --out s",
@@ -159,9 +148,31 @@ REFUSALS = [
         "--as-of 2026-03-02",
     ),
     (
-        "each slice was ranked",
-        days("plain.p --transform rank", "other.p --transform rank", fit="--as-of 2026-03-02"),
-        "--window 1",
+        "cannot go with --as-of or --key",
+        "summarize keyed.p --by-day t --as-of 2026-03-01",
+        " --as-of 2026-03-01 => ",
+    ),
+    ("--by-day names {}, but there is no such", "summarize keyed.p --by-day tt", "tt => t"),
+    ("{} counts days, but", "summarize keyed.p --by-day g", "--by-day g => --by-day t", " --by-day g => "),
+    (
+        "No day has enough rows",
+        "summarize daily.p --by-day t",
+        " --by-day t => ",
+        "summarize daily.p --by-day t => update daily.p",
+    ),
+    ("--by-day goes with --long only", f"summarize longdays.p {LONG} --by-day r", "--time r"),
+    ("--by-day finds more than", "summarize years.p --by-day t", "--where \"t < '1970-01-03'\""),
+    ("days need more memory", "summarize keyed.p --by-day t --memory 0.00001", "0.00001 => 1"),
+    ("--window could count the days of", "update twodays.p --window 9999", "--by-day a"),
+    (
+        "The input has no rows{}. Check any",
+        "update keyed.p --window 3 --as-of 2025-01-01",
+        "2025-01-01 => 2026-01-20",
+    ),
+    (
+        "--window chooses among saved statistics. Give a folder",
+        "diff --before plain.p --after other.p --window 3",
+        " --window 3 => ",
     ),
     (
         "clr and different --adjust",
@@ -175,7 +186,7 @@ REFUSALS = [
     ),
     ("settings. Summarise them alike", days("plain.p --missing drop", "other.p"), "--missing drop => "),
     (
-        "No slice lies in",
+        "No slice with rows lies in",
         days("plain.p", "other.p", fit="--as-of 2026-03-09 --window 2"),
         "--window 9",
         "--as-of 2026-03-02",
@@ -313,6 +324,7 @@ ON_SPARK = [
 # Messages that need more than a small file. The tests named here follow their advice.
 ELSEWHERE = {
     "Change or delete any line": "profiling/test_plan_file.py",
+    "cannot tell which rows are new": "integration/table_checks.py",
     "lies inside the": "integration/table_checks.py",
     "the Spark Connect server does not see it": "integration/connect_checks.py",
     "pyspark-client starts no Spark": "integration/connect_checks.py",

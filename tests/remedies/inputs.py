@@ -42,7 +42,6 @@ TABLES = {
     "positive": lambda: KEYED.assign(**np.exp(ROWS), host=AT // 100),
     "skewed": lambda: np.sinh(2 * (ROWS - ROWS.mean())),
     "mixed": lambda: ROWS.assign(**levels("a", "b")),
-    "levels": lambda: pd.DataFrame(levels("a", "b", "c")).assign(part=1 + AT % 16),
     "moods": lambda: ROWS.assign(t=AT, **levels("a")),
     "many": lambda: ROWS.assign(**levels("a", "b", n=60)),
     "walks": lambda: noise(rng()).cumsum().assign(t=range(4000)),
@@ -87,7 +86,16 @@ TABLES = {
     "serial": lambda: noise(rng(), 3).assign(g=[f"g{at % 1100}" for at in range(4000)]),
     "spaced": lambda: ROWS.rename(columns={"x0": "a b"}),
     "wide": lambda: pd.DataFrame(rng().normal(size=(60, 300))).add_prefix("x"),
-    "drifting": lambda: planted(p=12, n=4000)[0].to_pandas().ewm(alpha=0.02).mean(),
+    "daily": lambda: ROWS.assign(t=pd.date_range("2024-01-01", periods=N)),
+    "longdays": lambda: LONG.assign(r=pd.to_datetime(LONG.r, unit="h")),
+    "years": lambda: (
+        noise(rng(), 3)
+        .loc[np.arange(13_000) % 4000]
+        .assign(t=pd.to_datetime(np.arange(13_000) // 3, unit="D"))
+    ),
+    "twodays": lambda: ROWS.assign(
+        **{name: pd.Timestamp("2026-01-01") + pd.to_timedelta(AT % 4, "D") for name in "ab"}
+    ),
 }
 TEXTS = {
     "headless.csv": pd.DataFrame(levels(*"abcd")).add(list("abcd")).to_csv(index=False, header=False),

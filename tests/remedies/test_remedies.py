@@ -16,7 +16,7 @@ from tests.remedies.advice import ELSEWHERE, NOTICES, ON_SPARK, REFUSALS, UNTRIE
 from tests.remedies.inputs import write_input
 from tests.samples import ROOT, printed
 
-COMMANDS = ("fit", "plan", "summarize", "diff", "score", "simulate", "export", "sql", "prune")
+COMMANDS = ("fit", "update", "plan", "summarize", "diff", "score", "simulate", "export", "sql", "prune")
 FLAG = re.compile(r"(?<![\w-])--[a-z][a-z-]+")
 
 
@@ -33,8 +33,8 @@ def said(tmp_path, monkeypatch, capsys):
             name = words.pop(0) if words[0] in COMMANDS else "fit"
             for word in words:
                 write_input(folder / word)
-            usual = ["--out", "result"] * (name in COMMANDS[:7]) + ["--engine", engine] * (
-                name in COMMANDS[:6]
+            usual = ["--out", "result"] * (name in COMMANDS[:8]) + ["--engine", engine] * (
+                name in COMMANDS[:7]
             )
             capsys.readouterr()
             status = main([name, *usual, *words])

@@ -220,8 +220,7 @@ def test_ranks_keep_a_covariates_curves(engine, tmp_path, keys):
     frame.loc[1500, "z"] = frame.z.max() if abs(frame.z[1500]) < 1 else 0
     scores = network.score(frame, engine=engine).score
     assert scores.mean() == pytest.approx(3, rel=0.1) and scores[1500] > scores.quantile(0.99)
-    with pytest.warns(match="will not merge"):
-        elemspark.summarize(bent(), tmp_path, keep_sample=True, **options)
+    elemspark.summarize(bent(), tmp_path, keep_sample=True, **options)
     assert weights(elemspark.fit(stats=tmp_path)) == pytest.approx(weights(network))
     changes = elemspark.diff(frame[:1500], frame[1500:], **options)
     assert changes.edges.empty and set(changes.nodes.name) == set(frame.columns)

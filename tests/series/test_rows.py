@@ -66,7 +66,7 @@ def test_any_cutting_among_tasks_settles_each_step_once_with_its_whole_past(lags
                 states[task], batch.take(slice(first, min(first + size, files[at].stop)))
             )
     states = [in_order.finish(state) for state in states if state]
-    settled = in_order.result(in_order.merge(*states) if len(states) > 1 else states[0])
+    settled = in_order.result(in_order.merge(*states) if len(states) > 1 else states[0])[0]
 
     means, expected = pd.Series(values).groupby([entities, times]).mean().round(6), []
     for entity, time in means.index:

@@ -196,7 +196,7 @@ def test_any_cut_and_any_order_of_merging_give_one_result(tmp_path, name, seed):
         return reduce(statistic.merge, (pickle.loads(pickled[i]) for i in order))
 
     def figures(result):
-        return figures_of(statistic.result(result) if isinstance(statistic, InOrder) else result)
+        return figures_of(statistic.result(result)[0] if isinstance(statistic, InOrder) else result)
 
     by_label = defaultdict(list)
     for label, part in (part for i in (1, 2, 0) for part in statistic.split(merged([i]))):

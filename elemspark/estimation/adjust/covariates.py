@@ -11,8 +11,7 @@ import pyarrow as pa
 from elemspark.covariance.correlation import within
 from elemspark.covariance.dense import DenseCovariances
 from elemspark.covariance.solvers import DenseSolver
-from elemspark.estimation.adjust.residual_covariance import ResidualCovariance
-from elemspark.inference.sandwich import SandwichVariance
+from elemspark.estimation.adjust.residual_covariance import ResidualCovariance, variance_estimator_of
 from elemspark.model.features import Features
 from elemspark.model.residual_rows import Inputs, Nuisance
 from elemspark.model.sampled import Column, SampledRows, level_positions
@@ -91,9 +90,7 @@ def within_segments(summary: Summary, features: Features, memory_bytes: float) -
     shapes, levels = features.shapes, list(segments.parts)
     kept = np.flatnonzero(_by_variable(np.diagonal(correlation.matrix), shapes) > EXACT)
     source = DenseCovariances(correlation, shapes.partial_out(len(levels) - 1))
-    variance_estimator = (
-        SandwichVariance(SampledRows(summary.sample, features), [segments.column]) if summary.sample else None
-    )
+    variance_estimator = variance_estimator_of(summary, features, source)
 
     def inputs(rows: SampledRows) -> Inputs:
         segment_of_row = segment_of(rows.kept, segments)
@@ -104,7 +101,7 @@ def within_segments(summary: Summary, features: Features, memory_bytes: float) -
 
     nuisance = Nuisance(means[shapes.features_of(kept)], inputs, strata=strata)
     covariance = ResidualCovariance(features, source, variance_estimator).partial_out(
-        kept, nuisance.slopes[:, :0], nuisance, lambda x: x[:0]
+        kept, nuisance.slopes[:, :0], nuisance, lambda x: np.zeros((len(levels), x.shape[1]))
     )
     slopes = (features.loading @ means)[features.cells_of(kept)]
     given = CovariateEffects(pa.array([segments.column] * len(levels)), pa.array(levels, pa.string()), slopes)

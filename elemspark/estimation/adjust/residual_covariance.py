@@ -8,14 +8,16 @@ from functools import cached_property
 
 import numpy as np
 
+from elemspark.covariance.dense import DenseCovariances
 from elemspark.covariance.problems import Covariances
 from elemspark.covariance.solvers import Solver
 from elemspark.estimation.adjust.composition import Composition
+from elemspark.estimation.folds.reading import fold_variance
 from elemspark.estimation.search.candidates import EdgeCriteria
 from elemspark.estimation.search.confirmation import Confirmed, confirmed
 from elemspark.estimation.search.curves import confirmed_curves
 from elemspark.estimation.temporal.leads import VarFit
-from elemspark.inference.batch_means import BatchMeansVariance
+from elemspark.inference.fold_variance import FoldVariance
 from elemspark.inference.inflation import VarianceEstimator
 from elemspark.inference.sandwich import SandwichVariance
 from elemspark.model.features import Features
@@ -52,14 +54,8 @@ class ResidualCovariance:
     @classmethod
     def from_summary(cls, summary: Summary, features: Features, solver: Solver) -> ResidualCovariance:
         """With nothing taken out but the means."""
-        variance_estimator: VarianceEstimator | None = None
-        if summary.sample:
-            variance_estimator = SandwichVariance(SampledRows(summary.sample, features))
-        elif slices := summary.slices:
-            variance_estimator = BatchMeansVariance.from_slices(
-                lambda: (sums.statistics for sums in slices()), summary.statistics.margins, features
-            )
-        return cls(features, solver.covariances(summary, features), variance_estimator)
+        source = solver.covariances(summary, features)
+        return cls(features, source, variance_estimator_of(summary, features, source))
 
     def criteria(self, asked: EdgeCriteria) -> EdgeCriteria:
         """A series may raise the least weight, for its edges as it did for its leads."""
@@ -92,9 +88,12 @@ class ResidualCovariance:
         if isinstance(variance_estimator, SandwichVariance):
             rows = ResidualRows(variance_estimator.rows, kept, nuisance, whitening.inverse, source.shapes)
             variance_estimator = variance_estimator.of_residuals(rows)
-        elif isinstance(variance_estimator, BatchMeansVariance):
+        elif isinstance(variance_estimator, FoldVariance) and isinstance(source, DenseCovariances):
             variance_estimator = variance_estimator.through(
-                lambda x: np.asarray(whitening.inverse @ (x[kept_features] - nuisance.slopes @ inputs(x)))
+                lambda x: np.asarray(whitening.inverse @ (x[kept_features] - nuisance.slopes @ inputs(x))),
+                kept,
+                source.correlation,
+                source.shapes,
             )
         return replace(self, features=features, source=source, variance_estimator=variance_estimator)
 
@@ -114,3 +113,16 @@ class ResidualCovariance:
         if curved.any():
             return confirmed_curves(self.source, self.features, criteria, self.variance_estimator, curved)
         return confirmed(self.source, self.features, criteria, self.variance_estimator)
+
+
+def variance_estimator_of(
+    summary: Summary, features: Features, source: Covariances
+) -> VarianceEstimator | None:
+    """For a plain table: from its sample, or else from its folds."""
+    if summary.sample:
+        return SandwichVariance(
+            SampledRows(summary.sample, features), [*filter(None, [summary.segments.column])]
+        )
+    if not isinstance(source, DenseCovariances):
+        return None
+    return fold_variance(summary, features, source.correlation, source.shapes)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from elemspark.estimation.adjust.residual_covariance import ResidualCovariance
 from elemspark.summaries.summary import Summary
 from elemspark.util.arrays import is_symmetric
 from elemspark.util.notices import Notice
@@ -17,7 +18,7 @@ def matrix_as_rows(summary: Summary) -> list[Notice]:
     return [Notice("matrix_as_rows", values={"width": len(cells)})]
 
 
-def still_true(summary: Summary) -> list[Notice]:
-    """The scan's notices, less those on dependent rows where this fit can confirm its edges."""
-    can_confirm = summary.sample or summary.slices
+def still_true(summary: Summary, covariance: ResidualCovariance) -> list[Notice]:
+    """The scan's notices. A slice of format 2 may call its rows dependent, which this fit may allow for."""
+    can_confirm = covariance.variance_estimator is not None
     return [notice for notice in summary.notices if not (can_confirm and notice.code == "dependent_rows")]

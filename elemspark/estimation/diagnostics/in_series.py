@@ -24,6 +24,8 @@ def of_keys(survey: Survey, plan: Plan) -> list[Notice]:
 
 def of_slice(summary: Summary) -> list[Notice]:
     """A slice's first steps have no past, and its entities' means are its own."""
+    if not summary.segments.parts:
+        return []
     sums = summary.sums
     lost = 0 if sums.lost is None else sums.lost.max() * sums.margins.n_rows / sums.margins.counts[0]
     return [] if sums.margins.n_rows - lost >= summary.margins.n_rows / 2 else [Notice("short_slice")]

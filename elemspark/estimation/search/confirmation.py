@@ -10,19 +10,21 @@ import numpy as np
 from elemspark.covariance.problems import Covariances
 from elemspark.estimation.search import missing
 from elemspark.estimation.search.candidates import Candidates, EdgeCriteria
-from elemspark.estimation.search.consistency import BlockTest
+from elemspark.estimation.search.consistency import BlockTest, FoldTest
 from elemspark.estimation.search.edges import Edges, Pair, among, determined, large_enough, significant
+from elemspark.estimation.search.interactions import may_be_misfits
 from elemspark.estimation.search.neighbours import refitted, search
 from elemspark.estimation.search.nesting import are_nested
 from elemspark.estimation.search.noise import Noise
 from elemspark.estimation.search.pairs import residual_pairs
 from elemspark.estimation.search.strata import restratified
+from elemspark.inference.fold_variance import FoldVariance
 from elemspark.inference.inflation import VarianceEstimator, VarianceInflation
 from elemspark.inference.sandwich import SandwichVariance
 from elemspark.model.features import Features
 from elemspark.model.neighbourhood import Search
 from elemspark.model.sampled import SampledRows
-from elemspark.util.arrays import Ints
+from elemspark.util.arrays import Bools, Ints
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,8 @@ def confirmed(
         and (shapes.discrete[state.edges.first] & shapes.discrete[state.edges.second]).any()
     ):
         state.stratify(rows)
+    if isinstance(variance_estimator, FoldVariance):
+        state.leave_out_misfits(np.array([variable.is_curved for variable in features.variables]))
     edges = replace(state.edges, error=state.inflation.error(state.edges.error))
     is_nested = np.array([pair in state.nested for pair in edges.pairs], bool)
     edges = replace(
@@ -85,13 +89,19 @@ class _EdgeCandidates(Candidates):
         super().__init__(source, rows, criteria)
         self.searched, self.shapes, self.variance_estimator = searched, source.shapes, variance_estimator
         self.edges = significant(searched, self.shapes, criteria.fdr, criteria.min_weight)
-        self.noise = Noise.from_rows(features, rows, self.edges)
+        self.noise: Noise | None = None
+        self._blocks: BlockTest | FoldTest | None = None
+        if isinstance(variance_estimator, SandwichVariance):
+            self.noise = Noise.from_rows(features, variance_estimator.rows, self.edges)
+            self._blocks = BlockTest(variance_estimator)
+        elif isinstance(variance_estimator, FoldVariance):
+            self.noise, self._blocks = (
+                Noise.from_folds(features, variance_estimator),
+                FoldTest(variance_estimator),
+            )
         self.nested = set(self.edges[are_nested(self.edges, features, rows)].pairs)
         self.inflation = self._inflation()
         self.first_factors = self.inflation.factor
-        self._blocks = (
-            BlockTest(variance_estimator) if isinstance(variance_estimator, SandwichVariance) else None
-        )
         self._near_misses: set[Pair] = set()
         self._is_refitted = False
 
@@ -133,6 +143,13 @@ class _EdgeCandidates(Candidates):
         self.searched = refitted(self.source, self.searched, given, wanted, self.criteria.min_weight)
         self._keep(kept)
         self._is_refitted = True
+
+    def leave_out_misfits(self, curved: Bools) -> None:
+        is_misfit = may_be_misfits(self.edges, self.shapes.discrete, curved)
+        if is_misfit.any():
+            self.narrow(self.edges, self.edges[~is_misfit])
+            judged = self.judged(is_last=True)
+            self._keep(judged.benjamini_hochberg(judged.p_value, self.searched.n_pairs, self.criteria.fdr))
 
     def stratify(self, rows: SampledRows) -> None:
         (fdr, min_weight), n_tests = (self.criteria.fdr, self.criteria.min_weight), self.searched.n_pairs

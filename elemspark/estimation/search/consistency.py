@@ -7,17 +7,23 @@ Müller, 2010). Equation 39 of docs/inference.md.
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy import special
 
 from elemspark.estimation.search.edges import Edges
+from elemspark.estimation.search.pairs import residual_pairs
+from elemspark.inference.fold_variance import LEAST_PARTS, FoldVariance
 from elemspark.inference.sandwich import SandwichVariance
 from elemspark.model.neighbourhood import Search
+from elemspark.model.shapes import Shapes
 from elemspark.util.arrays import Bools, Floats, Ints, mid_ranks
 
 _STRONG = 0.1  # of the weight, and of the blocks' mean partial correlation
 _LEAST_BLOCKS, _MOST_BLOCKS = 4, 16
 _SMOOTH = 0.5  # two ends that follow their last row this closely may share a trend in every block
+_DRIFTING = 0.25  # the same for folds: the share of both ends' variance that lies between the blocks
 _WINSORISED = 2  # times the median size, so that one block with a far larger edge does not count against it
 _SPARE_ROWS = 10  # of a block, beyond twice its features
 _MOST_BLOCK_ROWS, _MOST_FEATURES, _MOST_EDGES = 256, 40, 1000
@@ -36,10 +42,7 @@ class BlockTest:
     def p_values(self, edges: Edges, doubtful: Bools, searched: Search) -> Floats:
         """(edges,) 1 for any edge that is not `doubtful`, not strong, or not between two single features."""
         shapes, p_values, size = self._rows.shapes, np.ones(len(edges)), np.abs(edges.weight)
-        tested = (
-            doubtful & (size >= _STRONG) & (shapes.widths[edges.first] * shapes.widths[edges.second] == 1)
-        )
-        tested &= ~(shapes.discrete[edges.first] & shapes.discrete[edges.second])
+        tested = _are_tested(edges, doubtful, shapes)
         if self._rows.weights is not None:
             return p_values
         for i in np.flatnonzero(tested)[np.argsort(-size[tested], kind="stable")][:_MOST_EDGES]:
@@ -78,6 +81,35 @@ class BlockTest:
         return self._scores[variable]
 
 
+@dataclass(frozen=True)
+class FoldTest:
+    """The same from saved folds. A block's partial correlation is that of the two residuals within it."""
+
+    estimator: FoldVariance
+
+    def p_values(self, edges: Edges, doubtful: Bools, searched: Search) -> Floats:
+        estimator, p_values = self.estimator, np.ones(len(edges))
+        ends = np.array([edges.first, edges.second])
+        tested = np.flatnonzero(_are_tested(edges, doubtful, estimator.shapes) & estimator.are_paired(ends))
+        if not len(tested):
+            return p_values
+        first, second = ends[:, tested]
+        pairs, worst = residual_pairs(searched.neighbourhoods, first, second, estimator.shapes), 0 * tested
+        for sums in estimator.part_sums(*pairs.sides(), ends[:, tested]):
+            if sums.mass.shape[2] >= LEAST_PARTS:
+                by_block, between = sums.in_stretches(min(sums.mass.shape[2], _MOST_BLOCKS)).correlations()
+                signed = by_block * np.sign(edges.weight[tested, None])
+                worst = np.maximum(worst, np.where(between > _DRIFTING, 1, list(map(_t_test, signed))))
+        p_values[tested] = np.where(worst > 0, worst, 1)
+        return p_values
+
+
+def _are_tested(edges: Edges, doubtful: Bools, shapes: Shapes) -> Bools:
+    are_single = shapes.widths[edges.first] * shapes.widths[edges.second] == 1
+    are_flags = shapes.discrete[edges.first] & shapes.discrete[edges.second]
+    return np.asarray(doubtful & (np.abs(edges.weight) >= _STRONG) & are_single & ~are_flags)
+
+
 def _blocks(rows: Ints, n_features: int) -> Ints:
     """(blocks, rows) Evenly spaced rows of equal stretches; none where there are too few."""
     count = min(len(rows) // (2 * n_features + _SPARE_ROWS), _MOST_BLOCKS)
@@ -99,9 +131,13 @@ def _p_value(scores: Floats, ends: Ints, sign: float) -> float:
         return 1
     precision = np.linalg.inv(scores @ scores.swapaxes(1, 2) + 1e-6 * np.eye(scores.shape[1]))
     i, j = ends
-    z = sign * np.arctanh(
-        np.clip(-precision[:, i, j] / np.sqrt(precision[:, i, i] * precision[:, j, j]), -0.999, 0.999)
-    )
+    return _t_test(-sign * precision[:, i, j] / np.sqrt(precision[:, i, i] * precision[:, j, j]))
+
+
+def _t_test(correlations: Floats) -> float:
+    """Of the blocks' correlations, with the edge's sign taken as positive. NaN is no block."""
+    if len(z := np.arctanh(np.clip(correlations[~np.isnan(correlations)], -0.999, 0.999))) < _LEAST_BLOCKS:
+        return 1
     z = np.clip(z, *np.array([-1, 1]) * _WINSORISED * np.median(np.abs(z)))
     if z.mean() < _STRONG:
         return 1

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from elemspark.estimation.search.edges import Edges
+from elemspark.inference.fold_variance import FoldVariance
 from elemspark.model.features import Features
 from elemspark.model.neighbourhood import Search
 from elemspark.model.sampled import SampledRows
@@ -32,12 +33,25 @@ class Noise:
     wild: Floats
 
     @classmethod
-    def from_rows(cls, features: Features, rows: SampledRows | None, edges: Edges) -> Noise | None:
+    def from_rows(cls, features: Features, rows: SampledRows, edges: Edges) -> Noise | None:
         """None where no variable has any."""
-        if rows is None:
-            return None
-        noise = cls(_rounding(features, rows), _wild(rows, edges.signed_weights(len(features))))
-        return noise if noise.rounding.any() or noise.wild.any() else None
+        narrow = np.flatnonzero(features.std < _WIDEST).tolist()
+        rounded = [i for i in narrow if are_ratings(rows.scores(i))]
+        return cls._from_shares(features, rounded, _wild(rows, edges.signed_weights(len(features))))
+
+    @classmethod
+    def from_folds(cls, features: Features, estimator: FoldVariance) -> Noise | None:
+        cells, folds = estimator.leading[: features.n_numeric], estimator.folds
+        seen = np.where(cells >= 0, np.maximum(folds.stretches.seen.sum(axis=0)[cells], 1e-300), np.inf)
+        rounded = np.flatnonzero((folds.rounded[cells] > seen / 2) & (features.std < _WIDEST))
+        wild = np.pad(folds.wild[cells] / seen / features.std**2, (0, len(features) - len(cells)))
+        return cls._from_shares(features, rounded.tolist(), wild)
+
+    @classmethod
+    def _from_shares(cls, features: Features, rounded: list[int], wild: Floats) -> Noise | None:
+        rounding = np.zeros(len(features))
+        rounding[rounded] = 1 / 12 / features.std[rounded] ** 2
+        return cls(rounding, wild) if rounded or wild.any() else None
 
     def cut(self, edges: Edges, searched: Search) -> Edges:
         """Take from each weight and its statistic what the noise of its ends' common neighbours explains."""
@@ -52,13 +66,23 @@ class Noise:
         return replace(edges, weight=edges.weight * kept, statistic=edges.statistic * kept**2)
 
 
-def _rounding(features: Features, rows: SampledRows) -> Floats:
-    shares = np.zeros(len(features))
-    for i in np.flatnonzero(features.std < _WIDEST).tolist():
-        values = rows.scores(i)
-        if not values[0] % 1 > 0 and not ((some := values[:: len(values) // _LOOKED_AT + 1]) % 1 > 0).any():
-            shares[i] = (len(np.unique(some[~np.isnan(some)])) >= _LEAST_VALUES) / 12 / features.std[i] ** 2
-    return shares
+def are_ratings(values: Floats) -> bool:
+    """Whether they are whole numbers, of enough different ones."""
+    if values[0] % 1 > 0 or ((some := values[:: len(values) // _LOOKED_AT + 1]) % 1 > 0).any():
+        return False
+    return len(np.unique(some[~np.isnan(some)])) >= _LEAST_VALUES
+
+
+def wild_share(own: Floats, closest: Floats) -> float:
+    """The share of a centred column's variance in wild cells that the `closest` does not follow."""
+    usual = np.quantile(np.abs(own[:: len(own) // _LOOKED_AT + 1]), 0.9)
+    if not (is_wild := np.abs(own) > _WILD * usual).any():
+        return 0
+    squares, products = (np.bincount(is_wild, own * other, 2) for other in (own, closest))
+    if not products[0]:
+        return 0
+    following = np.clip(products[1] / squares[1] / (products[0] / squares[0]), 0, 1)
+    return float(squares[1] / squares.sum() * (1 - following) ** 2)
 
 
 def _wild(rows: SampledRows, weights: Sparse) -> Floats:
@@ -66,13 +90,7 @@ def _wild(rows: SampledRows, weights: Sparse) -> Floats:
     shares, n_numeric = np.zeros(weights.shape[0]), rows.shapes.n_numeric
     sizes = sparse.csr_array(abs(weights[:n_numeric, :n_numeric]))
     for i in np.flatnonzero((sizes @ sizes).multiply(sizes).sum(axis=1)).tolist():
-        [own] = rows.cells(np.array([i]))
-        usual = np.quantile(np.abs(own[:: len(own) // _LOOKED_AT + 1]), 0.9)
-        if rows.shapes.discrete[i] or not (is_wild := np.abs(own) > _WILD * usual).any():
-            continue
-        [closest] = rows.cells(np.array([sizes[[i]].argmax()]))
-        squares, products = (np.bincount(is_wild, own * other, 2) for other in (own, closest))
-        if products[0]:
-            following = np.clip(products[1] / squares[1] / (products[0] / squares[0]), 0, 1)
-            shares[i] = squares[1] / squares.sum() * (1 - following) ** 2
+        if not rows.shapes.discrete[i]:
+            own, closest = (rows.cells(np.array([end]))[0] for end in (i, sizes[[i]].argmax()))
+            shares[i] = wild_share(own, closest)
     return shares

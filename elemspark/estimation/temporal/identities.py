@@ -21,20 +21,28 @@ from elemspark.util.arrays import Floats, Ints
 _JOINED = 1e-3  # the least entry of the null space's projector that puts two features in one relation
 
 
-def lists_with_identities(matrix: Floats, shapes: Shapes, fits: Sequence[Regression]) -> list[Ints] | None:
-    """Give each member of a relation the regressors of all its members. None where there is no relation.
+def relations_in(matrix: Floats, shapes: Shapes, fits: Sequence[Regression]) -> Floats:
+    """(features, relations) The sums of a step's features that do not vary.
 
     `matrix` and `shapes` are those of the stacked features. A relation must leave next to nothing beside its
     members' innovations, so slow columns that merely move together form none.
     """
+    scale = _scale_of(fits)
+    present = matrix[: (n := len(scale)), :n] * np.outer(scale, scale)
+    if not 1 < n < shapes.n_rows / 2 or linalg.lapack.dpotrf(present - ROUNDED * np.eye(n))[1] == 0:
+        return np.zeros((n, 0))
+    return np.asarray(linalg.eigh(present, subset_by_value=(-ROUNDED, ROUNDED))[1] * scale[:, None])
+
+
+def _scale_of(fits: Sequence[Regression]) -> Floats:
     variances = np.concatenate([np.diagonal(fit.residual) for fit in fits])
-    if not 1 < (n := len(variances)) < shapes.n_rows / 2:
+    return np.asarray(np.where(variances > EXACT, variances, 1) ** -0.5)
+
+
+def lists_with_identities(matrix: Floats, shapes: Shapes, fits: Sequence[Regression]) -> list[Ints] | None:
+    """Give each member of a relation the regressors of all its members. None where there is no relation."""
+    if not (null := relations_in(matrix, shapes, fits) / _scale_of(fits)[:, None]).size:
         return None
-    scale = np.where(variances > EXACT, variances, 1) ** -0.5
-    present = matrix[:n, :n] * np.outer(scale, scale)
-    if linalg.lapack.dpotrf(present - ROUNDED * np.eye(n))[1] == 0:
-        return None
-    null = linalg.eigh(present, subset_by_value=(-ROUNDED, ROUNDED))[1]
     first = shapes.starts[: len(fits)]
     are_joined = np.maximum.reduceat(np.maximum.reduceat(np.abs(null @ null.T), first, 0), first, 1) > _JOINED
     relations = connected_components(are_joined, directed=False)[1]

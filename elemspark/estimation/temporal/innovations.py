@@ -13,7 +13,7 @@ from elemspark.estimation.adjust.residual_covariance import ResidualCovariance
 from elemspark.estimation.temporal.leads import VarFit
 from elemspark.estimation.temporal.regressions import residual_recipes, sandwiched
 from elemspark.estimation.temporal.rows import PanelVariance
-from elemspark.inference.batch_means import BatchMeansVariance
+from elemspark.inference.fold_variance import FoldVariance
 from elemspark.model.shapes import Whitening
 
 
@@ -40,8 +40,10 @@ def innovations(var_fit: VarFit) -> ResidualCovariance:
             var_fit.rows.innovations(recipes, features, [fit.members[1:] for fit in fits]),
             variance_estimator.free,
         )
-    elif variance_estimator:
-        variance_estimator = BatchMeansVariance(stack.slices).through(recipes.dot)
+    elif isinstance(variance_estimator, FoldVariance):
+        variance_estimator = variance_estimator.through(
+            recipes.dot, np.arange(len(widths)), correlation, features.shapes
+        )
     return ResidualCovariance(
         features,
         DenseCovariances(correlation, features.shapes),

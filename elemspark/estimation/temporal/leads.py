@@ -9,29 +9,37 @@ from functools import cached_property, partial
 import numpy as np
 from scipy import sparse
 
+from elemspark.covariance.correlation import Correlation
 from elemspark.covariance.dense import DenseCovariances
 from elemspark.estimation.search.candidates import Candidates, EdgeCriteria
 from elemspark.estimation.search.curves import are_plausible
 from elemspark.estimation.search.edges import Edges, among
 from elemspark.estimation.search.neighbours import select_all
 from elemspark.estimation.search.stepwise import EVERYONE
-from elemspark.estimation.temporal.identities import lists_with_identities
+from elemspark.estimation.temporal.identities import lists_with_identities, relations_in
 from elemspark.estimation.temporal.nickell_bias import unbiased
-from elemspark.estimation.temporal.regressions import Regression, own_pasts, pseudo_inverse, regressed
+from elemspark.estimation.temporal.regressions import (
+    Regression,
+    own_pasts,
+    pseudo_inverse,
+    regressed,
+    residual_recipes,
+)
 from elemspark.estimation.temporal.rows import DerivedRows, PanelVariance
 from elemspark.estimation.temporal.search import searched_pasts
 from elemspark.estimation.temporal.stack import Stack
-from elemspark.inference.batch_means import BatchMeansVariance
 from elemspark.inference.inflation import Pairs, VarianceEstimator, VarianceInflation
 from elemspark.inference.significance import q_values
 from elemspark.model.neighbourhood import Neighbourhood, Search
-from elemspark.model.shapes import Shapes
+from elemspark.model.shapes import EXACT, Shapes
 from elemspark.util.arrays import Floats, Ints, starts
 
 _SEARCHES = 3  # within entities, each on the covariance as the last one's regressions correct it
 # Chance leads come in bunches, as targets share their innovations and lags their source. So they get a
 # third of --fdr, and then few runs exceed it.
 _BUNCHING = 3
+# Planted panels of 3 to 12 steps set these: with less damping chance leads come, and with more true ones go.
+_LEAST_DAMPING, _AMPLIFIED = 0.3, 1.5
 _WANDERING, _WANDERS, _LEVEL_SHARE = 1.5, 40, 3  # equation 24
 
 
@@ -50,22 +58,30 @@ class VarFit:
     def from_stack(cls, stack: Stack, criteria: EdgeCriteria) -> VarFit:
         shapes, lags, correlation = stack.shapes, stack.summary.plan.lags, stack.correlation
         lists = searched_pasts(correlation, shapes, lags, criteria.min_weight)
-        for last in range(_SEARCHES)[::-1] if (distances := stack.distances) is not None else ():
-            assert distances is not None
-            fits = regressed(correlation.matrix, shapes, lists)
-            forecasting = lists_with_identities(stack.correlation.matrix, shapes, fits) or lists
-            matrix = unbiased(stack.correlation.matrix, shapes, forecasting, distances)
-            correlation = replace(correlation, matrix=matrix)
+        for last in range(_SEARCHES)[::-1] if stack.distances is not None else ():
+            correlation = _unbiased(stack, correlation, lists)
             lists = searched_pasts(correlation, shapes, lags, criteria.min_weight) if last else lists
         source = DenseCovariances(correlation, shapes)
         var_fit = cls(stack, source, stack.rows(), lists, Edges.none(), criteria)
-        return _LeadCandidates(var_fit).result() if lags else var_fit
+        if not lags:
+            return var_fit
+        var_fit = _LeadCandidates(var_fit).result()
+        if var_fit._amplification.max() < _AMPLIFIED:
+            return var_fit
+        source = DenseCovariances(
+            _unbiased(stack, correlation, var_fit.lists), shapes
+        )  # less the chance leads
+        return _LeadCandidates(replace(var_fit, source=source)).result()
 
     @property
     def variance_estimator(self) -> VarianceEstimator | None:
         if self.rows:
             return PanelVariance(self.rows, self.stack.totals.n_free / self.stack.totals.n_rows, leads=True)
-        return BatchMeansVariance(self.stack.slices) if self.stack.summary.slices else None
+        if (by_folds := self.stack.fold_variance(self.source.correlation)) is None:
+            return None
+        return replace(
+            by_folds, probes=residual_recipes(self.regressions, len(self.source.correlation.matrix))
+        )
 
     @cached_property
     def regressions(self) -> list[Regression]:
@@ -101,7 +117,20 @@ class VarFit:
             if variance_estimator
             else VarianceInflation.full(len(leads))
         )
-        return replace(inflation, design_effect=inflation.design_effect * self._wandering(leads))
+        amplified = self._amplification[[leads.first, leads.second % len(self.lists)]].max(axis=0)
+        return replace(inflation, design_effect=inflation.design_effect * self._wandering(leads) * amplified)
+
+    @cached_property
+    def _amplification(self) -> Floats:
+        """(variables,) Equation 44. The correction of Nickell's bias feeds on its own errors."""
+        if self.stack.distances is None:
+            return np.ones(len(self.lists))
+        plain = regressed(self.stack.correlation.matrix, self.stack.shapes, self.lists)
+        before, after = (
+            np.array([np.trace(fit.residual) for fit in fits]) for fits in (plain, self.regressions)
+        )
+        feedback = 2 * (1 - before / np.maximum(after, EXACT)) * (after > EXACT)
+        return np.asarray(np.clip(1 - feedback, _LEAST_DAMPING, 1) ** -2.0)
 
     def _wandering(self, leads: Edges) -> Floats:
         """(leads,) Equation 24. By chance alone, a random walk seems drawn to any other's level."""
@@ -115,6 +144,17 @@ class VarFit:
         is_level = (_LEVEL_SHARE * shares[sources] * precisions < 1) & (sources != leads.first)
         slowness = 1 / (1 + (shares * shapes.n_rows / _WANDERS) ** 2)
         return np.asarray(1 + _WANDERING * is_level * np.sqrt(slowness[leads.first] * slowness[sources]))
+
+
+def _unbiased(stack: Stack, so_far: Correlation, lists: list[Ints]) -> Correlation:
+    """Correct Nickell's bias, as the regressions on these `lists` give it."""
+    assert stack.distances is not None
+    plain, shapes = stack.correlation.matrix, stack.shapes
+    correction = unbiased(plain, shapes, lists, stack.distances) - plain
+    if (null := relations_in(plain, shapes, regressed(so_far.matrix, shapes, lists))).size:
+        within = np.kron(np.eye(len(plain) // len(null)), np.eye(len(null)) - null @ np.linalg.pinv(null))
+        correction = within @ correction @ within  # so that a total stays one
+    return replace(so_far, matrix=plain + correction)
 
 
 class _LeadCandidates(Candidates):

@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from elemspark.covariance.correlation import Correlation
+from elemspark.estimation.folds.reading import fold_variance
 from elemspark.estimation.search.candidates import EdgeCriteria
 from elemspark.estimation.temporal.baseline import Explained, explained_by_clock
 from elemspark.estimation.temporal.nickell_bias import pairs_at_distance
 from elemspark.estimation.temporal.regressions import own_pasts, regressed, stacked_shapes
 from elemspark.estimation.temporal.rows import DerivedRows, Filling
 from elemspark.estimation.temporal.totals import Totals
+from elemspark.inference.fold_variance import FoldVariance
 from elemspark.model.features import Features
 from elemspark.model.shapes import EXACT, Shapes, Whitening
 from elemspark.model.variables import Variable
 from elemspark.summaries.summary import Summary
+from elemspark.summaries.sums import Sums
 from elemspark.util.arrays import Floats
 
 _ROUNDING = 1e-22  # of a column's variance: what float64 leaves of one that is constant within entities
@@ -150,27 +153,28 @@ class Stack:
         filling = self.filling()
         return DerivedRows(sample, self.shapes, filling, filling)
 
-    def slices(self) -> Iterator[tuple[float, Floats]]:
-        """Each slice's free rows, and its sums of products of what the mean and the baseline leave."""
+    def moments(self, sums: Sums) -> tuple[Floats, Floats]:
+        """Sum what the mean and the baseline leave of a segment's features, and their products."""
         baseline, mean, scale = self.explained.baseline, self.totals.mean, self.stacked_scale
-        assert self.summary.slices
-        for of_slice in self.summary.slices():
-            part = Totals.from_sums(of_slice, self.summary, self.columns)
-            sums = part.sums[:, part.owner] * mean
-            products = (
-                part.products
-                - sums
-                - sums.T
-                + np.outer(mean, mean) * part.pairs[np.ix_(part.owner, part.owner)]
-            )
-            if baseline and part.calendar:
-                calendar = part.calendar.counted_from(baseline.seasons.origin)
-                across = baseline.slopes.T @ (calendar.products - calendar.seen[:, part.owner] * mean)
-                share = (part.pairs / part.n_rows)[np.ix_(part.owner, part.owner)]
-                observed_share = np.maximum(np.diagonal(share), 1e-300)
-                across *= share / observed_share
-                products += baseline.slopes.T @ (calendar.gram @ baseline.slopes) * share - across - across.T
-            yield part.n_free, products / np.outer(scale, scale)
+        part = (
+            self.totals if sums is self.summary.sums else Totals.from_sums(sums, self.summary, self.columns)
+        )
+        pairs, by_unit = part.pairs[np.ix_(part.owner, part.owner)], part.sums[:, part.owner]
+        totals = np.diagonal(by_unit) - mean * np.diagonal(pairs)
+        products = part.products - by_unit * mean - (by_unit * mean).T + np.outer(mean, mean) * pairs
+        if baseline and part.calendar:
+            calendar = part.calendar.counted_from(baseline.seasons.origin)
+            seen, share = calendar.seen[:, part.owner], pairs / part.n_rows
+            totals -= (baseline.slopes * seen).sum(axis=0) * (not self.summary.plan.is_centred)
+            across = baseline.slopes.T @ (calendar.products - seen * mean)
+            across *= share / np.maximum(np.diagonal(share), 1e-300)
+            products += baseline.slopes.T @ (calendar.gram @ baseline.slopes) * share - across - across.T
+        unit = self.summary.statistics.margins.unit
+        return totals / scale * unit, products / np.outer(scale, scale) * unit
+
+    def fold_variance(self, correlation: Correlation) -> FoldVariance | None:
+        free = self.totals.n_free / self.totals.n_rows
+        return fold_variance(self.summary, self.columns, correlation, self.shapes, self.stacked_scale, free)
 
 
 def usable_stacks(sides: Sequence[Summary], variables: list[Variable]) -> tuple[list[Variable], list[Stack]]:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
@@ -14,9 +15,12 @@ from elemspark.profiling.grouping import GroupEffect, group_effect
 from elemspark.profiling.preview import Preview, Times
 from elemspark.profiling.rules.time import time_columns
 from elemspark.profiling.series import indicators, periods, sort_keys
+from elemspark.summaries.margins import Margins
+from elemspark.summaries.summary import Summary
 
 _ROWS_A_TIME = 8  # from which each date is a period by itself
 _LEAST_TIMES = 4
+_FIXED = 1e-3  # of its variance, that lies within the slices
 
 
 def decide(preview: Preview) -> list[Decision]:
@@ -30,6 +34,33 @@ def decide(preview: Preview) -> list[Decision]:
                 *([Decision(None, "period", str(period), length)] if period else []),
             ]
     return []
+
+
+def decide_between_slices(
+    whole: Summary, slices: Sequence[Margins], revised: Collection[str]
+) -> list[Decision]:
+    """The same for a drift that no slice shows by itself. The `revised` columns have changed their units."""
+    margins, n_slices = whole.margins, len(slices)
+    if whole.plan.is_series or whole.plan.accounted or not 1 < n_slices <= margins.n_rows / _ROWS_A_TIME:
+        return []
+    within = sum((own := one.laid_out(margins)).variance * own.mass for one in slices)
+    is_judged = (margins.variance > 0) & np.array([name not in revised for name in margins.numeric], bool)
+    left = (within / np.maximum(margins.variance * margins.mass, 1e-300))[is_judged]
+    shares = 1 - left * (margins.n_rows - 1) / (margins.n_rows - n_slices)
+    sizes = Counter(name for one in slices for name, level in one.indicators if level is not None)
+    in_whole = Counter(name for name, level in margins.indicators if level is not None)
+    if (
+        any(sizes[name] <= n_slices and count > 1 for name, count in in_whole.items())
+        or (left < _FIXED).any()
+    ):
+        return []  # a column that is fixed within each slice may be what moves the others
+    if not _drifts(GroupEffect(shares, 0, np.sqrt(2 * n_slices) / margins.n_rows, 0)):
+        return []
+    reason = (
+        f"the levels drift from slice to slice, which holds {upper_quartile(shares):.0%} of their variance"
+    )
+    period = Decision(None, "period", str(margins.n_rows // n_slices), "the rows of the mean slice")
+    return [Decision(ROW_ORDER, "role", "entity", reason), period]
 
 
 def _effects(preview: Preview) -> Iterator[tuple[str, Step | None, GroupEffect]]:

@@ -41,7 +41,10 @@ def decide(preview: Preview) -> list[Decision]:
         return []
     _, name, groups, effect = max(found, key=lambda one: one[0])
     reason = f"rows with one value are alike: their means hold {effect.shares.mean():.0%} of the variance"
-    if len(effect.shares) >= max(effect.n_fixed, 2) and _keeps_rows(preview, groups):
+    is_marked = bool(len(effect.shares) and np.median(effect.shares) > thresholds.SLICE_ENTITY_SHARE)
+    if len(effect.shares) >= max(effect.n_fixed, 2) and _keeps_rows(
+        preview, groups, preview.is_slice and is_marked
+    ):
         return [Decision(name, "role", "entity", reason)]
     if name in preview.categorical or (name in preview.numeric and not effect.n_fixed):
         return []
@@ -82,9 +85,12 @@ def _holds_levels(preview: Preview, name: str, groups: Ints, effect: GroupEffect
     return name not in preview.categorical and bool(np.median(effect.shares) > thresholds.SMALL_ENTITY_SHARE)
 
 
-def _keeps_rows(preview: Preview, groups: Ints) -> bool:
+def _keeps_rows(preview: Preview, groups: Ints, will_recur: bool) -> bool:
     """A row with no entity, or alone in its own, would be left out."""
     sizes = np.bincount(groups + 1)[1:]
+    n_free = sizes.sum() - np.count_nonzero(sizes)
+    if will_recur and n_free >= thresholds.FREE_ROWS_SHARE * len(groups):
+        return bool(sizes.sum() >= thresholds.KEPT_ROWS_SHARE * len(groups))
     if preview.is_whole or sizes[sizes > 1].sum() >= thresholds.KEPT_ROWS_SHARE * len(groups):
         return bool(sizes[sizes > 1].sum() >= thresholds.KEPT_ROWS_SHARE * len(groups))
     partners = sizes @ (sizes - 1) / len(groups) * preview.table_rows / len(groups)

@@ -63,14 +63,18 @@ def decide(preview: Preview) -> list[Decision]:
         name = names[i]
         reason = "a few of its cells are wild" if is_wild[i] else _reason(skewness[i], kurtosis[i])
         if is_logged[i]:
-            floor = 10 ** np.floor(np.log10(np.nanmin(values[i]) / _FLOOR_BELOW_LEAST))
-            decisions.append(Decision(name, "transform", str(Logarithm(float(floor))), reason))
+            decisions.append(Decision(name, "transform", str(logarithm_of(values[i])), reason))
         else:
             decisions.append(
                 Decision(name, "transform", "normal_scores", reason, knots=frozen_knots(values[i]))
             )
     covariates = [name for name in names if name in preview.plan.covariates] if decisions else []
     return _with_curved_covariates(preview, decisions, covariates)
+
+
+def logarithm_of(values: Floats) -> Logarithm:
+    """Of values above 0. Its floor lies well below them all."""
+    return Logarithm(float(10 ** np.floor(np.log10(np.nanmin(values) / _FLOOR_BELOW_LEAST))))
 
 
 def _have_long_tails(preview: Preview, values: Floats, skewness: Floats, kurtosis: Floats) -> Bools:

@@ -17,6 +17,7 @@ from elemspark.summaries.temporal.frequency import REACH
 from elemspark.table.batch import Batch
 from elemspark.table.batching import batch_rows
 from elemspark.table.cells import transformed
+from elemspark.table.dating import Dating
 from elemspark.util.arrays import Bools, Floats, Ints, spans
 from elemspark.util.errors import InputError, RepeatedTimes
 
@@ -25,7 +26,7 @@ from elemspark.util.errors import InputError, RepeatedTimes
 class Steps:
     """n steps, in order.
 
-    values   (lines, n)  the cells, NaN where missing; and then any weight, and any segment's position
+    values   (lines, n)  the cells, NaN where missing; and then any weight, period and segment's position
     counts   (lines, n)  the weight of the rows behind each value, where rows are pooled
     kept     columns of the input, as each step's first row has them
     """
@@ -84,6 +85,7 @@ class Stepping:
     plan: Plan
     segments: tuple[str, ...] = ()
     keeps_rows: bool = False
+    dating: Dating | None = None
 
     @property
     def step(self) -> Step | None:
@@ -114,6 +116,12 @@ class Stepping:
     def weights_of(self, steps: Steps) -> Floats | None:
         """A step of several rows has their mean weight."""
         return steps.values[len(self.cells)] if self.plan.weights else None
+
+    def periods_of(self, steps: Steps) -> Ints:
+        assert self.dating
+        if self.long:
+            return self.dating.of_times(steps.times)
+        return np.asarray(np.rint(steps.values[len(self.cells) + bool(self.plan.weights)]), np.int64)
 
     def segments_of(self, steps: Steps) -> Ints | None:
         """Each step's position among the `segments`."""
@@ -146,6 +154,7 @@ class Stepping:
 
     def _beside_cells(self, batch: Batch) -> list[Floats]:
         lines = [] if batch.weights is None else [batch.weights]
+        lines += [] if batch.periods is None else [batch.periods.astype(float)]
         if self.segments:
             name = self.plan.segment
             labels = batch.labels[batch.categorical.index(name)]

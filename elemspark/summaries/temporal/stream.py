@@ -16,6 +16,7 @@ import numpy as np
 
 from elemspark.plan.plan import Plan
 from elemspark.summaries.aggregation import Label, Mergeable, State, Statistic
+from elemspark.summaries.temporal.last_steps import LastSteps
 from elemspark.summaries.temporal.steps import Stepping, Steps, changes, keyed_parts
 from elemspark.summaries.temporal.survey import LONG_SPELL
 from elemspark.table.batch import Batch
@@ -135,17 +136,27 @@ class InOrder(Statistic[Streamed[State], Streamed[State]]):
     def least_tasks(self) -> int:
         return self.of.least_tasks
 
-    def result(self, state: Streamed[State]) -> State | None:
-        """The inner statistic's state, once the steps that were set aside are in it."""
+    def result(
+        self, state: Streamed[State], past: LastSteps | None = None
+    ) -> tuple[State | None, Steps | None]:
+        """Add the steps that were set aside, after any `past`. Returns the inner state and those steps.
+
+        A series' first and last steps are always among them.
+        """
         if not state.loose:
-            return state.inner
+            return state.inner, None
+        if past:
+            earlier = past.as_steps(state.loose[0][0], self.cutting.stepping)
+            state = replace(state, loose=[(earlier, np.zeros(len(earlier), bool)), *state.loose])
         steps = Steps.joined([steps for steps, _ in state.loose])
         is_due = np.concatenate([is_due for _, is_due in state.loose])
         order = np.lexsort([~is_due, steps.times, steps.entities])
         order = order[is_due[order] | changes(steps.entities[order], steps.times[order])]  # a past is a copy
         is_due = is_due[order][steps[order].begins]
-        rest = self.of.add(None, Settled(self.cutting.stepping.pooled(steps[order]), np.flatnonzero(is_due)))
-        return rest if state.inner is None else self.of.merge(state.inner, rest)
+        rest = self.of.add(
+            None, Settled(steps := self.cutting.stepping.pooled(steps[order]), np.flatnonzero(is_due))
+        )
+        return rest if state.inner is None else self.of.merge(state.inner, rest), steps
 
     def _bridged(self, state: Streamed[State], steps: Steps) -> Iterator[Steps]:
         """What is held with the first few steps, and then the rest with no copy."""

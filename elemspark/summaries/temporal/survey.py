@@ -203,6 +203,21 @@ def _listed(first: Ints | None, second: Ints | None) -> Ints | None:
     return both if len(both := np.union1d(first, second)) <= _MOST_LISTED else None
 
 
+class CountingLevels(Statistic[Margins, Margins]):
+    """The levels of the rows that have keys."""
+
+    def add(self, state: Margins | None, batch: Batch) -> Margins:
+        assert batch.times is not None
+        levels = _level_counts(batch, ~np.isnan(batch.times))
+        return state.merge(levels) if state else levels
+
+    def merge(self, first: Margins, second: Margins) -> Margins:
+        return first.merge(second)
+
+    def finish(self, state: Margins) -> Margins:
+        return state
+
+
 def _level_counts(batch: Batch, keyed: Bools) -> Margins:
     weights = None if batch.weights is None else batch.weights[keyed]
 

@@ -1,0 +1,1 @@
+"""From a scan to the folds that its slice keeps."""
