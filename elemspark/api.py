@@ -12,12 +12,14 @@ from elemspark.jobs import diff as comparing
 from elemspark.jobs import summarize as saving
 from elemspark.jobs.fit import fit_rows, fit_saved
 from elemspark.jobs.launch import as_input, located
+from elemspark.jobs.update import job as following
 from elemspark.lake.runs import Lake
 from elemspark.network import Network
 from elemspark.options.settings import (
     DIFF_SETTINGS,
     FIT_SETTINGS,
     SUMMARIZE_SETTINGS,
+    UPDATE_SETTINGS,
     Settings,
 )
 from elemspark.options.values import parse_time
@@ -112,6 +114,42 @@ def summarize(data: Any, out: Place, *, names: Names = None, **settings: Any) ->
     return str(
         saving.summarize(as_input(data, names), checked, os.fspath(out), _warn).records[-1]["slice_id"]
     )
+
+
+def update(data: Place, lake: Place, **settings: Any) -> Network:
+    """Scan what is new in a table since the last call, and publish the network of all its rows.
+
+    Each row counts once, however often this is called or stopped. With nothing new, nothing is published.
+
+    Parameters
+    ----------
+    data
+        A folder or a glob of files, the path of a Delta or an Iceberg table, or `table:NAME`.
+    lake
+        The folder of the runs. It also keeps the sums of the rows that were scanned.
+    **settings
+        The options of `elemspark update`, which are nearly those of `fit`. `window` uses only the last days.
+
+    Returns
+    -------
+    Network
+        The run that has the table's present rows.
+
+    Examples
+    --------
+    >>> import elemspark, numpy, os, pandas
+    >>> os.mkdir("events")
+    >>> for day, rows in enumerate(numpy.random.default_rng(0).normal(size=(2, 500, 3)).cumsum(axis=2)):
+    ...     pandas.DataFrame(rows, columns=["a", "b", "c"]).to_parquet(f"events/{day}.parquet")
+    ...     elemspark.update("events", "lake")
+    <Network: 3 variables, 2 edges, from 500 rows>
+    <Network: 3 variables, 2 edges, from 1,000 rows>
+    """
+    checked = Settings.validated(settings, only=UPDATE_SETTINGS)
+    if not isinstance(data, str | os.PathLike):
+        raise InputError("`update` follows a table by its files. Give a path or table:NAME, or use `fit`.")
+    updated = following.update(os.fspath(data), checked, os.fspath(lake))
+    return Network.from_model(updated.model, updated.lake)
 
 
 def diff(before: Any, after: Any, *, names: Names = None, **settings: Any) -> Network:

@@ -9,7 +9,7 @@ import pytest
 import elemspark
 from elemspark import Network, ml
 
-FUNCTIONS = [getattr(elemspark, name) for name in ("fit", "summarize", "diff", "load")]
+FUNCTIONS = [getattr(elemspark, name) for name in ("fit", "update", "summarize", "diff", "load")]
 METHODS = [method for name, method in vars(Network).items() if inspect.isfunction(method) and name[0] != "_"]
 
 

@@ -1,0 +1,1 @@
+"""What `update` keeps in a lake between its runs."""
