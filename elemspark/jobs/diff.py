@@ -76,7 +76,7 @@ def _are_one(folders: Sequence[Sequence[Slices]]) -> bool:
 
 def _unlike(plans: Sequence[Plan], folders: Sequence[Sequence[Slices]]) -> str | None:
     """Another transform would show as a change. Within one folder it came because the column did change."""
-    names = {name for plan in plans for name in plan.bent}
+    names = {name for plan in plans if not plan.is_ranked for name in plan.bent}
     differ = any(columns_in_other_units(plans[0], plan, names, by_knots=False) for plan in plans[1:])
     return unlike_plans(plans) or (DIFFERENT_PLANS if differ and not _are_one(folders) else None)
 
