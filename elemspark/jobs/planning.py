@@ -63,7 +63,7 @@ class Planning:
         with log.stage("plan"), engine.progress("Planning"):
             may_revise = inherited and earlier_rows is not None and not settings.plan_file
             self._given = self._applicable(read_plan_file(path), path) if (path := settings.plan_file) else []
-            is_needed = self._topics or (may_revise and inherited and inherited.knots)
+            is_needed = self._topics or (inherited and inherited.knots and earlier_rows is not None)
             self._preview = (
                 self._own(glance_at(self._table, self._given, settings.max_levels)) if is_needed else None
             )

@@ -42,7 +42,7 @@ _OF_COLUMNS = {
     "{columns}.",
     "beyond_knots": "Many values of {columns} lie outside the range for which the plan's normal scores were "
     "made, so their relations are bent and may leave weak false edges. Plan again from rows of the whole "
-    "range, or give --transform none. Statistics then need a new folder.",
+    "range, or give --transform none.",
     "missing_together": "The columns {columns} are missing in the same rows, and that alone joins them. If "
     "it means that they do not apply, use --missing pairwise.",
     "never_together": "These columns are never or hardly ever seen in one row, so they can have no edge: "
