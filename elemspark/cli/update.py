@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from elemspark.cli import printing
 from elemspark.cli.command import TABLE, Command, shown
@@ -13,10 +15,16 @@ from elemspark.options.settings import UPDATE_SETTINGS, Settings
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("input", nargs="?", metavar="INPUT", help=TABLE)
     parser.add_argument("--out", metavar="LAKE", help="where to write, and to keep the sums so far")
+    parser.add_argument("--keep", type=int, metavar="N", help="then remove all but the last N runs")
+
+
+def mistakes(arguments: Namespace, values: Mapping[str, Any]) -> Iterator[str]:
+    if arguments.keep is not None and arguments.keep < 1:
+        yield "--keep must be at least 1."
 
 
 def run(arguments: Namespace, settings: Settings) -> None:
-    updated = update(arguments.input, settings, arguments.out)
+    updated = update(arguments.input, settings, arguments.out, arguments.keep)
     if updated.is_new:
         print(f"Scanned {updated.n_scanned:,} rows.")
         printing.summary(updated.model, shown(arguments.out))
@@ -31,4 +39,5 @@ COMMAND = Command(
     run,
     UPDATE_SETTINGS,
     ("input", "out"),
+    mistakes=mistakes,
 )

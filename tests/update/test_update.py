@@ -169,3 +169,12 @@ def test_refusals_leave_no_lake(tmp_path, monkeypatch, data, options, cause):
     with pytest.raises(elemspark.InputError, match=cause):
         elemspark.update(data, "lake", **options)
     assert not (tmp_path / "lake").exists()
+
+
+def test_old_runs_go_and_the_sums_stay(tmp_path, scanned):
+    table, rows = Folder(tmp_path / "table"), chain(4000)
+    for night in (rows[:3000], rows[3000:3500], rows[3500:]):
+        table.append(night)
+        assert scanned(table, "--keep", 2) == len(night)
+    assert len(list((tmp_path / "lake/runs").iterdir())) == 2
+    assert elemspark.load(tmp_path / "lake").run["n_rows"] == 4000

@@ -45,11 +45,13 @@ class Updated:
     n_scanned: int = 0
 
 
-def update(data: str, settings: Settings, out: str) -> Updated:
+def update(data: str, settings: Settings, out: str, n_kept: int | None = None) -> Updated:
+    """Afterwards the lake has only its last `n_kept` runs, if that is given."""
+
     def job(engine: Engine) -> Updated:
         try:
-            with Lake(*engine.locate(out)).attempt() as attempt:
-                return _Update(engine, data, settings, attempt).run()
+            with (lake := Lake(*engine.locate(out))).attempt() as attempt:
+                updated = _Update(engine, data, settings, attempt).run()
         except NeedsSpark as need:
             if engine.name == "local":
                 raise
@@ -57,6 +59,9 @@ def update(data: str, settings: Settings, out: str) -> Updated:
                 f"`update` cannot tell which rows are new, as {need.reason}. Use `summarize` for each day's "
                 "rows, and then `fit --stats`."
             ) from need
+        for run_id in lake.beyond(n_kept) if n_kept else ():
+            lake.remove(run_id)
+        return updated
 
     return despite_pruning(lambda: on_engine(job, settings, data, [out]))
 
@@ -140,7 +145,7 @@ class _Update:
             raise
         except InputError:
             return self._caught_up(None)
-        if total.margins.n_rows < OUTGROWN * ledger.planned_rows:
+        if self.settings.plan_file or total.margins.n_rows < OUTGROWN * ledger.planned_rows:
             return ledger, total
         with suppress(InputError):  # the sums so far still hold
             if catching_up.needs_new_plan(snapshot, total):
