@@ -3,11 +3,9 @@ import os
 import re
 import sqlite3
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from unittest.mock import patch
 
-import duckdb
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
@@ -15,7 +13,7 @@ from pyarrow import fs
 
 import elemspark
 from tests.integration.services import BIN, TOOLS, Compose, kill_tree, run, wait_for
-from tests.samples import ROOT, assert_same_network, planted, weights, write
+from tests.samples import ROOT, assert_same_network, planted, write
 from tests.series.tables import leads, planted_series
 
 ROWS = planted(p=12, n=2000)[0]
@@ -159,92 +157,32 @@ def test_a_wrong_key_is_refused_and_not_shown(cluster, s3):
     assert "wrong-key-123" not in done.stdout + done.stderr and "\tat " not in done.stderr
 
 
-@pytest.fixture(scope="module")
-def nightly(cluster):
-    """Runs the DAG for a day, on folders that the environment names or with other Params.
-
-    A local `master` saves the time that executors take to start.
-    """
-    places = {"INPUT": "day={day}", "STATS": "stats", "LAKE": "lake"}
+def test_the_dag_follows_a_table_night_by_night_and_announces_it(cluster, tmp_path):
+    """The first night is on a local master, which saves the time that executors take to start."""
+    table, lake, airflow = tmp_path / "table", tmp_path / "lake", TOOLS / "airflow/bin/airflow"
     env = cluster.environment("airflow") | cluster.shipping()
-    env |= {f"ELEMSPARK_{key}": str(cluster.folder / place) for key, place in places.items()}
-    env["ELEMSPARK_PY_FILES"], airflow = str(ROOT / "dist/elemspark.zip"), TOOLS / "airflow/bin/airflow"
+    env |= {"ELEMSPARK_INPUT": str(table), "ELEMSPARK_LAKE": str(lake)}
+    env["ELEMSPARK_PY_FILES"] = str(ROOT / "dist/elemspark.zip")
     run([airflow, "db", "migrate"], env=env)
 
-    def for_day(day, rows=None, master=None, **params):
-        if rows is not None:
-            write(rows, cluster.folder / f"day={day}/rows.parquet", coerce_timestamps="us")
-        command = [airflow, "dags", "test", "elemspark_daily", day, "--conf", json.dumps(params, default=str)]
-        connection = {"AIRFLOW_CONN_SPARK_DEFAULT": json.dumps({"conn_type": "spark", "host": master})}
-        run(command, env=env | connection if master else env, cwd=cluster.folder)
+    def night(environment, **params):
+        command = [airflow, "dags", "test", "elemspark_daily", "--conf", json.dumps(params)]
+        run(command, env=env | environment, cwd=cluster.folder)
 
-    return for_day
-
-
-def ask_airflow(cluster, query):
-    with closing(sqlite3.connect(cluster.folder / "airflow/airflow.db", timeout=60)) as database, database:
-        return database.execute(query).fetchall()
-
-
-def n_announced(cluster):
-    return len(ask_airflow(cluster, "SELECT * FROM asset_event"))
-
-
-@pytest.fixture(scope="module")
-def yesterday():
-    return pd.Timestamp.now("UTC").tz_localize(None).normalize() - pd.Timedelta(days=1)
-
-
-@pytest.fixture(scope="module")
-def manual_run(cluster, nightly, yesterday):
-    """Fits yesterday of a table of three days, while an earlier day still runs. Gives the planted series."""
+    with pytest.raises(AssertionError, match="elsewhere"):
+        night({"ELEMSPARK_CONNECTION": "elsewhere"})
     frame, series = planted_series(n=3 * 1440, freq="min")
-    frame.t += yesterday - frame.t[1440].normalize()
-    (config := cluster.folder / "series.toml").write_text('time = "t"\nlags = 1\nkeep_sample = true\n')
-    stats, lake = cluster.folder / "series-stats", cluster.folder / "lake"
-    params = {"input": write(frame, cluster.folder / "all.parquet", coerce_timestamps="us"), "config": config}
-    params |= {"stats": stats, "master": "local[1]"}
-    with pytest.raises(AssertionError, match="Neither `input` nor `where` has"):
-        nightly(f"{yesterday - pd.Timedelta(days=1):%Y-%m-%d}", where="x0 < 99", **params)
-    assert not stats.exists()
-
-    ask_airflow(cluster, "UPDATE dag_run SET state = 'running' WHERE state = 'failed'")
-    with ThreadPoolExecutor() as pool:
-        today = f"{yesterday + pd.Timedelta(days=1, seconds=1):%Y-%m-%dT%H:%M:%S}"
-        done = pool.submit(nightly, today, where="t >= '{day}' AND t < '{next_day}'", **params)
-        try:
-            wait_for(lambda: done.done() or ask_airflow(cluster, "SELECT * FROM task_reschedule"))
-            assert stats.exists() and not lake.exists()
-        finally:
-            earlier = f"logical_date < '{yesterday:%Y-%m-%d}'"
-            ask_airflow(cluster, f"UPDATE dag_run SET state = 'success' WHERE {earlier}")
-        done.result()
-    return series
-
-
-def test_a_manual_run_takes_yesterday_of_a_table_and_waits_for_earlier_days(cluster, manual_run, yesterday):
-    network = elemspark.load(cluster.folder / "lake")
-    assert network.run["as_of"].date() == yesterday.date()
-    assert network.run["n_rows"] == 1440 and set(leads(network)) == set(manual_run.leads)
-
-
-def test_a_backfill_on_the_cluster_is_announced_and_leaves_the_current_run(cluster, nightly, manual_run, cli):
-    lake, table = cluster.folder / "lake", planted(kind="mixed", n=2000)[0]
-    current, before = elemspark.load(lake), n_announced(cluster)
-    later = planted(kind="mixed", n=1000, seed=1)[0]  # a day that the backfill's window must leave out
-    elemspark.summarize(later, cluster.folder / "stats", as_of="2026-03-02")
-    nightly("2026-03-01", table)
-    connection = duckdb.connect()
-    connection.execute(cli("sql", lake, "--views", "duckdb").out)
-    (backfilled, day), _ = connection.sql(
-        "SELECT run_id, as_of::text FROM all_runs ORDER BY as_of"
-    ).fetchall()
-    assert day.startswith("2026-03-01")
-    assert connection.sql("SELECT n_rows FROM all_runs ORDER BY as_of").fetchall() == [(2000,), (1440,)]
-    assert weights(elemspark.load(lake, run=backfilled)).keys() == weights(elemspark.fit(table)).keys()
-    assert connection.sql("SELECT run_id FROM runs").fetchall() == [(current.run["run_id"],)]
-    assert set(connection.sql("SELECT source, target FROM edges").fetchall()) == weights(current).keys()
-    assert (before, n_announced(cluster)) == (1, 2)
+    frame.t += pd.Timestamp.now("UTC").tz_localize(None).normalize() - pd.Timedelta(days=3) - frame.t[0]
+    write(frame[:2880], table / "0.parquet", coerce_timestamps="us")
+    night({"AIRFLOW_CONN_SPARK_DEFAULT": json.dumps({"conn_type": "spark", "host": "local[1]"})})
+    assert elemspark.load(lake).run["n_rows"] == 2880
+    write(frame[2880:], table / "1.parquet", coerce_timestamps="us")
+    night({}, keep_runs=1)
+    network = elemspark.load(lake)
+    assert network.run["n_rows"] == len(frame) and set(leads(network)) == set(series.leads)
+    assert len(list((lake / "runs").iterdir())) == 1
+    with closing(sqlite3.connect(cluster.folder / "airflow/airflow.db")) as database:
+        assert database.execute("SELECT count(*) FROM asset_event").fetchall() == [(2,)]
 
 
 def test_losing_a_worker_during_the_scan_changes_nothing(cluster, tmp_path):
