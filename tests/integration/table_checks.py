@@ -1,24 +1,29 @@
 """Run in a process of its own, on a Spark that Delta Lake and Iceberg support and with their jars."""
 
+import os
+
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 
 import elemspark
 from elemspark.engines.spark.session import start
-from tests.integration.services import table_formats
+from tests.integration.services import run, table_formats
 from tests.samples import (
+    ROOT,
     assert_same_network,
     assert_same_statistics,
     notice_of,
     planted,
     statistics_of,
+    weights,
     write,
 )
 from tests.spark_daemon import DAEMON
 
 ROWS = planted(kind="mixed", n=3000)[0]
 NAMES = {"delta": "{}", "iceberg": "ice.db.{}"}
+NO_SPARK = {"PATH": os.defpath}  # nor this process's libraries
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +52,7 @@ def test_deleted_and_overwritten_rows_stay_out_of_the_direct_reader(spark, form)
     spark.sql(f"ALTER TABLE {name} ADD COLUMNS (later double)")
     rows = ROWS.to_pandas().query("x0 <= 1")
     rows = rows.assign(x2=rows.x2.where(rows.x3 != "v0", -rows.x2))
-    path = next(row[1] for row in spark.sql(f"DESCRIBE EXTENDED {name}").collect() if row[0] == "Location")
+    path = location(spark, name)
     for data in (path, f"table:{name}"):
         network = elemspark.fit(data)
         assert_same_network(network, elemspark.fit(rows))
@@ -70,30 +75,60 @@ def test_deleted_and_overwritten_rows_stay_out_of_the_direct_reader(spark, form)
 SWAP = ["ALTER TABLE {} RENAME COLUMN " + step for step in ("x0 TO t", "x2 TO x0", "t TO x2")]
 
 
-@pytest.mark.parametrize(
-    ("form", "properties", "changes", "cause"),
-    [
-        ("delta", "delta.enableDeletionVectors = true", ["DELETE FROM {} WHERE x0 > 1"], "deletion vectors"),
-        ("delta", "delta.columnMapping.mode = 'name'", SWAP[:1], "column mapping"),
-        ("iceberg", "write.delete.mode = 'merge-on-read'", ["DELETE FROM {} WHERE x0 > 1"], "delete files"),
-        ("iceberg", "'a' = 'b'", SWAP, "renamed columns"),
-        (
-            "iceberg",
-            "'a' = 'b'",
-            ["ALTER TABLE {} DROP COLUMN x0", "ALTER TABLE {} ADD COLUMN x0 double"],
-            "renamed",
-        ),
-    ],
-)
-def test_what_the_files_alone_do_not_show_goes_to_the_general_reader(spark, form, properties, changes, cause):
-    name = created(spark, form, cause.replace(" ", "_"), properties)
+DELETE = ["DELETE FROM {} WHERE x0 > 1", "DELETE FROM {} WHERE x2 < -1"]
+READD = ["ALTER TABLE {} DROP COLUMN x0", "ALTER TABLE {} ADD COLUMN x0 double"]
+VECTORS, MAPPING = "delta.enableDeletionVectors = true", "delta.columnMapping.mode = 'name'"
+MERGE_ON_READ = "write.delete.mode = 'merge-on-read'"
+CHANGED = {
+    "vectors": ("delta", VECTORS, DELETE),
+    "mapped": ("delta", f"{MAPPING}, {VECTORS}", SWAP + DELETE[:1]),
+    "delete_files": ("iceberg", MERGE_ON_READ, DELETE),
+    "puffin": ("iceberg", f"{MERGE_ON_READ}, 'format-version' = '3'", DELETE),
+    "swapped": ("iceberg", "'a' = 'b'", SWAP),
+    "added_again": ("iceberg", "'a' = 'b'", READD),
+}
+
+
+def location(spark, name):
+    return next(row[1] for row in spark.sql(f"DESCRIBE EXTENDED {name}").collect() if row[0] == "Location")
+
+
+@pytest.mark.parametrize("name", CHANGED)
+def test_what_the_files_alone_do_not_show_is_read_directly_and_without_a_jvm(spark, tmp_path, name):
+    form, properties, changes = CHANGED[name]
+    name = created(spark, form, name, properties)
     for change in changes:
         spark.sql(change.format(name))
-    network = elemspark.fit(f"table:{name}")
-    assert (
-        network.run["reader"] == "general" and cause in notice_of(network, "general_reader").values["reason"]
+    expected = elemspark.fit(spark.table(name).toPandas())
+    run([ROOT / ".venv/bin/elemspark", "fit", location(spark, name), "--out", tmp_path], env=NO_SPARK)
+    for network, engine in ((elemspark.fit(f"table:{name}"), "spark"), (elemspark.load(tmp_path), "local")):
+        assert (network.run["engine"], network.run["n_rows"]) == (engine, expected.run["n_rows"])
+        assert network.run["reader"] != "general", network.notices
+        assert_same_network(network, expected)
+
+
+def test_mapped_fields_within_a_column_go_to_the_general_reader_and_are_not_followed(spark, tmp_path):
+    spark.sql(
+        f"CREATE TABLE nested USING delta TBLPROPERTIES ({MAPPING}) AS SELECT x0, x2, struct(x4) s FROM rows"
     )
-    assert_same_network(network, elemspark.fit(spark.table(name).toPandas()))
+    network = elemspark.fit("table:nested")
+    assert "fields within a column" in notice_of(network, "general_reader").values["reason"]
+    assert_same_network(network, elemspark.fit(spark.table("nested"), reader="general"))
+    with pytest.raises(elemspark.InputError, match=r"cannot tell which rows are new.*`summarize`"):
+        elemspark.update("table:nested", tmp_path / "lake")
+    elemspark.summarize("table:nested", tmp_path / "stats")
+    assert weights(elemspark.fit(stats=tmp_path / "stats")).keys() == weights(network).keys()
+
+
+@pytest.mark.parametrize(("form", "properties"), [("delta", VECTORS), ("iceberg", MERGE_ON_READ)])
+def test_update_follows_a_table_of_the_catalog(spark, tmp_path, form, properties):
+    name = created(spark, form, "followed", properties)
+    for change in ("SELECT 1", "INSERT INTO {} SELECT * FROM rows WHERE x4 > 0", *DELETE):
+        spark.sql(change.format(name))
+        network, rows = elemspark.update(f"table:{name}", tmp_path, plan="off"), spark.table(name).toPandas()
+        assert network.run["n_rows"] == len(rows)
+        assert network.nodes.set_index("name")["mean"]["x0"] == pytest.approx(rows.x0.mean())
+    assert elemspark.update(f"table:{name}", tmp_path, plan="off").run["run_id"] == network.run["run_id"]
 
 
 def test_icebergs_hidden_partitions_prune_and_its_own_columns_are_left_to_spark(spark):
@@ -112,7 +147,7 @@ def test_icebergs_hidden_partitions_prune_and_its_own_columns_are_left_to_spark(
 def test_a_part_of_a_tables_folder_is_refused_and_the_advice_gives_its_live_rows(spark, form):
     name = created(spark, form, "parts")
     spark.sql(f"DELETE FROM {name} WHERE x0 > 1")
-    root = next(row[1] for row in spark.sql(f"DESCRIBE EXTENDED {name}").collect() if row[0] == "Location")
+    root = location(spark, name)
     files = root + "/data" * (form == "iceberg")
     one_file = spark.table(name).selectExpr("input_file_name()").first()[0]
     for path in (f"{files}/x1=v0", f"{files}/x1=*", f"{files}/*/*.parquet", one_file):
