@@ -1,4 +1,4 @@
-"""The edges that sums cannot tell from an interaction or a curve that the model lacks: equation 45.
+"""The edges that sums cannot tell from an interaction or a curve that the model lacks: equation 44.
 
 Where two categories act together on two others, a linear model joins those others. Rows can show that the
 edge is false, and saved sums cannot, so they leave it out.
@@ -13,7 +13,7 @@ import numpy as np
 from elemspark.estimation.search.edges import Edges
 from elemspark.util.arrays import Bools
 
-_REACH = 2  # on three published networks this took the false edges from 35 to 16, where rows leave 19
+_REACH = 2  # set on the published discrete networks of `benchmarks.nightly real`
 
 
 def may_be_misfits(edges: Edges, discrete: Bools, curved: Bools) -> Bools:

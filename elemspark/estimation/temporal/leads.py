@@ -122,7 +122,7 @@ class VarFit:
 
     @cached_property
     def _amplification(self) -> Floats:
-        """(variables,) Equation 44. The correction of Nickell's bias feeds on its own errors."""
+        """(variables,) Equation 45. The correction of Nickell's bias feeds on its own errors."""
         if self.stack.distances is None:
             return np.ones(len(self.lists))
         plain = regressed(self.stack.correlation.matrix, self.stack.shapes, self.lists)
