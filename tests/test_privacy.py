@@ -108,6 +108,7 @@ def assert_nothing_is_found(cli, folder, mode, way):
     if mode != "tiles":
         lines += [
             ["summarize", rows, "--out", out / "stats", *options],
+            ["update", rows, "--out", out / "followed", *options],
             ["fit", "--stats", out / "stats", "--out", out / "merged"],
             ["diff", "--before", out / "stats", "--after", rows, "--out", out / "changes", *options],
             ["report", out / "merged", "--out", out / "merged.html"],
@@ -196,6 +197,23 @@ def test_the_row_of_a_lone_gap_or_a_lone_flag_is_not_in_the_sums(tmp_path):
         merged, "rare_values_unsaved", "fined"
     )
     assert merged.nodes.status.tolist() == once.nodes.status.tolist()
+
+
+def test_no_part_of_the_folds_singles_out_a_row(tmp_path):
+    """A level's three rows lie far apart, and a part's products would show its rows if it had few."""
+    frame = people()[["x0", "x1", "x2", "office", "customer_id"]].replace("remote", "north")
+    frame.loc[[100, 900, 1700], "office"] = "remote"
+    elemspark.summarize(frame, tmp_path)
+    [folds] = saved(tmp_path).summary().folds.values()
+    remote, numbers = folds.cells.index(("office", "remote", 0)), [cell[1] is None for cell in folds.cells]
+    assert "customer_id" in folds.groups
+    for parts in (folds.stretches, *folds.groups.values()):
+        assert len(parts) > 8 and parts.mass.min() >= 16
+        counts = parts.sums[:, remote] + folds.centre[remote] * parts.mass
+        assert counts.sum() == pytest.approx(3, abs=1e-3) and counts.max() < 0.5
+        products = parts.products[:, numbers][:, :, numbers]
+        sizes = np.sqrt(np.einsum("kii->ki", products))
+        assert np.linalg.eigvalsh(products / sizes[:, None] / sizes[:, :, None]).min() > 0.01
 
 
 @pytest.mark.parametrize("option", ["by", "adjust"])
