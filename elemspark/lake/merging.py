@@ -10,7 +10,7 @@ from elemspark.estimation.folds.making import with_folds
 from elemspark.lake.slices import Slice
 from elemspark.lake.window import Chosen
 from elemspark.plan.decision import Decision
-from elemspark.plan.plan import columns_in_other_units
+from elemspark.plan.plan import Plan, columns_in_other_units
 from elemspark.summaries.joined_samples import joined_samples
 from elemspark.summaries.margins import Margins
 from elemspark.summaries.rescaling import merged_across_units, with_means_of
@@ -18,7 +18,7 @@ from elemspark.summaries.sample import Sample, sample_size
 from elemspark.summaries.summary import Summary
 from elemspark.summaries.terms import without_terms
 
-Centring = Callable[[Summary, Sequence[Margins], Collection[str]], list[Decision]]
+Centring = Callable[[Summary, Sequence[Margins], Sequence[Plan]], list[Decision]]
 
 
 def merged(chosen: Chosen, sample_rows: int, max_levels: int, centring: Centring | None) -> Summary:
@@ -42,7 +42,7 @@ def merged(chosen: Chosen, sample_rows: int, max_levels: int, centring: Centring
                 yield summary if summary.folds else with_folds(summary, None, max_levels)
 
     whole = merged_in_turn(summaries(bool(sample_rows) and not has_rows)).with_notices(chosen.notices)
-    if centring and (decisions := centring(whole, margins, revised)):
+    if centring and (decisions := centring(whole, margins, [stored.plan for stored in slices])):
         centred = (with_means_of(summary, whole.margins) for summary in summaries(bool(sample_rows)))
         return replace(merged_in_turn(centred).with_notices(chosen.notices), centring=tuple(decisions))
     return replace(whole, sample=_joined_sample(slices, whole, sample_rows)) if has_rows else whole

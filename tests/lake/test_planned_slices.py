@@ -59,9 +59,10 @@ def test_so_do_those_that_leave_the_knots_of_a_plan_file(cli, tmp_path):
     assert is_right(network)
 
 
-def test_levels_that_drift_from_day_to_day_make_no_edge(tmp_path):
+@pytest.mark.parametrize("skew", [lambda x: x, lambda x: np.sinh(x + 1)], ids=["plain", "with new knots"])
+def test_levels_that_drift_from_day_to_day_make_no_edge(tmp_path, skew):
     rng = np.random.default_rng(3)
-    days = [rows + rng.standard_normal(P) for rows in cut(chained(rng.standard_normal((6000, P))), 12)]
+    days = [skew(rows + rng.standard_normal(P)) for rows in cut(chained(rng.standard_normal((6000, P))), 12)]
     network = elemspark.fit(stats=saved(days, tmp_path / "stats"))
     assert is_right(network)
     scores = network.score(days[0][NAMES])

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 import numpy as np
 
 from elemspark.plan.decision import ROW_ORDER, Decision
+from elemspark.plan.plan import Plan, columns_in_other_units
 from elemspark.plan.step import Step
 from elemspark.profiling import thresholds
 from elemspark.profiling.columnwise import upper_quartile
@@ -17,6 +19,7 @@ from elemspark.profiling.rules.time import time_columns
 from elemspark.profiling.series import indicators, periods, sort_keys
 from elemspark.summaries.margins import Margins
 from elemspark.summaries.summary import Summary
+from elemspark.util.arrays import Floats
 
 _ROWS_A_TIME = 8  # from which each date is a period by itself
 _LEAST_TIMES = 4
@@ -36,17 +39,13 @@ def decide(preview: Preview) -> list[Decision]:
     return []
 
 
-def decide_between_slices(
-    whole: Summary, slices: Sequence[Margins], revised: Collection[str]
-) -> list[Decision]:
-    """The same for a drift that no slice shows by itself. The `revised` columns have changed their units."""
+def decide_between_slices(whole: Summary, slices: Sequence[Margins], plans: Sequence[Plan]) -> list[Decision]:
+    """The same for a drift that no slice shows by itself. Only slices in the same units are compared."""
     margins, n_slices = whole.margins, len(slices)
     if whole.plan.is_series or whole.plan.accounted or not 1 < n_slices <= margins.n_rows / _ROWS_A_TIME:
         return []
-    within = sum((own := one.laid_out(margins)).variance * own.mass for one in slices)
-    is_judged = (margins.variance > 0) & np.array([name not in revised for name in margins.numeric], bool)
-    left = (within / np.maximum(margins.variance * margins.mass, 1e-300))[is_judged]
-    shares = 1 - left * (margins.n_rows - 1) / (margins.n_rows - n_slices)
+    left, n_runs = _within_slices(margins, slices, plans)
+    shares = 1 - left * (margins.n_rows - n_runs) / (margins.n_rows - n_slices)
     sizes = Counter(name for one in slices for name, level in one.indicators if level is not None)
     in_whole = Counter(name for name, level in margins.indicators if level is not None)
     if (
@@ -61,6 +60,23 @@ def decide_between_slices(
     )
     period = Decision(None, "period", str(margins.n_rows // n_slices), "the rows of the mean slice")
     return [Decision(ROW_ORDER, "role", "entity", reason), period]
+
+
+def _within_slices(whole: Margins, slices: Sequence[Margins], plans: Sequence[Plan]) -> Floats:
+    """(2, numbers that vary) The share of its variance within slices, and its runs of slices in one unit."""
+    laid_out = [one.laid_out(whole) for one in slices]
+    mass, means, variances = np.stack(
+        [(one.mass, one.centre + one.offset, one.variance) for one in laid_out], 2
+    )
+    revised = [set(columns_in_other_units(*pair, whole.numeric)) for pair in pairwise(plans)]
+    found = []
+    for i in np.flatnonzero(whole.variance > 0).tolist():
+        runs = np.cumsum([False, *(whole.numeric[i] in names for names in revised)])
+        run_mass, within = np.bincount(runs, mass[i]), np.bincount(runs, mass[i] * variances[i])
+        run_means = np.bincount(runs, mass[i] * means[i]) / np.maximum(run_mass, 1e-300)
+        total = within + np.bincount(runs, mass[i] * (means[i] - run_means[runs]) ** 2)
+        found.append((np.average(within / np.maximum(total, 1e-300), weights=run_mass), len(run_mass)))
+    return np.reshape(found, (-1, 2)).T
 
 
 def _effects(preview: Preview) -> Iterator[tuple[str, Step | None, GroupEffect]]:
