@@ -104,7 +104,7 @@ class Folds:
     centre      (cells,)
     thin        (cells,)   the mass in which a cell was too rare to be told apart by part
     rounded     (cells,)   the mass in which it was a whole number, as a rating is
-    wild        (cells,)   its sum of squares over the lone wild values, which no other cell follows
+    wild        (cells,)   its sum of squares over the lone wild values, and over the errors of its knots
     groups      the parts by each identifier's hash
     n_rows      of the table, of which `n_sampled` told the parts apart
     squares     the sum of the rows' squared weights

@@ -25,6 +25,13 @@ def test_each_plan_merges(tmp_path, kind):
     assert truth <= found and len(found - truth) <= 3
 
 
+@pytest.mark.slow
+def test_knots_from_a_small_slice_join_no_neighbours(tmp_path):
+    table, truth, _ = draw(["no time column", "mistyped"], 10_000, seed=2)
+    found = weights(elemspark.fit(stats=saved(cut(table.to_pandas(), 50), tmp_path))).keys()
+    assert truth <= found and len(found - truth) <= 1
+
+
 def test_curves_merge(tmp_path):
     x = np.random.default_rng(0).standard_normal((4000, 4))
     rows = pd.DataFrame({"a": x[:, 0], "b": x[:, 0] ** 2 + x[:, 1], "c": x[:, 2], "d": x[:, 2] + x[:, 3]})

@@ -9,7 +9,7 @@ import numpy as np
 from elemspark.estimation.adjust.covariates import segment_of
 from elemspark.estimation.folds.cells import FoldCells
 from elemspark.estimation.folds.departures import Sampled, sampled_values
-from elemspark.estimation.folds.noise import noise_of
+from elemspark.estimation.folds.noise import knot_noise, noise_of
 from elemspark.inference.groups import repeats
 from elemspark.model.sampled import SampledRows
 from elemspark.model.terms import with_missing_as_level, with_terms
@@ -51,6 +51,7 @@ def with_folds(summary: Summary, sample: Sample | None, max_levels: int) -> Summ
     if cells.rows is not None:
         values, order, keys = sampled_values(cells), _in_time(cells.rows.kept), _keys(cells.rows, table)
         is_rounded, wild_variance = noise_of(cells, values)
+        wild_variance += knot_noise(cells, plan, table.margins.n_rows)
         owners = segment_of(cells.rows.kept, segments)[order] if segments.column else 0 * order
         for i, (level, whole) in enumerate(list(folds.items())):
             rows, mass = order[owners == i], whole.stretches.seen[0]

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import numpy as np
+from scipy import special
 
 from elemspark.estimation.folds.cells import FoldCells
 from elemspark.estimation.search.noise import are_ratings, wild_share
+from elemspark.plan.plan import Plan
 from elemspark.util.arrays import Bools, Floats
 
 _COMPARED_ROWS = 4096  # that tell which number is closest to which
+_KNOT_ERROR = 5  # times 1/rows. A normal column has 2.4 on average, and the worst columns make the edges
 
 
 def noise_of(cells: FoldCells, values: Floats) -> tuple[Bools, Floats]:
@@ -32,3 +35,15 @@ def _less_past(own: Floats, values: Floats, past: int | None) -> Floats:
     if past is None:
         return own
     return np.asarray(own - values[past] * (own @ values[past]) / max(values[past] @ values[past], 1e-300))
+
+
+def knot_noise(cells: FoldCells, plan: Plan, n_rows: int) -> Floats:
+    """(cells,) The variance of a normal score's error, where its knots came from few rows.
+
+    Those were about as many as this slice's `n_rows`, or as its outer scores imply.
+    """
+    noise = np.zeros(len(cells.names))
+    for i, (name, _, lag) in enumerate(cells.names):
+        if not lag and name in plan.knots and len(scores := plan.knots[name].scores):
+            noise[i] = _KNOT_ERROR / max(0.5 / special.ndtr(-np.ptp(scores) / 2), n_rows)
+    return noise
