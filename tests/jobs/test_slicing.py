@@ -39,6 +39,7 @@ def test_the_days_of_a_series_lose_no_step_at_midnight(tmp_path, engine):
     assert weights(merged) == pytest.approx(weights(once), abs=1e-6)
 
 
+@pytest.mark.slow
 def test_the_recipe_for_a_stream_counts_a_replayed_batch_once(spark, tmp_path):
     [recipe] = re.findall(r"```python\n(.*?foreachBatch.*?)```", (ROOT / "docs/nightly.md").read_text(), re.S)
     recipe, n_rows = recipe.replace("s3a://lake", str(tmp_path)), []

@@ -21,6 +21,7 @@ from elemspark.summaries.aggregation import Mergeable, fold
 from elemspark.summaries.excerpt import Excerpting
 from elemspark.summaries.identifiers import Screening
 from elemspark.summaries.moments import Moments
+from elemspark.summaries.periods import RowsByPeriod, Spanning, StepsByPeriod
 from elemspark.summaries.quantiles import Quantiles
 from elemspark.summaries.sample import Sampling
 from elemspark.summaries.segmented import Segmented
@@ -34,10 +35,12 @@ from elemspark.summaries.temporal.ranking import StepQuantiles
 from elemspark.summaries.temporal.steps import Stepping
 from elemspark.summaries.temporal.stream import Cutting, InOrder
 from elemspark.summaries.temporal.summing import StackedSumming
-from elemspark.summaries.temporal.survey import Surveying
+from elemspark.summaries.temporal.survey import CountingLevels, Surveying
 from elemspark.summaries.temporal.weekends import Moves
 from elemspark.summaries.terms import TermMoments
 from elemspark.table.batch import Batch, Labels
+from elemspark.table.dating import Dating
+from elemspark.table.time_index import TimeIndex
 from elemspark.util.files import locate
 from tests.samples import assert_same_statistics, summary_of
 
@@ -59,6 +62,7 @@ def rows(seed, width):
         places=np.arange(N),
         entities=np.repeat(HOSTS, 60),
         times=days.astype(float),
+        periods=np.arange(N) % 60 // 20,
         weights=rng.gamma(2, size=N) if seed == 2 else None,
     )
 
@@ -83,6 +87,16 @@ def stacking(batch, **decisions):
         return LagEmbedding(cut, Sampling(summing, N), seasons, batch.times.max(), averaged=HOSTS)
 
     return in_order(batch, embedding, **decisions)
+
+
+def steps_by_period(batch):
+    cut = cutting(batch, entity="host")
+    cut = replace(cut, stepping=replace(cut.stepping, dating=Dating(TimeIndex("t"), np.zeros((3, 2)))))
+    return InOrder(cut, StepsByPeriod(Moves(cut.stepping), 3, cut.stepping))
+
+
+def by_period(figures_of):
+    return lambda results: [figure for period in range(3) for figure in figures_of(results[period])]
 
 
 def of_margins(margins):
@@ -173,6 +187,10 @@ STATISTICS = {
         lambda batch, _: Averaging(cutting(batch, entity="host").stepping, HOSTS),
         lambda means: [means.sums, means.masses, means.counts],
     ),
+    "levels": (lambda *_: CountingLevels(), of_margins),
+    "spans": (lambda *_: Spanning(), lambda spans: [spans]),
+    "rows by period": (lambda *_: RowsByPeriod(Moments(), 3), by_period(of_moments)),
+    "steps by period": (lambda batch, _: steps_by_period(batch), by_period(lambda sums: [sums])),
     "moves": (lambda batch, _: in_order(batch, lambda cut: Moves(cut.stepping)), lambda sums: [sums]),
     "step quantiles": (
         lambda batch, _: in_order(batch, lambda cut: StepQuantiles(cut.stepping, Quantiles())),
@@ -228,6 +246,7 @@ def test_no_statistic_escapes_the_laws(tmp_path):
         for _, kind in inspect.getmembers(import_module(module.name), inspect.isclass)
     )
     every = {kind for kind in classes if Mergeable in kind.__mro__ and not inspect.isabstract(kind)}
+    every = {kind for kind in every if not kind.__name__.startswith("_")}  # a base of others
     assert every == set().union(
         *(kinds_within(make(rows(0, 3), tmp_path)) for make, _ in STATISTICS.values())
     )

@@ -52,7 +52,7 @@ def all_rows(rng, n_rows, is_series):
 
 
 @pytest.mark.parametrize("seed", [0, *slow(1, 2, 3)])
-@pytest.mark.parametrize("is_series", [False, True], ids=["plain", "series"])
+@pytest.mark.parametrize("is_series", [False, *slow(True)], ids=["plain", "series"])
 @pytest.mark.parametrize("form", FORMS)
 def test_each_row_counts_once(tmp_path, totals, small_parts, form, is_series, seed):
     rng, table, lake = np.random.default_rng(seed), FORMS[form](tmp_path / "table"), tmp_path / "lake"

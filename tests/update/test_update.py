@@ -52,10 +52,14 @@ def test_only_what_changed_is_scanned(tmp_path, scanned, form):
 
 
 def test_both_engines_go_on_from_each_other(tmp_path, scanned, totals, small_parts, way):
-    table, rows = Folder(tmp_path / "table"), chain(7000).assign(t=np.arange(7000), kind=list("xxyz") * 1750)
+    table, rows = (
+        Folder(tmp_path / "table"),
+        chain(7000).assign(t=np.arange(7000), kind=np.random.default_rng(1).choice(list("xxyz"), 7000)),
+    )
     for night, how in ((rows[:6000], way), (rows[6000:6500], {"engine": "local"}), (rows[6500:], way)):
         table.append(night)
-        assert scanned(table, "--time", "t", *flags(how)) == len(night)
+        n_waiting = scanned(table, "--time", "t", *flags(how)) - len(night)  # too few steps to be saved
+        assert 0 <= n_waiting < 1000
     assert_same_statistics(totals[-1].statistics, summary_of(rows, time="t").statistics)
 
 
@@ -128,6 +132,7 @@ def test_text_files_that_differ_in_their_types_or_have_no_rows(tmp_path):
     assert network.levels.set_index("level")["count"].to_dict() == rows.code.value_counts().to_dict()
 
 
+@pytest.mark.slow
 def test_many_nights_read_few_slices_and_a_lost_slice_is_scanned_again(
     tmp_path, monkeypatch, totals, small_parts
 ):
