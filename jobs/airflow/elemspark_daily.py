@@ -9,6 +9,7 @@ from datetime import datetime, timedelta, timezone
 
 from airflow.providers.apache.spark.operators.spark_submit import SparkSubmitOperator
 from airflow.sdk import DAG, Asset, Connection, Param
+from airflow.sdk.exceptions import AirflowFailException, AirflowNotFoundException
 
 
 def setting(name: str, default: str) -> str:
@@ -18,6 +19,15 @@ def setting(name: str, default: str) -> str:
 CONNECTION = setting("CONNECTION", "spark_default")
 LAKE = setting("LAKE", "s3a://lake/network")
 EDGES = Asset(name="elemspark_edges", uri=f"{LAKE}/edges" if "://" in LAKE else f"file://{LAKE}/edges")
+
+
+def require_connection(context: object) -> None:
+    """Without it, the operator would submit to YARN and say nothing. A retry would not help."""
+    try:
+        Connection.get(CONNECTION)
+    except AirflowNotFoundException as error:
+        raise AirflowFailException(f"Add the Spark connection {CONNECTION!r} to Airflow.") from error
+
 
 with DAG(
     dag_id="elemspark_daily",
@@ -51,7 +61,6 @@ with DAG(
             "--config={{ params.config }}",
         ],
         py_files=setting("PY_FILES", "") or None,
-        # Without its connection, the operator would submit to YARN and say nothing.
-        pre_execute=lambda context: Connection.get(CONNECTION),
+        pre_execute=require_connection,
         outlets=[EDGES],
     )

@@ -169,7 +169,7 @@ def test_the_dag_follows_a_table_night_by_night_and_announces_it(cluster, tmp_pa
         command = [airflow, "dags", "test", "elemspark_daily", "--conf", json.dumps(params)]
         run(command, env=env | environment, cwd=cluster.folder)
 
-    with pytest.raises(AssertionError, match="elsewhere"):
+    with pytest.raises(AssertionError, match="Add the Spark connection 'elsewhere'"):
         night({"ELEMSPARK_CONNECTION": "elsewhere"})
     frame, series = planted_series(n=3 * 1440, freq="min")
     frame.t += pd.Timestamp.now("UTC").tz_localize(None).normalize() - pd.Timedelta(days=3) - frame.t[0]
