@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -23,6 +24,10 @@ MOST_SPANS = 4096  # that `Spanning` keeps apart
 class _ByPeriod(Mergeable[dict[int, State], dict[int, State]], Generic[State]):
     of: Any
     n_periods: int
+
+    @abstractmethod
+    def add(self, state: dict[int, State] | None, rows: Any, /) -> dict[int, State]:
+        """Add the rows of each period to that period's state."""
 
     def merge(self, first: dict[int, State], second: dict[int, State]) -> dict[int, State]:
         both = first.keys() & second.keys()

@@ -246,7 +246,6 @@ def test_no_statistic_escapes_the_laws(tmp_path):
         for _, kind in inspect.getmembers(import_module(module.name), inspect.isclass)
     )
     every = {kind for kind in classes if Mergeable in kind.__mro__ and not inspect.isabstract(kind)}
-    every = {kind for kind in every if not kind.__name__.startswith("_")}  # a base of others
     assert every == set().union(
         *(kinds_within(make(rows(0, 3), tmp_path)) for make, _ in STATISTICS.values())
     )
