@@ -43,8 +43,8 @@ def require_dates(rows: Rows, clock: TimeIndex, flag: str) -> None:
         )
 
 
-def days_of(rows: Rows, column: str) -> tuple[Dating, Floats, int]:
-    """Make a period of each UTC day that has rows. Also count the rows of each, and those with no date."""
+def days_of(rows: Rows, column: str) -> tuple[Dating, int]:
+    """Make a period of each UTC day that has rows. Also count the rows with no date."""
     clock, spans = clock_and_spans(rows, column, Step(DAY, True))
     if len(spans):
         require_dates(rows, clock, "--by-day")
@@ -54,4 +54,4 @@ def days_of(rows: Rows, column: str) -> tuple[Dating, Floats, int]:
             f"--by-day finds more than {MOST_SPANS:,} days in {column!r}, the limit. Choose fewer with "
             "--where."
         )
-    return Dating(clock, days[:, :2] + [0, DAY]), days[:, 2], int(spans[len(days) :, 2].sum())
+    return Dating(clock, days[:, :2] + [0, DAY]), int(spans[len(days) :, 2].sum())

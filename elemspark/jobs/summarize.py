@@ -107,8 +107,8 @@ class _Saving:
         if not table.date_column:
             [summary] = scanned_slices(self.engine, table, settings, self.log).values()
             return {settings.as_of: planning.check(summary)}
-        dating, sizes, n_undated = days_of(table.rows, table.date_column)
-        if not len(sizes):
+        dating, n_undated = days_of(table.rows, table.date_column)
+        if not len(dating.bounds):
             raise no_rows(table.plan, bool(settings.where))
         by_period = scanned_slices(self.engine, replace(table, dating=dating), settings, self.log)
         days = {
