@@ -121,8 +121,9 @@ def test_a_count_that_cannot_be_is_refused(count, words):
 
 
 @pytest.mark.slow
-def test_a_factor_among_shares_is_found_with_their_amounts():
-    table, truth, _ = draw(["factor", "shares"], 5000, 30, seed=41)
+@pytest.mark.parametrize("seed", [5, 41])
+def test_a_factor_among_shares_is_found_with_their_amounts(seed):
+    table, truth, _ = draw(["factor", "shares"], 5000, 30, seed)
     network = elemspark.fit(table)
     assert network.run["n_factors"] == 1
     assert precision_and_f1(network, truth)[1] > 0.95
@@ -132,3 +133,17 @@ def test_the_plan_does_not_take_several_factors_for_hubs():
     model = plant("grid", "gaussian", 100)
     network = elemspark.fit(with_factors(model, 5000, 3, 0.7, np.random.default_rng(2)))
     assert network.run["n_factors"] == 3 and precision_and_f1(network, set(model.edges))[1] > 0.95
+
+
+@pytest.mark.parametrize("seed", [0, 3])
+def test_a_factor_that_is_weaker_than_the_graphs_own_directions_is_found(seed):
+    table, truth, _ = draw([], 5000, 20, seed)
+    rng = np.random.default_rng(seed + 999)
+    loadings = rng.uniform(-0.35, 0.35, 20)
+    frame = table.to_pandas() + np.outer(rng.standard_normal(5000), loadings)
+    assert np.linalg.eigvalsh(table.to_pandas().cov())[-1] > 2 * loadings @ loadings
+    network = elemspark.fit(frame)
+    found = set(weights(network))
+    assert network.run["n_factors"] == 1 and truth <= found and len(found - truth) <= 2
+    fitted = network.loadings.set_index("name")["loading"][frame.columns]
+    assert abs(np.corrcoef(fitted, loadings)[0, 1]) > 0.95

@@ -29,6 +29,7 @@ _MAX_TURNS = 12  # on one graph. Planted models settle within 8
 _LEAST_LEFT = 0.005  # of a feature's variance, that the factors must leave
 _LEAST_RESIDUAL = 0.01  # caps the weight of a variable that its neighbours all but fix
 _HUB_SHARE = 0.5  # of what is known of a factor
+_CLEAR_GAP = 2.5  # the ratio of R's eigenvalues from which a factor stands out
 _SHARE_TURNS = (0, 0, 1, 1, 2, 3)  # the graphs, each with weaker edges, that the amounts are found on
 _SETTLED = 3e-3  # a move of the weights below which another turn would change nothing
 _MOST_TRIED, _LEAST_GAP, _MOST_AUTO = 3, 1.15, 20  # for `auto`: counts, their eigenvalues' ratio, factors
@@ -79,20 +80,36 @@ def without_factors(covariance: ResidualCovariance, count: int | None) -> Residu
 
 
 def _chosen(covariance: ResidualCovariance, count: int | None) -> _Model:
-    source, everyone = covariance.source, np.arange(len(covariance.features))
+    """Start from plain factor analysis, which has no edges.
+
+    Where no factor stands out, R's leading directions may be the graph's own. Then start from the strong
+    edges too, and take the likelier model.
+    """
+    source, name_rank = covariance.source, covariance.features.name_rank
     # With fewer variables or rows for each factor, nothing could tell it from the graph.
-    most = min(len(everyone) // 3, source.shapes.n_rows // 4, _MOST_AUTO if count is None else count)
-    identity = sparse.csr_array(sparse.identity(source.shapes.starts[-1]))
-    basis = _start(covariance, most + _SPARE)
-    values, basis = _leading(source, identity, basis, _FIRST_STEPS)
-    models = [
-        _fitted(
-            source,
-            covariance.features.name_rank,
-            _Model(basis[:, : k + _SPARE], _loadings(values, basis, k), identity, everyone >= 0),
+    most = min(len(name_rank) // 3, source.shapes.n_rows // 4, _MOST_AUTO if count is None else count)
+    identity, basis = sparse.identity(source.shapes.starts[-1]), _start(covariance, most + _SPARE)
+    empty = _Model(basis, basis[:, :0], sparse.csr_array(identity), np.ones(len(name_rank), bool))
+
+    def from_graph(graph: _Model, least_weights: Sequence[float]) -> tuple[list[_Model], float]:
+        """Fit the likely counts of factors, and tell how far the clearest stands out."""
+        values, vectors = _leading(source, graph.precision, basis, _FIRST_STEPS)
+        counts = _likely_counts(values, most, source) if count is None else [most] * (most > 0)
+        starts = (
+            replace(graph, basis=vectors[:, : k + _SPARE], loadings=_loadings(values, vectors, k))
+            for k in counts
         )
-        for k in (_likely_counts(values, most, source) if count is None else [most])
-    ]
+        return (
+            [_fitted(source, name_rank, _settled(source, start), least_weights) for start in starts],
+            max((values[k - 1] / max(values[k], 1e-12) for k in counts), default=0),
+        )
+
+    models, gap = from_graph(empty, _LEAST_WEIGHTS)
+    if most and gap < _CLEAR_GAP:
+        weights = _LEAST_WEIGHTS[1:]
+        models += from_graph(_fitted(source, name_rank, empty, weights[:1]), weights)[0]
+    if count is None or not most:
+        models.insert(0, _fitted(source, name_rank, empty, _LEAST_WEIGHTS[-1:]))
     return models[0] if len(models) == 1 else min(models, key=lambda one: _criterion(one, source))
 
 
@@ -104,12 +121,10 @@ def _start(covariance: ResidualCovariance, n_columns: int) -> Floats:
     return columns[np.argsort(order)]
 
 
-def _fitted(source: Covariances, name_rank: Ints, model: _Model) -> _Model:
-    """From plain factor analysis, which has no edges, through graphs that take in ever weaker ones."""
+def _fitted(source: Covariances, name_rank: Ints, model: _Model, least_weights: Sequence[float]) -> _Model:
+    """Go through graphs that take in ever weaker edges."""
     everyone = np.arange(len(name_rank))
-    if model.loadings.size:
-        model = _settled(source, model)
-    for least in _LEAST_WEIGHTS if model.loadings.size else _LEAST_WEIGHTS[-1:]:
+    for least in least_weights:
         left, whitening = source.partial_out(everyone, model.loadings)
         fits = list(search(left, 2 * least, name_rank).neighbourhoods.values())
         lists = [fit.members for fit in fits if fit.selected.any()]
@@ -174,11 +189,11 @@ def _loadings(values: Floats, basis: Floats, count: int) -> Floats:
 
 
 def _likely_counts(values: Floats, most: int, source: Covariances) -> list[int]:
-    """None, and those after which R's eigenvalues fall furthest, above what noise alone would give."""
+    """Those after which the eigenvalues fall furthest, above what noise alone would give."""
     noise = (1 + np.sqrt(source.shapes.starts[-1] / source.shapes.n_rows)) ** 2
     left = np.maximum(1 - np.cumsum(values[:most]) / source.shapes.starts[-1], 0)
     gaps = values[:most] / np.maximum(values[1 : most + 1], 1e-12) * (values[:most] > noise * left)
-    return [0, *(int(i) + 1 for i in np.argsort(-gaps)[:_MOST_TRIED] if gaps[i] >= _LEAST_GAP)]
+    return [int(i) + 1 for i in np.argsort(-gaps)[:_MOST_TRIED] if gaps[i] >= _LEAST_GAP]
 
 
 def _criterion(model: _Model, source: Covariances) -> float:

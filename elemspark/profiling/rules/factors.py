@@ -54,13 +54,16 @@ def decide(
 
 
 def _look_like_a_factor(edges: Edges, shapes: Shapes) -> bool:
-    """A factor joins two columns with the sign of their loadings, so its triangles' signs agree."""
+    """A factor joins two columns with the sign of their loadings, so its triangles' signs agree.
+
+    Among few columns many triangles have a true edge too, so a majority is enough.
+    """
     p = len(shapes.widths)
     if 2 * shapes.n_numeric < p:
         return False
     signs = edges.signed_weights(p).sign()
     agreeing, every = ((one @ one).multiply(one).sum() / 6 for one in (signs, abs(signs)))
-    return bool(every >= p and agreeing > every / 3)
+    return bool(every >= p and agreeing > (every / 3 if p > _FEW_VARIABLES else 0))
 
 
 def _common_directions(covariance: ResidualCovariance) -> int:
