@@ -33,7 +33,9 @@ def revisions(preview: Preview, topics: Collection[str], is_young: bool) -> list
     ]
     for name, floor in plan.log_floors.items():
         values = preview.numbers.get(name, np.zeros(1))
-        if 0 < np.fmin.reduce(values, initial=np.inf) < 2 * floor:
+        if len(preview) >= thresholds.LEAST_ROWS and (values < 0).any():
+            decisions.append(Decision(name, "transform", "normal_scores", reason, knots=frozen_knots(values)))
+        elif 0 < np.fmin.reduce(values, initial=np.inf) < 2 * floor:
             decisions.append(Decision(name, "transform", str(transforms.logarithm_of(values)), reason))
     if "transform" not in topics or len(preview) < thresholds.LEAST_ROWS:
         return decisions
