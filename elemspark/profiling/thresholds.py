@@ -52,6 +52,7 @@ PERIOD_ROWS, LEAST_PERIODS, MOST_PERIODS = 32, 16, 2**14
 SKEWNESS, EXCESS_KURTOSIS = 1, 3  # of what the past and the entity leave
 LOG_SKEWNESS, LOG_EXCESS_KURTOSIS = 0.3, 0.6  # up to which a log will do
 WILD_CELLS_SHARE, WILD_VARIANCE_SHARE = 0.005, 0.7  # cells that hold so much are never left as they are
+RATIO_EVIDENCE = 12  # the log-likelihood ratio for logs that a series needs. Each night tests it again
 TWIN_CORRELATION = 0.8  # from which a column is transformed along with another
 
 # Hidden factors

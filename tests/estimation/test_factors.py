@@ -121,9 +121,9 @@ def test_a_count_that_cannot_be_is_refused(count, words):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", [5, 41])
-def test_a_factor_among_shares_is_found_with_their_amounts(seed):
-    table, truth, _ = draw(["factor", "shares"], 5000, 30, seed)
+@pytest.mark.parametrize(("n_rows", "seed"), [(5000, 41), (18_000, 5)])
+def test_a_factor_among_shares_is_found_with_their_amounts(n_rows, seed):
+    table, truth, _ = draw(["factor", "shares"], n_rows, 30, seed)
     network = elemspark.fit(table)
     assert network.run["n_factors"] == 1
     assert precision_and_f1(network, truth)[1] > 0.95

@@ -32,6 +32,35 @@ def test_knots_from_a_small_slice_join_no_neighbours(tmp_path):
     assert truth <= found and len(found - truth) <= 1
 
 
+def prices(n_rows, seed):
+    """Log prices that wander by 2% a step, with the steps of neighbours linked."""
+    steps = chained(np.random.default_rng(seed).standard_normal((n_rows, P)))
+    return 0.02 * steps.cumsum(), pd.date_range("2026-01-01", periods=n_rows, freq="h")
+
+
+def test_a_short_first_slice_shows_that_prices_move_by_ratios(tmp_path):
+    logs, hours = prices(6000, 0)
+    rows = np.exp(logs).assign(ts=hours)
+    network = elemspark.fit(stats=saved([rows[:200], *cut(rows[200:], 4)], tmp_path))
+    assert is_right(network)
+    first = elemspark.fit(stats=tmp_path, as_of=day(0)).fitted_plan
+    assert len(first.log_floors) >= P - 2 and not first.knots
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_positive_walk_that_moves_by_amounts_gets_no_log(seed):
+    amounts, hours = prices(200 * 4**seed, seed)
+    rows = (amounts - amounts.min() + 0.3).assign(ts=hours)
+    assert not elemspark.fit(rows).fitted_plan.bent
+
+
+def test_a_logged_column_that_falls_below_zero_gets_normal_scores(tmp_path):
+    days = cut(np.exp(chained(np.random.default_rng(3).standard_normal((8000, P)))), 4)
+    network = elemspark.fit(stats=saved([rows - (i >= 2) for i, rows in enumerate(days)], tmp_path))
+    assert len(elemspark.fit(stats=tmp_path, as_of=day(1)).fitted_plan.log_floors) > P / 2
+    assert is_right(network) and not network.fitted_plan.log_floors
+
+
 def test_curves_merge(tmp_path):
     x = np.random.default_rng(0).standard_normal((4000, 4))
     rows = pd.DataFrame({"a": x[:, 0], "b": x[:, 0] ** 2 + x[:, 1], "c": x[:, 2], "d": x[:, 2] + x[:, 3]})

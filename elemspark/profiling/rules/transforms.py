@@ -15,6 +15,7 @@ from elemspark.plan.transforms import Logarithm
 from elemspark.profiling import thresholds
 from elemspark.profiling.columnwise import normal_scores, residuals, shape_of, standardised
 from elemspark.profiling.preview import Preview
+from elemspark.profiling.ratios import move_by_ratios
 from elemspark.profiling.series import indicators, innovations
 from elemspark.profiling.straightness import exact_relations, is_straight
 from elemspark.summaries.quantiles import frozen_knots
@@ -35,16 +36,22 @@ def decide(preview: Preview) -> list[Decision]:
     values = preview.matrix(names)
     skewness, kurtosis = shape_of(values)
     is_wild = np.array([name in preview.findings.skewed for name in names], bool)
-    if not (chosen := _have_long_tails(preview, values, skewness, kurtosis) | is_wild).any():
+    chosen, by_ratios = (
+        _have_long_tails(preview, values, skewness, kurtosis) | is_wild,
+        move_by_ratios(preview, values),
+    )
+    if not (chosen | by_ratios).any():
         return []
 
     is_logged = _are_lognormal(preview, values) & ~is_wild
-    judged = np.sort(np.argsort(~chosen, kind="stable")[:_MOST_JUDGED])
+    by_ratios &= is_logged
+    judged = np.sort(np.argsort(~(chosen | by_ratios), kind="stable")[:_MOST_JUDGED])
     raw = innovations(preview, values[judged])
     bent = [np.log(values[i]) if is_logged[i] else normal_scores(values[i]) for i in judged]
     raw, scores = standardised(raw), standardised(innovations(preview, np.array(bent)))
     correlation = np.abs(scores @ scores.T) / scores.shape[1]
     chosen[judged] |= (correlation[chosen[judged]] > thresholds.TWIN_CORRELATION).any(axis=0)
+    chosen |= by_ratios
 
     are_related = correlation > max(_RELATED, 4 / np.sqrt(scores.shape[1]))
     systems = connected_components(are_related, directed=False)[1]
@@ -63,6 +70,7 @@ def decide(preview: Preview) -> list[Decision]:
         name = names[i]
         reason = "a few of its cells are wild" if is_wild[i] else _reason(skewness[i], kurtosis[i])
         if is_logged[i]:
+            reason = "its steps grow with its level" if by_ratios[i] else reason
             decisions.append(Decision(name, "transform", str(logarithm_of(values[i])), reason))
         else:
             decisions.append(
