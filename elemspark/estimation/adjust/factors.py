@@ -82,7 +82,7 @@ def without_factors(covariance: ResidualCovariance, count: int | None) -> Residu
 def _chosen(covariance: ResidualCovariance, count: int | None) -> _Model:
     """Start from plain factor analysis, which has no edges.
 
-    Where no factor stands out, R's leading directions may be the graph's own. Then start from the strong
+    Unless its factors stand out, R's leading directions may be the graph's own. Then start from the strong
     edges too, and take the likelier model.
     """
     source, name_rank = covariance.source, covariance.features.name_rank
@@ -91,26 +91,29 @@ def _chosen(covariance: ResidualCovariance, count: int | None) -> _Model:
     identity, basis = sparse.identity(source.shapes.starts[-1]), _start(covariance, most + _SPARE)
     empty = _Model(basis, basis[:, :0], sparse.csr_array(identity), np.ones(len(name_rank), bool))
 
-    def from_graph(graph: _Model, least_weights: Sequence[float]) -> tuple[list[_Model], float]:
-        """Fit the likely counts of factors, and tell how far the clearest stands out."""
+    def from_graph(graph: _Model, least_weights: Sequence[float]) -> tuple[list[_Model], Floats]:
+        """Fit the likely counts of factors. Also returns the eigenvalues that suggest them."""
         values, vectors = _leading(source, graph.precision, basis, _FIRST_STEPS)
-        counts = _likely_counts(values, most, source) if count is None else [most] * (most > 0)
         starts = (
             replace(graph, basis=vectors[:, : k + _SPARE], loadings=_loadings(values, vectors, k))
-            for k in counts
+            for k in (_likely_counts(values, most, source) if count is None else [most])
         )
-        return (
-            [_fitted(source, name_rank, _settled(source, start), least_weights) for start in starts],
-            max((values[k - 1] / max(values[k], 1e-12) for k in counts), default=0),
-        )
+        return [
+            _fitted(source, name_rank, _settled(source, start), least_weights) for start in starts
+        ], values
 
-    models, gap = from_graph(empty, _LEAST_WEIGHTS)
-    if most and gap < _CLEAR_GAP:
-        weights = _LEAST_WEIGHTS[1:]
-        models += from_graph(_fitted(source, name_rank, empty, weights[:1]), weights)[0]
-    if count is None or not most:
-        models.insert(0, _fitted(source, name_rank, empty, _LEAST_WEIGHTS[-1:]))
-    return models[0] if len(models) == 1 else min(models, key=lambda one: _criterion(one, source))
+    def likeliest(models: Sequence[_Model]) -> _Model:
+        return models[0] if len(models) == 1 else min(models, key=lambda one: _criterion(one, source))
+
+    if not most:
+        return empty
+    plain = [_fitted(source, name_rank, empty, _LEAST_WEIGHTS[-1:])] if count is None else []
+    models, values = from_graph(empty, _LEAST_WEIGHTS)
+    best = likeliest(plain + models)
+    if (k := best.loadings.shape[1]) and values[k - 1] >= _CLEAR_GAP * values[k]:
+        return best
+    graph = _fitted(source, name_rank, empty, _LEAST_WEIGHTS[1:2])
+    return likeliest([best, *from_graph(graph, _LEAST_WEIGHTS[1:])[0]])
 
 
 def _start(covariance: ResidualCovariance, n_columns: int) -> Floats:
