@@ -147,3 +147,12 @@ def test_a_factor_that_is_weaker_than_the_graphs_own_directions_is_found(seed):
     assert network.run["n_factors"] == 1 and truth <= found and len(found - truth) <= 2
     fitted = network.loadings.set_index("name")["loading"][frame.columns]
     assert abs(np.corrcoef(fitted, loadings)[0, 1]) > 0.95
+
+
+def test_a_factor_that_stands_out_is_taken_though_a_dense_graph_is_likelier():
+    """Slightly bent columns and many rows give every pair a little to explain."""
+    table, truth, _ = draw(["factor"], 200_000, 12, seed=1)
+    bent = np.sinh(0.6 * table.to_pandas() + np.linspace(-1, 1, 12))
+    network, dense = (elemspark.fit(bent, transform="none", **flags) for flags in ({}, {"factors": "auto"}))
+    assert (network.run["n_factors"], dense.run["n_factors"]) == (1, 0)
+    assert truth <= set(weights(network)) and len(network.edges) < len(dense.edges) - 6

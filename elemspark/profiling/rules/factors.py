@@ -40,9 +40,10 @@ def decide(
     if not (count or is_hinted):
         return [], covariance
     cost = p / 2 if count else p
-    left = without_factors(
-        covariance, max(count, 1) if p > _FEW_VARIABLES or covariance.composition else None
-    )
+    is_compared = p <= _FEW_VARIABLES and not covariance.composition
+    left = without_factors(covariance, None if is_compared else max(count, 1))
+    if left.loadings is None and is_compared and count:  # with many rows, a dense graph can be the likelier
+        left = without_factors(covariance, count)
     if left.loadings is None:
         return [], covariance
     count, after = left.loadings.shape[1], len(left.confirmed(criteria).edges)
