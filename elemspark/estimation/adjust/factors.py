@@ -98,9 +98,8 @@ def _chosen(covariance: ResidualCovariance, count: int | None) -> _Model:
             replace(graph, basis=vectors[:, : k + _SPARE], loadings=_loadings(values, vectors, k))
             for k in (_likely_counts(values, most, source) if count is None else [most])
         )
-        return [
-            _fitted(source, name_rank, _settled(source, start), least_weights) for start in starts
-        ], values
+        models = [_fitted(source, name_rank, _settled(source, start), least_weights) for start in starts]
+        return models, values
 
     def likeliest(models: Sequence[_Model]) -> _Model:
         return models[0] if len(models) == 1 else min(models, key=lambda one: _criterion(one, source))

@@ -36,10 +36,8 @@ def decide(preview: Preview) -> list[Decision]:
     values = preview.matrix(names)
     skewness, kurtosis = shape_of(values)
     is_wild = np.array([name in preview.findings.skewed for name in names], bool)
-    chosen, by_ratios = (
-        _have_long_tails(preview, values, skewness, kurtosis) | is_wild,
-        move_by_ratios(preview, values),
-    )
+    chosen = _have_long_tails(preview, values, skewness, kurtosis) | is_wild
+    by_ratios = move_by_ratios(preview, values)
     if not (chosen | by_ratios).any():
         return []
 
