@@ -14,7 +14,7 @@ from elemspark.jobs.record import RunLog
 from elemspark.options.plan_file import read_plan_file
 from elemspark.options.settings import Settings
 from elemspark.plan.applying import with_open_decisions
-from elemspark.plan.decision import FLAG, INHERITED, ROW_ORDER, Decision
+from elemspark.plan.decision import FLAG, INHERITED, ROW_ORDER, Decision, followed_by
 from elemspark.plan.plan import Plan
 from elemspark.plan.step import Step
 from elemspark.profiling.misled import beyond_knots, findings_of
@@ -76,9 +76,7 @@ class Planning:
 
     @property
     def decisions(self) -> list[Decision]:
-        revised = {made.name for made in self._found if made.decision == "transform"}
-        given = (made for made in self._given if made.decision != "transform" or made.name not in revised)
-        return list(dict.fromkeys([*given, *self._found, *self._skipped]))
+        return list(followed_by(self._given, [*self._found, *self._skipped]))
 
     @property
     def preview(self) -> Preview | None:

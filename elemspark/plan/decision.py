@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from elemspark.plan.knots import Knots
@@ -30,6 +31,13 @@ class Decision:
         if self.decision == "role":
             return "entity" if self.value == "cluster" else self.value
         return _TOPICS.get(self.decision, self.decision)
+
+
+def followed_by(earlier: Iterable[Decision], later: Sequence[Decision]) -> tuple[Decision, ...]:
+    """Join them, each once. A column's later transform replaces its earlier one."""
+    revised = {made.name for made in later if made.decision == "transform"}
+    kept = (made for made in earlier if made.decision != "transform" or made.name not in revised)
+    return tuple(dict.fromkeys([*kept, *later]))
 
 
 _TOPICS = {"zone": "time", "step": "time", "lags": "time", "every": "time", "period": "entity"}

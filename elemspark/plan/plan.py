@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, TypeVar
 
-from elemspark.plan.decision import Decision
+from elemspark.plan.decision import Decision, followed_by
 from elemspark.plan.knots import Knots
 from elemspark.plan.step import Step
 from elemspark.plan.transforms import (
@@ -164,17 +164,13 @@ class Plan:
         spelled = {} if self.long else first_spellings([list(self.chains), list(later.chains)])
         chains = {spelled.get(name, name): chain for name, chain in later.chains.items()}
         steps = [plan.step for plan in (self, later) if plan.step]
-        revised = {made.name for made in later.decisions if made.decision == "transform"}
-        earlier = (
-            made for made in self.decisions if made.decision != "transform" or made.name not in revised
-        )
         merged = replace(
             later,
             step=max(steps, key=lambda step: len(step.closed), default=None),
             segment_in_key=self.segment_in_key and later.segment_in_key,
             named=self.named | later.named,
             chains={**self.chains, **chains},
-            decisions=tuple(dict.fromkeys([*earlier, *later.decisions])),
+            decisions=followed_by(self.decisions, later.decisions),
         )
         return merged.with_missing_codes(self.codes, self.missing_words)
 
