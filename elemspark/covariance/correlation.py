@@ -94,7 +94,7 @@ def within(parts: Iterable[Statistics], whole: Margins, features: Features) -> t
     widths = flat.features.shapes.widths
     owner, totals = np.repeat(np.arange(len(widths)), widths), list[Any]([0, 0, 0])
     for part in parts:
-        sums = _sums(_about_means(part, whole), flat.features, whole)
+        sums = _sums(part.about_means(whole), flat.features, whole)
         column = owner if sums.pairs.size > 1 else 0 * owner
         pair_means = sums.sums / np.where(sums.pairs > _NO_ROWS, sums.pairs, np.inf)[column]
         totals[0] += sums.products - sums.sums[:, column] * pair_means[:, column].T
@@ -117,17 +117,12 @@ def centred_moments(
     """Sum the features over a part of the rows, about the means of the whole; and their products for the
     variables `paired`.
     """
-    part, some = _about_means(part, whole), Flat.from_features(features.only(paired), whole)
+    part, some = part.about_means(whole), Flat.from_features(features.only(paired), whole)
     totals = features.pooling(whole) @ part.pair_counts[[0]].toarray().ravel().astype(float)
     numbers = [whole.numeric_position[name] for name in features.numbers]
     totals[: len(numbers)] = part.left_by_level[0][numbers, 0]
     products = _products(part, some.features)[0]
     return features.coding.T @ totals, some.gathered(some.gathered(products).T)
-
-
-def _about_means(part: Statistics, whole: Margins) -> Statistics:
-    about_means = replace(whole, centre=whole.centre + whole.offset)
-    return part.aligned(about_means, about_means)
 
 
 def _rows(margins: Margins) -> float:

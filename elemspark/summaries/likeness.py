@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import zlib
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -83,12 +82,11 @@ def signature_of(statistics: Statistics) -> list[float]:
         np.array([1 + zlib.crc32(json.dumps(key).encode()) / 2**32 for key in keys])
         for keys in (margins.numeric, margins.indicators)
     )
-    about_means = replace(margins, centre=margins.centre + margins.offset)
-    sums, weights = statistics.aligned(about_means, about_means), by_number / deviation
+    sums, weights = statistics.about_means(margins), by_number / deviation
     return [
         float(total / margins.counts[0])
         for total in (
-            weights @ about_means.centre * margins.counts[0],
+            weights @ (margins.centre + margins.offset) * margins.counts[0],
             by_number @ np.log(deviation) * margins.counts[0],
             weights @ sums.products @ weights,
             weights @ sums.left_by_level[0] @ by_set,

@@ -60,6 +60,11 @@ class Statistics:
             products = a.products + b.products
         return Statistics(left, right, products, left_by_level, right_by_level, a.pair_counts + b.pair_counts)
 
+    def about_means(self, whole: Margins) -> Statistics:
+        """The same rows' sums, in the layout and about the means of a table that has them."""
+        centred = replace(whole, centre=whole.centre + whole.offset)
+        return self.aligned(centred, centred)
+
     def aligned(self, left: Margins, right: Margins) -> Statistics:
         """The same rows' sums, in the layout and about the centres of `left` and `right`."""
         moved = self
