@@ -17,7 +17,7 @@ from elemspark.summaries.margins import Margins
 from elemspark.summaries.pairs import Statistics
 from elemspark.summaries.summary import Summary
 from elemspark.summaries.sums import Sums
-from elemspark.summaries.temporal.stacked import owners_of, stacked_name
+from elemspark.summaries.temporal.stacked import seen_columns, stacked_name
 from elemspark.util.arrays import Floats
 
 Lines = Mapping[str, tuple[float, float]]  # for some numbers, a and b of the map to ax + b
@@ -78,7 +78,7 @@ def mapped(summary: Summary, lines: Lines) -> Summary:
         )
         shifts *= not plan.is_centred
         if calendar := sums.calendar:
-            owners = np.tile(owners_of(summary.cells), plan.lags + 1) * (calendar.seen.shape[1] > 1)
+            owners = seen_columns(calendar, summary.cells, plan.lags)
             calendar = replace(
                 calendar, products=calendar.products * slopes + calendar.seen[:, owners] * shifts
             )

@@ -22,7 +22,7 @@ from elemspark.summaries.disclosure import scarce_columns
 from elemspark.summaries.summary import Summary
 from elemspark.summaries.sums import Sums
 from elemspark.summaries.temporal.calendar import DEGREE, N_SMOOTH, N_WAVES, Calendar
-from elemspark.summaries.temporal.stacked import owners_of
+from elemspark.summaries.temporal.stacked import seen_columns
 from elemspark.util.arrays import Bools, Floats, Ints
 from elemspark.util.redaction import LEAST_ROWS
 
@@ -39,7 +39,7 @@ def concealed_calendar(sums: Sums, summary: Summary, cycles: Callable[[], Ints])
     """Of one segment's `sums`. `cycles` gives the harmonics that the whole slice shows."""
     if (calendar := sums.calendar) is None:
         return None
-    owners = np.tile(owners_of(summary.cells), summary.plan.lags + 1) * (calendar.seen.shape[1] > 1)
+    owners = seen_columns(calendar, summary.cells, summary.plan.lags)
     products, seen = calendar.products.copy(), calendar.seen.copy()
     scarce = scarce_columns(sums.margins)
     products[:, scarce], seen[:, owners[scarce]] = 0, 0

@@ -10,6 +10,7 @@ import numpy as np
 
 from elemspark.summaries.row_block import UNSUMMED
 from elemspark.summaries.sums import Sums
+from elemspark.summaries.temporal.calendar import Calendar
 from elemspark.util.arrays import Floats, Ints, gather
 
 Cell = tuple[str, str | None]  # a numeric column with None, or a column and a level; None for all its others
@@ -36,6 +37,11 @@ def owners_of(cells: Sequence[Cell]) -> Ints:
     """(cells,) Number the columns that the cells belong to. `lost` and `Calendar.seen` are in this order."""
     begins = [i == 0 or cells[i - 1][0] != name for i, (name, _) in enumerate(cells)]
     return np.asarray(np.cumsum(begins) - 1)
+
+
+def seen_columns(calendar: Calendar, cells: Sequence[Cell], lags: int) -> Ints:
+    """(stacked cells,) Each one's column of `calendar.seen`, which has only one while there is no gap."""
+    return np.asarray(np.tile(owners_of(cells), lags + 1) * (calendar.seen.shape[1] > 1))
 
 
 def joint_cells(first: Sequence[Cell], second: Sequence[Cell]) -> list[Cell]:
