@@ -90,21 +90,18 @@ class _Update:
         if known and (known.reading != self.reading or not known.columns <= self.snapshot.columns):
             known = None
         ledger, is_same = self._past_compactions(known) if known else (None, False)
-        total = None
+        total, signature = None, list[float]()
         if not (ledger and is_published and is_same and self._has_nothing_new(ledger)):
             ledger, total = self._caught_up(ledger)
-            is_same = bool(
-                known and is_published and have_one_signature(signature_of(total.statistics), known.signature)
-            )
+            signature = signature_of(total.statistics)
+            is_same = bool(known and is_published and have_one_signature(signature, known.signature))
         if known and is_published and is_same:
             if total or ledger.version != known.version:
                 self._commit(replace(ledger, run_id=known.run_id, fitting=fitting, signature=known.signature))
             return Updated(self.lake.load(known.run_id), self.lake.root, is_new=False)
         assert total
         model = estimated(total, self.settings, self.log)
-        self._commit(
-            replace(ledger, run_id=self.attempt.id, fitting=fitting, signature=signature_of(total.statistics))
-        )
+        self._commit(replace(ledger, run_id=self.attempt.id, fitting=fitting, signature=signature))
         return Updated(published(model, self.attempt), self.lake.root, True, self.catching_up.n_scanned)
 
     def _commit(self, ledger: Ledger) -> None:
