@@ -22,8 +22,6 @@ from elemspark.util.notices import Notice
 _LEAST_REPEATED = 20  # rows
 _FALSE_ALARMS = 1e-3  # the share of fits of different rows that may be told of an overlap
 
-_DIFFERENT_PLANS = f"The slices were made with {DIFFERENT_PLANS}. Summarise them alike."
-
 
 @dataclass(frozen=True)
 class Chosen:
@@ -119,12 +117,12 @@ def _without_outgrown(slices: list[Slice]) -> tuple[list[Slice], list[Notice]]:
         stored
         for stored in slices
         if stored.record["slice_id"] < ((last := newest[stored.folder.root]).record["planned_in"] or "")
-        and merging_obstacle([stored.plan, last.plan]) == _DIFFERENT_PLANS
+        and unlike_plans([stored.plan, last.plan]) == DIFFERENT_PLANS
     ]
+    if not outgrown:
+        return slices, []
     values = {"slices": list(map(str, outgrown)), "n_rows": sum(one.record["n_rows"] for one in outgrown)}
-    return [one for one in slices if one not in outgrown], [
-        Notice("outgrown_slices", values=values)
-    ] if outgrown else []
+    return [one for one in slices if one not in outgrown], [Notice("outgrown_slices", values=values)]
 
 
 def _same_day_pairs(slices: Sequence[Slice]) -> list[tuple[Slice, Slice]]:
