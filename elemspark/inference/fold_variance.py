@@ -195,12 +195,12 @@ class FoldVariance:
                 spreads = np.array([(np.add.reduceat(side, first, axis=1) ** 2).sum(axis=1) for side in sums])
                 ratios = spreads / np.maximum(variances * seen * unit, 1e-300) * count / (count - 1)
                 left, right = (
-                    np.where(exceeds(side, 0 * side + count), np.maximum(side, 1), 1) for side in ratios
+                    np.where(exceeds(side, np.full(len(side), count)), np.maximum(side, 1), 1)
+                    for side in ratios
                 )
                 joint = (left * right + 1) / (left + right)
-                factor, df = np.where(
-                    applies & (joint > _UNEVEN * factor), [joint, 0 * df.clip(0, 1) + count - 1], [factor, df]
-                )
+                is_larger = applies & (joint > _UNEVEN * factor)
+                factor, df = np.where(is_larger, joint, factor), np.where(is_larger, count - 1, df)
         return factor, df
 
 
