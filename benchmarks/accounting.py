@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 from sklearn.covariance import LedoitWolf
 
 import elemspark
-from benchmarks.measure import CACHE, f1, header, pairs, row, timed
+from benchmarks.measure import CACHE, chosen_parts, f1, header, pairs, row, timed
 from benchmarks.sample import on_a_grid
 from benchmarks.scan import table_of
 from elemspark.engines.spark.session import start
@@ -163,13 +163,11 @@ def cost(seeds):
 
 
 def main():
-    parts = {part.__name__: part for part in (counts, factors, portfolio, segments, weights, curves, cost)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
     parser.add_argument("--repeats", type=int, default=3)
-    arguments = parser.parse_args()
-    for name in arguments.parts:
-        parts[name](range(arguments.repeats))
+    parts, arguments = chosen_parts(parser, counts, factors, portfolio, segments, weights, curves, cost)
+    for part in parts:
+        part(range(arguments.repeats))
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 
 import elemspark
 from benchmarks import peers
-from benchmarks.measure import f1, header, pairs, row
+from benchmarks.measure import chosen_parts, f1, header, pairs, row
 from tests.monitoring.test_scores import scores
 from tests.samples import PUBLIC, planted, public_table, public_truth, with_missing
 
@@ -99,11 +99,10 @@ def faults():
 
 
 def main():
-    parts = {part.__name__: part for part in (faults, false_edges, numeric, categorical)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
-    for name in parser.parse_args().parts:
-        parts[name]()
+    parts, _ = chosen_parts(parser, faults, false_edges, numeric, categorical)
+    for part in parts:
+        part()
 
 
 if __name__ == "__main__":

@@ -71,3 +71,11 @@ def header(*cells):
     print()
     row(*cells)
     row(*["---"] * len(cells))
+
+
+def chosen_parts(parser, *parts):
+    """Parse the command line, which may name some of these functions. Returns those, and the arguments."""
+    by_name = {part.__name__: part for part in parts}
+    parser.add_argument("parts", nargs="*", default=list(by_name), help=", ".join(by_name))
+    arguments = parser.parse_args()
+    return [by_name[name] for name in arguments.parts], arguments

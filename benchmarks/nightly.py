@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from scipy.signal import lfilter
 
 import elemspark
-from benchmarks.measure import CACHE, f1, header, median_seconds, pairs, row, timed
+from benchmarks.measure import CACHE, chosen_parts, f1, header, median_seconds, pairs, row, timed
 from tests.kinds import KINDS, crossed, draw
 from tests.samples import public
 
@@ -153,17 +153,15 @@ def nights(arguments):
 
 
 def main():
-    parts = {part.__name__: part for part in (kinds, real, sizes, update, nights)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
     parser.add_argument("--rows", type=int, default=18_000, help="of each planted table")
     parser.add_argument("--draws", type=int, default=3, help="tables of each kind")
     parser.add_argument("--seed", type=int, default=0, help="the first table's")
     parser.add_argument("--only", nargs="*", help="these kinds, or these public tables")
     parser.add_argument("--verbose", action="store_true", help="print each table's figures")
-    arguments = parser.parse_args()
-    for part in arguments.parts:
-        parts[part](arguments)
+    parts, arguments = chosen_parts(parser, kinds, real, sizes, update, nights)
+    for part in parts:
+        part(arguments)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 import elemspark
-from benchmarks.measure import f1, header, pairs, row
+from benchmarks.measure import chosen_parts, f1, header, pairs, row
 from benchmarks.scaling import tenfold
 from benchmarks.scan import table_of
 from tests.kinds import crossed, draw
@@ -90,15 +90,13 @@ def cost(arguments):
 
 
 def main():
-    parts = {part.__name__: part for part in (kinds, root_causes, cost)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
     parser.add_argument("--rows", nargs="*", type=int, default=list(SIZES), choices=list(SIZES))
     parser.add_argument("--seed", type=int, default=0, help="the first table's")
     parser.add_argument("--verbose", action="store_true", help="print each table's figures")
-    arguments = parser.parse_args()
-    for part in arguments.parts:
-        parts[part](arguments)
+    parts, arguments = chosen_parts(parser, kinds, root_causes, cost)
+    for part in parts:
+        part(arguments)
 
 
 if __name__ == "__main__":

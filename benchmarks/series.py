@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from scipy.signal import lfilter
 
 import elemspark
-from benchmarks.measure import CACHE, PeakMemory, f1, header, median_seconds, pairs, row, timed
+from benchmarks.measure import CACHE, PeakMemory, chosen_parts, f1, header, median_seconds, pairs, row, timed
 from benchmarks.scan import FILES, SHAPES
 from elemspark.engines.spark.session import start
 from elemspark.simulation.planted import plant
@@ -150,13 +150,11 @@ def scale(_):
 
 
 def main():
-    parts = {part.__name__: part for part in (accuracy, unrelated, peer, scale)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--seeds", type=int, default=10)
-    arguments = parser.parse_args()
-    for name in arguments.parts:
-        parts[name](arguments.seeds)
+    parts, arguments = chosen_parts(parser, accuracy, unrelated, peer, scale)
+    for part in parts:
+        part(arguments.seeds)
 
 
 if __name__ == "__main__":
