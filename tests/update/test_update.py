@@ -52,14 +52,12 @@ def test_only_what_changed_is_scanned(tmp_path, scanned, form):
 
 
 def test_both_engines_go_on_from_each_other(tmp_path, scanned, totals, small_parts, way):
-    table, rows = (
-        Folder(tmp_path / "table"),
-        chain(7000).assign(t=np.arange(7000), kind=np.random.default_rng(1).choice(list("xxyz"), 7000)),
-    )
+    table, counts = Folder(tmp_path / "table"), []
+    rows = chain(7000).assign(t=np.arange(7000), kind=np.random.default_rng(1).choice(list("xxyz"), 7000))
     for night, how in ((rows[:6000], way), (rows[6000:6500], {"engine": "local"}), (rows[6500:], way)):
         table.append(night)
-        n_waiting = scanned(table, "--time", "t", *flags(how)) - len(night)  # too few steps to be saved
-        assert 0 <= n_waiting < 1000
+        counts.append(scanned(table, "--time", "t", *flags(how)))
+    assert counts == [6000, 500 + 376, 500 + 438]  # with the last steps, which were too few to be saved
     assert_same_statistics(totals[-1].statistics, summary_of(rows, time="t").statistics)
 
 
