@@ -8,7 +8,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pyarrow.compute as pc
 
 from elemspark.covariance.backward import Wanted
 from elemspark.covariance.inverse import default_nu
@@ -105,7 +104,7 @@ def _elementary(
 def _neighbour_lists(tables: Tables, features: Features) -> list[Ints]:
     """Each variable with its strongest neighbours, no more of them than its regression can bear."""
     edges, shapes = tables["edges"], features.shapes
-    first, second = (pc.index_in(edges[end], features.names).to_numpy() for end in ("source", "target"))
+    first, second = (features.positions(edges[end]) for end in ("source", "target"))
     most = max(1, int(min(shapes.n_rows // 3, MAX_FEATURES // 4) // shapes.widths.max()))
     both = np.concatenate([first, second]), np.concatenate([second, first])
     _, targets, neighbours = top_entries(np.tile(edges["weight"].to_numpy(), 2), *both, most)

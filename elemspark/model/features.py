@@ -94,6 +94,10 @@ class Features:
                 means[variable.name] = variable.mean
         return means
 
+    def positions(self, names: pa.Array | pa.ChunkedArray) -> Ints:
+        """Of variables with these names."""
+        return np.asarray(pc.index_in(names, self.names).to_numpy(), np.int64)
+
     def cells_of(self, variables: Ints) -> Ints:
         """Of variables that rise."""
         return np.flatnonzero(np.isin(self.cell_owner, variables))

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from elemspark.util.arrays import Bools, Floats, Ints, Sparse, starts
+from elemspark.util.arrays import Bools, Floats, Ints, Sparse, ranges, starts
 
 # A residual variance below this, as a share of the whole, means an exact linear relation.
 EXACT = 1e-9
@@ -42,10 +42,7 @@ class Shapes:
     def features_of(self, variables: Ints) -> Ints:
         if not self.levels:
             return variables
-        widths = self.widths[variables]
-        return np.asarray(
-            np.repeat(self.starts[variables] - starts(widths)[:-1], widths) + np.arange(widths.sum())
-        )
+        return ranges(self.starts[variables], self.widths[variables])
 
     def variables_of(self, features: Ints) -> Ints:
         """Those that own any of these features, rising."""

@@ -38,6 +38,12 @@ def starts(widths: Ints) -> Ints:
     return np.concatenate([[0], np.cumsum(widths)]).astype(np.int64)
 
 
+def ranges(begins: Ints, lengths: Ints) -> Ints:
+    """The whole numbers from each of the `begins`, so many of each, end to end."""
+    ends = np.cumsum(lengths)
+    return np.asarray(np.repeat(begins - ends + lengths, lengths) + np.arange(ends[-1] if len(ends) else 0))
+
+
 def gather(values: Floats | Ints, sources: Ints, axis: int) -> Floats:
     """`values` at `sources` along an axis, with zeros where a source is -1."""
     if values.shape[axis] == len(sources) and np.array_equal(sources, np.arange(len(sources))):
