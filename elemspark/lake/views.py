@@ -67,7 +67,8 @@ def statements(lake: Lake, engine: str) -> list[str]:
     made.append(f"CREATE OR REPLACE VIEW runs AS SELECT * FROM all_runs {_CURRENT}")
     for name in absent:  # no run has it, and neither engine opens a table with no files
         fields = [*schemas.TABLES[name], pa.field("run_id", pa.string())]
-        nulls = ", ".join(f"CAST(NULL AS {_SPARK_TYPES[field.type]}) AS {field.name}" for field in fields)
+        types = _DUCKDB_TYPES if engine == "duckdb" else _SPARK_TYPES
+        nulls = ", ".join(f"CAST(NULL AS {types[field.type]}) AS {field.name}" for field in fields)
         made += [
             f"CREATE OR REPLACE VIEW {view} AS SELECT {nulls} WHERE false" for view in (f"all_{name}", name)
         ]
