@@ -1,0 +1,1 @@
+"""Which links are direct, and which way they point. docs/directions.md has the method."""
