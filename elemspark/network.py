@@ -7,10 +7,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import pyarrow.compute as pc
+
 from elemspark.estimation import matrices
 from elemspark.jobs.launch import as_input, located
 from elemspark.jobs.score import scored
 from elemspark.lake.runs import Lake
+from elemspark.model.directness import direct_first, explanations
 from elemspark.model.model import Model
 from elemspark.options.settings import SCORE_SETTINGS, Settings
 from elemspark.options.values import split_names
@@ -28,7 +31,7 @@ class Network(Model):
 
     Attributes
     ----------
-    edges, leads, nodes, plan, segments, loadings, levels, potentials
+    edges, leads, arrows, nodes, plan, segments, loadings, levels, potentials
         The lake's tables, in pandas. `tables` has all of them in Arrow.
     run
         The row of `runs`, such as `n_rows` and `n_edges`.
@@ -56,13 +59,17 @@ class Network(Model):
     @property
     def edges(self) -> pandas.DataFrame:
         """One row an edge, strongest first."""
-        unused = ["q_differs"] * (self.run["n_segments"] is None)
-        return self.tables["edges"].drop_columns(unused + self._of_a_diff).to_pandas()
+        return self.tables["edges"].drop_columns(self._unused).to_pandas()
 
     @property
     def leads(self) -> pandas.DataFrame:
         """Under `time`: `source` at `lag` steps back predicts `target`. Strongest first."""
         return self.tables["leads"].drop_columns(self._of_a_diff).to_pandas()
+
+    @property
+    def arrows(self) -> pandas.DataFrame:
+        """Under `directions`: `source` acts on `target`. Surest first."""
+        return self.tables["arrows"].to_pandas()
 
     @property
     def segments(self) -> pandas.DataFrame:
@@ -94,7 +101,7 @@ class Network(Model):
         return self.tables["potentials"].to_pandas()
 
     def neighbours(self, name: str) -> pandas.DataFrame:
-        """List one variable's edges, strongest first.
+        """List one variable's edges: the direct ones first, and each kind strongest first.
 
         Parameters
         ----------
@@ -104,7 +111,8 @@ class Network(Model):
         Returns
         -------
         pandas.DataFrame
-            The other end as `neighbour`, and then the columns of `edges`.
+            The other end as `neighbour`, the columns of `edges`, and as `why` the words that explain an
+            edge that is not direct.
 
         Examples
         --------
@@ -112,8 +120,9 @@ class Network(Model):
         ['slips', 'rain']
         """
         self.require_column(name)
-        edges = self.edges
-        incident = edges[(edges.source == name) | (edges.target == name)].reset_index(drop=True)
+        edges = self.tables["edges"].filter((pc.field("source") == name) | (pc.field("target") == name))
+        edges = direct_first(edges)
+        incident = edges.drop_columns(self._unused).append_column("why", explanations(edges)).to_pandas()
         incident.insert(0, "neighbour", incident.target.where(incident.source == name, incident.source))
         return incident
 
@@ -221,25 +230,26 @@ class Network(Model):
         """
         return matrices.covariance(self)
 
-    def to_networkx(self) -> networkx.Graph:
+    def to_networkx(self, directed: bool | None = None) -> networkx.Graph:
         """Make a graph whose nodes and edges have their tables' values. Weights can be negative.
+
+        Parameters
+        ----------
+        directed
+            Whether to make an acyclic `DiGraph` of the `arrows`, and not a `Graph` of the `edges`. By default
+            that is done where the fit had `directions`.
 
         Examples
         --------
         >>> network.to_networkx().degree["wet"]
         2
+        >>> list(elemspark.fit(rows, known=[("rain", "wet")]).to_networkx().edges)
+        [('rain', 'wet'), ('wet', 'slips')]
         """
-        import networkx
+        from elemspark.report import graphs
 
-        def values(row: dict[str, Any]) -> dict[str, Any]:
-            return {key: value for key, value in row.items() if value is not None}
-
-        graph = networkx.Graph()
-        graph.add_nodes_from((row.pop("name"), values(row)) for row in self.modelled_nodes.to_pylist())
-        graph.add_edges_from(
-            (row.pop("source"), row.pop("target"), values(row)) for row in self.tables["edges"].to_pylist()
-        )
-        return graph
+        is_directed = self.has_directions if directed is None else directed
+        return graphs.of_arrows(self) if is_directed else graphs.of_edges(self)
 
     def save(self, lake: str | os.PathLike[str]) -> str:
         """Publish this network as a new run of a lake. No earlier run is touched.
@@ -271,6 +281,11 @@ class Network(Model):
         from elemspark.report.page import for_a_notebook
 
         return for_a_notebook(self)
+
+    @property
+    def _unused(self) -> list[str]:
+        """The columns of `edges` that this kind of run leaves empty."""
+        return ["q_differs"] * (self.run["n_segments"] is None) + self._of_a_diff
 
     @property
     def _of_a_diff(self) -> list[str]:

@@ -55,7 +55,7 @@ def test_a_diff_takes_tables_files_and_statistics_alike(engine, tmp_path):
 def test_neighbours_are_the_edges_at_either_end_strongest_first():
     network = elemspark.fit(TABLE.append_column("flat", [[1] * 3000]))
     own = network.neighbours("x3")
-    assert list(own.columns) == ["neighbour", *network.edges.columns]
+    assert list(own.columns) == ["neighbour", *network.edges.columns, "why"]
     assert dict(zip(own.neighbour, own.weight, strict=True)) == {
         name: values["weight"] for name, values in network.to_networkx()["x3"].items()
     }

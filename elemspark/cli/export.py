@@ -14,13 +14,15 @@ from elemspark.report.output import write_view
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("lake", metavar="LAKE", help="the lake")
     parser.add_argument("--out", metavar="FILE", required=True, help="where to write")
+    parser.add_argument("--edges", action="store_true", help="write the edges of a run that has arrows")
     add_choice_of_run(parser)
 
 
 def run(arguments: Namespace, settings: Settings) -> None:
     encode, model = exporter(arguments.out), chosen_model(arguments.lake, arguments, settings)
-    write_view(*place_of(arguments.out, settings), encode(Network.from_model(model)))
+    directed = model.has_directions and not arguments.edges
+    write_view(*place_of(arguments.out, settings), encode(Network.from_model(model), directed))
     print(f"Wrote {shown(arguments.out)}")
 
 
-COMMAND = Command("export", "write GraphML or an edge CSV", add_arguments, run)
+COMMAND = Command("export", "write the edges or the arrows as GraphML, GML or CSV", add_arguments, run)

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from elemspark.estimation.adjust.residual_covariance import ResidualCovariance
 from elemspark.estimation.diagnostics import in_columns, in_rows, in_search, in_series, in_sums
+from elemspark.estimation.direction.structure import Structure
 from elemspark.estimation.graph import SameTimeGraph, graph_of
 from elemspark.estimation.method import Method
 from elemspark.estimation.residuals import residual_covariances, with_planned_factors
@@ -43,6 +44,10 @@ def fit_summary(summary: Summary, method: Method) -> Model:
     graph = graph_of(covariance, summary, method)
     plan = with_decisions(plan, summary.centring)  # so that scored rows lose the means of their periods too
     tables = _tables(graph, covariance, variables, plan)
+    structure = Structure.from_tables(
+        tables["edges"], tables["leads"], covariance, graph.chosen.get("n_effective"), graph.statuses
+    )
+    tables |= structure.tables
     notices = [
         *in_rows.still_true(summary, covariance),
         *in_columns.notices(variables),
@@ -76,7 +81,7 @@ def _tables(
         replace(column, status=statuses[column.name]) if column.name in statuses else column
         for column in variables
     ]
-    tables = {name: schemas.table(name) for name in ("edges", "regressions")} | graph.tables
+    tables = {name: schemas.table(name) for name in ("edges", "leads", "regressions")} | graph.tables
     if covariance.var_fit:
         tables |= past_tables(covariance.var_fit)
     if covariance.loadings is not None:

@@ -29,6 +29,7 @@ Reader = Callable[[str], pa.Table]  # of a stored table, by its name
 
 _FIRST_FORMAT = dict.fromkeys(("leads", "baselines", "loadings", "segments", "covariances"), 2) | {
     "plan": 3,
+    "arrows": 3,
     "entities": 3,
     "folds": 3,
 }

@@ -81,6 +81,12 @@ class Model:
         return leads if self.run["kind"] == "diff" else leads.filter(pc.field("source") != pc.field("target"))
 
     @property
+    def has_directions(self) -> bool:
+        """Whether arrows were asked for. There may yet be none."""
+        settings = json.loads(self.run["settings"])
+        return bool(settings.get("directions")) or settings.get("known") is not None
+
+    @property
     def differing_edges(self) -> pa.Table:
         """Those that differ among the segments at the run's own rate, surest first."""
         differ = pc.field("q_differs") <= json.loads(self.run["settings"])["fdr"]

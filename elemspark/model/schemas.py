@@ -14,12 +14,16 @@ MOST_DAYS_AHEAD = 2  # of an `as_of`. Time zones and a slow clock explain no mor
 MODELLED = ("used", "duplicate", "collinear")  # the statuses of the columns that are in the model
 COVARIATES = ("adjusted", "segment")  # and of those that are only accounted for
 
+BOTH_ACT_ON, EXPLAINED_BY = "both act on", "explained by"  # the reasons why a link is not direct
+
 _TEXT, _REAL, _COUNT, _TIME = pa.string(), pa.float64(), pa.int64(), pa.timestamp("us", "UTC")
 
+_DIRECT = {"direct": pa.bool_(), "reason": _TEXT, "via": pa.list_(_TEXT)}
 _EDGES = (
     {"source": _TEXT, "target": _TEXT}
     | dict.fromkeys(("weight", "theta", "q_value", "weight_before", "weight_after"), _REAL)
     | {"std_error": _REAL, "signed": pa.bool_(), "q_differs": _REAL}
+    | _DIRECT
 )
 
 TABLES = {
@@ -30,6 +34,12 @@ TABLES = {
     "leads": pa.schema(
         {"source": _TEXT, "target": _TEXT, "lag": _COUNT}
         | dict.fromkeys(("weight", "theta", "std_error", "q_value", "weight_before", "weight_after"), _REAL)
+        | _DIRECT
+    ),
+    "arrows": pa.schema(
+        {"source": _TEXT, "target": _TEXT}
+        | dict.fromkeys(("effect", "std_error", "support"), _REAL)
+        | {"basis": _TEXT, "lag": _COUNT}
     ),
     "nodes": pa.schema(
         {"name": _TEXT, "kind": _TEXT, "status": _TEXT, "n_observed": _COUNT}

@@ -51,7 +51,8 @@ def _fits(runs: list[Record], shown: Any) -> list[Record]:
 
 
 def _weights(lake: Lake, run: Record, links: pa.Table) -> dict[str, pa.Array]:
-    links_then = with_link(with_leads(lake.read("edges", run), lake.read("leads", run)), links)
+    links_then = with_leads(lake.read("edges", run), lake.read("leads", run))
+    links_then = with_link(links_then.select(["source", "target", "lag", "weight", "std_error"]), links)
     values = np.full((2, len(links)), np.nan)
     values[:, np.array(links_then["link"])] = (
         numbers(links_then, "weight"),

@@ -18,6 +18,8 @@ _EDGE_COLUMNS = "|".join(schemas.TABLES["edges"].names)
 _BEGINNINGS = (
     rf"<!doctype html>.*<title>({_TITLES}), \d+-\d\d-\d\d</title>",
     rf"\ufeff?source,target,(lag,)?weight,theta,q_value(,({_EDGE_COLUMNS}))*\r\n",
+    r"\ufeff?source,target,effect,std_error,support,basis,lag\r\n",
+    r"graph \[\n(?=.*\n    status \")(?=.*\n    n_observed )",
     r"<\?xml version='1.0' encoding='utf-8'\?>\s*<graphml (?=.*\"n_observed\")(?=.*\"status\")",
 )
 

@@ -45,6 +45,7 @@ def test_format_1_always_opens(cli, tmp_path):
     assert [len(network.edges) for network in networks] == [run["n_edges"] for run in runs]
     assert {name for name, table in networks[1].tables.items() if not len(table)} == {
         "leads",
+        "arrows",
         "baselines",
         "loadings",
         "segments",

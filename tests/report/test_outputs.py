@@ -33,7 +33,10 @@ def test_csv_holds_no_formula(cli, tmp_path, network):
     rows = list(csv.DictReader((tmp_path / "e.csv").read_text("utf-8-sig").splitlines()))
     assert {row[end] for row in rows for end in ("source", "target")} >= {"'=1+1", HOSTILE[0], HOSTILE[2]}
     assert [float(row["weight"]) for row in rows] == list(network.edges.weight)
-    assert ".graphml or .csv" in cli("export", tmp_path / "lake", "--out", tmp_path / "e.xlsx", expect=2).err
+    assert (
+        ".graphml, .gml or .csv"
+        in cli("export", tmp_path / "lake", "--out", tmp_path / "e.xlsx", expect=2).err
+    )
 
 
 def test_a_saved_network_loads_the_same(tmp_path, network):

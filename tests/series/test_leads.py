@@ -18,7 +18,7 @@ def test_planted_leads_and_edges_are_found(p, n, lags, hosts):
     assert f1(leads(network), series.leads) >= 0.95
     assert precision_and_f1(network, set(series.model.edges))[1] >= 0.95
     assert (network.notices, network.run["step"], network.run["n_rows"]) == ([], "1h", n)
-    assert list(network.leads) == ["source", "target", "lag", "weight", "theta", "std_error", "q_value"]
+    assert list(network.leads)[:7] == ["source", "target", "lag", "weight", "theta", "std_error", "q_value"]
     assert network.nodes.set_index("name").status["t"] == "time"
 
 

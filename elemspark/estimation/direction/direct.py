@@ -1,0 +1,112 @@
+"""Which edges are direct links, and what explains each of the others."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.sparse import csgraph
+
+from elemspark.estimation.direction.explanations import Explanation, Paths
+from elemspark.estimation.direction.links import Links
+from elemspark.estimation.direction.misfit import POOR, Misfit, is_ordered
+from elemspark.estimation.direction.order_search import GLANCE, THOROUGH, Dag, best_dag, local_optimum
+from elemspark.estimation.direction.separation import separating_sets
+from elemspark.model.schemas import BOTH_ACT_ON, EXPLAINED_BY
+from elemspark.util.arrays import Bools, Floats
+
+_STRONG = 2  # times the weight of a remainder. A stronger link is left to the order search
+# A large graph is searched only if a trial on so many variables explains this share of the links in
+# their triangles.
+_TRIED, _TRIED_ROUNDS, _LEAST_EXPLAINED = 150, 15, 0.03
+
+
+@dataclass(frozen=True)
+class Separated:
+    """The `explanations` are those of the links that are not direct, by their rows in the table of edges."""
+
+    misfit: Misfit
+    explanations: dict[int, Explanation]
+
+
+def separated(links: Links, strongest: Floats) -> Separated:
+    """`strongest` (variables,) is the largest weight that each has, among edges and leads."""
+    if not len(links):
+        return Separated(Misfit(), {})
+    misfit = Misfit.of_links(links)
+    searched = links if misfit.degree else _near_triangles(links)
+    if not len(searched) or not (misfit.degree or _is_promising(searched)):
+        return Separated(misfit, {})
+    dag = best_dag(searched.families, GLANCE)
+    if 2 * searched.families.work < THOROUGH and (misfit.degree or is_ordered(searched, dag, links).any()):
+        dag = best_dag(searched.families, THOROUGH, dag)
+    if misfit.degree:
+        misfit = min(misfit, Misfit.of_dag(searched, dag), key=lambda one: one.degree)
+    families, discrete = searched.families, links.source.shapes.discrete
+    least = searched.least_gains
+    if misfit.degree:
+        least = np.maximum(least, misfit.least_gain(strongest[searched.first], strongest[searched.second]))
+        dag = best_dag(replace(families, penalty=least[searched.graph.link]), THOROUGH)
+    # One order must serve all links, which asks too much of a model that is only roughly right. For
+    # categories it always is, as two causes of one seldom simply add up.
+    is_rough = discrete[searched.first] | discrete[searched.second]
+    if misfit.degree >= POOR:
+        is_rough |= searched.strength**2 < _STRONG**2 * least
+    is_dropped, graph = _dropped(searched, dag), searched.graph
+    sets = separating_sets(families, ~is_dropped, least * is_rough)
+    later = np.argmax(graph.by_link(dag.depths(graph)[graph.head]), axis=0)
+    for link, node in enumerate(graph.by_link(graph.head)[later, np.arange(len(later))].tolist()):
+        if is_dropped[link]:
+            sets[link] = dag.parents_of(node, graph).tolist()
+    if misfit.degree < POOR:
+        ordered = is_ordered(searched, dag, links)[searched.nodes[searched.first]]
+        sets = {link: given for link, given in sets.items() if ordered[link]}
+    return Separated(misfit, _explanations(links, searched, sets))
+
+
+def _near_triangles(links: Links) -> Links:
+    """Two causes of one effect make a triangle with it, so only the links near a triangle matter."""
+    graph, is_near = links.graph, np.zeros(links.graph.n_nodes, bool)
+    is_near[graph.head[graph.in_triangle]] = True
+    for _ in range(2):
+        is_near[graph.head[is_near[graph.tail]]] = True
+    return links.among(is_near)
+
+
+def _is_promising(links: Links) -> bool:
+    graph = links.graph
+    if graph.n_nodes <= 2 * _TRIED:
+        return True
+    corners = np.random.default_rng(0).permutation(graph.head[graph.in_triangle])[: _TRIED // 50]
+    distances = csgraph.dijkstra(graph.adjacency, indices=corners, unweighted=True, min_only=True)
+    tried = links.among(np.argsort(np.argsort(distances, kind="stable")) < _TRIED)
+    n_dropped = _dropped(tried, local_optimum(tried.families, 0, most_rounds=_TRIED_ROUNDS)).sum()
+    return bool(n_dropped >= _LEAST_EXPLAINED * tried.graph.in_triangle.sum() / 2)
+
+
+def _dropped(links: Links, dag: Dag) -> Bools:
+    """(links,) A link stays if the end that may be its child had no room to weigh it."""
+    graph, depths = links.graph, dag.depths(links.graph)
+    is_unweighed = (links.families.places < 0) & (depths[graph.head] >= depths[graph.tail])
+    return np.asarray(~graph.by_link(dag.parents | is_unweighed).any(axis=0))
+
+
+def _explanations(links: Links, searched: Links, sets: Mapping[int, Sequence[int]]) -> dict[int, Explanation]:
+    """Strongest first. A link that no short path of direct ones could explain is direct after all."""
+    paths, explanations = Paths(links[~np.isin(links.rows, searched.rows[list(sets)])]), {}
+    for link in sorted(sets):
+        first, second, row = (
+            int(of_links[link]) for of_links in (searched.first, searched.second, searched.rows)
+        )
+        given = set(searched.variables[sets[link]].tolist())
+        effects = [one for one in paths.common(first, second) if one not in given]
+        # A common effect joins its causes with the opposite of the sign that a path through it would have.
+        effects = [one for one in effects if paths.sign(first, one, second) * searched.sign[link] <= 0]
+        if effects:
+            explanations[row] = Explanation(BOTH_ACT_ON, effects)
+        elif between := paths.between(first, second):
+            explanations[row] = Explanation(EXPLAINED_BY, between)
+        else:
+            paths.add(first, second, float(searched.strength[link]), float(searched.sign[link]))
+    return explanations
