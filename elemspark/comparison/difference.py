@@ -10,6 +10,7 @@ import pyarrow as pa
 from scipy import special
 
 from elemspark.comparison.changes import changed_pasts
+from elemspark.comparison.directness import with_directness
 from elemspark.comparison.measures import Graph, Measure, are_one_mapping, measured, neighbours_in
 from elemspark.estimation.adjust.residual_covariance import ResidualCovariance
 from elemspark.estimation.diagnostics import in_columns, in_rows, in_series, in_sums
@@ -60,6 +61,7 @@ def difference(before: Summary, after: Summary, method: Method) -> Model:
     if before.plan.time:
         changes, changed_most = changed_pasts(var_fits, tables["nodes"])
         tables, notices = tables | changes, notices + changed_most
+    tables = with_directness(tables, covariances, covariances[0].criteria(method.criteria))
     model = Model.from_plan(plan, "diff", joint.margins.n_rows)
     return model.updated(tables, notices, n_effective=n_effective, **period_of(sides))
 

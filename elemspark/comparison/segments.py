@@ -14,6 +14,7 @@ import pyarrow as pa
 from elemspark.comparison.measures import Graph, Measure, Named, are_one_mapping, measured, neighbours_in
 from elemspark.estimation.adjust.covariates import segment_of
 from elemspark.estimation.adjust.residual_covariance import ResidualCovariance
+from elemspark.estimation.direction.structure import with_directness
 from elemspark.estimation.fit import model_variables
 from elemspark.estimation.method import Method
 from elemspark.estimation.residuals import residual_covariances
@@ -118,7 +119,11 @@ def with_segments(pooled_fit: Model, summary: Summary, method: Method) -> Model:
         for pair, measure in measures.items():
             spreads[pair].add(measure)
         label = {"segment": level, "n_rows": segments.parts[level].margins.n_rows}
-        rows += [label | row for row in _edges(measures, pooled, graphs[level], criteria)]
+        own = pa.Table.from_pylist(
+            list(_edges(measures, pooled, graphs[level], criteria)), schemas.TABLES["edges"]
+        )
+        own = with_directness(schemas.strongest_first(own), side, pooled.redundant | graphs[level].redundant)
+        rows += [label | row for row in own.to_pylist()]
 
     p_values = {
         pair: p for pair, spread in spreads.items() if not np.isnan(p := spread.p_value(criteria.min_weight))
@@ -146,7 +151,7 @@ def _with_differences(
     pairs = list(zip(edges["source"].to_pylist(), edges["target"].to_pylist(), strict=True))
     edges, known = with_values(edges, q_differs=list(map(q_differs.get, pairs))), set(pairs)
     more = [
-        {"source": pair[0], "target": pair[1], "q_value": q, "q_differs": q, "signed": False}
+        {"source": pair[0], "target": pair[1], "q_value": q, "q_differs": q, "signed": False, "direct": True}
         | spreads[pair].size()
         for pair, q in q_differs.items()
         if q <= fdr and pair not in known
