@@ -8,6 +8,8 @@ import pyarrow as pa
 
 from elemspark.estimation.adjust.residual_covariance import ResidualCovariance
 from elemspark.estimation.diagnostics import in_columns, in_rows, in_search, in_series, in_sums
+from elemspark.estimation.direction.arrows import arrows_table
+from elemspark.estimation.direction.knowledge import Knowledge
 from elemspark.estimation.direction.structure import Structure
 from elemspark.estimation.graph import SameTimeGraph, graph_of
 from elemspark.estimation.method import Method
@@ -57,6 +59,10 @@ def fit_summary(summary: Summary, method: Method) -> Model:
     ]
     if covariance.loadings is not None:
         notices += in_search.hubs_among_factors(tables["edges"], covariance.features)
+    if method.known is not None:
+        knowledge = Knowledge.from_rules(method.known, [variable.name for variable in variables])
+        tables["arrows"], of_arrows = arrows_table(structure, covariance, plan, knowledge)
+        notices += of_arrows
     model = Model.from_plan(plan, "fit", summary.margins.n_rows)
     if summary.entity_means and covariance.var_fit:
         model = model.updated(

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from elemspark.covariance.solvers import Solver
 from elemspark.estimation.adjust.residual_covariance import ResidualCovariance
+from elemspark.estimation.direction.knowledge import Rule
 from elemspark.estimation.elementary.shrinkage import Stage, run_here
 from elemspark.estimation.search.candidates import EdgeCriteria
 from elemspark.plan.decision import Decision
@@ -39,3 +40,4 @@ class Method:
     elementary: Elementary | None = None
     stage: Stage = run_here
     factor_rule: FactorRule | None = None  # where the number of factors is left open
+    known: Sequence[Rule] | None = None  # with rules, or an empty list of them, arrows are drawn

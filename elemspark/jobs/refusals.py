@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
+from elemspark.estimation.direction.knowledge import Knowledge
 from elemspark.options.settings import Settings
 from elemspark.plan.conflicts import ON_CATEGORIES, SAME_COLUMN, require_compatible
 from elemspark.plan.plan import Plan
@@ -27,6 +28,12 @@ def require_suitable(
             f"--transform clr needs at least {LEAST_PARTS} numeric columns that are parts of one whole. With "
             "fewer, remove it and --exclude one of the parts."
         )
+
+
+def require_known_columns(names: Iterable[str], settings: Settings) -> None:
+    """The rules of --known must be about these columns, and free of cycles."""
+    if settings.known:
+        Knowledge.from_rules(settings.known, list(dict.fromkeys(names)))
 
 
 def options_for(settings: Settings, plan: Plan, n_categorical: int) -> set[str]:

@@ -16,7 +16,7 @@ from elemspark.jobs.feeds import Feed, RowFeed
 from elemspark.jobs.opening import Table
 from elemspark.jobs.planning import Planning
 from elemspark.jobs.record import RunLog
-from elemspark.jobs.refusals import options_for, require_suitable
+from elemspark.jobs.refusals import options_for, require_known_columns, require_suitable
 from elemspark.jobs.screening import Screen
 from elemspark.jobs.sizing import choose_solver, dense_obstacle, level_budget, with_room_for_terms
 from elemspark.jobs.step_feed import step_feed
@@ -127,6 +127,7 @@ def _feed(
 ) -> tuple[Feed, str | None]:
     """Also say why the dense solver cannot hold the table, if it cannot. A series has no other."""
     rows, layout, plan = table.rows, table.layout, table.plan
+    require_known_columns([*layout.numeric, *layout.categorical, *layout.left_out], settings)
     known = Summary(plan, left_out=layout.left_out, orders=dict(rows.orders), notices=tuple(rows.notices))
     screen = Screen.from_layout(layout, plan, settings.max_levels)
     feed = RowFeed(known, rows, Decoder(layout, plan, dating=table.dating), screen, bool(settings.where))

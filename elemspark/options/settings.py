@@ -26,6 +26,7 @@ from elemspark.options.values import (
     Names,
     Pairs,
     Place,
+    Rules,
     Time,
     split_names,
 )
@@ -92,6 +93,8 @@ class Settings(BaseModel):
     fdr: float = _option(0.05, "the share of false edges to allow", gt=0, lt=1)
     min_weight: float = _option(0.02, "the smallest weight worth an edge", ge=0, lt=1)
     max_levels: int = _option(50, "pool a column's rarest levels beyond this many", ge=2, le=MOST_LEVELS)
+    directions: bool = _option(False, "also write `arrows`: which way the direct links point")
+    known: Rules = _option(None, "a CSV file of cause,effect that you know; implies --directions")
     lam: float | None = _option(None, "elementary: the soft threshold", ge=0)
     nu: float | None = _option(None, "elementary, numeric: the covariance threshold", ge=0)
     ridge: float | None = _option(None, "elementary, numeric: what is added to the diagonal", ge=0)
@@ -180,7 +183,8 @@ class Settings(BaseModel):
             solver or DenseSolver(self.memory_bytes),
             factors.decide if self.leaves_open("factors") else None,
         )
-        return Method(criteria, self.max_levels, solver, elementary, stage, rule)
+        known = self.known or () if self.directions or self.known is not None else None
+        return Method(criteria, self.max_levels, solver, elementary, stage, rule, known)
 
     @property
     def memory_bytes(self) -> float:

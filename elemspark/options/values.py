@@ -11,7 +11,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator
 
+from elemspark.estimation.direction.knowledge import Rule
 from elemspark.model.schemas import MOST_DAYS_AHEAD
+from elemspark.options.known_file import known_rules
 from elemspark.plan.step import Step
 from elemspark.util.errors import InputError
 
@@ -97,4 +99,7 @@ Names = Annotated[tuple[str, ...], BeforeValidator(split_names)]
 Codes = Annotated[tuple[str, ...], BeforeValidator(_codes)]
 Pairs = Annotated[dict[str, str], BeforeValidator(_text_values)]
 Time = Annotated[datetime | None, BeforeValidator(parse_time), AfterValidator(_not_far_ahead)]
+Rules = Annotated[
+    tuple[Rule, ...] | None, BeforeValidator(lambda value: None if value is None else known_rules(value))
+]
 Long = Annotated[Names, AfterValidator(_long_form)]

@@ -81,6 +81,23 @@ _OF_GRAPH = {
     "`nodes.change` has the sizes.",
 }
 
+_OF_ARROWS = {
+    "arrows_misfit": "No arrow was drawn from the edges alone, as a linear model fits these rows badly: "
+    "columns that it takes to be independent are {spread} times as far from that as chance allows. Such "
+    "arrows are often wrong. To draw the directions that you know, give --known.",
+    "arrows_cycles": "No arrow was drawn from the edges among {columns}, as no order of causes and effects "
+    "explains them. Feedback or a hidden cause looks like that. To draw the directions that you know, give "
+    "--known.",
+    "arrows_open": "No edge has an arrow, as the rows fit either direction. Only two causes that meet in one "
+    "effect can fix one. To draw the directions that you know, and what follows from them, give --known.",
+    "known_opposed": "The rows speak against what you know, as they point this way: {pairs:5|%r to %r}. No "
+    "such arrow was drawn. Check those lines; or a hidden cause may mislead the rows.",
+    "known_unlinked": "These known arrows were not drawn, as the rows show no direct link: "
+    "{pairs:5|%r to %r}. The effect may be weak, or pass through other columns.",
+    "known_forbidden_lead": "These arrows are forbidden and were not drawn, yet the first column clearly "
+    "leads the second: {pairs:5|%r to %r}. A hidden cause may reach the first one sooner.",
+}
+
 _OF_SUMS = {
     "unconfirmed": "The edges are unconfirmed. They hold only if the rows are independent and light-tailed, "
     "and no categories interact. To confirm them, leave --sample above 0; with saved statistics, also merge "
@@ -128,4 +145,4 @@ _OF_FOLDERS = {
     "it, remove {path}.",
 }
 
-TEXTS = _OF_INPUT | LEFT_OUT | _OF_COLUMNS | _OF_ROWS | _OF_GRAPH | _OF_SUMS | _OF_FOLDERS
+TEXTS = _OF_INPUT | LEFT_OUT | _OF_COLUMNS | _OF_ROWS | _OF_GRAPH | _OF_ARROWS | _OF_SUMS | _OF_FOLDERS

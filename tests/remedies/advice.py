@@ -15,6 +15,7 @@ def days(*inputs, fit=""):
 
 
 NOTICES = [
+    ("arrows_open", "plain.p --directions", "--known first.csv"),
     (
         "beyond_knots",
         "summarize skewed.p --where 'x1 < 0' --out s; diff --before s --after skewed.p",
@@ -71,6 +72,8 @@ NOTICES = [
 ]
 
 REFUSALS = [
+    ("goes round in a cycle", "plain.p --known cycle.csv", "--known first.csv"),
+    ("both states and forbids", "plain.p --known both.csv", "--known first.csv"),
     ("or a file that `elemspark plan` wrote", "plain.p --plan of", "--plan off", "--plan auto"),
     ("exists, and is no plan", "plan na.csv --out na.csv", "--out p.toml"),
     ("Choose another --out on this machine", "plan plain.p --out absent/p.toml", "--out p.toml"),
@@ -323,6 +326,9 @@ ON_SPARK = [
 
 # Messages that need more than a small file. The tests named here follow their advice.
 ELSEWHERE = {
+    "arrows_misfit": "direction/test_arrows.py",
+    "arrows_cycles": "direction/test_arrows.py",
+    "This run has no arrows": "direction/test_showing.py",
     "Change or delete any line": "profiling/test_plan_file.py",
     "cannot tell which rows are new": "integration/table_checks.py",
     "lies inside the": "integration/table_checks.py",

@@ -113,6 +113,9 @@ TEXTS = {
     "pretty.json": ROWS.to_json(orient="records", indent=1),
     "texts.jsonl": ROWS.assign(n=(AT % 17 / 2).astype(str)).to_json(orient="records", lines=True),
     "escaped.csv": "a,b,c\n" + f"1,2,{'x' * 500}\n3,1,y\n" * 2200 + '2,5,"say \\"a,b\\", c"\n',
+    "first.csv": "cause,effect\nx0,x1\n",
+    "cycle.csv": "cause,effect\nx0,x1\nx1,x0\n",
+    "both.csv": "cause,effect,forbidden\nx0,x1,false\nx0,x1,true\n",
     "rows.dat": TEXT,
 }
 
