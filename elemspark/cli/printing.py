@@ -10,13 +10,17 @@ from collections.abc import Iterable
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from elemspark.inference.inflation import FAR_FEWER
+from elemspark.model.directness import direct_first, explanations, is_direct
 from elemspark.model.model import Model
 from elemspark.model.plan_text import plan_lines
 from elemspark.plan.decision import Decision
 from elemspark.report.export import spreadsheet_csv
 from elemspark.util.notices import Notice
+
+_MOST_SHOWN = 10
 
 
 def notices(notices: Iterable[Notice]) -> None:
@@ -70,14 +74,38 @@ def summary(network: Model, lake: str) -> None:
                 if run[key] is not None
             )
         )
-    shown = ["weight_before", "weight_after"] if run["kind"] == "diff" else ["weight"]
-    tables = [
-        network.tables["edges"].select(["source", "target", *shown]),
-        network.telling_leads.select(["source", "target", "lag", *shown]),
-    ]
-    if texts := [_aligned(table.slice(0, 10), ".3f") for table in tables if len(table)]:
-        print("", *(f"{text}\n" for text in texts), sep="\n")
+    _links(network)
     print(f"Wrote run {run['run_id']} to {lake}")
+
+
+def _links(network: Model) -> None:
+    """The strongest direct ones, then a few of the others with their reasons, and then the surest arrows."""
+    is_diff, texts, counts = network.run["kind"] == "diff", [], []
+    for name, links in (("edges", network.tables["edges"]), ("leads", network.telling_leads)):
+        columns = ["source", "target", *(["lag"] if name == "leads" else [])]
+        columns += ["weight_before", "weight_after"] if is_diff else ["weight"]
+        n_direct = pc.sum(is_direct(links)).as_py() or 0
+        shown = links.slice(0, _MOST_SHOWN)
+        if n_direct < len(links) and not is_diff:
+            counts.append(f"{n_direct:,} of the {name}")
+            links = direct_first(links)
+            shown = pa.concat_tables(
+                [links[: min(n_direct, _MOST_SHOWN)], links[n_direct:][: _MOST_SHOWN // 2]]
+            )
+        if is_direct(shown).to_numpy().all():
+            texts += [_aligned(shown.select(columns), ".3f")] if len(shown) else []
+        else:
+            texts.append(
+                _aligned(shown.select(columns).append_column("not direct", explanations(shown)), ".3f")
+            )
+    if counts:
+        print(f"Direct links: {' and '.join(counts)}. `via` says what explains each of the others.")
+    if network.has_directions:
+        arrows = network.tables["arrows"].drop_columns([] if network.run["step"] else ["lag"])
+        print(f"Arrows: {len(arrows):,}. They assume that no hidden cause acts on both ends.")
+        texts += [_aligned(arrows.slice(0, _MOST_SHOWN), ".3g")] if len(arrows) else []
+    if texts:
+        print("", *(f"{text}\n" for text in texts), sep="\n")
 
 
 def result(table: pa.Table, form: str) -> None:

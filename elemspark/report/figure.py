@@ -35,6 +35,8 @@ _KINDS: dict[str, tuple[str, Any, str]] = {
     "reversed": ("tab:purple", "-", "reversed"),
     "reshaped": ("tab:gray", "-", "reshaped"),
 }
+_NOT_DIRECT = (0, (1, 3))
+_MOST_EXPLAINED = 6
 _LONGEST_NAME = 28
 _MOST_NAMES = 100
 
@@ -83,6 +85,9 @@ def figure(network: Model, focus: str | None) -> Figure:
     )
     by_claim = sorted(places, key=lambda node: (node not in centre, -strength[node]))
     _draw_names(axes, {names[node]: places[node] for node in by_claim})
+    _explain(
+        axes, [link for link in links if link["reason"] and {link["first"], link["second"]} >= {*centre}]
+    )
     return shown
 
 
@@ -111,7 +116,12 @@ def _draw_links(axes: Axes, links: list[Link], places: Places) -> None:
             "linewidth": width,
             "alpha": faintest + (0.95 - faintest) * grade,
         }
-        if not link["lag"]:
+        if link["reason"]:
+            style |= {"linestyle": _NOT_DIRECT, "linewidth": min(width, 1), "alpha": 0.45}
+        if link["points"] and not link["lag"]:
+            ends = [tuple(start), tuple(end)][:: link["points"]]
+            axes.add_patch(FancyArrowPatch(*ends, shrinkB=6, arrowstyle="-|>", mutation_scale=14, **style))
+        elif not link["lag"]:
             axes.plot(*zip(start, end, strict=True), **style)
         elif link["first"] == link["second"]:
             axes.plot(*start, marker="o", markersize=18, fillstyle="none", **style)
@@ -129,7 +139,31 @@ def _draw_links(axes: Axes, links: list[Link], places: Places) -> None:
     ]
     if any(link["lag"] for link in links):
         keys.append(Line2D([], [], color="tab:gray", marker=">", label="a lead, with its lag in steps"))
+    if any(link["points"] and not link["lag"] for link in links):
+        keys.append(Line2D([], [], color="tab:gray", marker=">", label="a straight arrow: acts on"))
+    if any(link["reason"] for link in links):
+        keys.append(Line2D([], [], color="tab:gray", linestyle=_NOT_DIRECT, linewidth=1, label="not direct"))
     axes.legend(handles=keys, loc="upper left", bbox_to_anchor=(0, 0), ncols=4, frameon=False, fontsize=8)
+
+
+def _explain(axes: Axes, links: list[Link]) -> None:
+    """Say why the strongest of these links are not direct, in a corner."""
+    lines = [
+        f"{_shortened(link['source'])} {'→' if link['lag'] else 'and'} {_shortened(link['target'])}: "
+        f"{link['reason']} {', '.join(map(_shortened, link['via'][:2]))}{', …' if link['via'][2:] else ''}"
+        for link in links
+    ]
+    if lines := list(dict.fromkeys(lines)):
+        more = [f"and {len(lines) - _MOST_EXPLAINED:,} more"] if len(lines) > _MOST_EXPLAINED else []
+        text = "\n".join(["Not direct:", *lines[:_MOST_EXPLAINED], *more])
+        axes.figure.text(
+            0.98, 0.99, text, ha="right", va="top", fontsize=7, color="0.35", parse_math=False, usetex=False
+        )
+
+
+def _shortened(name: str) -> str:
+    half = _LONGEST_NAME // 2
+    return name if len(name) <= _LONGEST_NAME else f"{name[: half - 1]}…{name[-half:]}"
 
 
 def _draw_names(axes: Axes, places: Mapping[str, tuple[float, float]]) -> None:
@@ -145,10 +179,10 @@ def _draw_names(axes: Axes, places: Mapping[str, tuple[float, float]]) -> None:
         "bbox": backing,
     }
     for name, place in list(places.items())[:_MOST_NAMES]:
-        half = _LONGEST_NAME // 2
-        text = name if len(name) <= _LONGEST_NAME else f"{name[: half - 1]}…{name[-half:]}"
         for rise in (8, -14):
-            label = axes.annotate(text, place, (0, rise), textcoords="offset points", zorder=4, **plain)
+            label = axes.annotate(
+                _shortened(name), place, (0, rise), textcoords="offset points", zorder=4, **plain
+            )
             if not (box := label.get_window_extent()).count_overlaps(taken):
                 taken.append(box)
                 break

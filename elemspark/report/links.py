@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from scipy import special
 
 from elemspark.model import schemas
+from elemspark.model.directness import direct_first
 from elemspark.model.model import Model
 from elemspark.plan.terms import CURVES
 from elemspark.util.arrays import Floats, Ints
@@ -22,12 +23,14 @@ _BY_CHANCE = 0.0027  # three standard errors: the share of absent links that may
 
 
 def links_of(network: Model) -> pa.Table:
-    """The columns of `edges`, strongest first, with `lag` (0 for an edge) and `kind`.
+    """The columns of `edges`, direct and strongest first, with `lag` (0 for an edge) and `kind`.
 
-    `first` and `second` are the rows of `source` and `target` in `nodes`.
+    `first` and `second` are the rows of `source` and `target` in `nodes`. `points` is 1 where an arrow runs
+    from the first to the second, and -1 where it runs back; that arrow's values stand beside it.
     """
     both = with_leads(*(network.tables[name].slice(0, MAX_LINKS) for name in ("edges", "leads")))
     links = schemas.strongest_first(both).slice(0, MAX_LINKS)
+    links = links if network.run["kind"] == "diff" else direct_first(links)
     first, second = (rows_of(network, links[end]) for end in ("source", "target"))
 
     is_diff, widths = network.run["kind"] == "diff", _widths(network)
@@ -40,7 +43,25 @@ def links_of(network: Model) -> pa.Table:
     else:
         kind = np.where(np.array(signed), np.where(weights[0] < 0, "negative", "positive"), "unsigned")
     added = {"first": first, "second": second, "signed": signed, "kind": pa.array(kind, pa.string())}
-    return pa.table(dict(zip(links.column_names, links.columns, strict=True)) | added)
+    return pa.table(
+        dict(zip(links.column_names, links.columns, strict=True)) | added | _arrows(network, links)
+    )
+
+
+def _arrows(network: Model, links: pa.Table) -> dict[str, Any]:
+    arrows = network.tables["arrows"]
+    arrows = arrows.append_column("arrow", pa.array(np.arange(len(arrows))))
+    turned = arrows.filter(pc.field("lag") == 0).rename_columns(
+        ["target", "source", *arrows.column_names[2:]]
+    )
+    rows, points = np.zeros(len(links), np.int64), np.zeros(len(links), np.int64)
+    for way, table in ((1, arrows), (-1, turned)):
+        if len(table):
+            joined = with_link(table, links)
+            rows[joined["link"]], points[joined["link"]] = joined["arrow"], way
+    taken = arrows.take(pa.array(rows, mask=points == 0))
+    names = {"effect": "effect", "std_error": "effect_error", "support": "support", "basis": "basis"}
+    return {"points": pa.array(points, mask=points == 0)} | {new: taken[old] for old, new in names.items()}
 
 
 def with_leads(edges: pa.Table, leads: pa.Table) -> pa.Table:

@@ -10,6 +10,7 @@ import jinja2
 
 from elemspark.inference.inflation import FAR_FEWER
 from elemspark.lake.runs import Lake
+from elemspark.model.directness import direct_first
 from elemspark.model.model import Model
 from elemspark.model.plan_text import plan_lines
 from elemspark.report.contents import contents, packed
@@ -43,6 +44,7 @@ def page(network: Model, focus: str | None = None, lake: Lake | None = None) -> 
         time=network.fitted_plan.time,
         plan=plan_lines(network.fitted_plan.decisions),
         n_leads=len(network.telling_leads),
+        has_directions=network.has_directions,
         far_fewer=FAR_FEWER,
         max_links=MAX_LINKS,
         contents=packed(contents(network, focus, lake)),
@@ -57,7 +59,7 @@ def for_a_notebook(network: Model) -> str:
         "notebook.html",
         title=repr(network)[1:-1],
         page=page(network) if size <= _MOST_IN_A_NOTEBOOK else None,
-        strongest=edges.slice(0, 10).to_pylist(),
+        strongest=direct_first(edges).slice(0, 10).to_pylist(),
         notices=network.notices,
     )
 

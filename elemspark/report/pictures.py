@@ -69,7 +69,7 @@ class Graph:
         return self.picture(np.union1d(self.first, self.second))
 
     def picture(self, members: Ints) -> Picture:
-        """Where the links are many, it has the strongest, and those that hold the picture together."""
+        """Where the links are many, it has the first of them, and those that hold the picture together."""
         nodes = members if len(members) <= _WHOLE else members[_core(self.sizes[members][:, members])]
         inner = self._among(nodes)
         most = max(_LINKS_EACH * len(nodes), _LEAST_LINKS)
@@ -82,7 +82,7 @@ class Graph:
         return np.flatnonzero(is_in[self.first] & is_in[self.second])
 
     def _spanning(self, links: Ints) -> Ints:
-        """The strongest forest that joins all that these do. They are strongest first, so a row is a cost."""
+        """The strongest forest that joins all that these do. They are ranked, so a row is a cost."""
         ends = np.array([self.first[links], self.second[links]], np.int32)
         ends, once = np.unique(ends, axis=1, return_index=True)
         costs = sparse.csr_array((links[once] + 1.0, tuple(ends)), shape=(self.n_nodes,) * 2)
