@@ -31,10 +31,12 @@ def contents(network: Model, focus: str | None = None, lake: Lake | None = None)
     heat = heat_maps(network, graph.links)
     community = np.full(len(nodes), -1) if is_diff else graph.community
     of_links = ["first", "second", "lag", "kind", "signed", "std_error", "q_value", "q_differs"]
+    of_links += ["reason", "via", "points", "effect", "effect_error", "support", "basis"]
     of_links += ["weight_before", "weight_after"] if is_diff else ["weight"]
     return {
         "focus": focus,
         "is_diff": is_diff,
+        "has_directions": network.has_directions,
         "step": run["step"],
         "fdr": settings["fdr"],
         "by": network.fitted_plan.segment,

@@ -39,7 +39,8 @@ def test_an_edge_is_a_sentence_with_its_numbers_explained(visitor, made):
     assert edge.weight < 0 and "higher age goes with lower hours_per_week" in visitor.text("#sentence")
     interval = " to ".join(number(edge.weight + z * edge.std_error) for z in (-1.96, 1.96))
     assert visitor.each(".figures dd") == [number(edge.weight), interval, "< 1e-12"] and edge.q_value < 1e-12
-    assert visitor.each("#glossary dt") == ["Weight", "Interval", "q-value"] and not visitor.count("#heat")
+    assert visitor.each("#glossary dt") == ["Weight", "Not direct", "Interval", "q-value"]
+    assert not visitor.count("#heat")
     visitor.back()
     visitor.choose("[aria-label='Open age and income']")
     assert "higher age goes with income being >50K" in visitor.text("#sentence")
@@ -72,7 +73,8 @@ def test_the_table_sorts_filters_and_downloads_what_it_shows(visitor, made):
     network, page = made("sp500")
     visitor.open(page)
     visitor.choose("nav a", "All edges")
-    edges = network.edges
+    edges = network.edges.sort_values("direct", ascending=False, kind="stable")
+    edges = edges.assign(reason=edges.reason.fillna(""), via=edges.via.str.join(", ").fillna(""))
 
     def shown():
         return [row[:3] for row in visitor.rows("#edges")]
@@ -87,7 +89,7 @@ def test_the_table_sorts_filters_and_downloads_what_it_shows(visitor, made):
     visitor.choose("#edges th button", "Target")
     edges = edges.sort_values("target", kind="stable")
     assert shown() == first(edges)
-    columns = ["source", "target", "weight", "signed", "std_error", "q_value"]
+    columns = ["source", "target", "weight", "signed", "std_error", "reason", "via", "q_value"]
     for text in ("", "jp"):
         if text:
             visitor.type("#filter", text)

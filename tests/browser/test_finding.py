@@ -18,7 +18,7 @@ def assert_lists_all_neighbours(visitor, network, name):
     assert visitor.each("#title") == [name]
     assert [row[:3] for row in visitor.rows("#neighbours")] == [
         [
-            edge.neighbour,
+            edge.neighbour + (edge.why or ""),
             number(edge.weight),
             " to ".join(number(min(edge.weight + z * edge.std_error, 1)) for z in (-1.96, 1.96)),
         ]
@@ -124,7 +124,7 @@ def test_the_slider_says_what_it_hides_and_back_restores_panel_and_picture(visit
 def test_a_hub_lists_more_neighbours_than_it_draws(visitor, made):
     network, page = made("hub")
     visitor.open(page, view="variable", name="hub")
-    assert "strongest of its 230 neighbours" in visitor.text("#caption")
+    assert "first 48 of its 230 neighbours" in visitor.text("#caption")
     visitor.choose("#neighbours button")
     assert_lists_all_neighbours(visitor, network, "hub")
 

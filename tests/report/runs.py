@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 import elemspark
+from tests.dags import linear
 from tests.samples import planted, public
 from tests.series.tables import carried, timed
 
@@ -135,3 +136,8 @@ def factors(_):
     rng = np.random.default_rng(0)
     values = rng.normal(size=(8000, 1)) * LOADINGS + rng.normal(size=(8000, 60)) * np.sqrt(1 - LOADINGS**2)
     return elemspark.fit(pd.DataFrame(values * np.arange(60, 0, -1)).add_prefix("f"), factors=1)
+
+
+def directed(_):
+    slopes = {("<b>rain", "wet"): 1.5, ("hose", "wet"): 1.5, ("wet", "slips"): 0.7, ("hose", "bill"): 0.2}
+    return elemspark.fit(linear(slopes), directions=True, fdr=0.001)

@@ -26,7 +26,14 @@ function edgeView({ source, target, lag: written }) {
     title,
     stage: !isLoop(link) && pairStage(link),
     panel: [
-      html("section", {}, html("p", { id: "sentence" }, sentence(link)), figures(link)),
+      html(
+        "section",
+        {},
+        html("p", { id: "sentence" }, sentence(link)),
+        !isDirect(link) && html("p", { id: "why" }, "This link is not direct: ", whyNot(link), "."),
+        hasArrow(link) && html("p", { id: "arrow" }, arrowSentence(link)),
+        figures(link),
+      ),
       levelSection(link),
       bySegment,
       historySection(link),

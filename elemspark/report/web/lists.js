@@ -49,7 +49,7 @@ function linkListing(heading, shown, describe, atFirst) {
   const cells = (link) => {
     const own = estimateOf(link);
     return [
-      cell(describe(link)),
+      cell(describe(link), !isDirect(link) && html("div", { class: "quiet" }, whyNot(link))),
       numberCell(linkTo(link, decimals(own.weight))),
       numberCell(intervalText(own), "quiet"),
       chartCell(intervalChart(own, links.kind[link], scale)),
@@ -66,8 +66,8 @@ function linkListing(heading, shown, describe, atFirst) {
 const lagOf = (link) => [" ", html("span", { class: "quiet whole" }, `lag ${links.lag[link]}`)];
 
 function bothEnds(link) {
-  const [first, second] = endsOf(link).map(named);
-  return isLead(link)
-    ? [first, " → ", second, lagOf(link)]
+  const [first, second] = inOrder(link).map(named);
+  return isLead(link) || hasArrow(link)
+    ? [first, " → ", second, isLead(link) && lagOf(link)]
     : [first, html("span", { class: "quiet" }, " and "), second];
 }

@@ -22,12 +22,16 @@ if (run.is_diff) links.weight = allLinks.map((link) => Math.max(-1, Math.min(cha
 const isModelled = (node) => run.modelled.includes(nodes.status[node]);
 const isLead = (link) => links.lag[link] > 0;
 const isLoop = (link) => links.first[link] === links.second[link];
+const isDirect = (link) => !links.reason[link];
+const hasArrow = (link) => Boolean(links.points[link]);
 const isDrawn = (link) => run.is_diff || !isLoop(link);
 const sizeOf = (link) => Math.abs(links.weight[link]);
 const endsOf = (link) => [links.first[link], links.second[link]];
+// The cause and then the effect, where there is an arrow.
+const inOrder = (link) => (links.points[link] < 0 ? endsOf(link).reverse() : endsOf(link));
 const otherEnd = (link, node) => links.first[link] + links.second[link] - node;
 
-// Each node's links, strongest first, how many of them are drawn, and the sum of their sizes.
+// Each node's links, direct and strongest first, how many of them are drawn, and the sum of their sizes.
 const linksAt = allNodes.map(() => []);
 const degree = new Uint32Array(allNodes.length);
 const strength = new Float64Array(allNodes.length);

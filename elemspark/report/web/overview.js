@@ -9,6 +9,7 @@ function overview() {
   const strongest = (id, title, shown, ...text) =>
     shown.length > 0 && section(id, title, text, linkListing("Between", shown, bothEnds, 6));
   const leads = allLinks.filter((link) => isLead(link) && isDrawn(link));
+  const arrows = allLinks.filter(hasArrow);
   return {
     stage: isEmpty ? nothingFound() : stageOf(run.overview, "The network"),
     panel: [
@@ -22,13 +23,19 @@ function overview() {
               leads,
               note("A lead predicts a column beyond its own past. It need not be a cause."),
             ),
+            strongest(
+              "arrows",
+              `What acts on what: ${whole(arrows.length)}`,
+              arrows,
+              note("An arrow assumes that no hidden cause acts on both its ends."),
+            ),
             communityList(),
           ],
       hubs(byDegree),
       !run.is_diff &&
         strongest(
           "strongest",
-          "Strongest edges",
+          links.reason.length ? "Strongest edges, the direct ones first" : "Strongest edges",
           allLinks.filter((link) => !isLead(link)),
         ),
       unlinked(),

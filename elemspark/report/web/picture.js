@@ -11,12 +11,22 @@ function lineOf(link) {
   const value = run.is_diff
     ? `${links.kind[link]}, ${decimals(links.weight_before[link])} to ${decimals(links.weight_after[link])}`
     : decimals(links.weight[link]);
-  return { first, second, lag: links.lag[link], size: sizeOf(link), kind: links.kind[link], value };
+  const why = isDirect(link) ? "" : `, ${links.reason[link]} ${links.via[link].join(", ")}`;
+  return {
+    first,
+    second,
+    lag: links.lag[link],
+    size: sizeOf(link),
+    kind: links.kind[link],
+    value: value + why,
+    isIndirect: !isDirect(link) && !run.is_diff,
+    points: links.points[link],
+  };
 }
 
 // An edge is straight, and a lead bends to its left, further for each lag. This gives the path, its middle,
-// and a lead's arrowhead.
-function course(from, to, lag, thickness) {
+// and the head of a lead or an arrow.
+function course(from, to, lag, thickness, isArrow) {
   if (from === to) {
     const radius = 7 + 4 * lag;
     return {
@@ -25,9 +35,9 @@ function course(from, to, lag, thickness) {
       head: null,
     };
   }
-  if (!lag) return { path: `M${from.x},${from.y} L${to.x},${to.y}` };
+  if (!lag && !isArrow) return { path: `M${from.x},${from.y} L${to.x},${to.y}` };
   const [dx, dy] = [to.x - from.x, to.y - from.y];
-  const bend = 0.04 + 0.16 * Math.sqrt(lag) + Math.min(0.3, 6 / (Math.hypot(dx, dy) + 1));
+  const bend = lag && 0.04 + 0.16 * Math.sqrt(lag) + Math.min(0.3, 6 / (Math.hypot(dx, dy) + 1));
   const via = [from.x + dx / 2 + dy * bend, from.y + dy / 2 - dx * bend];
   const angle = Math.atan2(to.y - via[1], to.x - via[0]);
   const short = (back, aside = 0) => [
@@ -103,12 +113,12 @@ class Picture {
   #mark(line, grade, count) {
     const isAside = this.centres.some((node) => node !== line.first && node !== line.second);
     const bySize = (0.9 + (isAside ? 2.1 : 4.2) * grade) * (count > CROWDED ? 0.7 : 1);
-    const thickness = line.kind === "vanished" ? 1.5 : bySize;
+    const thickness = line.kind === "vanished" || line.isIndirect ? 1.5 : bySize;
     const opacity = isAside ? 0.25 + 0.3 * grade : this.#opacity(line, grade, count);
     const parts = {
       reach: svg("path", { class: "reach" }),
       stroke: svg("path", { class: "stroke", "stroke-width": thickness }),
-      head: line.lag ? svg("path", { class: "head" }) : null,
+      head: line.lag || line.points ? svg("path", { class: "head" }) : null,
       lag: line.lag && !isAside ? svg("text", { class: "lag" }, line.lag) : null,
     };
     const tip = svg("title", {}, `${linkTitle(line.first, line.second, line.lag)}: ${line.value}`);
@@ -119,7 +129,7 @@ class Picture {
       ...parts,
       group: svg(
         "g",
-        { class: `link ${line.kind}`, style: `--opacity: ${opacity}`, onclick },
+        { class: `link ${line.kind}${line.isIndirect ? " indirect" : ""}`, style: `--opacity: ${opacity}`, onclick },
         tip,
         Object.values(parts),
       ),
@@ -204,12 +214,9 @@ class Picture {
       filled(dot.circle, { cx: dot.x, cy: dot.y });
     }
     for (const mark of this.marks) {
-      const { path, middle, head } = course(
-        this.dots.get(mark.line.first),
-        this.dots.get(mark.line.second),
-        mark.line.lag,
-        mark.thickness,
-      );
+      const { first, second, lag, points } = mark.line;
+      const ends = (points < 0 ? [second, first] : [first, second]).map((node) => this.dots.get(node));
+      const { path, middle, head } = course(...ends, lag, mark.thickness, Boolean(points));
       for (const part of [mark.reach, mark.stroke]) filled(part, { d: path });
       if (mark.head) filled(mark.head, { d: head });
       if (mark.lag) filled(mark.lag, { x: middle[0], y: middle[1] + 3 });

@@ -27,6 +27,8 @@ function legendOf(lines) {
     { class: "legend" },
     kinds.map((kind) => key(kind)),
     lines.some((line) => line.lag) && key("unsigned", "a lead, with its lag in steps", true),
+    lines.some((line) => line.points && !line.lag) && key("unsigned", "a straight arrow: acts on", true),
+    lines.some((line) => line.isIndirect) && key("unsigned indirect", "not direct"),
   );
 }
 
@@ -51,6 +53,7 @@ function stage(about, caption) {
     "Edges only": (line) => !line.lag,
     "Leads only": (line) => line.lag > 0,
   };
+  const onlyDirect = html("input", { id: "only-direct", type: "checkbox", autocomplete: "off", onchange: () => filter() });
   const sort = html(
     "select",
     { id: "sort", "aria-label": "Which links to draw", onchange: () => filter() },
@@ -58,10 +61,13 @@ function stage(about, caption) {
   );
   function filter() {
     const least = slider.valueAsNumber;
-    const count = picture.hide((line) => line.size < least || !sorts[sort.value](line));
+    const count = picture.hide(
+      (line) => line.size < least || !sorts[sort.value](line) || (onlyDirect.checked && line.isIndirect),
+    );
     const rule = present([
       least > 0 && `weights from ${least.toFixed(2)}`,
       sort.selectedIndex > 0 && sort.value.toLowerCase(),
+      onlyDirect.checked && "direct links",
     ]).join(", ");
     const undo = button("Show them", () => {
       showAll();
@@ -78,6 +84,7 @@ function stage(about, caption) {
   }
   function showAll() {
     slider.value = sort.selectedIndex = 0;
+    onlyDirect.checked = false;
     filter();
   }
   const tools = html(
@@ -91,6 +98,7 @@ function stage(about, caption) {
     }),
     button("Save image", () => downloadPicture(picture, legend)),
     new Set(about.lines.map((line) => line.lag > 0)).size > 1 && sort,
+    about.lines.some((line) => line.isIndirect) && html("label", {}, onlyDirect, "Direct links only"),
     about.lines.length > 1 && html("label", {}, "Hide weak links", slider),
   );
   return html(
@@ -124,7 +132,7 @@ function stageOf(chosen, title) {
   );
 }
 
-// The strongest neighbours of a node, each once.
+// The neighbours of a node, each once, direct and strongest first.
 function nearest(node, most) {
   return [
     ...new Set(linksAt[node].filter((link) => !isLoop(link)).map((link) => otherEnd(link, node))),

@@ -47,6 +47,26 @@ function tableColumns() {
       ...number("std_error", "95% interval"),
       cell: (link) => numberCell(intervalText(estimateOf(link)), "quiet"),
     },
+    links.reason.length > 0 && [
+      {
+        field: "reason",
+        title: "Not direct",
+        value: (link) => links.reason[link],
+        cell: (link) => cell(links.reason[link]),
+      },
+      {
+        field: "via",
+        title: "Via",
+        value: (link) => links.via[link]?.join(", ") ?? null,
+        cell: (link) => cell(!isDirect(link) && viaOf(link)),
+      },
+    ],
+    links.points.length > 0 && {
+      field: "cause",
+      title: "Cause",
+      value: (link) => (hasArrow(link) ? nodes.name[inOrder(link)[0]] : null),
+      cell: (link) => cell(hasArrow(link) && named(inOrder(link)[0])),
+    },
     links.q_value.length > 0 && number("q_value", "q-value", qValue),
     links.q_differs.length > 0 && number("q_differs", "q, segments differ", qValue),
   ]);
@@ -100,7 +120,8 @@ function tableView() {
       100,
     );
     holder.replaceChildren(scrolling(table, "Edges"), more);
-    count.textContent = `${whole(shown.length)} of ${whole(allLinks.length)}${by ? "" : ", strongest first"}`;
+    const order = links.reason.length && !run.is_diff ? ", direct and strongest first" : ", strongest first";
+    count.textContent = `${whole(shown.length)} of ${whole(allLinks.length)}${by ? "" : order}`;
   }
   refresh();
   const oninput = ({ target }) => {

@@ -22,7 +22,11 @@ function variableView({ name }) {
       section(id, `${title}: ${whole(shown.length)}`, linkListing("Variable", shown, lagged, 50))
     );
   };
-  const neighbour = (link) => [spot(nodes.community[otherEnd(link, node)]), named(otherEnd(link, node))];
+  const neighbour = (link) => [
+    spot(nodes.community[otherEnd(link, node)]),
+    named(otherEnd(link, node)),
+    hasArrow(link) && html("span", { class: "quiet whole" }, inOrder(link)[0] === node ? " (an effect)" : " (a cause)"),
+  ];
   return {
     title: name,
     subtitle: facts(node),
@@ -94,7 +98,7 @@ function egoStage(node) {
   const between = among.filter((link) => endsOf(link).every((end) => beyond.has(end)));
   const caption = [
     near.length < all.length
-      ? `The ${near.length} strongest of its ${whole(all.length)} neighbours; the list has them all.`
+      ? `The first ${near.length} of its ${whole(all.length)} neighbours; the list has them all.`
       : "The variable among all its neighbours.",
     among.length > near.length && " Faint lines and dots are the strongest of their other links.",
   ];

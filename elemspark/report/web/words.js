@@ -85,6 +85,42 @@ function sentence(link) {
   ];
 }
 
+// What explains a link that is not direct. A name that is no column's is a hidden factor's.
+function viaOf(link) {
+  const isOwn = (name) => isLead(link) && name === nodes.name[links.first[link]];
+  return links.via[link].map((name, at) => [
+    at > 0 && ", ",
+    nodeNamed.has(name) ? named(nodeNamed.get(name)) : name,
+    isOwn(name) && " at the same step",
+  ]);
+}
+const whyNot = (link) => [`${links.reason[link]} `, viaOf(link)];
+
+const BASES = {
+  collider: "another cause meets it there, and the two are independent until their effect is held fixed",
+  meek: "the opposite would contradict the other arrows",
+  time: "it moves first",
+  known: "you said so",
+};
+
+function arrowSentence(link) {
+  const [cause, effect] = inOrder(link);
+  const [from, to] = [cause, effect].map((node) => nodes.positive_level[node]);
+  const [size, margin] = [links.effect[link], Z95 * links.effect_error[link]].map(d3.format(".3~r"));
+  return [
+    named(cause),
+    " acts on ",
+    named(effect),
+    `, since ${BASES[links.basis[link]]}. `,
+    links.effect[link] != null && [
+      from == null ? ["One more unit of ", named(cause)] : [named(cause), " being ", level(from)],
+      to == null ? [" changes ", named(effect)] : [" changes the chance of ", level(to)],
+      ` by ${size} ± ${margin}, with its other causes held fixed. `,
+    ],
+    `The support is ${d3.format(".0%")(links.support[link])}. A hidden cause of both would make this wrong.`,
+  ];
+}
+
 function changeSentence(link) {
   const [first, second] = endsOf(link).map(named);
   const subject = isLead(link)
@@ -111,6 +147,14 @@ function glossary() {
     ...(run.is_diff && {
       Change:
         "The weight after less the weight before. A link appeared or vanished where the weight on one side cannot be told from 0. It is reshaped where it keeps its size, but its levels have other partners or its slope has moved.",
+    }),
+    ...(links.reason.length > 0 && {
+      "Not direct":
+        "The two depend on each other once the rest are held fixed, but only because both act on a third column, or as a remainder of stronger links.",
+    }),
+    ...(run.has_directions && {
+      Arrow:
+        "One column acts on the other. Its support is the share of resamples that agree. A direct link with no arrow may run either way.",
     }),
     Interval: "The values that the rows cannot rule out, at 95% confidence.",
     "q-value": `The share of false ${run.is_diff ? "alarms" : "links"} to expect among all those that are at least as sure as this one. Smaller is surer, not stronger.`,
