@@ -43,18 +43,26 @@ class Pattern:
                 if (one, child, other) in colliders:
                     self.draw([(one, child), (other, child)], COLLIDER)
 
-    def propagate(self, wanted: Sequence[Arrow], passages: Container[Triple]) -> None:
-        """Draw each of the `wanted` arrows whose opposite would make a cycle, or a collider of a passage."""
+    def propagate(
+        self, wanted: Sequence[Arrow], passages: Container[Triple], doubtful: Container[Triple] = ()
+    ) -> None:
+        """Draw each of the `wanted` arrows whose opposite would make a cycle, or a collider of a passage.
+
+        An arrow is not passed on from a node if one of its causes makes a `doubtful` triple with the next.
+        """
         n_drawn = -1
         while n_drawn < len(self.bases):
             n_drawn = len(self.bases)
             wanted = [(cause, effect) for cause, effect in wanted if effect in self.open[cause]]
-            self.draw((arrow for arrow in wanted if self._follows(*arrow, passages)), MEEK)
+            self.draw((arrow for arrow in wanted if self._follows(*arrow, passages, doubtful)), MEEK)
 
-    def _follows(self, cause: int, effect: int, passages: Container[Triple]) -> bool:
+    def _follows(
+        self, cause: int, effect: int, passages: Container[Triple], doubtful: Container[Triple]
+    ) -> bool:
         before, undecided = self.causes[effect], self.open[cause]
+        through = [(one, cause, effect) for one in self.causes[cause]]
         return (
-            any((one, cause, effect) in passages for one in self.causes[cause])
+            (any(one in passages for one in through) and not any(one in doubtful for one in through))
             or not self.effects[cause].isdisjoint(before)
             or any((one, cause, other) in passages for one, other in combinations(undecided & before, 2))
             or any(

@@ -52,7 +52,7 @@ def stable_arrows(links: Links, is_ordered: Bools, known: Sequence[Arrow]) -> St
         pattern.draw(given, KNOWN)
         pattern.draw_colliders(firm, triples.colliders)
         # Knowledge picks among DAGs that fit alike, so what follows from it may run against this one.
-        pattern.propagate(firm + [arrow[::-1] for arrow in firm if given], triples.passages)
+        pattern.propagate(firm + [arrow[::-1] for arrow in firm if given], triples.passages, triples.doubtful)
         return pattern.bases
 
     votes, unaided = Counter[tuple[Arrow, str]](), Counter[Arrow]()

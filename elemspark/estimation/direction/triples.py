@@ -14,11 +14,13 @@ from elemspark.estimation.direction.links import Links
 from elemspark.estimation.direction.misfit import z_scores
 from elemspark.estimation.direction.order_search import Dag
 from elemspark.estimation.direction.orientation import Triple
+from elemspark.util.arrays import Bools, Floats
 
 # A pair is independent below the first of these standard errors, or below the second if its other test is so
 # many times as large.
 _INDEPENDENT, _NEARLY, _DWARFED = 2, 3.5, 4
 _FOR_A_COLLIDER, _FOR_A_PASSAGE = 9, 64  # the χ² by which the other test must be larger
+_DOUBTFUL = 2.5  # standard errors
 _MOST_PAIRED = 24  # of a node's strongest neighbours, with which each of its others is tested
 # Where the model holds, 5% of the independences fail. Curves or noisy gauges make that about 25%.
 _MOST_FAILING, _LEAST_FAILING = 0.1, 5
@@ -30,11 +32,13 @@ class Triples:
 
     colliders   those whose ends are independent, unless the middle is given
     passages    those whose ends are independent only if the middle is given
+    doubtful    those whose ends may depend on each other though the middle is given
     is_rough    whether many triples of numbers contradict the DAG
     """
 
     colliders: set[Triple]
     passages: set[Triple]
+    doubtful: set[Triple]
     is_rough: bool
 
     @classmethod
@@ -69,20 +73,29 @@ class Triples:
             2 * _INDEPENDENT
         )
         without, given = scores.T
-        found = []
-        for small, large, margin in ((without, given, _FOR_A_COLLIDER), (given, without, _FOR_A_PASSAGE)):
-            holding = [
-                triples[i]
-                for i in np.flatnonzero(
-                    (small < np.clip(large / _DWARFED, _INDEPENDENT, _NEARLY))
-                    & (large**2 - small**2 > margin)
-                )
-            ]
-            found.append({*holding, *(triple[::-1] for triple in holding)})
+        are_doubtful = given > _DOUBTFUL
+        colliders, passages, doubtful = (
+            {way for i in np.flatnonzero(which).tolist() for way in (triples[i], triples[i][::-1])}
+            for which in (
+                _tells(without, given, _FOR_A_COLLIDER),
+                _tells(given, without, _FOR_A_PASSAGE) & ~are_doubtful,
+                are_doubtful,
+            )
+        )
         of_numbers = ~links.source.shapes.discrete[
             links.variables[np.array(triples, int).reshape(-1, 3)]
         ].any(axis=1)
         n_failing = np.count_nonzero(np.minimum(without, given)[of_numbers] > _INDEPENDENT)
         return cls(
-            found[0], found[1], bool(n_failing > max(_MOST_FAILING * of_numbers.sum(), _LEAST_FAILING))
+            colliders,
+            passages,
+            doubtful,
+            bool(n_failing > max(_MOST_FAILING * of_numbers.sum(), _LEAST_FAILING)),
         )
+
+
+def _tells(small: Floats, large: Floats, margin: float) -> Bools:
+    """Whether one test shows independence, and the other one clear dependence."""
+    return np.asarray(
+        (small < np.clip(large / _DWARFED, _INDEPENDENT, _NEARLY)) & (large**2 - small**2 > margin)
+    )
