@@ -11,19 +11,18 @@ from scipy import special
 
 from elemspark.estimation.adjust.residual_covariance import ResidualCovariance
 from elemspark.estimation.direction.explanations import Explanation, Paths
+from elemspark.estimation.direction.lead_gains import StackWithScores
 from elemspark.estimation.direction.links import Links, least_gain, rows_behind
 from elemspark.estimation.direction.misfit import Misfit
 from elemspark.estimation.direction.separation import MOST_GIVEN
 from elemspark.estimation.temporal.leads import VarFit
-from elemspark.inference.conditional import log_unexplained, whitening_of
 from elemspark.model.schemas import EXPLAINED_BY
-from elemspark.util.arrays import Floats, Ints, starts
+from elemspark.util.arrays import Floats
 
 Lead = tuple[int, int]  # a target and a stacked variable
 
 _OF_TARGET, _OF_SOURCE = 8, 3  # the strongest neighbours of each that may explain a lead
 _MOST_FEATURES = 300  # that they have between them, with their pasts
-_LEAST_UNIQUE = 0.02  # of a variable's innovation, that the factors are taken to leave
 _MOSTLY = 0.75  # of a weak lead must outlast the factors
 _MUCH = 2  # times as much of a lead must be left without the factors, for them to be named
 
@@ -50,11 +49,7 @@ class _Separation:
         strongest: Floats,
     ) -> None:
         stack, leads = var_fit.stack, var_fit.leads
-        self.matrix, self.shapes, self.p = (
-            var_fit.source.correlation.matrix,
-            stack.shapes,
-            len(stack.features),
-        )
+        self.shapes, self.p = stack.shapes, len(stack.features)
         self.n_lags, self.misfit = stack.summary.plan.lags, misfit
         modelled = stack.features.positions(covariance.features.names)
         self.strongest = np.zeros(self.p)
@@ -73,9 +68,7 @@ class _Separation:
         self.n_rows = rows_behind(self.strength, leads.error, stack.shapes.n_rows)
         self.support: dict[Lead, float] = {}
         self.is_modelled = np.isin(np.arange(self.p), modelled)
-        self.scores = _factor_scores(covariance, var_fit, modelled)
-        self.with_scores = self.matrix @ self.scores
-        self.among_scores = self.scores.T @ self.with_scores
+        self.covariance = StackWithScores.from_fit(covariance, var_fit, modelled)
 
     def explanations(self) -> Iterator[tuple[Lead, Explanation]]:
         """Weakest first, so that a lead is explained by those that outlast it.
@@ -118,8 +111,8 @@ class _Separation:
         fixed = [*self._series(target)[1:], *others.pop(source)]
         groups = {one: self._series(one) if one != source else [source] for one in candidates}
         tested = self.stacked[leads].tolist()
-        local = _Local(
-            self, target, source, tested, [fixed, *others.values(), *groups.values(), self._series(source)]
+        local = self.covariance.around(
+            target, tested, [fixed, *others.values(), *groups.values(), self._series(source)]
         )
 
         given = [*fixed, *(lag for lags in others.values() for lag in lags)]
@@ -130,13 +123,15 @@ class _Separation:
         if len(leads) == len(self.sources[target][source]):
             ends = self.strongest[target], self.strongest[source]
             remainder = float(self.misfit.least_gain(*ends))
-            if self.scores.size:  # which are only estimates, and so leave a remainder of the factors' part
+            if (
+                self.covariance.n_factors
+            ):  # which are only estimates, and so leave a remainder of the factors' part
                 remainder = max(
                     remainder, min(float(replace(self.misfit, degree=1).least_gain(*ends)), _MOSTLY * own)
                 )
             least = max(least, remainder + (df - 1) / n_rows * bool(remainder))
         # Where the model is rough, false leads may prop each other up. So each is also tested alone.
-        if self.misfit.degree or self.scores.size:
+        if self.misfit.degree or self.covariance.n_factors:
             loose = [
                 *fixed,
                 *(lag for other, lags in others.items() if not self.is_modelled[other] for lag in lags),
@@ -150,8 +145,10 @@ class _Separation:
         self.support |= {(target, lag): min(chance, self.support.get((target, lag), 1)) for lag in tested}
         if gain >= least:
             return []
-        if self.scores.size and local.gain(given, with_factors=False) > max(_MUCH * gain, least * bool(via)):
-            via += range(self.p, self.p + self.scores.shape[1] // (self.n_lags + 1))
+        if self.covariance.n_factors and local.gain(given, with_factors=False) > max(
+            _MUCH * gain, least * bool(via)
+        ):
+            via += range(self.p, self.p + self.covariance.n_factors)
         return via or self.paths.between(source, target)
 
     def _candidates(self, target: int, source: int) -> list[int]:
@@ -175,56 +172,3 @@ class _Separation:
     def _series(self, variable: int) -> list[int]:
         """Its present, and then its past."""
         return list(range(variable, (self.n_lags + 1) * self.p, self.p))
-
-
-class _Local:
-    """The covariance of a lead's ends, the variables near them, and the factors' scores.
-
-    The scores leave out the lead's own ends, which they would otherwise join.
-    """
-
-    def __init__(
-        self, search: _Separation, target: int, source: int, tested: list[int], near: Sequence[Sequence[int]]
-    ) -> None:
-        members = np.array([*dict.fromkeys([target, *tested, *(one for group in near for one in group)])])
-        widths, features = search.shapes.widths[members], search.shapes.features_of(members)
-        self.bounds = starts(widths)
-        self.features = {
-            member: list(range(*self.bounds[i : i + 2])) for i, member in enumerate(members.tolist())
-        }
-        self.a, self.b = int(widths[0]), int(self.bounds[1 + len(tested)])
-        matrix = search.matrix[np.ix_(features, features)]
-        own = (
-            search.scores[features]
-            * np.repeat(np.isin(members % search.p, [target, source]), widths)[:, None]
-        )
-        whole = search.with_scores[features]
-        across = whole - matrix @ own
-        self.matrix = np.block(
-            [[matrix, across], [across.T, search.among_scores - whole.T @ own - own.T @ across]]
-        )
-        self.factors = list(range(len(features), len(self.matrix)))
-
-    def gain(self, given: Sequence[int], with_factors: bool = True) -> float:
-        """−Σ log(1 − ρ²) over the partial canonical correlations of the target and the tested lags."""
-        picked = sorted({feature for member in given for feature in self.features[member]})
-        picked += self.factors * with_factors
-        through = self.matrix[: self.b, picked] @ whitening_of(self.matrix[picked][:, picked])
-        left, a = self.matrix[: self.b, : self.b] - through @ through.T, self.a
-        between = whitening_of(left[:a, :a]).T @ left[:a, a:] @ whitening_of(left[a:, a:])
-        squares = (
-            (between**2).sum() if min(between.shape) == 1 else np.linalg.svd(between, compute_uv=False) ** 2
-        )
-        return float(-log_unexplained(squares).sum())
-
-
-def _factor_scores(covariance: ResidualCovariance, var_fit: VarFit, modelled: Ints) -> Floats:
-    """(stacked features, factors × steps) Bartlett's weights, for the present and for each lag."""
-    features, n_steps = var_fit.stack.features, var_fit.stack.summary.plan.lags + 1
-    if covariance.loadings is None:
-        return np.zeros((len(var_fit.source.correlation.matrix), 0))
-    loadings = features.coding[features.cells_of(modelled)].T @ covariance.loadings
-    variances = np.concatenate([np.abs(np.diagonal(fit.residual)) for fit in var_fit.regressions])
-    unique = np.maximum(variances - (loadings**2).sum(axis=1), _LEAST_UNIQUE * variances + 1e-12)
-    weights = loadings / unique[:, None]
-    return np.kron(np.eye(n_steps), weights / np.linalg.norm(weights, axis=0))
