@@ -10,7 +10,7 @@ from scipy.sparse import csgraph
 
 from elemspark.estimation.direction.explanations import Explanation, Paths
 from elemspark.estimation.direction.links import Links
-from elemspark.estimation.direction.misfit import POOR, Misfit, is_ordered
+from elemspark.estimation.direction.misfit import POOR, Misfit, is_ordered, n_explained
 from elemspark.estimation.direction.order_search import GLANCE, THOROUGH, Dag, best_dag, local_optimum
 from elemspark.estimation.direction.separation import separating_sets
 from elemspark.model.schemas import BOTH_ACT_ON, EXPLAINED_BY
@@ -81,8 +81,10 @@ def _is_promising(links: Links) -> bool:
     corners = np.random.default_rng(0).permutation(graph.head[graph.in_triangle])[: _TRIED // 50]
     distances = csgraph.dijkstra(graph.adjacency, indices=corners, unweighted=True, min_only=True)
     tried = links.among(np.argsort(np.argsort(distances, kind="stable")) < _TRIED)
-    n_dropped = _dropped(tried, local_optimum(tried.families, 0, most_rounds=_TRIED_ROUNDS)).sum()
-    return bool(n_dropped >= _LEAST_EXPLAINED * tried.graph.in_triangle.sum() / 2)
+    dag = local_optimum(tried.families, 0, most_rounds=_TRIED_ROUNDS)
+    return bool(
+        n_explained(tried, dag, _dropped(tried, dag)) >= _LEAST_EXPLAINED * tried.graph.in_triangle.sum() / 2
+    )
 
 
 def _dropped(links: Links, dag: Dag) -> Bools:

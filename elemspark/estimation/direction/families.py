@@ -43,7 +43,9 @@ class Families:
         widths, first_arcs = source.shapes.widths[variables], graph.starts[graph.head]
         before = starts(widths[graph.tail])
         taken, ranks = before[1:] - before[first_arcs], np.arange(len(graph.head)) - first_arcs
-        has_room = (ranks == 0) | ((ranks < _MOST_PARENTS) & (taken <= _MOST_FEATURES))
+        has_room = (ranks == 0) | (
+            (ranks < _MOST_PARENTS) & (taken <= min(_MOST_FEATURES, source.shapes.n_rows / 2))
+        )
         places = np.where(has_room, widths[graph.head] + taken - widths[graph.tail], -1)
         bounds = starts(np.bincount(graph.head[has_room], minlength=graph.n_nodes))
         members = np.insert(variables[graph.tail[has_room]], bounds[:-1], variables)

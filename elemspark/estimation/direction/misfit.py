@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy import sparse, special
@@ -25,13 +26,12 @@ _LEAST_SHARED = 10  # rows
 # The spread is a low quantile, since some of the pairs are true links that were too weak to find.
 _QUANTILE = 0.4
 _HELD_Z = 2.5  # so that no one such link makes the pairs' χ² significant
-# Misfit counts from the first figure, and in full from the second. Published and planted networks have a
-# spread of up to 1.45, and real systems mostly of over 2 (`benchmarks.directions`).
+# Misfit counts from the first figure, and in full from the second. `benchmarks.directions` prints the
+# spreads: those of published networks stay under 1.5.
 _SPREADS, _SPREADS_AT_WORTH, _ERRORS = (1.3, 1.8), (1.15, 1.35), (2, 3)
-_OF_STRONGEST = 0.4  # of its ends' strongest links, up to which a link may be their remainder
-_OF_SPREAD = (
-    10  # times the spread of the partial correlations, likewise. So a vast table's faint misfit is harmless
-)
+# A remainder reaches this share of its ends' strongest weights, and at most so many times the spread of the
+# partial correlations. So the faint misfit of a vast table does no harm.
+_OF_STRONGEST, _OF_SPREAD = 0.4, 10
 _LARGEST_Z = 4
 _LEAST_OWN_PAIRS = 10  # with which a connected component is judged by itself
 _MOST_LEFT = 0.4  # of the dependence between two parents, that an order may leave
@@ -100,13 +100,23 @@ def is_ordered(links: Links, dag: Dag, everything: Links) -> Bools:
     counts = np.bincount(owners, minlength=components.max() + 1)
     groups = np.where(counts >= _LEAST_OWN_PAIRS, np.arange(len(counts)), len(counts))
     excess = np.bincount(groups[owners], left - _MOST_LEFT * whole, len(counts) + 1)
-    # With few rows, some order makes any weak link look small. But such links are then not near zero.
     is_link = np.array([members[1] in everything.neighbours(members[0]) for members in lists], bool)
     n_links, n_far = (
         np.bincount(groups[owners], which, len(counts) + 1) for which in (is_link, is_link & (scores[0] > 1))
     )
-    is_forced = n_far > _MOST_FAR * n_links + _FAR_BY_CHANCE
-    return np.asarray(((excess <= _BY_CHANCE) & ~is_forced)[groups[components]])
+    return np.asarray(((excess <= _BY_CHANCE) & ~_is_forced(n_far, n_links))[groups[components]])
+
+
+def n_explained(links: Links, dag: Dag, is_dropped: Bools) -> int:
+    """How many of the links that a `dag` drops are near zero in it; or 0 if that order is forced on them."""
+    pairs = links.nodes[np.column_stack([links.first, links.second])[is_dropped]]
+    n_far = np.count_nonzero(z_scores(links, _given_parents(links, dag, pairs)) > 1)
+    return 0 if _is_forced(n_far, len(pairs)) else len(pairs) - int(n_far)
+
+
+def _is_forced(n_far: Any, n_links: Any) -> Any:
+    """With few rows, some order makes any weak link look small. But such links are then not near zero."""
+    return n_far > _MOST_FAR * n_links + _FAR_BY_CHANCE
 
 
 def _sampled_pairs(steps: Sparse, linked: Sparse) -> Ints:
