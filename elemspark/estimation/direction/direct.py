@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 from scipy.sparse import csgraph
@@ -39,30 +40,37 @@ def separated(links: Links, strongest: Floats) -> Separated:
     if not len(searched) or not (misfit.degree or _is_promising(searched)):
         return Separated(misfit, {})
     dag = best_dag(searched.families, GLANCE)
-    if 2 * searched.families.work < THOROUGH and (misfit.degree or is_ordered(searched, dag, links).any()):
-        dag = best_dag(searched.families, THOROUGH, dag)
+    ordered = cache(lambda dag: is_ordered(searched, dag, links))
+    if not (misfit.degree or ordered(dag).any()):
+        return Separated(misfit, {})
+    dag, least = best_dag(searched.families, THOROUGH, dag), searched.least_gains
     if misfit.degree:
         misfit = min(misfit, Misfit.of_dag(searched, dag), key=lambda one: one.degree)
-    families, discrete = searched.families, links.source.shapes.discrete
-    least = searched.least_gains
     if misfit.degree:
         least = np.maximum(least, misfit.least_gain(strongest[searched.first], strongest[searched.second]))
-        dag = best_dag(replace(families, penalty=least[searched.graph.link]), THOROUGH)
-    # One order must serve all links, which asks too much of a model that is only roughly right. For
-    # categories it always is, as two causes of one seldom simply add up.
-    is_rough = discrete[searched.first] | discrete[searched.second]
-    if misfit.degree >= POOR:
-        is_rough |= searched.strength**2 < _STRONG**2 * least
-    is_dropped, graph = _dropped(searched, dag), searched.graph
-    sets = separating_sets(families, ~is_dropped, least * is_rough)
-    later = np.argmax(graph.by_link(dag.depths(graph)[graph.head]), axis=0)
-    for link, node in enumerate(graph.by_link(graph.head)[later, np.arange(len(later))].tolist()):
-        if is_dropped[link]:
-            sets[link] = dag.parents_of(node, graph).tolist()
+        dag = best_dag(replace(searched.families, penalty=least[searched.graph.link]), THOROUGH)
+    sets = _separating(searched, dag, least, misfit)
     if misfit.degree < POOR:
-        ordered = is_ordered(searched, dag, links)[searched.nodes[searched.first]]
-        sets = {link: given for link, given in sets.items() if ordered[link]}
+        stands = ordered(dag)[searched.nodes[searched.first]]
+        sets = {link: given for link, given in sets.items() if stands[link]}
     return Separated(misfit, _explanations(links, searched, sets))
+
+
+def _separating(links: Links, dag: Dag, least: Floats, misfit: Misfit) -> dict[int, list[int]]:
+    """For each link that is not direct, the nodes given which it explains less than its `least`.
+
+    One order must serve all links, which asks too much of a model that is only roughly right. For categories
+    it always is, as two causes of one seldom simply add up. So such links are also tried on other sets.
+    """
+    graph, discrete, is_dropped = links.graph, links.source.shapes.discrete, _dropped(links, dag)
+    is_rough = discrete[links.first] | discrete[links.second]
+    if misfit.degree >= POOR:
+        is_rough |= links.strength**2 < _STRONG**2 * least
+    sets = separating_sets(links.families, ~is_dropped, least * is_rough)
+    first, second = links.nodes[links.first], links.nodes[links.second]
+    later = np.where(np.diff(dag.depths(graph)[[second, first]], axis=0)[0] > 0, first, second)
+    parents = dag.parent_lists(graph)
+    return sets | {link: parents[later[link]] for link in np.flatnonzero(is_dropped).tolist()}
 
 
 def _near_triangles(links: Links) -> Links:
@@ -97,18 +105,20 @@ def _dropped(links: Links, dag: Dag) -> Bools:
 def _explanations(links: Links, searched: Links, sets: Mapping[int, Sequence[int]]) -> dict[int, Explanation]:
     """Strongest first. A link that no short path of direct ones could explain is direct after all."""
     paths, explanations = Paths(links[~np.isin(links.rows, searched.rows[list(sets)])]), {}
+    variables = searched.variables.tolist()
+    firsts, seconds, rows, signs = (
+        one.tolist() for one in (searched.first, searched.second, searched.rows, searched.sign)
+    )
     for link in sorted(sets):
-        first, second, row = (
-            int(of_links[link]) for of_links in (searched.first, searched.second, searched.rows)
-        )
-        given = set(searched.variables[sets[link]].tolist())
+        first, second, row = firsts[link], seconds[link], rows[link]
+        given = {variables[node] for node in sets[link]}
         effects = [one for one in paths.common(first, second) if one not in given]
         # A common effect joins its causes with the opposite of the sign that a path through it would have.
-        effects = [one for one in effects if paths.sign(first, one, second) * searched.sign[link] <= 0]
+        effects = [one for one in effects if paths.sign(first, one, second) * signs[link] <= 0]
         if effects:
             explanations[row] = Explanation(BOTH_ACT_ON, effects)
         elif between := paths.between(first, second):
             explanations[row] = Explanation(EXPLAINED_BY, between)
         else:
-            paths.add(first, second, float(searched.strength[link]), float(searched.sign[link]))
+            paths.add(first, second, float(searched.strength[link]), signs[link])
     return explanations

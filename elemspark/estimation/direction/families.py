@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -49,7 +50,7 @@ class Families:
         places = np.where(has_room, widths[graph.head] + taken - widths[graph.tail], -1)
         bounds = starts(np.bincount(graph.head[has_room], minlength=graph.n_nodes))
         members = np.insert(variables[graph.tail[has_room]], bounds[:-1], variables)
-        lists = np.split(members, (bounds + np.arange(len(bounds)))[1:-1])
+        lists = [members[begin:end] for begin, end in pairwise((bounds + np.arange(len(bounds))).tolist())]
         by_variable = dict(source.solve(_matrices, lists))
         matrices = [by_variable[variable] for variable in variables.tolist()]
         sizes = np.array([len(matrix) for matrix in matrices])

@@ -7,6 +7,7 @@ Variables that are not neighbours move at once, so a round is a few array operat
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -27,10 +28,10 @@ _QUIET_ROUNDS, _FEW = 10, 0.02
 # variables are taken regardless, which in a small graph is all.
 _CALMING, _RESTLESS = 0.3, 500
 _MOST_STARTS, _MOST_ROUNDS = 16, 150
-_ROUNDS_AT_THOROUGH, _LEAST_ROUNDS = 50, 20  # where one search alone takes that effort, and far more
+_ROUNDS_AT_THOROUGH, _LEAST_ROUNDS = 50, 16  # where one search alone takes that effort, and far more
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Dag:
     """`parents` (arcs,) marks the arcs that it keeps, and `costs` (nodes,) are those of their families."""
 
@@ -41,6 +42,12 @@ class Dag:
     def parents_of(self, node: int, graph: Skeleton) -> Ints:
         arcs = slice(*graph.starts[node : node + 2])
         return graph.tail[arcs][self.parents[arcs]]
+
+    def parent_lists(self, graph: Skeleton) -> list[list[int]]:
+        """`parents_of` every node."""
+        tails = graph.tail[self.parents].tolist()
+        bounds = starts(np.bincount(graph.head[self.parents], minlength=graph.n_nodes)).tolist()
+        return [tails[begin:end] for begin, end in pairwise(bounds)]
 
     def depths(self, graph: Skeleton) -> Ints:
         """(nodes,) The length of each one's longest line of ancestors. Sorting by it gives an order."""

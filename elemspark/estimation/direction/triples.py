@@ -50,10 +50,7 @@ class Triples:
         graph, depths = links.graph, dag.depths(links.graph).tolist()
         seen = links.rows[graph.link] >= 0
         near = [graph.tail[arcs][seen[arcs]].tolist() for arcs in map(slice, graph.starts, graph.starts[1:])]
-        linked, parents = (
-            list(map(set, near)),
-            [dag.parents_of(node, graph).tolist() for node in range(len(near))],
-        )
+        linked, parents = list(map(set, near)), dag.parent_lists(graph)
         triples = [
             (one, middle, other) if depths[one] >= depths[other] else (other, middle, one)
             for middle, around in enumerate(near)
