@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from tests.dags import ends, public_arrows
 from tests.samples import PUBLIC, ROOT, public
 
 
@@ -14,7 +15,7 @@ def run(monkeypatch):
         monkeypatch.chdir(PUBLIC)
         found, text = {}, (ROOT / f"docs/guides/{name}.md").read_text()
         for block in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
-            exec(block.replace('"adult/', f'"{PUBLIC}/adult/'), found)  # a JVM keeps its own working folder
+            exec(re.sub('"(?=adult/|bn-)', f'"{PUBLIC}/', block), found)  # a JVM keeps its own working folder
         return found
 
     return guide
@@ -42,6 +43,16 @@ def test_survey(run):
 
 @pytest.mark.slow
 def test_drivers(run):
-    signed = run("drivers", "adult")["drivers"].set_index("neighbour").signed
-    assert {"capital_gain", "education_num", "occupation", "hours_per_week", "age"} <= set(signed.index)
-    assert not signed["age"]
+    public("adult")
+    found, truth = run("drivers", "bn-magic-irri"), public_arrows("bn-magic-irri")
+    true_causes, causes = {cause for cause, effect in truth if effect == "YLD"}, found["causes"]
+    assert set(found["linked"].neighbour) == found["drivers"] == true_causes > set(causes.index)
+    assert (len(true_causes), len(causes)) == (11, 9) and found["graph"].has_edge("FT", "HT")
+    height = found["height"]
+    assert (round(causes.effect["HT"], 4), round(height.effect, 4), height.support) == (0.0158, 0.0181, 1)
+    assert round((height.effect - causes.effect["HT"]) / height.std_error) == 6
+    assert ends(found["blind"].query("support == 1")) - truth == {("G3136", "HT")}
+
+    earning = found["earning"].query("direct").set_index("neighbour").signed
+    assert {"capital_gain", "education_num", "occupation", "hours_per_week", "age"} <= set(earning.index)
+    assert not earning["age"] and list(found["census"].arrows.basis) == ["known"] * 2
