@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
-from scipy.sparse import csgraph
 
+from elemspark.estimation.direction.skeleton import cycles_of
 from elemspark.util.arrays import Bools, Ints, Sparse, starts
 from elemspark.util.errors import InputError, listing
 from elemspark.util.names import matches
@@ -74,10 +74,9 @@ class Knowledge:
         if not len(stated):
             return
         graph = sparse.bmat([[None, self.causes[:, stated]], [self.effects[:, stated].T, None]], "csr")
-        labels = csgraph.connected_components(graph, connection="strong")[1]
-        in_cycle = np.flatnonzero(np.bincount(labels)[labels] > 1)
-        if len(in_cycle):
-            members = np.flatnonzero(labels[: len(self.names)] == labels[in_cycle[0]]).tolist()
+        cycles = cycles_of(graph)
+        if len(in_cycle := np.flatnonzero(cycles >= 0)):
+            members = np.flatnonzero(cycles[: len(self.names)] == cycles[in_cycle[0]]).tolist()
             named = listing([self.names[i] for i in members], 8)
             raise InputError(
                 f"--known goes round in a cycle through {named}, and no column can be its own cause. "

@@ -15,7 +15,7 @@ from scipy.sparse import csgraph
 
 from elemspark.estimation.direction.families import Families
 from elemspark.estimation.direction.selection import Selection
-from elemspark.estimation.direction.skeleton import Skeleton
+from elemspark.estimation.direction.skeleton import Skeleton, cycles_of
 from elemspark.util.arrays import Bools, Floats, Ints, ranges, starts
 from elemspark.util.machine import one_blas_thread
 
@@ -106,22 +106,17 @@ def local_optimum(
 
 def _crossed(graph: Skeleton, one: Dag, other: Dag) -> Dag:
     """Where the two differ, each connected region takes the cheaper's parents, unless that makes a cycle."""
-    regions = _labels(graph, one.parents != other.parents, "weak")
+    regions = csgraph.connected_components(graph.matrix(one.parents != other.parents), connection="weak")[1]
     savings = np.bincount(regions, one.costs - other.costs)
     if savings.sum() > 0:
         one, other, savings = other, one, -savings
     is_taken = savings > _TIE
     while True:
         parents = np.where(is_taken[regions[graph.head]], other.parents, one.parents)
-        cycles = _labels(graph, parents, "strong")
-        in_cycle = np.bincount(cycles)[cycles] > 1
+        in_cycle = cycles_of(graph.matrix(parents)) >= 0
         if not in_cycle.any():
             return Dag(parents, np.where(is_taken[regions], other.costs, one.costs))
         is_taken[regions[in_cycle]] = False
-
-
-def _labels(graph: Skeleton, arcs: Bools, connection: str) -> Ints:
-    return np.asarray(csgraph.connected_components(graph.matrix(arcs), connection=connection)[1])
 
 
 class _Search:

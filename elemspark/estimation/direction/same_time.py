@@ -8,7 +8,6 @@ from collections.abc import Collection
 import numpy as np
 import pyarrow as pa
 from scipy import sparse
-from scipy.sparse import csgraph
 
 from elemspark.estimation.direction.effects import arrows_between, slopes
 from elemspark.estimation.direction.knowledge import Knowledge, notice_on_pairs
@@ -16,6 +15,7 @@ from elemspark.estimation.direction.links import Links
 from elemspark.estimation.direction.misfit import POOR, is_ordered
 from elemspark.estimation.direction.order_search import THOROUGH
 from elemspark.estimation.direction.orientation import KNOWN, Arrow
+from elemspark.estimation.direction.skeleton import cycles_of
 from elemspark.estimation.direction.stable import stable_arrows
 from elemspark.estimation.direction.structure import Structure
 from elemspark.model import schemas
@@ -122,8 +122,8 @@ def _with_missed(links: Links) -> Links:
 def _in_cycles(arrows: Collection[Arrow], n_nodes: int) -> set[Arrow]:
     causes, effects = np.array(list(arrows), np.int64).reshape(-1, 2).T
     graph = sparse.csr_array((np.ones(len(causes)), (causes, effects)), shape=(n_nodes, n_nodes))
-    labels = csgraph.connected_components(graph, connection="strong")[1]
-    return {(cause, effect) for cause, effect in arrows if labels[cause] == labels[effect]}
+    cycles = cycles_of(graph)
+    return {(cause, effect) for cause, effect in arrows if cycles[cause] == cycles[effect] >= 0}
 
 
 def _adjusted_for(links: Links, ordered: Bools, arrows: Collection[Arrow]) -> list[Ints]:

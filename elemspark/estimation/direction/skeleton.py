@@ -92,3 +92,9 @@ class Skeleton:
             shifted(self.link, len(self.link) // 2),
             shifted(self.reverse, len(self.link)),
         )
+
+
+def cycles_of(directed: Sparse) -> Ints:
+    """(nodes,) One number for all the nodes that can reach each other, and -1 for a node on no cycle."""
+    labels = csgraph.connected_components(directed, connection="strong")[1]
+    return np.where(np.bincount(labels)[labels] > 1, labels, -1)
