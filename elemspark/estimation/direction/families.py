@@ -10,7 +10,7 @@ import numpy as np
 
 from elemspark.covariance.problems import Covariances, Problem
 from elemspark.estimation.direction.skeleton import Skeleton
-from elemspark.util.arrays import Bools, Floats, Ints, flipped, ranges, spans, starts
+from elemspark.util.arrays import Floats, Ints, flipped, ranges, spans, starts
 
 _MOST_PARENTS, _MOST_FEATURES = 64, 200  # among a variable's strongest neighbours, which bounds a hub's cost
 _RIDGE = 1e-7  # keeps levels that determine each other finite, alike in every family
@@ -81,9 +81,9 @@ class Families:
         size, offset = self.sizes[node], self.offsets[node]
         return self.cells[offset : offset + size * size].reshape(size, size)
 
-    def gains(self, given: Bools) -> Floats:
-        """(arcs,) What each of the arcs `given` explains of its head beside the others, or else NaN."""
-        arcs, gains = np.flatnonzero(given & (self.places >= 0)), np.full(len(given), np.nan)
+    def gains(self) -> Floats:
+        """(arcs,) What each explains of its head beside all the others; NaN where it has no room."""
+        arcs, gains = np.flatnonzero(self.places >= 0), np.full(len(self.places), np.nan)
         gains[arcs] = self.regressed(np.arange(self.graph.n_nodes), arcs, self.graph.head[arcs])[1]
         return gains
 

@@ -126,7 +126,7 @@ class Links:
     @cached_property
     def least_gains(self) -> Floats:
         """(links,) What each must explain to be direct, where the model holds."""
-        gains = np.fmin(*self.graph.by_link(self._unpenalised.gains(np.ones(2 * len(self), bool))))
+        gains = np.fmin(*self.graph.by_link(self._unpenalised.gains()))
         widths = self.source.shapes.widths
         gains = np.where(self.rows < 0, np.inf, np.nan_to_num(gains))
         return least_gain(gains, widths[self.first] * widths[self.second], self.n_rows)

@@ -16,9 +16,9 @@ _N_DRAWN = 64  # rows whose products stand for the sampling error
 _CELLS = 2**23  # in the matrices of the resamples that are searched side by side
 
 
-def resampled_dags(links: Links, dag: Dag) -> Iterator[Dag]:
-    """Each search starts afresh, and keeps those parts of `dag` that still fit its correlations better."""
-    families, rng = links.families, np.random.default_rng(0)
+def resampled_dags(links: Links) -> Iterator[Dag]:
+    """Each resample is searched from the order of the links' own DAG, and from a random one."""
+    families, dag, rng = links.families, links.dag, np.random.default_rng(0)
     features = _features(families)
     scale = np.sqrt(2 * _N_DRAWN * np.median(links.n_rows))
     most = _CELLS // max(len(families.cells), _N_DRAWN * int(families.widths.sum()))

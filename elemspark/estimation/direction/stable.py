@@ -36,7 +36,7 @@ def is_firm(strength: Floats, n_rows: Floats, of_strongest: Floats, is_rough: Bo
 
 def stable_arrows(links: Links, is_ordered: Bools, known: Sequence[Arrow]) -> Stable:
     """The data speak only where an order fits. The support of a `known` arrow is that of its link."""
-    graph, triples = links.graph, Triples.from_dag(links, links.dag)
+    graph, triples = links.graph, Triples.from_links(links)
     strength = links.strength[graph.link]
     strongest = strength[graph.starts[:-1]]
     # A category's levels never follow a number in a straight line, so the model is rough around it.
@@ -56,7 +56,7 @@ def stable_arrows(links: Links, is_ordered: Bools, known: Sequence[Arrow]) -> St
         return pattern.bases
 
     votes, unaided = Counter[tuple[Arrow, str]](), Counter[Arrow]()
-    for resample in resampled_dags(links, links.dag):
+    for resample in resampled_dags(links):
         bases = oriented(resample, ())
         unaided.update(bases.keys())
         votes.update((oriented(resample, known) if known else bases).items())

@@ -12,7 +12,6 @@ import numpy as np
 
 from elemspark.estimation.direction.links import Links
 from elemspark.estimation.direction.misfit import z_scores
-from elemspark.estimation.direction.order_search import Dag
 from elemspark.estimation.direction.orientation import Triple
 from elemspark.util.arrays import Bools, Floats
 
@@ -42,15 +41,15 @@ class Triples:
     is_rough: bool
 
     @classmethod
-    def from_dag(cls, links: Links, dag: Dag) -> Triples:
+    def from_links(cls, links: Links) -> Triples:
         """Each pair is tested given the later one's parents, with the middle and without it.
 
         A pair that is joined by an unseen link fails both tests.
         """
-        graph, depths = links.graph, dag.depths(links.graph).tolist()
+        graph, depths = links.graph, links.dag.depths(links.graph).tolist()
         seen = links.rows[graph.link] >= 0
         near = [graph.tail[arcs][seen[arcs]].tolist() for arcs in map(slice, graph.starts, graph.starts[1:])]
-        linked, parents = list(map(set, near)), dag.parent_lists(graph)
+        linked, parents = list(map(set, near)), links.dag.parent_lists(graph)
         triples = [
             (one, middle, other) if depths[one] >= depths[other] else (other, middle, one)
             for middle, around in enumerate(near)
