@@ -303,3 +303,11 @@ def test_a_hub_and_a_tight_chain_are_no_factors(rng):
     leaves = pd.DataFrame(rng.normal(size=(N, 20)) + (hub := rng.normal(size=(N, 1))))
     assert plan_of(leaves).factors == 1 and not plan_of(leaves.assign(hub=hub)).factors
     assert not plan_of(chain(rng.normal(size=(N, 20)), 0.97)).factors
+
+
+def test_a_gauge_that_holds_its_values_is_no_entity(rng):
+    stretches = np.arange(600) // 15
+    memory = 7e8 + 4096 * rng.permutation(1000)[stretches]
+    assert plan_of(carried(rng, 600, carry=0.98).assign(memory=memory)).entity is None
+    machines = carried(rng, 600) + 5 * rng.normal(size=(40, 6))[stretches]
+    assert plan_of(machines.assign(memory=memory)).entity == "memory"

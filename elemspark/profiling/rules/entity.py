@@ -6,9 +6,11 @@ import numpy as np
 
 from elemspark.plan.decision import Decision
 from elemspark.profiling import thresholds
+from elemspark.profiling.columnwise import upper_quartile
 from elemspark.profiling.grouping import GroupEffect, group_effect
 from elemspark.profiling.preview import Preview
 from elemspark.profiling.rules.time import time_columns
+from elemspark.profiling.series import persistence
 from elemspark.util.arrays import Ints
 from elemspark.util.names import IDENTIFIER_NAME
 
@@ -80,9 +82,21 @@ def _holds_levels(preview: Preview, name: str, groups: Ints, effect: GroupEffect
         return True
     if preview.holds_numbers(name) and effect.smoothness > _SMOOTH * effect.shares.mean():
         return False
+    if name in preview.numeric and _is_gauge(preview, name, groups):
+        return False
     if groups.max() >= preview.max_levels:
         return True
     return name not in preview.categorical and bool(np.median(effect.shares) > thresholds.SMALL_ENTITY_SHARE)
+
+
+def _is_gauge(preview: Preview, name: str, groups: Ints) -> bool:
+    """A gauge holds each value for a stretch of a series too, but the other columns go on where it moves."""
+    names, cells = preview.probes
+    moves = np.diff(groups, prepend=groups[0]) != 0
+    if moves.mean() > 0.5 or len(cells := cells[[other != name for other in names]]) < 2:
+        return False
+    chance = thresholds.CHANCE_ERRORS / np.sqrt(moves.sum())
+    return bool(upper_quartile(persistence(cells, moves)) > np.clip(chance, thresholds.FOLLOWS_ROW_ORDER, 0.8))
 
 
 def _keeps_rows(preview: Preview, groups: Ints, will_recur: bool) -> bool:
