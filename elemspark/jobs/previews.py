@@ -79,7 +79,7 @@ def _preview(table: Table, decisions: Sequence[Decision], max_levels: int, read:
 def _spare_columns(table: Table) -> list[Column]:
     """Those that are not in the network, and might be its keys. The likeliest come first."""
     keys, left_out, columns = (table.plan.time, table.plan.entity), table.layout.left_out, []
-    for field in table.rows.schema:
+    for field in (field for field in table.rows.schema if field.name != table.plan.segment):
         kind = plain(field.type)
         if left_out.get(field.name) in (
             "time",

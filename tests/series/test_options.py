@@ -12,6 +12,7 @@ from elemspark.model.features import Features
 from elemspark.model.variables import describe
 from elemspark.util.errors import InputError
 from elemspark.util.files import locate
+from tests.metrics import hosts
 from tests.samples import flags, slow, summary_of, weights, write
 from tests.series.tables import assert_same_series, carried, crossing, leads, planted_series, timed
 
@@ -178,3 +179,8 @@ def test_both_engines_and_every_command_take_the_options(spark, cli, tmp_path, o
     cli("report", lake, "--out", tmp_path / "page.html")
     turned = elemspark.diff(frame, frame.assign(x5=-frame.x5), **settings)
     assert len(turned.edges) and (turned.edges.target == "x5").all()
+
+
+def test_one_column_can_be_both_the_entity_and_the_segment():
+    network = elemspark.fit(hosts(0, 2, 3), time="at", entity="host", by="host")
+    assert network.run["n_segments"] == 3 and len(network.edges.query("weight > 0.3")) == 7

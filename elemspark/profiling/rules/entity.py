@@ -96,7 +96,9 @@ def _is_gauge(preview: Preview, name: str, groups: Ints) -> bool:
     if moves.mean() > 0.5 or len(cells := cells[[other != name for other in names]]) < 2:
         return False
     chance = thresholds.CHANCE_ERRORS / np.sqrt(moves.sum())
-    return bool(upper_quartile(persistence(cells, moves)) > np.clip(chance, thresholds.FOLLOWS_ROW_ORDER, 0.8))
+    return bool(
+        upper_quartile(persistence(cells, moves)) > np.clip(chance, thresholds.FOLLOWS_ROW_ORDER, 0.8)
+    )
 
 
 def _keeps_rows(preview: Preview, groups: Ints, will_recur: bool) -> bool:
