@@ -16,7 +16,7 @@ from elemspark.plan.terms import split_term
 from elemspark.util.arrays import Floats, Ints, gather
 
 FoldCell = tuple[str, str | None, int]  # a number or its term with None, or a column and a level; and the lag
-BY_CELL = ("centre", "thin", "rounded", "wild")  # the fields of `Folds` that have one number for each cell
+BY_CELL = ("centre", "thin", "rounded", "repeated", "wild")  # the fields of `Folds` with a number a cell
 SHUFFLED = "\x00shuffled"  # names the grouping in which each row is alone
 MOST_PAIRED = 200  # cells whose products a slice keeps for each part
 _MOST_STRETCHES, _LEAST_STRETCHES, _STRETCHES_OF_ALL_SEGMENTS = 64, 4, 256
@@ -104,6 +104,7 @@ class Folds:
     centre      (cells,)
     thin        (cells,)   the mass in which a cell was too rare to be told apart by part
     rounded     (cells,)   the mass in which it was a whole number, as a rating is
+    repeated    (cells,)   the mass in which it equalled the row before
     wild        (cells,)   its sum of squares over the lone wild values, and over the errors of its knots
     groups      the parts by each identifier's hash
     n_rows      of the table, of which `n_sampled` told the parts apart
@@ -114,6 +115,7 @@ class Folds:
     centre: Floats
     thin: Floats
     rounded: Floats
+    repeated: Floats
     wild: Floats
     stretches: Parts
     groups: Mapping[str, Parts]
@@ -160,6 +162,7 @@ class Folds:
             first.centre,
             first.thin + second.thin,
             first.rounded + second.rounded,
+            first.repeated + second.repeated,
             first.wild + second.wild,
             stretches.thinned(most_stretches),
             {

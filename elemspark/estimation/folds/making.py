@@ -9,7 +9,7 @@ import numpy as np
 from elemspark.estimation.adjust.covariates import segment_of
 from elemspark.estimation.folds.cells import FoldCells
 from elemspark.estimation.folds.departures import Sampled, sampled_values
-from elemspark.estimation.folds.noise import knot_noise, noise_of
+from elemspark.estimation.folds.noise import knot_noise, noise_of, repeated_shares
 from elemspark.inference.groups import repeats
 from elemspark.model.sampled import SampledRows
 from elemspark.model.terms import with_missing_as_level, with_terms
@@ -52,10 +52,13 @@ def with_folds(summary: Summary, sample: Sample | None, max_levels: int) -> Summ
         values, order, keys = sampled_values(cells), _in_time(cells.rows.kept), _keys(cells.rows, table)
         is_rounded, wild_variance = noise_of(cells, values)
         wild_variance += knot_noise(cells, plan, table.margins.n_rows)
+        repeated = repeated_shares(cells)
         owners = segment_of(cells.rows.kept, segments)[order] if segments.column else 0 * order
         for i, (level, whole) in enumerate(list(folds.items())):
             rows, mass = order[owners == i], whole.stretches.seen[0]
-            whole = replace(whole, rounded=mass * is_rounded, wild=mass * wild_variance)
+            whole = replace(
+                whole, rounded=mass * is_rounded, repeated=mass * repeated, wild=mass * wild_variance
+            )
             sampled = Sampled(cells, values, rows, is_wild[rows], whole)
             folds[level] = sampled.divided(most_stretches(len(folds)), keys, may_drift=not plan.is_series)
     constants = {} if plan.is_series else _constants(variables)
@@ -65,7 +68,7 @@ def with_folds(summary: Summary, sample: Sample | None, max_levels: int) -> Summ
 def _undivided(cells: FoldCells, margins: Margins, whole: Parts) -> Folds:
     squares = margins.n_rows if margins.tally is None else float(margins.tally[1, 0])
     none, n_rows = np.zeros(len(cells.names)), margins.n_rows
-    return Folds(tuple(cells.names), cells.centre, none, none, none, whole, {}, n_rows, n_rows, squares)
+    return Folds(tuple(cells.names), cells.centre, none, none, none, none, whole, {}, n_rows, n_rows, squares)
 
 
 def _with_wild_rows(sample: Sample) -> tuple[Sample, Bools]:

@@ -31,6 +31,15 @@ def noise_of(cells: FoldCells, values: Floats) -> tuple[Bools, Floats]:
     return is_rounded, wild
 
 
+def repeated_shares(cells: FoldCells) -> Floats:
+    """(cells,) Of the sampled rows, in which a present number equals the row before."""
+    shares = np.zeros(len(cells.names))
+    for i, (_, level, lag) in enumerate(cells.names):
+        if level is None and not lag and len(values := cells.raw(i)) > 1:
+            shares[i] = np.mean(values[1:] == values[:-1])
+    return shares
+
+
 def _less_past(own: Floats, values: Floats, past: int | None) -> Floats:
     if past is None:
         return own
