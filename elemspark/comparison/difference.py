@@ -9,8 +9,15 @@ import numpy as np
 import pyarrow as pa
 from scipy import special
 
-from elemspark.comparison.changes import changed_pasts
+from elemspark.comparison.behaviour import (
+    Change,
+    change_of_constant,
+    changes_in_rows,
+    changes_in_series,
+    standing_out,
+)
 from elemspark.comparison.directness import with_directness
+from elemspark.comparison.leads import changed_leads
 from elemspark.comparison.measures import Graph, Measure, are_one_mapping, measured, neighbours_in
 from elemspark.estimation.adjust.residual_covariance import ResidualCovariance
 from elemspark.estimation.diagnostics import in_columns, in_rows, in_series, in_sums
@@ -24,10 +31,12 @@ from elemspark.model import schemas
 from elemspark.model.model import Model
 from elemspark.model.tables import Naming, levels_table, nodes_table
 from elemspark.model.terms import with_missing_as_level
-from elemspark.model.variables import USED, Variable, in_part, variables_of
+from elemspark.model.variables import USED, Variable, describe, in_part, variables_of
+from elemspark.summaries.identifiers import MOST_LEVELS
 from elemspark.summaries.margins import Margins
 from elemspark.summaries.summary import Summary
 from elemspark.util.errors import InputError
+from elemspark.util.notices import notice_on
 
 
 def difference(before: Summary, after: Summary, method: Method) -> Model:
@@ -48,20 +57,34 @@ def difference(before: Summary, after: Summary, method: Method) -> Model:
     variables, covariances = residual_covariances(sides, variables, method)
     _require_two(variables)
     plan, covariances = with_planned_factors(joint.plan, covariances, method)
-    edges, n_effective = _changed_edges(covariances, variables, covariances[0].criteria(method.criteria))
-    tables = {"edges": edges, "nodes": nodes_table(variables, edges), "levels": levels_table(variables)}
-    notices = in_columns.notices(variables)
+    criteria = covariances[0].criteria(method.criteria)
+    graphs = [Graph.from_fit(side, side.confirmed(criteria)) for side in covariances]
+    edges, n_effective = _changed_edges(covariances, graphs, variables, criteria)
+    var_fits = [covariance.var_fit for covariance in covariances if covariance.var_fit]
+    of_constants = _of_constants(variables, sides)
+    if plan.time:
+        changes = changes_in_series(var_fits) | of_constants
+    else:
+        changes = (
+            changes_in_rows(covariances, [before.plan, after.plan], neighbours_in(graphs)) | of_constants
+        )
+    changes.pop(plan.segment or "", None)
+    nodes = nodes_table(variables, edges, change={name: change.size for name, change in changes.items()})
+    tables = {"edges": edges, "nodes": nodes, "levels": levels_table(variables)}
+    notices = [
+        *notice_on("changed_most", standing_out(changes)),
+        *notice_on("constant_on_one_side", of_constants),
+        *in_columns.notices([variable for variable in variables if variable.name not in of_constants]),
+    ]
     for side, covariance in zip(sides, covariances, strict=True):
         notices += (
             in_rows.still_true(side, covariance)
             + in_sums.unconfirmed(covariance)
             + in_series.notices(covariance)
         )
-    var_fits = [covariance.var_fit for covariance in covariances if covariance.var_fit]
-    if before.plan.time:
-        changes, changed_most = changed_pasts(var_fits, tables["nodes"])
-        tables, notices = tables | changes, notices + changed_most
-    tables = with_directness(tables, covariances, covariances[0].criteria(method.criteria))
+    if plan.lags:
+        tables["leads"] = changed_leads(var_fits)
+    tables = with_directness(tables, covariances, criteria)
     model = Model.from_plan(plan, "diff", joint.margins.n_rows)
     return model.updated(tables, notices, n_effective=n_effective, **period_of(sides))
 
@@ -80,6 +103,21 @@ def _comparable(before: Summary, after: Summary) -> list[Summary]:
     ]
 
 
+def _of_constants(variables: Sequence[Variable], sides: Sequence[Summary]) -> dict[str, Change]:
+    """The changes of the columns that both sides have, and that are constant on one or both."""
+    if not (names := {variable.name for variable in variables if variable.status == "one_sided"}):
+        return {}
+    before, after = (
+        {one.name: one for one in describe(side.margins.select(names), MOST_LEVELS, names)} for side in sides
+    )
+    pairs = {name: (before[name], after[name]) for name in before if name in after}
+    return {
+        name: change_of_constant(*pair)
+        for name, pair in pairs.items()
+        if all(one.n_observed for one in pair) and any(one.status == "constant" for one in pair)
+    }
+
+
 def _require_two(variables: Sequence[Variable]) -> None:
     if sum(variable.status == USED for variable in variables) < 2:
         raise InputError(
@@ -88,11 +126,13 @@ def _require_two(variables: Sequence[Variable]) -> None:
 
 
 def _changed_edges(
-    sides: Sequence[ResidualCovariance], variables: Sequence[Variable], criteria: EdgeCriteria
+    sides: Sequence[ResidualCovariance],
+    graphs: Sequence[Graph],
+    variables: Sequence[Variable],
+    criteria: EdgeCriteria,
 ) -> tuple[pa.Table, float | None]:
     """Make the table of the edges that changed, and say how many independent rows both sides are worth."""
     features, p = sides[0].features, sum(variable.status == USED for variable in variables)
-    graphs = [Graph.from_fit(side, side.confirmed(criteria)) for side in sides]
     before, after = measured(sides, sorted({*graphs[0].q_values, *graphs[1].q_values}), neighbours_in(graphs))
     changes = [_change(measure, after[pair]) for pair, measure in before.items()]
     old, new, error, signed, p_values = np.array(changes).reshape(-1, 5).T

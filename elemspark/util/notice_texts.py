@@ -77,6 +77,10 @@ _OF_GRAPH = {
     "compare. Give --by another column, or leave it out.",
     "small_segments": "Too small for a network of their own, with fewer than {n_rows} rows' worth, are these "
     "values of {columns}: {levels}. They count in the pooled network only. Group them with others.",
+    "not_scored": "The new rows raise no alarms, as the run before them cannot score them: {cause}. They are "
+    "in this run, which will score the next ones.",
+    "constant_on_one_side": "These are constant before or after, so they have a `nodes.change` but no edges: "
+    "{columns}.",
     "changed_most": "The columns whose behaviour changed most are {columns:5}. Look for a cause there first; "
     "`nodes.change` has the sizes.",
 }

@@ -96,6 +96,14 @@ class VarFit:
         lists = lists_with_identities(stack.correlation.matrix, stack.shapes, self.regressions)
         return regressed(self.source.correlation.matrix, stack.shapes, lists) if lists else self.regressions
 
+    def least_rows(self, fit: Regression) -> float:
+        """Those that have all a regression's variables, if gaps fall at random."""
+        stack = self.stack
+        shares = (
+            np.diagonal(stack.totals.pairs)[np.unique(fit.members % len(stack.scale))] / stack.totals.n_rows
+        )
+        return float(max(stack.shapes.n_rows * shares.prod(), 1))
+
     def tests(self) -> tuple[Edges, Search]:
         """Of every past in the regressions, given the others."""
         shapes, none = self.stack.shapes, np.zeros(0, np.int64)
