@@ -11,7 +11,7 @@ if not has_pyspark():
     raise ModuleNotFoundError(f"elemspark.ml needs Spark, but {NO_PYSPARK}", name="pyspark")
 
 from pyspark.ml import Estimator, Model
-from pyspark.ml.param import Param
+from pyspark.ml.param import Param, Params
 from pyspark.ml.util import (
     DefaultParamsReadable,
     DefaultParamsReader,
@@ -33,7 +33,7 @@ __all__ = ["NetworkEstimator", "NetworkModel"]
 # One Param for each setting that shapes a fit of a DataFrame, so that a ParamGrid can vary it.
 _PARAMS = [
     name
-    for name in FIT_SETTINGS
+    for name in (*FIT_SETTINGS, "alarm_rate")
     if name not in ("input_format", "options", "engine", "reader", "as_of", "window", "master", "conf")
 ]
 
@@ -46,14 +46,15 @@ class NetworkEstimator(
     Parameters
     ----------
     **settings
-        Those of `elemspark.fit` that shape a fit of a DataFrame. Each is a Param, for a ParamGrid to vary.
+        Those of `elemspark.fit` that shape a fit of a DataFrame, and `alarm_rate`. Each is a Param, for a
+        ParamGrid to vary.
 
     Examples
     --------
     >>> rows = spark.range(1000).selectExpr("randn(1) AS a", "randn(1) + randn(2) AS b")
     >>> model = NetworkEstimator(fdr=0.01).fit(rows)
     >>> model.transform(rows).columns
-    ['a', 'b', 'score', 'top_variables', 'top_shares']
+    ['a', 'b', 'score', 'top_variables', 'top_shares', 'alarm']
     """
 
     def __init__(self, **settings: Any) -> None:
@@ -68,21 +69,25 @@ class NetworkEstimator(
         self._set(**{name: NONE if value is None else value for name, value in values.items()})
 
     def _fit(self, dataset: DataFrame) -> NetworkModel:
-        return NetworkModel(
-            fit(dataset, **{param.name: value for param, value in self.extractParamMap().items()})
-        )
+        settings = {param.name: value for param, value in self.extractParamMap().items()}
+        of_alarms = {name: settings.pop(name) for name in ["alarm_rate"] if name in settings}
+        return NetworkModel(fit(dataset, **settings), **of_alarms)
 
     def write(self) -> DefaultParamsWriter:
         return _Writer(self)
 
 
 class NetworkModel(Model, DefaultParamsReadable["NetworkModel"], DefaultParamsWritable):
-    """Score rows as a stage of a Pipeline: `transform` adds `score`, `top_variables` and `top_shares`.
+    """Score rows as a stage of a Pipeline.
+
+    `transform` adds `score`, `top_variables`, `top_shares` and `alarm`.
 
     Parameters
     ----------
     network
         Any fitted `Network`, such as one from `elemspark.load`.
+    alarm_rate
+        The share of normal rows that may raise the alarm. It is a Param.
 
     Examples
     --------
@@ -91,12 +96,18 @@ class NetworkModel(Model, DefaultParamsReadable["NetworkModel"], DefaultParamsWr
     1000
     """
 
-    def __init__(self, network: Network) -> None:
+    alarm_rate = Param[float](
+        Params._dummy(), "alarm_rate", Settings.model_fields["alarm_rate"].description or ""
+    )
+
+    def __init__(self, network: Network, alarm_rate: float | None = None) -> None:
         super().__init__()
         self.network = network
+        self._set(alarm_rate=Settings.validated({"alarm_rate": alarm_rate}).alarm_rate)
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
-        return cast(DataFrame, scored(self.network, dataset, None, Settings()))
+        settings = Settings.validated({"alarm_rate": self.getOrDefault(self.alarm_rate)})
+        return cast(DataFrame, scored(self.network, dataset, None, settings))
 
     def write(self) -> DefaultParamsWriter:
         return _Writer(self)
@@ -124,5 +135,6 @@ class _Writer(DefaultParamsWriter):
 
 class _Reader(DefaultParamsReader[NetworkModel]):
     def load(self, path: str) -> NetworkModel:
-        model = NetworkModel(Network.from_model(load_network(self.sparkSession, path)))
-        return model._resetUid(self.sparkSession.read.json(f"{path}/metadata").collect()[0]["uid"])
+        metadata = self.sparkSession.read.json(f"{path}/metadata").collect()[0].asDict(recursive=True)
+        network = Network.from_model(load_network(self.sparkSession, path))
+        return NetworkModel(network, **metadata.get("paramMap", {}))._resetUid(metadata["uid"])

@@ -14,7 +14,7 @@ from elemspark.util.redaction import redact
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run one command. Returns 0 when done, 2 for bad input or settings, and 1 for anything else."""
+    """Run one command. Returns 0 when done, 2 for bad input, 3 for an alarm, and 1 for anything else."""
     argv = list(sys.argv[1:] if argv is None else argv)
     verbose, secrets = "--verbose" in argv, {str(i): word for i, word in enumerate(argv)}
     logging.getLogger("elemspark").setLevel(logging.DEBUG if verbose else logging.WARNING)
@@ -25,7 +25,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             if not verbose:
                 warnings.filterwarnings("ignore", module="pyspark")
                 logging.disable(logging.ERROR)  # PySpark logs each failed query, with its stack
-            COMMANDS[arguments.command].run(arguments, settings)
+            return COMMANDS[arguments.command].run(arguments, settings) or 0
     except BrokenPipeError:  # as in `elemspark sql ... | head`
         return 0
     except (Exception, KeyboardInterrupt) as error:
@@ -36,7 +36,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 2 if known else 1
     finally:
         logging.disable(logging.NOTSET)
-    return 0
 
 
 def _unexpected(error: BaseException) -> str:

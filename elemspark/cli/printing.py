@@ -52,6 +52,8 @@ def summary(network: Model, lake: str) -> None:
         f"{run['n_rows']:,} rows, {run['n_variables']:,} variables, {run['n_edges']:,} {edges}{leads} "
         f"({', '.join(how)}; {sum(run['seconds'].values()):.1f} s)"
     )
+    if run["kind"] == "diff" and not any(notice.code == "changed_most" for notice in network.diagnostics):
+        print("Nothing stands out in any one column's behaviour.")
     if run["step"]:
         print(f"The step is {run['step']}. Edges join what the past does not explain.")
     if run["n_factors"] is not None and not network.fitted_plan.has_decided("factors"):
@@ -93,17 +95,17 @@ def _links(network: Model) -> None:
                 [links[: min(n_direct, _MOST_SHOWN)], links[n_direct:][: _MOST_SHOWN // 2]]
             )
         if is_direct(shown).to_numpy().all():
-            texts += [_aligned(shown.select(columns), ".3f")] if len(shown) else []
+            texts += [aligned(shown.select(columns), ".3f")] if len(shown) else []
         else:
             texts.append(
-                _aligned(shown.select(columns).append_column("not direct", explanations(shown)), ".3f")
+                aligned(shown.select(columns).append_column("not direct", explanations(shown)), ".3f")
             )
     if counts:
         print(f"Direct links: {' and '.join(counts)}. `via` says what explains each of the others.")
     if network.has_directions:
         arrows = network.tables["arrows"].drop_columns([] if network.run["step"] else ["lag"])
         print(f"Arrows: {len(arrows):,}. They assume that no hidden cause acts on both ends.")
-        texts += [_aligned(arrows.slice(0, _MOST_SHOWN), ".3g")] if len(arrows) else []
+        texts += [aligned(arrows.slice(0, _MOST_SHOWN), ".3g")] if len(arrows) else []
     if texts:
         print("", *(f"{text}\n" for text in texts), sep="\n")
 
@@ -115,14 +117,14 @@ def result(table: pa.Table, form: str) -> None:
     elif form == "csv":
         print(spreadsheet_csv(table, "\n"), end="")
     else:
-        print(_aligned(table, ".6g"))
+        print(aligned(table))
 
 
 def _finite(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _aligned(table: pa.Table, float_format: str) -> str:
+def aligned(table: pa.Table, float_format: str = ".6g") -> str:
     def text(value: Any) -> str:
         plain = (
             "" if value is None else format(value, float_format) if isinstance(value, float) else str(value)

@@ -52,6 +52,10 @@ class Output(ABC):
         """As Parquet files in a new folder, which is a path from `Engine.locate`."""
 
     @abstractmethod
+    def write_all_but(self, name: str, folder: str) -> list[Any]:
+        """`write` without this column, and return those of its values that are not null."""
+
+    @abstractmethod
     def without(self, name: str) -> Output: ...
 
     @abstractmethod

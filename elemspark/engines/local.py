@@ -166,6 +166,17 @@ class LocalOutput(Output):
             files.move(f"{folder}/.{name}", f"{folder}/{name}")
         files.write(f"{folder}/_SUCCESS", b"")
 
+    def write_all_but(self, name: str, folder: str) -> list[Any]:
+        values = list[Any]()
+
+        def function(piece: Any) -> Iterator[pa.RecordBatch]:
+            for rows in self.function(piece):
+                values.extend(rows[name].drop_null().to_pylist())
+                yield rows
+
+        replace(self, function=function).without(name).write(folder)
+        return values
+
     def without(self, name: str) -> LocalOutput:
         def function(piece: Any) -> Iterator[pa.RecordBatch]:
             return (rows.drop_columns([name]) for rows in self.function(piece))

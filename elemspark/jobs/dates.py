@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 
 from elemspark.engines.base import Rows
 from elemspark.jobs.ordering import in_either_order
@@ -16,23 +17,43 @@ from elemspark.table.decode import Decoder
 from elemspark.table.time_index import TimeIndex, epoch_unit
 from elemspark.table.types import is_number, plain
 from elemspark.util.arrays import Floats
-from elemspark.util.errors import InputError
+from elemspark.util.errors import InputError, listing
 
 
 def spans_of(rows: Rows, clock: TimeIndex) -> Floats:
     """(spans, 3) As `Spanning` gives them."""
-    return rows.aggregate(Spanning(), Decoder(Layout((), {}), time_index=clock)).get((), np.zeros((0, 3)))
+    return rows.aggregate(
+        Spanning(), Decoder(Layout((), {}), placed=clock.needs_places, time_index=clock)
+    ).get((), np.zeros((0, 3)))
 
 
 def clock_and_spans(rows: Rows, column: str, every: Step | None) -> tuple[TimeIndex, Floats]:
     """Also find how the times are written, as a series' survey does."""
     clock = TimeIndex(column, every=every)
+    if clock.needs_places:
+        return clock, spans_of(rows, clock)
     if is_number(plain(rows.schema.field(column).type)) and not (every and not every.dated):
         spans = spans_of(rows, replace(clock, every=None))
         if not (len(spans) and (unit := epoch_unit(spans[0, 0]))):
             return replace(clock, every=None), spans
         clock = replace(clock, unit=unit)
     return in_either_order(lambda clock: (clock, spans_of(rows, clock)), clock)
+
+
+def date_column(layout: Layout, entity: str | None, rows: Rows) -> str | None:
+    """The one column that dates a table's rows, if there is one. It may have served as their `entity`."""
+    dates = [name for name, why in layout.left_out.items() if why == "date"]
+    if entity and entity in rows.schema.names and pa.types.is_temporal(plain(rows.schema.field(entity).type)):
+        dates.append(entity)
+    if len(dates) > 1:
+        raise InputError(f"The rows could be put in the order of {listing(dates)}. Name one in --by-day.")
+    return dates[0] if dates else None
+
+
+def clock_of(rows: Rows, column: str) -> TimeIndex:
+    """For a column of dates. Only text needs a pass."""
+    is_temporal = pa.types.is_temporal(plain(rows.schema.field(column).type))
+    return TimeIndex(column) if is_temporal else clock_and_spans(rows, column, None)[0]
 
 
 def require_dates(rows: Rows, clock: TimeIndex, flag: str) -> None:

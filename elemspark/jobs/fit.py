@@ -22,6 +22,7 @@ from elemspark.jobs.scan import scanned
 from elemspark.lake.slices import Slices
 from elemspark.lake.store import despite_pruning
 from elemspark.model.model import Model
+from elemspark.monitoring.calibrating import calibrated
 from elemspark.options.settings import Settings
 from elemspark.summaries.summary import Summary
 from elemspark.util.errors import InputError
@@ -40,7 +41,9 @@ def fit_rows(data: Any, settings: Settings, out: str | None = None) -> Model:
                 data,
                 settings,
                 log,
-                lambda summary, solver: estimated(summary, settings, log, solver, stage),
+                lambda summary, solver: _calibrated(
+                    estimated(summary, settings, log, solver, stage), summary, log
+                ),
                 attempt,
             )
             return published(model, attempt)
@@ -55,7 +58,8 @@ def fit_saved(folders: Sequence[str], settings: Settings, out: str | None = None
             saved = read_saved([Slices(*engine.locate(folder)) for folder in folders], settings, log)
             if saved.unapplied:
                 raise InputError(str(saved.unapplied[0]))
-            return published(estimated(saved.summary, saved.settings, log), attempt)
+            model = estimated(saved.summary, saved.settings, log)
+            return published(_calibrated(model, saved.summary, log), attempt)
 
     return despite_pruning(lambda: on_engine(job, settings, None, [*folders, out]))
 
@@ -70,6 +74,11 @@ def estimated(
             plan = replace(summary.plan, factors=model.fitted_plan.factors)
             model = with_segments(model, replace(summary, plan=plan), method)
     return log.recorded(model, settings)
+
+
+def _calibrated(model: Model, summary: Summary, log: RunLog) -> Model:
+    with log.stage("calibrate"):
+        return calibrated(model, summary)
 
 
 def _blas_threads(summary: Summary) -> AbstractContextManager[object]:

@@ -31,6 +31,9 @@ _FIRST_FORMAT = dict.fromkeys(("leads", "baselines", "loadings", "segments", "co
     "plan": 3,
     "arrows": 3,
     "entities": 3,
+    "calibration": 3,
+    "thresholds": 3,
+    "episodes": 3,
     "folds": 3,
 }
 _SETTINGS_SINCE_FORMAT_1 = dict.fromkeys(("time", "entity", "lags", "every", "by", "weights")) | {

@@ -59,6 +59,14 @@ TABLES = {
     ),
     "baselines": pa.schema({"name": _TEXT, "level": _TEXT, "term": _COUNT, "coefficient": _REAL}),
     "entities": pa.schema({"key": _COUNT, "name": _TEXT, "level": _TEXT, "mean": _REAL}),
+    "calibration": pa.schema(
+        {"name": _TEXT, "measure": _TEXT} | dict.fromkeys(("scale", "tail", "dispersion", "drift"), _REAL)
+    ),
+    "thresholds": pa.schema(dict.fromkeys(("rate", "score", "evidence"), _REAL)),
+    "episodes": pa.schema(
+        {"entity": _TEXT, "first_time": _TIME, "last_time": _TIME, "first_step": _REAL, "last_step": _REAL}
+        | {"n_alarms": _COUNT, "p_value": _REAL, "stands_out": pa.bool_(), "variables": pa.list_(_TEXT)}
+    ),
     "quantiles": pa.schema({"name": _TEXT, "value": _REAL, "score": _REAL}),
     "plan": pa.schema(dict.fromkeys(("name", "decision", "value", "origin", "reason"), _TEXT)),
 }
@@ -73,7 +81,7 @@ RUNS = pa.schema(
     | {"engine": _TEXT, "n_effective": _REAL}
     | {"step": _TEXT, "first_time": _REAL, "last_time": _REAL, "n_leads": _COUNT}
     | {"n_factors": _COUNT, "n_segments": _COUNT, "locations": pa.list_(_TEXT), "checksums": _TEXT}
-    | {"periods": _TEXT, "diagnostics": _TEXT, "salt": _TEXT}
+    | {"periods": _TEXT, "diagnostics": _TEXT, "salt": _TEXT, "n_scored": _COUNT, "n_alarms": _COUNT}
 )
 
 SLICES = pa.schema(

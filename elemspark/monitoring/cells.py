@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -45,6 +45,13 @@ def constant_columns(model: Model) -> dict[str, str]:
         for node in nodes
         if node["status"] == "constant" and node["n_observed"] >= LEAST_ROWS
     }
+
+
+def gap_shares_of(model: Model, names: Sequence[str]) -> Floats:
+    """(names,) The share of the fitted rows that lacked each, and at least that of one row."""
+    nodes, n_rows = model.tables["nodes"], model.run["n_rows"]
+    n_observed = dict(zip(nodes["name"].to_pylist(), nodes["n_observed"].to_pylist(), strict=True))
+    return np.array([max(n_rows - n_observed[name], 1) / (n_rows + 1) for name in names])
 
 
 @dataclass(frozen=True, eq=False)

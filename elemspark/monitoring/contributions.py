@@ -37,6 +37,7 @@ class Surroundings:
     pieces   (n,) numbers the steps that share an entity's mean
     means    (cells, n) takes the place of `pieces`, where a pass has found each entity's mean
     fitted   (cells, n) takes the place of both, where the model has the entity's mean; NaN elsewhere
+    ages     (n,) like `depths`, but a short gap does not end the count
 
     `times` are None where they are not on the model's clock.
     """
@@ -46,6 +47,31 @@ class Surroundings:
     pieces: Ints | None = None
     means: Floats | None = None
     fitted: Floats | None = None
+    ages: Ints | None = None
+
+    @cached_property
+    def is_fitted(self) -> Bools:
+        return np.zeros(1, bool) if self.fitted is None else ~np.isnan(self.fitted)
+
+
+@dataclass(frozen=True)
+class Judged:
+    """What a model makes of n rows. The numbers are the first of the names.
+
+    values          (cells, n)    as the model reads them
+    contributions   (names, n)    NaN where a cell is missing or not scored, and infinity where it is infinite
+    departures      (cells, n)    from the fitted mean and the clock
+    centred         (cells, n)    the same, less the mean of its own rows for an entity with no fitted mean
+    residuals       (numbers, n)  from what the past and the neighbours predict too
+    depths          (n,)          how many steps come before each, since the last long gap
+    """
+
+    values: Floats
+    contributions: Floats
+    departures: Floats
+    centred: Floats
+    residuals: Floats
+    depths: Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +99,7 @@ class Scorer:
     segment: str | None
     entity_means: FittedMeans | None
     is_series: bool
+    is_timed: bool
     is_centred: bool
     is_flat: Bools
 
@@ -115,6 +142,7 @@ class Scorer:
             if len(entities := model.tables["entities"])
             else None,
             plan.is_series,
+            bool(plan.time),
             plan.is_centred,
             np.array(
                 [name in plan.flat_gauges for name in names[: len(names) - len(known.cells.groups)]], bool
@@ -133,15 +161,12 @@ class Scorer:
         slopes = sum(slopes.diagonal() for slopes in self.pasts)
         return dict(zip(numbers, np.clip(np.minimum(explained, slopes), 0, 1).tolist(), strict=False))
 
-    def contributions(self, values: Floats, surroundings: Surroundings) -> Floats:
-        """(names, n) from the cells' `values` (cells, n).
-
-        A cell that is missing or not scored has NaN, and one that is infinite has infinity. A neighbour that
-        is unknown counts as expected, with its variance added.
-        """
+    def judged(self, values: Floats, surroundings: Surroundings) -> Judged:
+        """`values` is (cells, n). A neighbour that is unknown counts as expected, with its variance added."""
         known, k = self.known, len(self.names) - len(self.cells.groups)
         departures = self._departures(values, surroundings)
-        innovations, past_variance, unknown = self._innovations(departures, values, surroundings)
+        within = self._within_entities(departures, surroundings)
+        innovations, past_variance, unknown = self._innovations(within, values, surroundings)
         variance = known.residual[:k, None] + past_variance
         if self.baseline and surroundings.times is None:
             variance = variance + self._clock_variance[:k, None]
@@ -166,7 +191,8 @@ class Scorer:
         contributions[self.is_constant] = np.nan
         self._add_unseen(contributions, values)
         contributions[self.unscored] = np.nan
-        return contributions
+        depths = np.zeros(values.shape[1], np.int64) if surroundings.ages is None else surroundings.ages
+        return Judged(values, contributions, departures, within, residuals[:k], depths)
 
     @cached_property
     def _level_starts(self) -> Ints:
@@ -203,21 +229,25 @@ class Scorer:
                 departures -= further * _goes_on(departures, further, surroundings.depths)
         return departures
 
+    def _within_entities(self, departures: Floats, surroundings: Surroundings) -> Floats:
+        is_fitted = surroundings.is_fitted
+        if surroundings.means is not None:
+            return np.where(
+                is_fitted, departures, departures + self.known.centre[:, None] - surroundings.means
+            )
+        if surroundings.pieces is not None and not is_fitted.all():
+            return np.where(is_fitted, departures, centred(departures, surroundings.pieces))
+        return departures
+
     def _innovations(
         self, departures: Floats, values: Floats, surroundings: Surroundings
     ) -> tuple[Floats, Floats | float, Bools]:
-        """(cells, n) What the entity's mean and the past leave.
+        """(cells, n) What the past leaves.
 
         Also the variance that an unknown past adds to each number, and where a cell is unknown or drowned.
         """
         known, pieces, depths = self.known, surroundings.pieces, surroundings.depths
-        is_fitted = np.zeros(1, bool) if surroundings.fitted is None else ~np.isnan(surroundings.fitted)
-        if surroundings.means is not None:
-            departures = np.where(
-                is_fitted, departures, departures + known.centre[:, None] - surroundings.means
-            )
-        elif pieces is not None and not is_fitted.all():
-            departures = np.where(is_fitted, departures, centred(departures, pieces))
+        is_fitted = surroundings.is_fitted
         if depths is None:
             return departures, 0, np.isnan(departures)
 

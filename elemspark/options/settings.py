@@ -52,7 +52,7 @@ def _option(default: Any, description: str, **bounds: Any) -> Any:
 
 
 class Settings(BaseModel):
-    """Every option of `fit`, `summarize` and `diff`. Make one with `Settings.validated`."""
+    """Every option that shapes a job. Make one with `Settings.validated`."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -104,13 +104,18 @@ class Settings(BaseModel):
     penalty: Literal["group", "entry"] = _option("group", "elementary, categorical: what is shrunk")
     group_norm: float = _option(2.0, "elementary, categorical: from 2 to inf", ge=2, allow_inf_nan=True)
 
+    alarm_rate: float = _option(0.01, "the share of normal rows that may raise the alarm", ge=0, le=0.2)
+    name_entities: bool = _option(False, "say whose each episode of alarms is, though that is an identifier")
+
     solver: Literal["auto", "dense", "tiles"] = _option("auto", "hold p x p on the driver, or work in tiles")
     memory: float | None = _option(None, "GiB that the matrices may take (default: half the machine)", gt=0)
     scratch: str | None = _option(None, "tiles: a folder that all executors share (default: in the lake)")
     as_of: Time = _option(None, "the time that the result describes, in UTC")
     key: str | None = _option(None, "summarize: replace the slice that has this key, whatever its time")
     window: int | None = _option(None, "use only this many days, up to --as-of", ge=1)
-    by_day: str | None = _option(None, "the column that dates each row, for a slice a day or for --window")
+    by_day: str | None = _option(
+        None, "the column that dates each row, for a slice a day, --window or `changes`"
+    )
     master: str | None = _option(None, "the Spark master, or sc://HOST:PORT for Spark Connect")
     conf: Pairs = _option({}, "a Spark setting; may be repeated")
 
@@ -201,7 +206,9 @@ class Settings(BaseModel):
 ENGINE_SETTINGS = ("engine", "master", "conf")
 _READ = ("where", "input_format", "options", "long", "reader")
 SERIES_SETTINGS = ("time", "entity", "lags", "every")
-SCORE_SETTINGS = (*_READ, "time", "entity", "missing_codes", *ENGINE_SETTINGS)
+ALARM_SETTINGS = ("alarm_rate", "name_entities")
+SCORE_SETTINGS = (*_READ, "time", "entity", "missing_codes", *ALARM_SETTINGS, *ENGINE_SETTINGS)
+EXPLAIN_SETTINGS = (*(name for name in SCORE_SETTINGS if name != "name_entities"), "known")
 _SCAN = (
     "columns",
     "exclude",
@@ -226,8 +233,22 @@ PLAN_SETTINGS = tuple(
     name for name in (*_SCAN, "factors", "fdr", "min_weight", "max_levels") if name != "as_of"
 )
 SUMMARIZE_SETTINGS = (*_SCAN, "keep_sample", "max_levels", "by_day", "key")
-FIT_SETTINGS = tuple(name for name in Settings.model_fields if name not in ("keep_sample", "by_day", "key"))
-UPDATE_SETTINGS = (*(name for name in FIT_SETTINGS if name not in ("solver", "scratch")), "by_day")
+FIT_SETTINGS = tuple(
+    name for name in Settings.model_fields if name not in ("keep_sample", "by_day", "key", *ALARM_SETTINGS)
+)
+UPDATE_SETTINGS = (
+    *(name for name in FIT_SETTINGS if name not in ("solver", "scratch")),
+    "by_day",
+    *ALARM_SETTINGS,
+)
+CHANGES_SETTINGS = (
+    *(name for name in _SCAN if name not in ("by", "sample")),
+    "fdr",
+    "min_weight",
+    "max_levels",
+    "window",
+    "by_day",
+)
 DIFF_SETTINGS = (*_SCAN, "factors", "fdr", "min_weight", "max_levels", "window")
 
 _PLAIN_OPTIONS = {"sep", "delimiter", "header", "decimal", "nullvalue", "encoding", "quote", "escape"}

@@ -76,6 +76,12 @@ class Knots:
         for (_, rows), rise in zip(tails, rises, strict=True):
             cells[rows] += rise if self.straight else np.tanh(rise)
 
+    def unmapped(self, scores: Floats) -> Floats:
+        """The values that have these scores, where the tails go on straight."""
+        below, above = np.minimum(scores - self.scores[0], 0), np.maximum(scores - self.scores[-1], 0)
+        within = np.interp(scores, self.scores, self.values)
+        return np.asarray(within + below / self._tail_slope(0) + above / self._tail_slope(-1))
+
     def _tail_slope(self, end: int) -> float:
         """Over the last unit of the scores, since the last few knots are too close to tell it."""
         inner = np.clip(self.scores[end] + (-1 if end else 1), self.scores[0], self.scores[-1])

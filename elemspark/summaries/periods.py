@@ -67,6 +67,20 @@ class RowsByPeriod(_ByPeriod[State], Statistic[dict[int, State], dict[int, State
         return states
 
 
+@dataclass(frozen=True, eq=False)
+class RowsByTime(RowsByPeriod[State]):
+    """The same for rows that have times, in periods that begin at the `starts`."""
+
+    starts: Floats
+
+    def add(self, state: dict[int, State] | None, batch: Batch) -> dict[int, State]:
+        assert batch.times is not None
+        periods = np.where(
+            np.isnan(batch.times), UNCOUNTED, np.searchsorted(self.starts, batch.times, "right") - 1
+        )
+        return super().add(state, replace(batch, periods=periods))
+
+
 @dataclass(frozen=True)
 class StepsByPeriod(_ByPeriod[State], OfSteps[dict[int, State]]):
     """An `OfSteps` of the steps of each period. Their past may lie in another."""

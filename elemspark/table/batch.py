@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from scipy import sparse
 
 from elemspark.util.arrays import Floats, Ints, Sparse, starts
@@ -36,6 +37,7 @@ class Batch:
     Under --time or --entity, rows have the keys `entities` and `times`. `weights` are above 0.
     Where a scan keeps sums by period, each row has its number in `periods`.
     The levels of the `uncounted` columns get no sums. Nor do the `unsummed` numbers, which a sample keeps.
+    The `carried` columns are as they came.
     """
 
     n_rows: int
@@ -53,6 +55,7 @@ class Batch:
     uncounted: frozenset[str] = frozenset()
     unsummed: Mapping[str, Floats] = field(default_factory=dict)
     periods: Ints | None = None
+    carried: Sequence[pa.Array] = ()
 
     @property
     def is_sparse(self) -> bool:
@@ -135,6 +138,7 @@ class Batch:
             times=None if self.times is None else self.times[rows],
             weights=None if self.weights is None else self.weights[rows],
             periods=None if self.periods is None else self.periods[rows],
+            carried=[array[rows] if isinstance(rows, slice) else array.take(rows) for array in self.carried],
             unsummed={name: values[rows] for name, values in self.unsummed.items()},
         )
 

@@ -84,6 +84,16 @@ def transformed(batch: Batch, plan: Plan) -> Batch:
     return to_normal_scores(to_logs(batch, plan.log_floors), plan.knots)
 
 
+def untransformed(values: Floats, name: str, plan: Plan) -> Floats:
+    """Take one column back from its normal scores or its log. A part of a whole stays a log-ratio."""
+    if (knots := plan.knots.get(name)) and len(knots.values):
+        values = knots.unmapped(values)
+    if floor := plan.log_floors.get(name):
+        with np.errstate(over="ignore"):
+            values = floor * np.sinh(values - np.log(floor / 2))
+    return values
+
+
 def to_logs(batch: Batch, floors: Mapping[str, float]) -> Batch:
     if not floors:
         return batch

@@ -43,6 +43,7 @@ class Decoder:
     A series' rows only lose their codes here; the rest of each chain waits until they are steps.
     The levels of the columns `by` become the rows' keys. With `placed`, a batch has what a sample needs,
     with a `time_index` the keys of a series, and with a `dating` its periods.
+    The `carried` columns stay Arrow.
     """
 
     layout: Layout
@@ -51,6 +52,7 @@ class Decoder:
     placed: bool = False
     time_index: TimeIndex | None = None
     dating: Dating | None = None
+    carried: tuple[str, ...] = ()
 
     @property
     def names(self) -> list[str]:
@@ -58,14 +60,18 @@ class Decoder:
         columns = self.layout.columns
         row_keys = [column.row_key for column in columns if column.row_key]
         identifiers = self.layout.identifiers if self.placed else ()
-        keys = [*row_keys, *self.by, *(self.time_index.names if self.time_index else ())]
+        keys = [*row_keys, *self.by, *self.carried, *(self.time_index.names if self.time_index else ())]
         keys += [self.dating.column] if self.dating else []
         weights = [self.layout.weights.name] if self.layout.weights else []
         return list(dict.fromkeys([*(column.name for column in columns), *keys, *identifiers, *weights]))
 
     def __call__(self, rows: pa.RecordBatch) -> Batch:
         batch = _decode(rows, self.layout, self.plan.codes, self.plan.missing_words)
-        batch = replace(batch, keys=[_labels(rows[name], name) for name in self.by])
+        batch = replace(
+            batch,
+            keys=[_labels(rows[name], name) for name in self.by],
+            carried=[rows[name] for name in self.carried],
+        )
         if self.placed:
             identifiers = {name: _whole_numbers(rows[name]) for name in self.layout.identifiers}
             batch = replace(batch, places=rows[PLACE].to_numpy(), identifiers=identifiers)

@@ -13,7 +13,7 @@ from pyarrow import types
 from elemspark.plan.decision import ROW_ORDER
 from elemspark.plan.step import SECOND, Step
 from elemspark.table.text import without_missing
-from elemspark.table.types import is_number, is_span, is_text, per_second
+from elemspark.table.types import is_number, is_span, is_text, per_second, plain
 from elemspark.util.arrays import Floats, Ints
 from elemspark.util.errors import AmbiguousDates, InputError
 
@@ -54,6 +54,9 @@ class TimeIndex:
     @property
     def needs_places(self) -> bool:
         return self.time in (None, ROW_ORDER)
+
+    def is_dated(self, schema: pa.Schema) -> bool:
+        return not self.needs_places and bool(self.unit or not is_number(plain(schema.field(self.time).type)))
 
     def keys(self, rows: pa.RecordBatch, places: Ints | None) -> tuple[Ints, Floats]:
         """Each row's entity, as a hash; and its time, which is NaN where either is null.
@@ -120,6 +123,17 @@ class TimeIndex:
         for century, years in (("19", "[7-9]"), ("20", "[0-6]")):
             turned = pc.replace_substring_regex(turned, rf"^({years}\d)-", rf"{century}\1-")
         return pc.if_else(year_last, turned, text)
+
+
+def times_as_given(times: Floats, dated: bool) -> pa.Array:
+    """As times in UTC, or as numbers, which are whole if all are. NaN becomes null."""
+    is_whole = dated or not np.nan_to_num(times % 1).any()
+    numbers = pa.array(np.round(times) if dated else times, from_pandas=True)
+    return (
+        numbers.cast(pa.int64(), safe=False).cast(pa.timestamp("us", "UTC") if dated else pa.int64())
+        if is_whole
+        else numbers
+    )
 
 
 def epoch_unit(time: float) -> float | None:

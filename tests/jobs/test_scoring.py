@@ -35,7 +35,7 @@ def test_the_command_scores_rows_as_the_kernel_does(way, cli, tmp_path):
     cli(*command)
     found, (score, top) = pd.read_parquet(tmp_path / "scores").sort_values("key.code"), scores(network, frame)
     assert (
-        list(found.columns) == ["key.code", "score", "top_variables", "top_shares"]
+        list(found.columns) == ["key.code", "score", "top_variables", "top_shares", "alarm"]
         and found["key.code"][0] == "0000"
     )
     np.testing.assert_allclose(found.score, score)
@@ -62,16 +62,17 @@ def test_a_pipeline_saves_and_loads_before_and_after_fitting(spark, tmp_path):
     frame = spark.read.parquet(str(tmp_path / "t.parquet"))
     stages = [
         VectorAssembler(inputCols=["x0", "x2", "x4"], outputCol="v"),
-        NetworkEstimator(columns="v,x1,x3", fdr=0.01),
+        NetworkEstimator(columns="v,x1,x3", fdr=0.01, alarm_rate=0.2),
     ]
     Pipeline(stages=stages).save(str(tmp_path / "pipeline"))
     model = Pipeline.load(str(tmp_path / "pipeline")).fit(frame)
     assert model.stages[1].network.variables == ["v[0]", "v[1]", "v[2]", "x1", "x3"]
     model.save(str(tmp_path / "model"))
     scored, again = model.transform(frame), PipelineModel.load(str(tmp_path / "model")).transform(frame)
-    assert scored.columns == [*frame.columns, "v", "score", "top_variables", "top_shares"]
+    assert scored.columns == [*frame.columns, "v", "score", "top_variables", "top_shares", "alarm"]
     assert scored.first().v.toArray().tolist() == [frame.first()[name] for name in ("x0", "x2", "x4")]
     assert_approx_df_equality(scored.select("x0", "score"), again.select("x0", "score"), 1e-12)
+    assert 0.1 < again.where("alarm").count() / frame.count() < 0.3
 
 
 def test_a_table_in_memory_keeps_its_index_and_its_types():
@@ -81,7 +82,7 @@ def test_a_table_in_memory_keeps_its_index_and_its_types():
         frame.assign(odd=1j, bin=pd.cut(frame.x0, 3)).rename(columns={"x2": "X2"}), keep=["bin", "odd"]
     )
     assert (
-        list(scored.columns) == ["odd", "bin", "score", "top_variables", "top_shares"]
+        list(scored.columns) == ["odd", "bin", "score", "top_variables", "top_shares", "alarm"]
         and scored.bin.dtype == "category"
     )
     assert scored.odd.eq(1j).all() and scored.index.equals(frame.index)
@@ -97,7 +98,7 @@ def test_a_spark_frame_gives_a_frame_and_a_path_gives_pandas(spark, tmp_path):
     network, path = elemspark.fit(table), write(table, tmp_path / "t.parquet")
     expected = network.score(table, keep="x0").sort_values("x0")
     frame = network.score(spark.read.parquet(str(path)), keep="x0")
-    assert frame.columns == ["x0", "score", "top_variables", "top_shares"]
+    assert frame.columns == ["x0", "score", "top_variables", "top_shares", "alarm"]
     np.testing.assert_allclose([row.score for row in frame.sort("x0").collect()], expected.score)
     np.testing.assert_allclose(network.score(path, keep="x0").sort_values("x0").score, expected.score)
 
@@ -108,4 +109,4 @@ def test_no_rows_give_an_empty_table_of_scores(way, cli, tmp_path):
     empty = write(table.slice(0, 0), tmp_path / "t.parquet")
     cli("score", empty, "--model", tmp_path / "lake", "--out", tmp_path / "scores", *flags(way))
     scores = pq.read_table(tmp_path / "scores")
-    assert (scores.column_names, len(scores)) == (["score", "top_variables", "top_shares"], 0)
+    assert (scores.column_names, len(scores)) == (["score", "top_variables", "top_shares", "alarm"], 0)

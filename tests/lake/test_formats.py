@@ -51,6 +51,9 @@ def test_format_1_always_opens(cli, tmp_path):
         "segments",
         "covariances",
         "entities",
+        "calibration",
+        "thresholds",
+        "episodes",
     }
     cli("fit", "--stats", FIXTURES / "stats", "--out", tmp_path, "--max-levels", 3)
     assert_same_network(

@@ -129,7 +129,7 @@ def test_each_cells_contribution_is_its_squared_residual_on_its_neighbours():
     frame = planted(p=5, n=3000)[0].to_pandas()
     network = elemspark.fit(frame, fdr=0.001)
     scorer = Scorer.from_model(network, {})
-    contributions = scorer.contributions(frame[list(scorer.names)].to_numpy().T, Surroundings())
+    contributions = scorer.judged(frame[list(scorer.names)].to_numpy().T, Surroundings()).contributions
     for name, actual in zip(scorer.names, contributions, strict=True):
         given = np.column_stack([np.ones(3000), frame[network.neighbours(name).neighbour]])
         residuals = frame[name] - given @ np.linalg.lstsq(given, frame[name], rcond=None)[0]

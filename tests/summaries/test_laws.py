@@ -21,7 +21,7 @@ from elemspark.summaries.aggregation import Mergeable, fold
 from elemspark.summaries.excerpt import Excerpting
 from elemspark.summaries.identifiers import Screening
 from elemspark.summaries.moments import Moments
-from elemspark.summaries.periods import RowsByPeriod, Spanning, StepsByPeriod
+from elemspark.summaries.periods import RowsByPeriod, RowsByTime, Spanning, StepsByPeriod
 from elemspark.summaries.quantiles import Quantiles
 from elemspark.summaries.sample import Sampling
 from elemspark.summaries.segmented import Segmented
@@ -190,6 +190,10 @@ STATISTICS = {
     "levels": (lambda *_: CountingLevels(), of_margins),
     "spans": (lambda *_: Spanning(), lambda spans: [spans]),
     "rows by period": (lambda *_: RowsByPeriod(Moments(), 3), by_period(of_moments)),
+    "rows by time": (
+        lambda batch, _: RowsByTime(Moments(), 3, batch.times[[0, 20, 40]]),
+        by_period(of_moments),
+    ),
     "steps by period": (lambda batch, _: steps_by_period(batch), by_period(lambda sums: [sums])),
     "moves": (lambda batch, _: in_order(batch, lambda cut: Moves(cut.stepping)), lambda sums: [sums]),
     "step quantiles": (

@@ -6,6 +6,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import chain
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -41,6 +42,17 @@ class SparkOutput(Output):
                 _write_here(self.frame, folder)
             else:
                 self.frame.write.parquet(spark_path(folder))
+
+    def write_all_but(self, name: str, folder: str) -> list[Any]:
+        """The rows are cached in between, so that they are computed once."""
+        may_coalesce = {"spark.sql.optimizer.canChangeCachedPlanOutputPartitioning": "true"}
+        with configured(self.frame.sparkSession, {**self.settings, **may_coalesce}):
+            frame = self.frame.persist()
+            try:
+                replace(self, frame=frame.drop(name)).write(folder)
+                return list(collect(frame.select(name).dropna())[0].to_pylist())
+            finally:
+                frame.unpersist()
 
     def beside(self, frame: DataFrame) -> DataFrame:
         """In that frame's session."""

@@ -46,7 +46,7 @@ class Knowledge:
             sides[0].append(picked[cause] - {effect} if cause not in position else picked[cause])
             sides[1].append(picked[effect] - {cause} if effect not in position else picked[effect])
         causes, effects = (
-            _incidence([[position[name] for name in one] for one in side], len(names)) for side in sides
+            incidence([[position[name] for name in one] for one in side], len(names)) for side in sides
         )
         is_exact = np.array([cause in position and effect in position for cause, effect, _ in rules], bool)
         is_forbidden = np.array([rule[2] for rule in rules], bool)
@@ -89,7 +89,8 @@ def notice_on_pairs(code: str, pairs: Iterable[tuple[str, str]]) -> list[Notice]
     return notice_on(code, dict.fromkeys(name for pair in listed for name in pair), pairs=listed)
 
 
-def _incidence(groups: Sequence[Iterable[int]], n_columns: int) -> Sparse:
+def incidence(groups: Sequence[Iterable[int]], n_columns: int) -> Sparse:
+    """(columns, groups) 1 where the group has the column."""
     members = [list(group) for group in groups]
     columns = np.array([column for group in members for column in group], np.int64)
     entries = np.ones(len(columns)), columns, starts(np.array([len(group) for group in members], np.int64))

@@ -17,12 +17,12 @@ from elemspark.inference.sandwich import SandwichVariance
 from elemspark.model.features import Features
 from elemspark.model.sampled import SampledRows
 from elemspark.model.shapes import Shapes
-from elemspark.summaries.row_block import TAG_PRIME, UNSUMMED, RowBlock
+from elemspark.summaries.row_block import UNSUMMED, RowBlock
 from elemspark.summaries.sample import Sample
 from elemspark.summaries.summary import Summary
 from elemspark.summaries.temporal.calendar import Baseline
 from elemspark.summaries.temporal.centring import centred, piece_numbers
-from elemspark.summaries.temporal.stacked import ENTITY, TICK, Cell, cells_in, stacked_name
+from elemspark.summaries.temporal.stacked import ENTITY, TICK, Cell, cells_in, stacked_name, times_of
 from elemspark.summaries.temporal.steps import changes
 from elemspark.summaries.temporal.survey import LONG_SPELL
 from elemspark.util.arrays import Bools, Floats, Ints, Sparse, spans
@@ -162,10 +162,7 @@ class Filling:
 
     def times(self, kept: RowBlock) -> Floats:
         assert self.summary.sums.calendar
-        seasons = self.summary.sums.calendar.seasons
-        first = round(seasons.origin / seasons.step.length)
-        ticks = first + (_tags(kept, TICK).astype(np.int64) - 1 - first) % TAG_PRIME
-        return np.asarray(ticks * seasons.step.length)
+        return times_of(kept, self.summary.sums.calendar.seasons)
 
     def pieces(self, kept: RowBlock) -> Ints:
         """Number the rows that the scan centred together. Without entities all are one piece."""

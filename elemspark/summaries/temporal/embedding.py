@@ -16,6 +16,7 @@ import numpy as np
 from elemspark.summaries.aggregation import Label, Statistic, either
 from elemspark.summaries.kernel import numeric_margins
 from elemspark.summaries.margins import EVERY_ROW, Margins, shifted_powers
+from elemspark.summaries.periods import RowsByTime
 from elemspark.summaries.sample import HasMargins
 from elemspark.summaries.temporal.calendar import N_SMOOTH, Baseline, SeasonalBasis
 from elemspark.summaries.temporal.centring import Means, centred, piece_numbers
@@ -80,6 +81,7 @@ class LagEmbedding(OfSteps[Stacked]):
         weights = stepping.weights_of(steps)
         # Where the stacked rows hold the numbers as they came, the moments give their margins for nothing.
         as_they_came = not (has_missing or self.baseline or self.cutting.by_entity) and weights is None
+        as_they_came = as_they_came and not isinstance(self.of, RowsByTime)
         rest = np.setdiff1d(due, with_past, assume_unique=True) if as_they_came else due
         numbers = numeric_margins(
             Batch(

@@ -8,9 +8,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from elemspark.summaries.row_block import UNSUMMED
+from elemspark.summaries.row_block import TAG_PRIME, UNSUMMED, RowBlock
 from elemspark.summaries.sums import Sums
-from elemspark.summaries.temporal.calendar import Calendar
+from elemspark.summaries.temporal.calendar import Calendar, SeasonalBasis
 from elemspark.util.arrays import Floats, Ints, gather
 
 Cell = tuple[str, str | None]  # a numeric column with None, or a column and a level; None for all its others
@@ -22,13 +22,19 @@ def stacked_name(cell: Cell, lag: int) -> str:
     return json.dumps([*cell, lag])
 
 
+def parts_of_name(name: str) -> tuple[str, str | None, int]:
+    """The inverse of `stacked_name`: the column, the level and the lag."""
+    column, level, lag = json.loads(name)
+    return column, level, lag
+
+
 def stacked_names(cells: Sequence[Cell], lags: int) -> tuple[str, ...]:
     return tuple(stacked_name(cell, lag) for lag in range(lags + 1) for cell in cells)
 
 
 def cells_in(names: Sequence[str]) -> dict[Cell, list[int]]:
     """From `stacked_names` in any order: each cell, and where it is at each lag."""
-    places = {tuple(json.loads(name)): i for i, name in enumerate(names) if not name.startswith(UNSUMMED)}
+    places = {parts_of_name(name): i for i, name in enumerate(names) if not name.startswith(UNSUMMED)}
     lags = range(max(lag for _, _, lag in places) + 1)
     return {(name, level): [places[name, level, k] for k in lags] for name, level, lag in places if lag == 0}
 
@@ -42,6 +48,12 @@ def owners_of(cells: Sequence[Cell]) -> Ints:
 def seen_columns(calendar: Calendar, cells: Sequence[Cell], lags: int) -> Ints:
     """(stacked cells,) Each one's column of `calendar.seen`, which has only one while there is no gap."""
     return np.asarray(np.tile(owners_of(cells), lags + 1) * (calendar.seen.shape[1] > 1))
+
+
+def times_of(rows: RowBlock, seasons: SeasonalBasis) -> Floats:
+    """(rows,) The times of a sample of stacked rows, to the nearest step."""
+    first, tags = round(seasons.origin / seasons.step.length), rows.tags[rows.tagged.index(TICK)]
+    return np.asarray((first + (tags.astype(np.int64) - 1 - first) % TAG_PRIME) * seasons.step.length)
 
 
 def joint_cells(first: Sequence[Cell], second: Sequence[Cell]) -> list[Cell]:

@@ -65,11 +65,11 @@ class Steps:
         """Whether each has other keys than the one before."""
         return changes(self.entities, self.times)
 
-    def depths(self, step: Step) -> Ints:
-        """How many steps in a row come before each."""
+    def depths(self, step: Step, reach: float = REACH) -> Ints:
+        """How many steps come before each, with fewer than `reach` steps' time from one to the next."""
         ticks, at = step.ticks(self.times), np.arange(len(self))
         intervals = np.diff(ticks, prepend=-np.inf)
-        follows = ~changes(self.entities) & (intervals > 0) & (intervals < REACH)
+        follows = ~changes(self.entities) & (intervals > 0) & (intervals < reach)
         return np.asarray(at - np.maximum.accumulate(np.where(follows, 0, at)))
 
 

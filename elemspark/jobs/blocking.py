@@ -1,21 +1,23 @@
-"""Score a table against a run that was made under --time or --entity."""
+"""Sort a table into the blocks in which a run under --time or --entity judges it."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
-from elemspark.engines.base import Engine, Output, Rows
+from elemspark.engines.base import Engine, Rows
+from elemspark.jobs.opening import Table
 from elemspark.jobs.ordering import key_columns, surveyed
 from elemspark.jobs.screening import Screen
-from elemspark.monitoring.blocks import Scoring
-from elemspark.monitoring.contributions import Scorer
-from elemspark.monitoring.scores import SCORES
+from elemspark.monitoring.alarms import Monitor
+from elemspark.monitoring.blocks import BlockJudging
+from elemspark.monitoring.episodes import Tally
+from elemspark.monitoring.judging import Judging
 from elemspark.plan.decision import ROW_ORDER
-from elemspark.plan.plan import Plan
 from elemspark.plan.step import Step
+from elemspark.sources.source import CHUNK_PLACES
 from elemspark.summaries.temporal.centring import Averaging
 from elemspark.summaries.temporal.frequency import infer_frequency
 from elemspark.summaries.temporal.steps import Stepping, repeated
@@ -27,20 +29,36 @@ from elemspark.util.errors import InputError, listing
 from elemspark.util.names import first_spellings
 
 ROW = "\x00row"  # each scored row's place in the input
-_ENTITY = "\x00owner"  # each row's entity, once its block stands in that place
+OWNER = "\x00owner"  # each row's entity, once its block stands in that place
 
 
-def series_scores(
-    engine: Engine,
-    scorer: Scorer,
-    rows: Rows,
-    layout: Layout,
-    keep: Sequence[str],
-    plan: Plan,
-) -> Output:
-    """`layout` has the model's variables that the table holds. `keep` may end with ROW."""
+@dataclass(frozen=True)
+class Judgeable:
+    """`rows` that `judging` can judge once they are decoded, with the columns `keep` beside them.
+
+    It `adds` any further columns, and no output has those that are `hidden`. The `empty` tally counts its
+    alarms. A row's time is `dated`, or else a number of the column `clock`, or else the row's place.
+    """
+
+    rows: Rows
+    decoder: Decoder
+    judging: Judging
+    monitor: Monitor
+    keep: Sequence[str]
+    empty: Tally
+    clock: str | None = None
+    dated: bool = False
+    adds: Sequence[pa.Field] = ()
+    hidden: Sequence[str] = ()
+
+
+def series_in_blocks(
+    engine: Engine, monitor: Monitor, table: Table, keep: Sequence[str], names_entities: bool
+) -> Judgeable:
+    """The layout has the model's variables that the table holds. `keep` may end with ROW."""
+    rows, layout, plan, scorer = table.rows, table.layout, table.plan, monitor.scorer
     time, entity = key_columns(plan.time, plan.entity, rows.schema)
-    step = plan.step
+    step, is_named = plan.step, entity not in (None, ROW_ORDER) and (names_entities or entity in keep)
     segment = plan.segment if plan.segment_in_key else None
     if (
         segment
@@ -68,11 +86,11 @@ def series_scores(
         )
     if survey.repeat < float("inf") and not (stepping.averaged or stepping.long or stepping.keeps_rows):
         raise repeated(survey.repeat, found.dated)
-    scoring = Scoring(scorer, stepping, *((survey.start, survey.end) if survey.n_rows else (0, 0)))
+    judging = BlockJudging(scorer, stepping, *((survey.start, survey.end) if survey.n_rows else (0, 0)))
     if not time and len(known := found.known_entities):
-        scoring = replace(scoring, means=rows.aggregate(Averaging(stepping, known), decoder)[()])
+        judging = replace(judging, means=rows.aggregate(Averaging(stepping, known), decoder)[()])
 
-    schema = SCORES
+    adds = []
     if stepping.averaged or stepping.long:
         if others := set(keep) - {time, entity, segment, ROW}:
             raise InputError(
@@ -81,18 +99,22 @@ def series_scores(
             )
         keep = list(dict.fromkeys(filter(None, (segment, entity, None if stepping.averaged else time))))
     if stepping.averaged:
-        scoring = replace(scoring, start_type=pa.timestamp("us", "UTC") if found.dated else pa.float64())
-        schema = SCORES.insert(0, pa.field(time, scoring.start_type))
+        judging = replace(judging, start_type=pa.timestamp("us", "UTC") if found.dated else pa.float64())
+        adds = [pa.field(time, judging.start_type)]
+    hidden = [entity] if entity and is_named and entity not in keep else []
+    if entity and is_named:
+        keep = [*keep, *hidden]
+        judging = replace(judging, labelled=keep.index(entity))
     carried = [
         name for name in dict.fromkeys([*replace(decoder, time_index=None).names, *keep]) if name != ROW
     ]
     blocked = rows.stream(
-        scoring.blocked, pa.schema([*KEYS, (ROW, pa.int64()), (_ENTITY, pa.int64())]), decoder, carried
+        judging.blocked, pa.schema([*KEYS, (ROW, pa.int64()), (OWNER, pa.int64())]), decoder, carried
     )
     in_order = engine.sorted(blocked, KEYS.names, survey.n_rows * (decoder.layout.width + len(keep)), whole=1)
-    return in_order.stream(
-        scoring.scored,
-        schema,
-        replace(decoder, time_index=TimeIndex(None, stored=True), placed=False),
-        [*keep, _ENTITY],
-    ).without(_ENTITY)
+    stored = replace(decoder, time_index=TimeIndex(None, stored=True), placed=False)
+    clock = None if time == ROW_ORDER else time
+    empty = Tally(monitor.rate, stepping.step, has_times=bool(clock or survey.end < CHUNK_PLACES))
+    return Judgeable(
+        in_order, stored, judging, monitor, [*keep, OWNER], empty, clock, found.dated, adds, [*hidden, OWNER]
+    )
