@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
+from typing import Any
 
 import numpy as np
 
@@ -49,6 +50,8 @@ class CatchingUp:
     log: RunLog
     state: State
     n_scanned: int = 0
+    arrivals: list[Any] = field(default_factory=list)  # tables of the files that an earlier ledger lacked
+    scanned: list[Summary] = field(default_factory=list)  # by the last scan
 
     def to(self, snapshot: Snapshot, ledger: Ledger) -> tuple[Ledger, list[Summary]]:
         """Also give the summaries that were not saved, as they are too few rows yet. They have no part."""
@@ -56,6 +59,8 @@ class CatchingUp:
         new = snapshot.sizes.keys() - ledger.files
         if not (files := new or ledger.files_in(ledger.gaps())):
             return ledger, []
+        if new and ledger.plan:
+            self.arrivals.append(snapshot.only(new))
         earlier_rows = YOUNG_ROWS + 1 if ledger.plan else None
         try:
             planning = Planning(
@@ -82,6 +87,7 @@ class CatchingUp:
             return grown, cuts, scanned
 
         grown, cuts, scanned = planning.run(work)
+        self.scanned = list(scanned.values())
         self.n_scanned += sum(summary.margins.n_rows for summary in scanned.values())
         n_new = sum(lot.spans[:, 2].sum() for lot in grown.lots if lot.files <= new) if ledger.plan else 0
         grown = self._with_plan(grown, list(scanned.values()), is_first=not ledger.plan)

@@ -18,20 +18,29 @@ from elemspark.jobs.launch import on_engine
 from elemspark.jobs.opening import reading_of
 from elemspark.jobs.record import RunLog, published
 from elemspark.jobs.update.catching_up import CatchingUp, window_of
+from elemspark.jobs.update.watching import with_alarms, with_sample
 from elemspark.lake.following.ledger import Ledger
 from elemspark.lake.following.state import State
 from elemspark.lake.runs import Lake
 from elemspark.lake.store import Attempt, Pruned, despite_pruning
 from elemspark.model.model import Model
+from elemspark.monitoring.calibrating import calibrated, reads_alike
+from elemspark.monitoring.episodes import Tally
 from elemspark.options.plan_file import read_plan_file
-from elemspark.options.settings import ENGINE_SETTINGS, SUMMARIZE_SETTINGS, UPDATE_SETTINGS, Settings
+from elemspark.options.settings import (
+    ALARM_SETTINGS,
+    ENGINE_SETTINGS,
+    SUMMARIZE_SETTINGS,
+    UPDATE_SETTINGS,
+    Settings,
+)
 from elemspark.profiling.thresholds import OUTGROWN
 from elemspark.sources.snapshots import Snapshot
 from elemspark.summaries.likeness import have_one_signature, signature_of
 from elemspark.summaries.summary import Summary
 from elemspark.util.errors import InputError, NeedsSpark, NoRows
 
-_IDLE = (*ENGINE_SETTINGS, "reader", "memory", "as_of")  # the settings that change no result
+_IDLE = (*ENGINE_SETTINGS, "reader", "memory", "as_of", *ALARM_SETTINGS)  # the settings that change no result
 _MOST_COMPACTIONS = 8  # that are followed one by one. After more, the files that they wrote are scanned
 
 
@@ -43,6 +52,7 @@ class Updated:
     lake: str
     is_new: bool
     n_scanned: int = 0
+    tally: Tally | None = None  # of the new rows' alarms
 
 
 def update(data: str, settings: Settings, out: str, n_kept: int | None = None) -> Updated:
@@ -100,9 +110,27 @@ class _Update:
                 self._commit(replace(ledger, run_id=known.run_id, fitting=fitting, signature=known.signature))
             return Updated(self.lake.load(known.run_id), self.lake.root, is_new=False)
         assert total
-        model = estimated(total, self.settings, self.log)
+        model, tally = self._fitted(total, known)
         self._commit(replace(ledger, run_id=self.attempt.id, fitting=fitting, signature=signature))
-        return Updated(published(model, self.attempt), self.lake.root, True, self.catching_up.n_scanned)
+        return Updated(
+            published(model, self.attempt), self.lake.root, True, self.catching_up.n_scanned, tally
+        )
+
+    def _fitted(self, total: Summary, known: Ledger | None) -> tuple[Model, Tally | None]:
+        """The `known` ledger's run judges the new rows, and lends its thresholds if they are few or odd."""
+        earlier = self.lake.load(known.run_id) if known and known.run_id in self.lake.committed() else None
+        catching_up, tally = self.catching_up, None
+        model = estimated(total, self.settings, self.log)
+        if earlier and self.settings.alarm_rate:
+            with self.log.stage("score"):
+                model, tally = with_alarms(
+                    catching_up.engine, model, earlier, catching_up.arrivals, self.settings
+                )
+        with self.log.stage("calibrate"):
+            is_usual = not (earlier and tally and tally.stands_out and reads_alike(earlier, model))
+            return calibrated(
+                model, with_sample(total, catching_up.scanned if is_usual else ()), earlier
+            ), tally
 
     def _commit(self, ledger: Ledger) -> None:
         self.state.commit(replace(ledger, version=self.snapshot.version, columns=self.snapshot.columns))
