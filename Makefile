@@ -56,7 +56,10 @@ lint: .venv/installed $(TOOLS)/conda/installed
 	$(BIN)/lint-imports --no-logo
 	@# The page joins the explorer's scripts into one module, in this order, so they are checked as one.
 	cd elemspark/report/web && cat $(SCRIPTS:%=%.js) > $(CURDIR)/.cache/explorer.js
+	cd elemspark/report/web && cat elements.js timelines.js > $(CURDIR)/.cache/timelines.js
 	$(TOOLS)/conda/bin/biome lint --error-on-warnings .cache/explorer.js
+	@# This page uses only some of the shared helpers.
+	$(TOOLS)/conda/bin/biome lint --error-on-warnings --skip correctness/noUnusedVariables .cache/timelines.js
 
 # What the integration tests need. It takes Maven and micromamba.
 tools: $(SERVICES) $(TOOLS)/lowest/installed $(TOOLS)/spark35/pyspark $(TOOLS)/hadoop-jars $(TOOLS)/client/pyspark \

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 from elemspark.util.errors import InputError
 
 if TYPE_CHECKING:
-    from elemspark.api import diff, fit, load, summarize, update
+    from elemspark.api import changes, diff, fit, load, summarize, update
     from elemspark.network import Network
 
-__all__ = ["InputError", "Network", "diff", "fit", "load", "summarize", "update"]
+__all__ = ["InputError", "Network", "changes", "diff", "fit", "load", "summarize", "update"]
 __version__ = "0.3.0"
 
 

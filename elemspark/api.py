@@ -6,16 +6,18 @@ import os
 import warnings
 from collections.abc import Iterable, Sequence
 from datetime import date, datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from elemspark.jobs import changes as breaking
 from elemspark.jobs import diff as comparing
 from elemspark.jobs import summarize as saving
 from elemspark.jobs.fit import fit_rows, fit_saved
 from elemspark.jobs.launch import as_input, located
 from elemspark.jobs.update import job as following
 from elemspark.lake.runs import Lake
-from elemspark.network import Network
+from elemspark.network import Network, page_place
 from elemspark.options.settings import (
+    CHANGES_SETTINGS,
     DIFF_SETTINGS,
     FIT_SETTINGS,
     SUMMARIZE_SETTINGS,
@@ -25,6 +27,9 @@ from elemspark.options.settings import (
 from elemspark.options.values import parse_time
 from elemspark.util.errors import InputError
 from elemspark.util.notices import Notice
+
+if TYPE_CHECKING:
+    import pandas
 
 Place = str | os.PathLike[str]
 Names = Iterable[object] | None
@@ -179,6 +184,46 @@ def diff(before: Any, after: Any, *, names: Names = None, **settings: Any) -> Ne
     """
     checked = Settings.validated(settings, only=DIFF_SETTINGS)
     return Network.from_model(comparing.diff(as_input(before, names), as_input(after, names), checked))
+
+
+def changes(
+    data: Any, *, report: Place | None = None, names: Names = None, **settings: Any
+) -> pandas.DataFrame:
+    """Find when the relations of a long table changed, and whose.
+
+    Parameters
+    ----------
+    data
+        A table in any form that `fit` takes, or one or more folders that `summarize` wrote.
+    report
+        A file to write a page to. Its name must end in .html.
+    names
+        The names of a matrix's columns.
+    **settings
+        The options of `elemspark changes`, such as `fdr`, `columns` and `time`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each break and variable, with the surest first: `at`, `name` and `q_value`.
+
+    Examples
+    --------
+    From row 2,000 on, b no longer follows a.
+
+    >>> import elemspark, numpy
+    >>> a, b, c = numpy.random.default_rng(0).normal(size=(3, 4000))
+    >>> found = elemspark.changes({"a": a, "b": b + 2 * a * (numpy.arange(4000) < 2000), "c": c})
+    >>> sorted(found.name), found["at"].round(-2).tolist()
+    (['a', 'b'], [2000, 2000])
+    """
+    from elemspark.report.breaks import write_changes
+
+    checked, page = Settings.validated(settings, only=CHANGES_SETTINGS), page_place(report)
+    found = breaking.changes(as_input(data, names), checked)
+    if page:
+        write_changes(found, *page)
+    return found.to_table().to_pandas()
 
 
 def load(lake: Place, *, run: str | None = None, as_of: str | date | datetime | None = None) -> Network:

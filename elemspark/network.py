@@ -7,17 +7,21 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from elemspark.estimation import matrices
+from elemspark.jobs.explain import explained
 from elemspark.jobs.launch import as_input, located
 from elemspark.jobs.score import scored
 from elemspark.lake.runs import Lake
 from elemspark.model.directness import direct_first, explanations
 from elemspark.model.model import Model
-from elemspark.options.settings import SCORE_SETTINGS, Settings
+from elemspark.options.settings import EXPLAIN_SETTINGS, SCORE_SETTINGS, Settings
 from elemspark.options.values import split_names
+from elemspark.report.output import require_page
 from elemspark.util.arrays import Floats, Sparse
+from elemspark.util.files import Files
 
 if TYPE_CHECKING:
     import networkx
@@ -31,7 +35,7 @@ class Network(Model):
 
     Attributes
     ----------
-    edges, leads, arrows, nodes, plan, segments, loadings, levels, potentials
+    edges, leads, arrows, episodes, nodes, plan, segments, loadings, levels, potentials
         The lake's tables, in pandas. `tables` has all of them in Arrow.
     run
         The row of `runs`, such as `n_rows` and `n_edges`.
@@ -70,6 +74,11 @@ class Network(Model):
     def arrows(self) -> pandas.DataFrame:
         """Under `directions`: `source` acts on `target`. Surest first."""
         return self.tables["arrows"].to_pandas()
+
+    @property
+    def episodes(self) -> pandas.DataFrame:
+        """From `update`: the episodes of alarms in its new rows, gravest first."""
+        return self.tables["episodes"].to_pandas()
 
     @property
     def segments(self) -> pandas.DataFrame:
@@ -145,13 +154,13 @@ class Network(Model):
         names
             The names of a matrix's columns.
         **settings
-            The options of `elemspark score`, such as `where="day = '2026-03-02'"`.
+            The options of `elemspark score`, such as `alarm_rate=0.001` or `where="day = '2026-03-02'"`.
 
         Returns
         -------
         DataFrame
-            The `keep` columns, `score`, `top_variables` and `top_shares`. It is Spark's for a Spark
-            DataFrame, and otherwise pandas.
+            The `keep` columns, `score`, `top_variables`, `top_shares` and `alarm`. It is Spark's for a
+            Spark DataFrame, and otherwise pandas.
 
         Examples
         --------
@@ -161,6 +170,52 @@ class Network(Model):
         """
         checked = Settings.validated(settings, only=SCORE_SETTINGS)
         return scored(self, as_input(data, names), split_names(keep), checked)
+
+    def explain(
+        self,
+        data: Any,
+        group: str | None = None,
+        *,
+        report: str | os.PathLike[str] | None = None,
+        names: Iterable[object] | None = None,
+        **settings: Any,
+    ) -> pandas.DataFrame:
+        """Rank the variables that broke in an incident, with those that broke first above their followers.
+
+        Parameters
+        ----------
+        data
+            The incident's rows, in any form that `fit` takes.
+        group
+            A regular expression that finds a service or a host in each name. Those are then ranked.
+        report
+            A file to write a page to. Its name must end in .html.
+        names
+            The names of a matrix's columns.
+        **settings
+            The options of `elemspark explain`, such as `known` and `where`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `name`, `severity`, `kind` and `since`, with the likeliest cause first. Only those that stand out
+            have a `kind`. Rows that follow the model give an empty table.
+
+        Examples
+        --------
+        >>> incident = rows.assign(slips=rows.slips + 8 * (rows.index >= 600))
+        >>> print(*network.explain(incident).loc[0, ["name", "kind", "since"]])
+        slips level 600
+        """
+        from pandas import Int64Dtype
+
+        from elemspark.report.incident import write_explanation
+
+        checked, page = Settings.validated(settings, only=EXPLAIN_SETTINGS), page_place(report)
+        found = explained(self, as_input(data, names), group, checked, bool(page))
+        if page:
+            write_explanation(found, *page)
+        return found.to_table().drop_columns("follows").to_pandas(types_mapper={pa.int64(): Int64Dtype()}.get)
 
     def report(self, path: str | os.PathLike[str], focus: str | None = None) -> None:
         """Write the explorer, one HTML page that works offline.
@@ -291,3 +346,8 @@ class Network(Model):
     def _of_a_diff(self) -> list[str]:
         """The columns that other runs do not use."""
         return [] if self.run["kind"] == "diff" else ["weight_before", "weight_after"]
+
+
+def page_place(path: str | os.PathLike[str] | None) -> tuple[Files, str] | None:
+    """Where a page is to be written, if one is. It is refused before any scan."""
+    return None if path is None else require_page(*located(path))

@@ -109,6 +109,8 @@ def assert_nothing_is_found(cli, folder, mode, way):
         lines += [
             ["summarize", rows, "--out", out / "stats", *options],
             ["update", rows, "--out", out / "followed", *options],
+            ["score", rows, "--model", out / "lake", "--out", folder / "scores", "--alarm-rate", 0.2],
+            ["explain", rows, "--model", out / "lake", "--report", out / "incident.html"],
             ["fit", "--stats", out / "stats", "--out", out / "merged"],
             ["diff", "--before", out / "stats", "--after", rows, "--out", out / "changes", *options],
             ["report", out / "merged", "--out", out / "merged.html"],

@@ -7,7 +7,21 @@ from collections.abc import Sequence
 from typing import Any, Literal, get_args, get_origin
 
 from elemspark import __version__
-from elemspark.cli import diff, export, fit, plan, prune, report, score, simulate, sql, summarize, update
+from elemspark.cli import (
+    changes,
+    diff,
+    explain,
+    export,
+    fit,
+    plan,
+    prune,
+    report,
+    score,
+    simulate,
+    sql,
+    summarize,
+    update,
+)
 from elemspark.options.settings import (
     PLANNED_SETTINGS,
     Settings,
@@ -19,7 +33,21 @@ from elemspark.util.errors import nearest
 
 COMMANDS = {
     module.COMMAND.name: module.COMMAND
-    for module in (fit, update, plan, summarize, sql, report, export, score, diff, simulate, prune)
+    for module in (
+        fit,
+        update,
+        plan,
+        summarize,
+        sql,
+        report,
+        export,
+        score,
+        explain,
+        changes,
+        diff,
+        simulate,
+        prune,
+    )
 }
 
 

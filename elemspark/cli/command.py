@@ -13,6 +13,7 @@ from elemspark.lake.runs import Lake
 from elemspark.model.model import Model
 from elemspark.options.settings import Settings
 from elemspark.options.values import parse_time
+from elemspark.report.output import require_page
 from elemspark.util.errors import InputError
 from elemspark.util.files import Files, is_local, locate
 from elemspark.util.redaction import redact
@@ -26,12 +27,13 @@ class Command:
 
     A command with `required` places takes --config, and those places may then stand in that file.
     `mistakes` finds what is wrong with the arguments and the settings' values, before anything runs.
+    `run` may return an exit status.
     """
 
     name: str
     help: str
     add_arguments: Callable[[ArgumentParser], None]
-    run: Callable[[Namespace, Settings], None]
+    run: Callable[[Namespace, Settings], int | None]
     settings: tuple[str, ...] = ("conf",)
     required: tuple[str, ...] = ()
     mistakes: Callable[[Namespace, Mapping[str, Any]], Iterable[str]] = lambda arguments, values: ()
@@ -47,6 +49,20 @@ def add_choice_of_run(parser: ArgumentParser) -> None:
         metavar="DATE",
         help="use the last run at or before this time",
     )
+
+
+def add_format(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--format", choices=("table", "csv", "json"), default="table", help="how to print the result"
+    )
+
+
+def add_report(parser: ArgumentParser) -> None:
+    parser.add_argument("--report", metavar="FILE.html", help="also write a page that shows it")
+
+
+def report_place(arguments: Namespace, settings: Settings) -> tuple[Files, str] | None:
+    return require_page(*place_of(arguments.report, settings)) if arguments.report else None
 
 
 def place_of(path: str, settings: Settings) -> tuple[Files, str]:

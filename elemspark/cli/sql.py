@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from elemspark.cli import printing
-from elemspark.cli.command import Command, add_choice_of_run, place_of
+from elemspark.cli.command import Command, add_choice_of_run, add_format, place_of
 from elemspark.lake import views
 from elemspark.lake.runs import Lake
 from elemspark.lake.store import despite_pruning
@@ -23,7 +23,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="QUERY",
         help="DuckDB SQL over edges, nodes, runs and the lake's other tables",
     )
-    parser.add_argument("--format", choices=("table", "csv", "json"), default="table")
+    add_format(parser)
     parser.add_argument(
         "--views", choices=("duckdb", "spark"), help="print the statements that create the tables and views"
     )

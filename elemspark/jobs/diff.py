@@ -46,7 +46,7 @@ def diff(before: Any, after: Any, settings: Settings, out: str | None = None) ->
 
     def job(engine: Engine) -> Model:
         log = RunLog(engine=engine.name)
-        folders = [_folders(engine, side) for side in (before, after)]
+        folders = [saved_folders(engine, side) for side in (before, after)]
         with publishing(engine, out) as attempt:
             first, second = _sides((before, after), folders, _of_each_side(folders, settings), log)
             _require_alike(_unlike([first.summary.plan, second.summary.plan], folders))
@@ -163,7 +163,7 @@ def _require_alike(unlike: str | None) -> None:
         raise InputError(f"The two sides have {unlike}. Summarise them alike, or give a table the same.")
 
 
-def _folders(engine: Engine, side: Any) -> list[Slices]:
+def saved_folders(engine: Engine, side: Any) -> list[Slices]:
     """Empty where the side is a table."""
     folders = [Slices(*engine.locate(path)) for path in _paths(side)]
     return folders if folders and (not isinstance(side, str) or folders[0].exists()) else []

@@ -40,7 +40,7 @@ class Saved:
 
 def read_saved(folders: Sequence[Slices], settings: Settings, log: RunLog) -> Saved:
     with log.stage("merge"):
-        chosen = chosen_slices(folders, settings.as_of, settings.window, partial(_wanted, settings))
+        chosen = chosen_slices(folders, settings.as_of, settings.window, partial(wanted_columns, settings))
         centring = (
             drift.decide_between_slices
             if settings.leaves_open("entity") and chosen.slices[-1].record["entity_is_open"]
@@ -99,7 +99,7 @@ def _require_plan_wanted(plan: Plan, settings: Settings) -> None:
         )
 
 
-def _wanted(settings: Settings, names: Sequence[str]) -> set[str]:
+def wanted_columns(settings: Settings, names: Sequence[str]) -> set[str]:
     picked = matches(settings.columns or ["*"], names, "", required=False)
     excluded = matches(settings.exclude, names, "", required=False)
     return picked - excluded | matches(settings.adjust, names, "", required=False)

@@ -49,7 +49,7 @@ def sums_of(engine: Engine, table: Table, settings: Settings, log: RunLog, is_sl
     """A slice is not the whole series, so its baseline is left for the fit to take out."""
     return _summed(
         engine,
-        _dense_feed(engine, table, settings, log, is_slice),
+        dense_feed(engine, table, settings, log, is_slice),
         settings,
         log,
         1 if is_slice else MOST_SCANS,
@@ -59,7 +59,7 @@ def sums_of(engine: Engine, table: Table, settings: Settings, log: RunLog, is_sl
 def sums_by_period(engine: Engine, table: Table, settings: Settings, log: RunLog) -> dict[int, Summary]:
     """Take a slice's sums for each period of the table's `dating`. The periods share the sample's room."""
     assert table.dating
-    feed, n_periods = _dense_feed(engine, table, settings, log, is_slice=True), len(table.dating.bounds)
+    feed, n_periods = dense_feed(engine, table, settings, log, is_slice=True), len(table.dating.bounds)
     budget, shape = level_budget(settings.memory_bytes, feed.rows.local_tasks), feed.sample_shape
     if n_periods > (most := max(int(budget // (8 * (shape.n_numeric + shape.n_tagged) ** 2)), 1)):
         raise InputError(
@@ -82,7 +82,7 @@ def sums_by_period(engine: Engine, table: Table, settings: Settings, log: RunLog
     }
 
 
-def _dense_feed(engine: Engine, table: Table, settings: Settings, log: RunLog, is_slice: bool) -> Feed:
+def dense_feed(engine: Engine, table: Table, settings: Settings, log: RunLog, is_slice: bool) -> Feed:
     feed, obstacle = _feed(engine, table, settings, log, is_slice)
     if obstacle:
         raise InputError(

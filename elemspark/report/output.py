@@ -11,6 +11,7 @@ from elemspark.util.files import Files, writing
 _HEAD_BYTES = 4096
 _TITLES = (
     "Which columns depend directly on which|Dependencies that changed|Dependence network|Changed dependencies"
+    "|What broke|When the relations changed"
 )
 _EDGE_COLUMNS = "|".join(schemas.TABLES["edges"].names)
 
@@ -25,6 +26,20 @@ _BEGINNINGS = (
 
 
 def write_view(files: Files, path: str, content: bytes) -> None:
+    _require_replaceable(files, path)
+    with writing(path):
+        files.replace(path, content)
+
+
+def require_page(files: Files, path: str, flag: str = "--report") -> tuple[Files, str]:
+    """Refuse a place that a page could not be written to, or return it."""
+    if not path.lower().endswith((".html", ".htm")):
+        raise InputError(f"A report is a web page, so its name must end in .html, unlike {path}.")
+    _require_replaceable(files, path, flag)
+    return files, path
+
+
+def _require_replaceable(files: Files, path: str, flag: str = "--out") -> None:
     """Whatever lies at `path` must be an earlier output of elemspark, or hold nothing."""
     with writing(path):
         entry = files.stat(path)
@@ -32,7 +47,6 @@ def write_view(files: Files, path: str, content: bytes) -> None:
             head = files.read(path, _HEAD_BYTES).to_pybytes().decode(errors="replace")
             if not any(re.match(beginning, head, re.DOTALL) for beginning in _BEGINNINGS):
                 raise InputError(
-                    f"{path} exists, and is no earlier report or export. Choose another --out, or remove "
+                    f"{path} exists, and is no earlier report or export. Choose another {flag}, or remove "
                     "that file."
                 )
-        files.replace(path, content)

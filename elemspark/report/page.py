@@ -15,8 +15,7 @@ from elemspark.model.model import Model
 from elemspark.model.plan_text import plan_lines
 from elemspark.report.contents import contents, packed
 from elemspark.report.links import MAX_LINKS
-from elemspark.report.output import write_view
-from elemspark.util.errors import InputError
+from elemspark.report.output import require_page, write_view
 from elemspark.util.files import Files
 
 # A notebook keeps each output, so it gets the explorer up to so many variables and edges: a few MB.
@@ -25,8 +24,7 @@ _MOST_IN_A_NOTEBOOK = 25_000
 
 def write_page(network: Model, where: Files, path: str, focus: str | None, lake: Lake | None) -> None:
     """The page opens at the variable `focus`, and has each edge's weight in the other fits of the `lake`."""
-    if not path.lower().endswith((".html", ".htm")):
-        raise InputError(f"A report is a web page, so its name must end in .html, unlike {path}.")
+    require_page(where, path, "--out")
     if focus is not None:
         network.require_column(focus)
     write_view(where, path, page(network, focus, lake).encode())
@@ -34,7 +32,7 @@ def write_page(network: Model, where: Files, path: str, focus: str | None, lake:
 
 def page(network: Model, focus: str | None = None, lake: Lake | None = None) -> str:
     run, nodes = network.run, network.tables["nodes"].select(["name", "status"]).to_pylist()
-    return _rendered(
+    return rendered(
         "page.html",
         run=run,
         settings=json.loads(run["settings"]),
@@ -55,7 +53,7 @@ def for_a_notebook(network: Model) -> str:
     """The page in a frame, and a table for the viewers that run no scripts."""
     edges = network.tables["edges"]
     size = sum(len(network.tables[name]) for name in ("nodes", "edges", "leads", "segments"))
-    return _rendered(
+    return rendered(
         "notebook.html",
         title=repr(network)[1:-1],
         page=page(network) if size <= _MOST_IN_A_NOTEBOOK else None,
@@ -64,7 +62,7 @@ def for_a_notebook(network: Model) -> str:
     )
 
 
-def _rendered(template: str, **values: Any) -> str:
+def rendered(template: str, **values: Any) -> str:
     """Names reach the HTML only through Jinja's escaping. `source` gives one of the page's own files."""
     folder = files("elemspark.report") / "web"
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)

@@ -71,7 +71,14 @@ NOTICES = [
     ),
 ]
 
+EXPLAIN = "plain.p; explain plain.p --model result"
 REFUSALS = [
+    ("--group is a regular expression", f"{EXPLAIN} --group '*_'", "--group '^[^_]+'"),
+    ("finds nothing in any name", f"{EXPLAIN} --group '(.*)_'", "--group '^[^_]+'"),
+    ("names no variable or group", f"{EXPLAIN} --known calls.csv", "--known first.csv", "--group '\\d'"),
+    ("--window and --as-of choose", "changes keyed.p --window 3", "--window 3 => --where 'x0 > -1'"),
+    ("periods of so wide a table", "changes broad.p --memory 0.005", "--memory 1", "--exclude 'x1*,x2*'"),
+    ("could be put in the order of", "changes twodates.p", "--by-day a"),
     ("goes round in a cycle", "plain.p --known cycle.csv", "--known first.csv"),
     ("both states and forbids", "plain.p --known both.csv", "--known first.csv"),
     ("or a file that `elemspark plan` wrote", "plain.p --plan of", "--plan off", "--plan auto"),
@@ -326,6 +333,7 @@ ON_SPARK = [
 
 # Messages that need more than a small file. The tests named here follow their advice.
 ELSEWHERE = {
+    "--format csv lists all": "monitoring/test_explain.py",
     "arrows_misfit": "direction/test_arrows.py",
     "arrows_cycles": "direction/test_arrows.py",
     "This run has no arrows": "direction/test_showing.py",

@@ -93,6 +93,8 @@ TABLES = {
         .loc[np.arange(13_000) % 4000]
         .assign(t=pd.to_datetime(np.arange(13_000) // 3, unit="D"))
     ),
+    "twodates": lambda: ROWS.assign(**dict.fromkeys("ab", KEYED.t)),
+    "broad": lambda: pd.DataFrame(rng().normal(size=(200, 150))).add_prefix("x"),
     "twodays": lambda: ROWS.assign(
         **{name: pd.Timestamp("2026-01-01") + pd.to_timedelta(AT % 4, "D") for name in "ab"}
     ),
@@ -114,6 +116,7 @@ TEXTS = {
     "texts.jsonl": ROWS.assign(n=(AT % 17 / 2).astype(str)).to_json(orient="records", lines=True),
     "escaped.csv": "a,b,c\n" + f"1,2,{'x' * 500}\n3,1,y\n" * 2200 + '2,5,"say \\"a,b\\", c"\n',
     "first.csv": "cause,effect\nx0,x1\n",
+    "calls.csv": "cause,effect\n0,1\n",
     "cycle.csv": "cause,effect\nx0,x1\nx1,x0\n",
     "both.csv": "cause,effect,forbidden\nx0,x1,false\nx0,x1,true\n",
     "rows.dat": TEXT,

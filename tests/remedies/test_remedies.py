@@ -17,6 +17,7 @@ from tests.remedies.inputs import write_input
 from tests.samples import ROOT, printed
 
 COMMANDS = ("fit", "update", "plan", "summarize", "diff", "score", "simulate", "export", "sql", "prune")
+COMMANDS += ("explain", "changes")
 FLAG = re.compile(r"(?<![\w-])--[a-z][a-z-]+")
 
 
@@ -33,9 +34,8 @@ def said(tmp_path, monkeypatch, capsys):
             name = words.pop(0) if words[0] in COMMANDS else "fit"
             for word in words:
                 write_input(folder / word)
-            usual = ["--out", "result"] * (name in COMMANDS[:8]) + ["--engine", engine] * (
-                name in COMMANDS[:7]
-            )
+            usual = ["--out", "result"] * (name in COMMANDS[:8])
+            usual += ["--engine", engine] * (name in (*COMMANDS[:7], "explain", "changes"))
             capsys.readouterr()
             status = main([name, *usual, *words])
         return status, " ".join("".join(capsys.readouterr()).split())

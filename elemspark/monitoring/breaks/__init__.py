@@ -1,0 +1,1 @@
+"""When the relations of a long table changed, and whose."""
