@@ -3,13 +3,11 @@
 import argparse
 
 import numpy as np
-import pyarrow.parquet as pq
 
 import elemspark
 from benchmarks import peers
 from benchmarks.measure import chosen_parts, f1, header, pairs, row
-from tests.monitoring.test_scores import scores
-from tests.samples import PUBLIC, planted, public_table, public_truth, with_missing
+from tests.samples import planted, public_table, public_truth, with_missing
 
 # Cross-validating a graphical lasso on more columns than this takes hours.
 CV_COLUMNS = 200
@@ -91,16 +89,9 @@ def false_edges():
         row(name, *(f"{share:.3f}" for share in shares), f"{np.mean([f1(*one) for one in found[0.05]]):.2f}")
 
 
-def faults():
-    network, runs = elemspark.fit(public_table("tep")), (0, 1, 2, 3, 4, 5, 6, 7, 11, 14)
-    normal, *faulty = (scores(network, pq.read_table(PUBLIC / f"tep/d{at:02}_te.parquet"))[0] for at in runs)
-    header("fault", *runs[1:])
-    row("rows flagged", *(f"{np.mean(score[160:] > np.quantile(normal, 0.99)):.0%}" for score in faulty))
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parts, _ = chosen_parts(parser, faults, false_edges, numeric, categorical)
+    parts, _ = chosen_parts(parser, false_edges, numeric, categorical)
     for part in parts:
         part()
 

@@ -116,7 +116,15 @@ def _night(folder, name, n_rows, seed, first_row=None):
 
 
 def update(arguments):
-    header("20,000,000 × 100", "full fit, s", "first update", "1% more, median of 5", "share", "nothing new")
+    header(
+        "20,000,000 × 100",
+        "full fit, s",
+        "first update",
+        "1% more, median of 5",
+        "share",
+        "of that, scoring",
+        "nothing new",
+    )
     for kind in ("plain", "series"):
         with tempfile.TemporaryDirectory(dir=CACHE) as folder:
             table, lake, starts = Path(folder, "table"), f"{folder}/lake", [None] * 25
@@ -133,7 +141,16 @@ def update(arguments):
                 _night(table, f"{i:02}", 200_000, i, starts[i])
                 nights.append(timed(run)[0])
             night, idle = statistics.median(nights), median_seconds(run, 3)
-            row(kind, f"{full:.1f}", f"{first:.1f}", f"{night:.2f}", f"{night / full:.1%}", f"{idle:.2f}")
+            scoring = run().run["seconds"]["score"]
+            row(
+                kind,
+                f"{full:.1f}",
+                f"{first:.1f}",
+                f"{night:.2f}",
+                f"{night / full:.1%}",
+                f"{scoring:.2f}",
+                f"{idle:.2f}",
+            )
             if arguments.verbose:
                 print(nights, run().run["seconds"])
 

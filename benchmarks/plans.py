@@ -1,18 +1,15 @@
-"""What planning gives and costs: F1 with no flags beside the right flags, root causes, and time."""
+"""What planning gives and costs: F1 with no flags beside the right flags, and time."""
 
 import argparse
 import statistics
-from collections import Counter
 
 import numpy as np
-import pandas as pd
 
 import elemspark
 from benchmarks.measure import chosen_parts, f1, header, pairs, row
 from benchmarks.scaling import tenfold
 from benchmarks.scan import table_of
 from tests.kinds import crossed, draw
-from tests.samples import public
 
 SIZES = {500: 60, 5000: 60, 2_000_000: 12}  # rows, and tables
 
@@ -47,33 +44,6 @@ def kinds(arguments):
         row(f"{n_rows:,}", len(results), *(f"{value:.3f}" for value in (*means[:, 0], *shares)))
 
 
-def root_causes(arguments):
-    """Each service's part of the incident's summed scores, against a fit of the normal rows before it."""
-    rows, cases = (
-        pd.read_parquet(public("incidents-sockshop/data.parquet")),
-        pd.read_csv(public("incidents-sockshop/cases.csv")),
-    )
-    header("Sock Shop", "first", "among three")
-    for label, more, flags in (
-        ("no flags", [], {}),
-        ("with its time column", ["time"], {}),
-        ("`--plan off`", [], {"plan": "off"}),
-    ):
-        places = []
-        for case in cases.itertuples():
-            some, totals = rows[case.columns.split("|") + more], Counter()
-            network = elemspark.fit(some[case.normal_start : case.normal_stop], **flags)
-            for scored in network.score(some[case.incident_start : case.incident_stop]).itertuples():
-                for name, share in zip(scored.top_variables, scored.top_shares, strict=True):
-                    totals[name.split("_")[0]] += scored.score * share
-            places.append(
-                [*(service for service, _ in totals.most_common()), case.root_cause].index(case.root_cause)
-                if case.root_cause in totals
-                else np.inf
-            )
-        row(label, *(f"{np.mean(np.less(places, top)):.2f}" for top in (1, 3)))
-
-
 def cost(arguments):
     header("table", "engine", "planning, s", "the rest of the fit, s", "share")
     tables = {
@@ -94,7 +64,7 @@ def main():
     parser.add_argument("--rows", nargs="*", type=int, default=list(SIZES), choices=list(SIZES))
     parser.add_argument("--seed", type=int, default=0, help="the first table's")
     parser.add_argument("--verbose", action="store_true", help="print each table's figures")
-    parts, arguments = chosen_parts(parser, kinds, root_causes, cost)
+    parts, arguments = chosen_parts(parser, kinds, cost)
     for part in parts:
         part(arguments)
 
