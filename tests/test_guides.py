@@ -15,7 +15,9 @@ def run(monkeypatch):
         monkeypatch.chdir(PUBLIC)
         found, text = {}, (ROOT / f"docs/guides/{name}.md").read_text()
         for block in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
-            exec(re.sub('"(?=adult/|bn-)', f'"{PUBLIC}/', block), found)  # a JVM keeps its own working folder
+            exec(
+                re.sub('"(?=adult/|bn-|incidents-)', f'"{PUBLIC}/', block), found
+            )  # a JVM keeps its own working folder
         return found
 
     return guide
@@ -39,6 +41,17 @@ def test_survey(run):
     found = run("survey", "bfi")
     assert found["same_trait"][:10].sum() == 9 and found["network"].run["n_effective"] < 2500
     assert found["by_gender"].isna().any(axis=1).sum() > 10 and len(found["differing"]) <= 2
+
+
+@pytest.mark.slow
+def test_incident(run):
+    found = run("incident", "incidents-sockshop")
+    services, metrics, breaks = found["services"], found["metrics"], found["breaks"][:4]
+    assert found["alarms"][1:].all() and not found["alarms"].iloc[0] and found["nothing"].empty
+    assert services.name[0] == "carts" and services.severity[0] > 10 * services.severity[1]
+    assert (metrics.name[0], metrics.kind[0], len(services)) == ("carts_cpu", "level", 13)
+    assert services.kind[1:].notna().any() and set(breaks.name) == {"m04", "m05"}
+    assert sorted(set(breaks["at"])) == pytest.approx([6000, 7400], abs=150)
 
 
 @pytest.mark.slow
