@@ -40,11 +40,15 @@ def clock_and_spans(rows: Rows, column: str, every: Step | None) -> tuple[TimeIn
     return in_either_order(lambda clock: (clock, spans_of(rows, clock)), clock)
 
 
-def date_column(layout: Layout, entity: str | None, rows: Rows) -> str | None:
-    """The one column that dates a table's rows, if there is one. It may have served as their `entity`."""
+def date_columns(layout: Layout, entity: str | None, rows: Rows) -> list[str]:
+    """Those that could date a table's rows. One may have served as their `entity`."""
     dates = [name for name, why in layout.left_out.items() if why == "date"]
-    if entity and entity in rows.schema.names and pa.types.is_temporal(plain(rows.schema.field(entity).type)):
-        dates.append(entity)
+    return [*dates, entity] if entity and entity in rows.schema.names and _is_date(rows, entity) else dates
+
+
+def date_column(layout: Layout, entity: str | None, rows: Rows) -> str | None:
+    """The one of `date_columns`, if there is one."""
+    dates = date_columns(layout, entity, rows)
     if len(dates) > 1:
         raise InputError(f"The rows could be put in the order of {listing(dates)}. Name one in --by-day.")
     return dates[0] if dates else None
@@ -52,8 +56,11 @@ def date_column(layout: Layout, entity: str | None, rows: Rows) -> str | None:
 
 def clock_of(rows: Rows, column: str) -> TimeIndex:
     """For a column of dates. Only text needs a pass."""
-    is_temporal = pa.types.is_temporal(plain(rows.schema.field(column).type))
-    return TimeIndex(column) if is_temporal else clock_and_spans(rows, column, None)[0]
+    return TimeIndex(column) if _is_date(rows, column) else clock_and_spans(rows, column, None)[0]
+
+
+def _is_date(rows: Rows, name: str) -> bool:
+    return bool(pa.types.is_temporal(plain(rows.schema.field(name).type)))
 
 
 def require_dates(rows: Rows, clock: TimeIndex, flag: str) -> None:

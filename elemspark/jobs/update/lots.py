@@ -7,10 +7,9 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 
 import numpy as np
-import pyarrow as pa
 
-from elemspark.engines.base import Engine, Rows
-from elemspark.jobs.dates import clock_and_spans, require_dates, spans_of
+from elemspark.engines.base import Engine
+from elemspark.jobs.dates import clock_and_spans, date_columns, require_dates, spans_of
 from elemspark.jobs.opening import Table, opened_table
 from elemspark.jobs.sizing import level_budget
 from elemspark.lake.following.ledger import SPANS_A_LOT, Ledger, Lot
@@ -21,7 +20,6 @@ from elemspark.sources.snapshots import Snapshot
 from elemspark.summaries.periods import fewer_spans
 from elemspark.table.dating import Dating, Within
 from elemspark.table.time_index import TimeIndex
-from elemspark.table.types import plain
 from elemspark.util.arrays import Floats, runs_within
 from elemspark.util.errors import InputError, listing
 
@@ -93,12 +91,7 @@ def clock_for(opened: Opened) -> TimeIndex | None:
         return TimeIndex(plan.time, every=plan.every)
     if not opened.settings.window:
         return None
-    dates = [name for name, why in table.layout.left_out.items() if why == "date"]
-    dates += (
-        [plan.entity]
-        if plan.entity and plan.entity in table.rows.schema.names and _is_date(table.rows, plan.entity)
-        else []
-    )
+    dates = date_columns(table.layout, plan.entity, table.rows)
     dates = (
         [table.date_column]
         if table.date_column
@@ -107,10 +100,6 @@ def clock_for(opened: Opened) -> TimeIndex | None:
     if len(dates) > 1:
         raise InputError(f"--window could count the days of {listing(dates)}. Name one in --by-day.")
     return TimeIndex(dates[0]) if dates else None
-
-
-def _is_date(rows: Rows, name: str | None) -> bool:
-    return bool(pa.types.is_temporal(plain(rows.schema.field(name).type)))
 
 
 def lots_of(opened: Opened, ledger: Ledger, clock: TimeIndex | None) -> tuple[TimeIndex | None, list[Lot]]:
