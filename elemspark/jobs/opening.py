@@ -74,6 +74,7 @@ def opened(
         plan.missing_words,
         bool(settings.sample or time or entity or settings.is_planned),
         in_options,
+        lambda names: {**codes_by_column(settings.missing_codes, names), **plan.codes},
     )
     if is_pandas_frame(data):  # which may keep a series' keys in its index
         absent = [key for key in (plan.time, plan.entity) if key and key not in data.columns]

@@ -20,7 +20,7 @@ from elemspark.profiling.thresholds import EXCESS_KURTOSIS, MOST_PROBES, SKEWNES
 from elemspark.summaries.identifiers import are_addresses, is_identifier
 from elemspark.table.batch import Batch, Labels
 from elemspark.table.cells import respelled, to_log_ratios, without_codes
-from elemspark.table.text import could_be_numbers, parse_numbers
+from elemspark.table.text import PLAIN_NUMBER, could_be_numbers, parse_numbers
 from elemspark.table.time_index import TimeIndex, epoch_unit
 from elemspark.table.types import is_span, plain
 from elemspark.util.arrays import Bools, Floats, Ints
@@ -198,7 +198,9 @@ class Preview:
         if name in self.numbers:
             return self.numbers[name]
         labels = self.labels[name]
-        if name not in self.spare or not could_be_numbers(levels := pa.array(labels.levels, pa.string())):
+        if name not in self.spare:
+            return None
+        if not could_be_numbers(levels := pa.array(labels.levels, pa.string()), PLAIN_NUMBER):
             return None
         return np.asarray(np.append(np.asarray(parse_numbers(levels, name), float), np.nan)[labels.codes])
 

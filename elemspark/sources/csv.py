@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import codecs
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,8 +12,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.csv
 
-from elemspark.sources.csv_cells import Cells, Typing, infer_types, ragged_row
+from elemspark.sources.csv_cells import TOTAL, Cells, ragged_row
+from elemspark.sources.csv_ends import Ends, error_notice
 from elemspark.sources.csv_dialect import HEAD_BYTES, Dialect, cut_rows, row_key, sniff
+from elemspark.sources.csv_typing import Typing, infer_types
 from elemspark.sources.lines import CHUNK_BYTES, TextFile, is_packed, not_text, unreadable
 from elemspark.sources.listing import Listing
 from elemspark.sources.source import Reading, Request, Source
@@ -107,7 +109,7 @@ class CsvFile:
         block = quoting.standardised(block) + b"\n"
 
         def judge(row: Any) -> str:
-            if all(row_key(cells) in dialect.preamble for cells in cut_rows(row.text, quoting)):
+            if all(row_key(cells) in dialect.frame for cells in cut_rows(row.text, quoting)):
                 return "skip"
             ragged.append(row.text)
             return "error"
@@ -141,13 +143,14 @@ def read_heads(listed: Listing, reading: Reading) -> Heads:
     # Files of one chunk are not split between tasks anyway, so line breaks past the head cost nothing there.
     whole_lines = HEAD_BYTES < max(entry.size for entry in entries) <= CHUNK_BYTES
     sniffed, samples = [], defaultdict[str, list[str]](list)
+    of_files, errors, is_all = list[Notice](), Counter[str](), True
     for entry in entries:
-        try:
-            head = listed.files.read(entry.path, HEAD_BYTES).to_pybytes()
-        except OSError as error:
-            raise unreadable(entry.path, error) from error
-        dialect, rows = sniff(head, entry.path, options, reading.missing_words)
-        whole_lines = whole_lines or any("\n" in cell for row in (*dialect.preamble, *rows) for cell in row)
+        ends = Ends.from_file(listed, entry, options)
+        dialect, rows, notices = sniff(ends.head, ends.tail, entry.path, options, reading.missing_words)
+        of_files += notices
+        is_all = is_all and ends.is_whole
+        errors.update(ends.error_cells(dialect))
+        whole_lines = whole_lines or any("\n" in cell for row in (*dialect.frame, *rows) for cell in row)
         for i, name in enumerate(dialect.names):
             samples[name] += [row[i] for row in rows[: max(_SAMPLE_ROWS - len(samples[name]), 20)]]
         partitions = listed.partitions(entry)
@@ -162,8 +165,12 @@ def read_heads(listed: Listing, reading: Reading) -> Heads:
     for other, usual in spelled.items():
         samples[usual] += samples.pop(other)
     names = list(samples)
-    text = reading.as_text(names) | reading.unused(names)
-    typing = infer_types(samples, sniffed[0][1], text, options.get("decimal"))
+    unused, first = reading.unused(names), sniffed[0][1]
+    text, decimal = reading.as_text(names) | unused, options.get("decimal")
+    typing = infer_types(samples, first.missing, reading.codes(names), text, decimal, first.quoting.delimiter)
+    if typing.numeric and first.names[0] not in text:
+        n_totals = sum(map(bool, map(re.compile(TOTAL).match, samples[first.names[0]])))
+        typing = replace(typing, total_is_a_level=n_totals > 1)
     heads = [
         Head(
             entry,
@@ -171,7 +178,7 @@ def read_heads(listed: Listing, reading: Reading) -> Heads:
             if spelled
             else dialect,
             {
-                usual: typing.values(usual, pa.array([value], pa.string()))[0]
+                usual: typing.values({usual: pa.array([value], pa.string())})[usual][0]
                 for name, value in partitions.items()
                 for usual in [spelled.get(name, name)]
             },
@@ -179,22 +186,22 @@ def read_heads(listed: Listing, reading: Reading) -> Heads:
         )
         for entry, dialect, partitions, n_rows in sniffed
     ]
-    kinds = dict.fromkeys(typing.numeric, pa.float64()) | dict.fromkeys(typing.whole, pa.int64())
-    kinds |= dict.fromkeys(typing.dates, pa.date32())
-    notices = [*typing.notices, *spelling_notice(spelled), *_header_notice(heads, options)]
+    notices = [*typing.notices, *spelling_notice(spelled), *_each_once(of_files)]
+    notices += error_notice({name: count for name, count in errors.items() if name not in unused}, is_all)
     whole_lines = options.get("multiline", str(whole_lines)).lower() == "true"
-    return Heads(
-        heads,
-        typing,
-        pa.schema({name: kinds.get(name, pa.string()) for name in names}),
-        notices,
-        options,
-        whole_lines,
-    )
+    return Heads(heads, typing, typing.planned_schema(names), notices, options, whole_lines)
 
 
-def _header_notice(heads: Sequence[Head], options: Mapping[str, str]) -> list[Notice]:
-    bare = [head.entry.name for head in heads if not head.dialect.has_header]
-    if not bare or options.keys() & {"header", "headerrows"}:
-        return []
-    return [Notice("no_header", values={"files": bare})]
+def _each_once(notices: Sequence[Notice]) -> list[Notice]:
+    """Join the notices of all the files by their code."""
+    alike = defaultdict(list)
+    for notice in notices:
+        alike[notice.code].append(notice)
+    return [
+        Notice(
+            code,
+            list(dict.fromkeys(name for notice in some for name in notice.columns)),
+            {key: [file for notice in some for file in notice.values[key]] for key in some[0].values},
+        )
+        for code, some in alike.items()
+    ]

@@ -139,6 +139,7 @@ def _of_table(table: pa.Table) -> Source:
 
 def _of_columns(columns: Mapping[str, Any], reading: Reading) -> Source:
     as_text, unused = reading.as_text(list(columns)), reading.unused(list(columns))
+    codes = reading.codes(list(columns))
     arrays, thin, parsed, kept_as_is = {}, {}, [], as_text | unused
     for name, values in columns.items():
         try:
@@ -154,7 +155,7 @@ def _of_columns(columns: Mapping[str, Any], reading: Reading) -> Source:
                 ) from error
             continue
         if name not in kept_as_is and str(array.type) in ("string", "large_string"):
-            words = pa.array(reading.missing_words, array.type)
+            words = pa.array([*reading.missing_words, *codes.get(name, ())], array.type)
             if are_numbers(text := pc.if_else(pc.is_in(array, words), "", array) if len(words) else array):
                 array = parse_numbers(text.cast(pa.string()), name)
                 parsed.append(name)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -41,7 +41,8 @@ class Reading:
     """How to open an input.
 
     CSV, JSON and pandas leave open whether text is numbers. `as_text` picks from a table's names the columns
-    that stay as they were written, and `unused` those that nothing will read. `missing_words` are the user's.
+    that stay as they were written, and `unused` those that nothing will read. `missing_words` are the user's, and
+    `codes` has those of single columns. `as_numbers` picks the columns whose value labels are not wanted.
     `named` picks those that an option names, since dates and times are read only then.
     Unless `placed`, no pass will ask for the rows' places, which take Spark two more copies of each row.
     """
@@ -55,6 +56,8 @@ class Reading:
     missing_words: tuple[str, ...] = ()
     placed: bool = True
     named: Callable[[Sequence[str]], set[str]] = set
+    codes: Callable[[Sequence[str]], Mapping[str, Collection[str]]] = lambda names: {}
+    as_numbers: Callable[[Sequence[str]], set[str]] = lambda names: set()
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,18 @@ def first_spellings(tables: Iterable[Sequence[str]]) -> dict[str, str]:
     return {name: usual for name, usual in spelled.items() if name != usual and name.lower() not in distinct}
 
 
+def numbered(names: Sequence[str]) -> list[str]:
+    """Tell repeated names apart, as pandas and R do: x, x.1, x.2."""
+    taken, repeats, distinct = set(names), Counter[str](), []
+    for name in names:
+        new = name
+        while repeats[name] and (new := f"{name}.{repeats[name]}") in taken:
+            repeats[name] += 1
+        repeats[name] += 1
+        distinct.append(new)
+    return distinct
+
+
 def meaning(level: str) -> object:
     """What a level stands for, so that true, True, 1 and 1.0 are one thing, as are a time's forms."""
     if level.lower() in ("true", "false"):

@@ -4,6 +4,13 @@ _OF_INPUT = {
     "empty_files": "{files:3} has 0 bytes, and gave no rows. If its upload failed, write it again.",
     "no_header": "The first row of {files:3} is data, so the columns are named _c0, _c1 and so on. "
     "--option header=false says so, and header=true takes that row for names.",
+    "units_row": "The row of units or notes under the names in {files:3} was left out. If it is data, add "
+    "--option headerRows=1.",
+    "footer_rows": "The totals or notes at the end of {files:3} were left out.",
+    "repeated_names": "Repeated names were numbered: {columns}.",
+    "error_cells": "Cells with a spreadsheet's error, such as #DIV/0!, were taken as missing: "
+    "{at_least}{n_cells:,} in {columns}.",
+    "infinite_cells": "Infinite cells were taken as missing: {n_cells:,} in {columns}.",
     "names_in_two_cases": "Names that differ between files in letter case alone were read as one: "
     "{spellings:|%r as %r}.",
     "text_as_numbers": "Text was read as numbers in {columns}; --categorical keeps it as text.",

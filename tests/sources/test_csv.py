@@ -58,17 +58,14 @@ def test_a_saved_form_gives_the_clean_network(cutter, tmp_path, form):
         (CLEAN + "\n".join(LINES * 15) + "\nlate,v1,1,v1,1\n", "'x0' is read as numbers, but holds 'late'"),
         (CLEAN + "1,v1\n", r"t\.csv does not have the header's 5 cells: '1,v1"),
         (CLEAN + "1,v1,1,v1,1,9\n", "does not have the header's 5 cells"),
-        (CLEAN.replace("x2", "x0", 1), "more than one column named 'x0'"),
-        (CLEAN + "inf,v1,1,v1,1\n", "'x0' holds infinite values"),
         ("a;b\n1,234;5\n987;6\n", "--option decimal"),
         (CLEAN.replace("v1", "é").encode("latin-1"), "--option encoding"),
         (FRAME.iloc[:, 1:3].to_csv(index=False) + "Total,99\n", "looks like a sum"),
-        ("\n".join([HEADER, "kg,,m,,s", *LINES]), "headerRows=2"),
-        ("a,b\nHow old?,How tall?\nyears,cm\n" + "1,2\n2,1\n" * 9, "headerRows=3"),
+        ("\n".join([HEADER, "kg,,1,,s", *LINES]), "headerRows=2"),
         (HEADER + "\n", "no rows"),
         ("", "no rows"),
     ],
-    ids=range(14),
+    ids=range(11),
 )
 def test_a_bad_or_ambiguous_file_gets_its_cause(cutter, tmp_path, text, message):
     with pytest.raises(InputError, match=message):

@@ -21,8 +21,9 @@ from elemspark.engines.spark.rows import Fold
 from elemspark.engines.spark.session import mind_case
 from elemspark.engines.spark.task import Batches
 from elemspark.sources.csv import OWN_OPTIONS, Heads
-from elemspark.sources.csv_cells import Cells, Typing, ragged_row
+from elemspark.sources.csv_cells import Cells, ragged_row
 from elemspark.sources.csv_dialect import Dialect
+from elemspark.sources.csv_typing import Typing
 from elemspark.sources.source import FILE_PLACES
 from elemspark.table.batching import sized_for
 from elemspark.table.columns import Layout
