@@ -18,6 +18,7 @@ from threadpoolctl import threadpool_limits
 
 from elemspark.engines.base import Engine, Gathered, Output, Rows, StreamFunction, glance_at
 from elemspark.engines.progress import progress_bar
+from elemspark.sources.bounded.opening import is_bounded, open_bounded
 from elemspark.sources.listing import Listing, list_input
 from elemspark.sources.live import LiveFiles
 from elemspark.sources.logs import Log, log_of
@@ -61,6 +62,8 @@ class LocalEngine(Engine):
             data = data if isinstance(data, Listing) else data.files(data.version)
         if isinstance(data, LiveFiles):
             source = data.source(cast(Openable, data.store))
+        elif isinstance(data, Listing) and is_bounded(data, reading):
+            source = open_bounded(data, reading)
         elif isinstance(data, Listing):
             source = open_files(data, reading, self.run, self.slots)
             source = replace(source, notices=[*data.notices, *source.notices])

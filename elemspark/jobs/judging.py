@@ -75,11 +75,12 @@ def judgeable(
     def named(names: Sequence[str]) -> set[str]:
         return used(names) | matches(["*"] if keep is None else keep, names, "", required=False)
 
-    rows = opened(engine, data, settings, plan, as_text, used, named)
+    numbers = [name for name in needed | constants if name not in categorical]
+    as_numbers = partial(columns_for, [*numbers, *plan.categories, *flags])
+    rows = opened(engine, data, settings, plan, as_text, used, named, as_numbers)
     names, by_step = rows.schema.names, plan.time and (long or plan.every)
     picked = matches(keep or (), names, "--keep") if keep is not None or by_step else set(names)
     kept = [name for name in names if name in picked]
-    numbers = [name for name in needed | constants if name not in categorical]
     if not long:
         columns_needed = {name: kind for name, kind in needed.items() if name not in plan.one_hot.values()}
         layout = with_flags(

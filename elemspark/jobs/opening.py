@@ -34,10 +34,12 @@ def opened(
     as_text: Callable[[Sequence[str]], set[str]],
     used: Callable[[Sequence[str]], set[str]],
     named: Callable[[Sequence[str]], set[str]],
+    as_numbers: Callable[[Sequence[str]], set[str]],
 ) -> Rows:
     """Of the table's names, `as_text` picks those that stay as written, and `used` those to decode.
 
-    `named` picks those that are read even if they are dates or times.
+    `named` picks those that are read even if they are dates or times, and `as_numbers` those that are numbers
+    even if their values have labels.
     """
     where, long = (settings.where or "").lower(), [name.lower() for name in plan.long]
     time = tuple(name.lower() for name in (plan.time, settings.by_day) if name)
@@ -75,6 +77,7 @@ def opened(
         bool(settings.sample or time or entity or settings.is_planned),
         in_options,
         lambda names: {**codes_by_column(settings.missing_codes, names), **plan.codes},
+        as_numbers,
     )
     if is_pandas_frame(data):  # which may keep a series' keys in its index
         absent = [key for key in (plan.time, plan.entity) if key and key not in data.columns]
@@ -126,7 +129,7 @@ def opened_table(engine: Engine, data: Any, settings: Settings, keys: Collection
     def used(names: Sequence[str]) -> set[str]:
         return choice.touched(names) | set(names).intersection(keys)
 
-    rows = opened(engine, data, settings, plan, choice.as_text, used, choice.named)
+    rows = opened(engine, data, settings, plan, choice.as_text, used, choice.named, choice.as_numbers)
     time, entity = key_columns(plan.time, plan.entity, rows.schema)
     roles = {name: role for name, role in ((time, "time"), (entity, "entity")) if name and name != ROW_ORDER}
     plan, dated_by = replace(plan, time=time, entity=entity), _date_column(settings.by_day, rows, plan)

@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.csv
 
 from elemspark.sources.csv_cells import TOTAL, Cells, ragged_row
-from elemspark.sources.csv_ends import Ends, error_notice
 from elemspark.sources.csv_dialect import HEAD_BYTES, Dialect, cut_rows, row_key, sniff
+from elemspark.sources.csv_ends import Ends, error_notice
 from elemspark.sources.csv_typing import Typing, infer_types
 from elemspark.sources.lines import CHUNK_BYTES, TextFile, is_packed, not_text, unreadable
 from elemspark.sources.listing import Listing

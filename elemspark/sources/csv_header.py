@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from itertools import pairwise
 
 from elemspark.sources.csv_typing import DATE_LIKE
 from elemspark.table.text import NUMBER_LIKE
@@ -189,7 +189,9 @@ def _joined(stack: Sequence[Row]) -> Row:
     """A group's name, as that of a merged cell, also stands over the empty cells to its right."""
     names = stack[-1]
     for row in reversed(stack[:-1]):
-        groups: list[str] = list(accumulate(row, lambda left, cell: cell or left))
+        group, groups = "", []
+        for cell in row:
+            groups.append(group := cell or group)
         names = [
             "_".join(dict.fromkeys(filter(None, [group, name]))) if name else cell
             for cell, group, name in zip(row, groups, names, strict=True)

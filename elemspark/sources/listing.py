@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from contextlib import suppress
 from dataclasses import dataclass
 from urllib.parse import unquote
@@ -10,22 +9,13 @@ from urllib.parse import unquote
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from elemspark.sources.formats import FORMATS, format_by_extension
 from elemspark.sources.paths import data_files, enclosing_tables, fixed_part, glob
 from elemspark.util.errors import InputError, NoRows, listing
 from elemspark.util.files import Entry, Files
 from elemspark.util.names import first_spellings
 from elemspark.util.notices import Notice
 
-_FORMATS = {"parquet": "parquet", "parq": "parquet", "pq": "parquet", "orc": "orc", "avro": "avro"}
-_FORMATS |= {
-    "csv": "csv",
-    "tsv": "csv",
-    "tab": "csv",
-    "txt": "csv",
-    "json": "json",
-    "jsonl": "json",
-    "ndjson": "json",
-}
 # Narrower than Arrow's own casts, which would take 0x1f and inf for numbers.
 _PARTITION_TYPES = {
     r"-?\d{1,18}": pa.int64(),
@@ -80,7 +70,7 @@ def _typed(values: pa.Array) -> pa.Array:
 
 
 def list_input(files: Files, path: str, input_format: str | None) -> Listing:
-    input_format = input_format and _FORMATS.get(input_format.lower(), input_format)
+    input_format = input_format and FORMATS.get(input_format.lower(), input_format)
     try:
         tables: dict[str, str] = {}
         if found := files.stat(path):
@@ -95,19 +85,21 @@ def list_input(files: Files, path: str, input_format: str | None) -> Listing:
         if found and (form := tables.get(path)):
             return Listing(files, base, (input_format or "parquet") if form == "streaming" else form, None)
         _require_outside(tables, roots, path, input_format)
-        if input_format and input_format not in _FORMATS.values() and found:
+        if input_format and input_format not in FORMATS.values() and found:
             return Listing(files, path, input_format, None)
         entries = [
             entry for root in roots for entry in (data_files(files, root) if root.is_folder else [root])
         ]
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error}. Check the path and your access to it.") from error
+    # Excel keeps a file such as ~$sales.xlsx beside a workbook that is open.
+    entries = [entry for entry in entries if not entry.name.startswith("~$")]
     filled, empty = (
         [entry for entry in entries if entry.size],
         [entry.path for entry in entries if not entry.size],
     )
     # Text and ORC may have no rows in this way, but the shortest Parquet file has a footer.
-    if cut := [one for one in empty if _extension_format(one) == "parquet"]:
+    if cut := [one for one in empty if format_by_extension(one) == "parquet"]:
         raise InputError(
             f"{listing(cut, 3)} has 0 bytes, as a failed upload does. Write it again, or remove it."
         )
@@ -122,7 +114,7 @@ def _require_outside(tables: dict[str, str], roots: list[Entry], path: str, inpu
     """Text that lies in a table's folder is no part of it, unless a stream wrote that."""
     for table, form in tables.items():
         within = [root for root in roots if root.path.startswith(f"{table}/")]
-        formats = {input_format or _extension_format(root.name) for root in within}
+        formats = {input_format or format_by_extension(root.name) for root in within}
         if formats - (set() if form == "streaming" else {"csv", "json"}):
             raise InputError(
                 f"{path} lies inside the {form} table {table}, whose folder also holds rows that are not "
@@ -130,12 +122,8 @@ def _require_outside(tables: dict[str, str], roots: list[Entry], path: str, inpu
             )
 
 
-def _extension_format(name: str) -> str | None:
-    return _FORMATS.get(re.sub(r"\.(gz|bz2)$", "", name.lower()).rsplit(".", 1)[-1])
-
-
 def _format_of(entries: list[Entry], files: Files, path: str) -> str:
-    formats = {_extension_format(entry.name): entry.name for entry in entries}
+    formats = {format_by_extension(entry.name): entry.name for entry in entries}
     if (
         list(formats) == [None] and files.read(entries[0].path, 4) == b"PAR1"
     ):  # Hive and Trino add no extension
@@ -143,6 +131,7 @@ def _format_of(entries: list[Entry], files: Files, path: str) -> str:
     if len(formats) > 1 or None in formats:
         raise InputError(
             f"Cannot tell one format from the files in {path} ({listing(formats.values(), 3)}). Add "
-            "--input-format parquet, csv, json or orc, or give a glob of the data files."
+            "--input-format parquet, csv, json, orc, excel, spss, stata, sas or arrow, or give a glob of "
+            "the data files."
         )
     return str(next(iter(formats)))

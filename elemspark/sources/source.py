@@ -41,8 +41,8 @@ class Reading:
     """How to open an input.
 
     CSV, JSON and pandas leave open whether text is numbers. `as_text` picks from a table's names the columns
-    that stay as they were written, and `unused` those that nothing will read. `missing_words` are the user's, and
-    `codes` has those of single columns. `as_numbers` picks the columns whose value labels are not wanted.
+    that stay as they were written, and `unused` those that nothing will read. `missing_words` are the user's,
+    and `codes` has those of single columns. `as_numbers` picks the columns whose value labels are not wanted.
     `named` picks those that an option names, since dates and times are read only then.
     Unless `placed`, no pass will ask for the rows' places, which take Spark two more copies of each row.
     """

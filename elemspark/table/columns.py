@@ -95,6 +95,9 @@ class Choice:
         """The columns whose cells stay as they were written."""
         return matches([*self.categorical, *self.by], names, "", required=False)
 
+    def as_numbers(self, names: Sequence[str]) -> set[str]:
+        return matches([*self.numeric, *self.weights], names, "", required=False)
+
     def named(self, names: Sequence[str]) -> set[str]:
         """The columns that are read even if they are dates or times."""
         picked = matches([*self.categorical, *self.numeric, *self.roles], names, "", required=False)

@@ -94,7 +94,7 @@ def without_missing(cells: pa.Array, words: Collection[str] = MISSING_WORDS) -> 
     return pc.if_else(pc.is_in(cells, pa.array(list(words), pa.string())), None, cells)
 
 
-def parse_numbers(cells: pa.Array, name: str, notation: Notation = Notation()) -> pa.Array:  # noqa: B008
+def parse_numbers(cells: pa.Array, name: str, notation: Notation = Notation()) -> pa.Array:
     """Float64 from text. A cell that is not a number is an error, never a silent null.
 
     True and false count as 1 and 0, as a boolean column does.

@@ -27,6 +27,7 @@ from elemspark.engines.spark.readers.tables import live_files, reads_files
 from elemspark.engines.spark.readers.where import with_condition
 from elemspark.engines.spark.server import ServerFiles
 from elemspark.engines.spark.session import mind_case, minds_case
+from elemspark.sources.bounded.opening import is_bounded, open_bounded
 from elemspark.sources.columnar import Footers, open_columnar
 from elemspark.sources.csv import read_heads
 from elemspark.sources.listing import Listing, list_input
@@ -56,12 +57,13 @@ def open_input(spark: SparkSession, data: Any, reading: Reading) -> Rows:
         source, files = _source_of(spark, data, reading)
         return _open_source(spark, source, reading, partial(_through_pyarrow, spark, source, reading), files)
     if not isinstance(data, str | Listing):
-        source = open_memory(data, reading)
-        return _open_source(spark, source, reading, partial(_through_pyarrow, spark, source, reading))
+        return _open_held(spark, open_memory(data, reading), reading)
     if not isinstance(listed := _found(spark, data, reading) if isinstance(data, str) else data, Listing):
         return _open_frame(listed, reading)
     if listed.entries is None:
         return _open_frame(_loaded(spark, listed, reading), reading)
+    if is_bounded(listed, reading):
+        return _open_held(spark, open_bounded(listed, reading), reading)
     rows = _open_files(spark, listed, reading)
     rows.notices = [*listed.notices, *rows.notices]
     return rows
@@ -157,6 +159,10 @@ def _open_files(spark: SparkSession, listed: Listing, reading: Reading) -> Rows:
     except NeedsSpark as need:
         return _instead(need, general, reading, is_told=reading.reader != "general")
     return _open_source(spark, source, reading, general, files)
+
+
+def _open_held(spark: SparkSession, source: Source, reading: Reading) -> Rows:
+    return _open_source(spark, source, reading, partial(_through_pyarrow, spark, source, reading))
 
 
 def _open_source(

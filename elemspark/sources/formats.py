@@ -1,0 +1,37 @@
+"""The formats that are known by name, and the extensions of each."""
+
+from __future__ import annotations
+
+import re
+
+# Tasks read these where they lie, whatever their size.
+STREAMED = {
+    "parquet": "parq pq",
+    "orc": "",
+    "avro": "",
+    "csv": "tsv tab txt dat data prn asc",
+    "json": "jsonl ndjson",
+}
+# These are read whole, by the process that runs the command.
+BOUNDED = {
+    "excel": "xlsx xlsm xlsb xls ods",
+    "spss": "sav zsav por",
+    "stata": "dta",
+    "sas": "sas7bdat xpt",
+    "arrow": "arrows feather ipc",
+    "zip": "",
+}
+FORMATS = {word: name for name, others in (STREAMED | BOUNDED).items() for word in (name, *others.split())}
+_COMPRESSION = re.compile(r"(?i)\.(gz|bz2|xz|zst|zstd|lz4)$")
+
+
+def without_compression(path: str) -> str:
+    return _COMPRESSION.sub("", path)
+
+
+def extension_of(path: str) -> str:
+    return without_compression(path).lower().rsplit(".", 1)[-1]
+
+
+def format_by_extension(path: str) -> str | None:
+    return FORMATS.get(extension_of(path))
