@@ -66,7 +66,7 @@ def series_in_blocks(
         not in rows.schema.names
     ):
         raise InputError(f"The model needs the column {segment!r}, which the input lacks. Add it.")
-    stepping = Stepping(scorer.cells, plan, keeps_rows=plan.has_decided("role", "time"))
+    stepping = Stepping(scorer.cells, plan)
     decoder = Decoder(
         layout, plan, time_index=TimeIndex(time, entity, plan.every, segment=segment, period=plan.period)
     )
@@ -84,20 +84,23 @@ def series_in_blocks(
             f"The model's step is {step}, but {time!r} holds {'dates' if found.dated else 'plain numbers'}. "
             "Give the times as they were in the fit."
         )
-    if survey.repeat < float("inf") and not (stepping.averaged or stepping.long or stepping.keeps_rows):
-        raise repeated(survey.repeat, found.dated)
+    if not (stepping.averaged or stepping.long):
+        if survey.has_many_repeats and not plan.has_decided("role", "time"):
+            raise repeated(survey.repeat, found.dated, entity)
+        stepping = replace(stepping, keeps_rows=True)
     judging = BlockJudging(scorer, stepping, *((survey.start, survey.end) if survey.n_rows else (0, 0)))
     if not time and len(known := found.known_entities):
         judging = replace(judging, means=rows.aggregate(Averaging(stepping, known), decoder)[()])
 
     adds = []
     if stepping.averaged or stepping.long:
-        if others := set(keep) - {time, entity, segment, ROW}:
+        if others := set(keep) - {*found.time_index.names, ROW}:
             raise InputError(
                 f"Under --every or --long a score is that of a whole step, which has a time and an entity "
                 f"but no one value of {listing(sorted(others))}. Remove --keep."
             )
-        keep = list(dict.fromkeys(filter(None, (segment, entity, None if stepping.averaged else time))))
+        times = [] if stepping.averaged else found.time_index.time_columns
+        keep = list(dict.fromkeys(filter(None, (segment, entity, *times))))
     if stepping.averaged:
         judging = replace(judging, start_type=pa.timestamp("us", "UTC") if found.dated else pa.float64())
         adds = [pa.field(time, judging.start_type)]

@@ -8,14 +8,13 @@ import numpy as np
 import pyarrow as pa
 
 from elemspark.engines.base import Rows
-from elemspark.jobs.ordering import in_either_order
 from elemspark.plan.step import DAY, Step
 from elemspark.summaries.periods import MOST_SPANS, Spanning
 from elemspark.table.columns import Layout
 from elemspark.table.dating import Dating
 from elemspark.table.decode import Decoder
-from elemspark.table.time_index import TimeIndex, epoch_unit
-from elemspark.table.types import is_number, plain
+from elemspark.table.time_index import TimeIndex, as_dates, in_either_order
+from elemspark.table.types import plain
 from elemspark.util.arrays import Floats
 from elemspark.util.errors import InputError, listing
 
@@ -29,15 +28,16 @@ def spans_of(rows: Rows, clock: TimeIndex) -> Floats:
 
 def clock_and_spans(rows: Rows, column: str, every: Step | None) -> tuple[TimeIndex, Floats]:
     """Also find how the times are written, as a series' survey does."""
-    clock = TimeIndex(column, every=every)
-    if clock.needs_places:
+    clock = TimeIndex(column, every=every).within(rows.schema.names)
+
+    def look(clock: TimeIndex) -> tuple[TimeIndex, Floats]:
         return clock, spans_of(rows, clock)
-    if is_number(plain(rows.schema.field(column).type)) and not (every and not every.dated):
-        spans = spans_of(rows, replace(clock, every=None))
-        if not (len(spans) and (unit := epoch_unit(spans[0, 0]))):
-            return replace(clock, every=None), spans
-        clock = replace(clock, unit=unit)
-    return in_either_order(lambda clock: (clock, spans_of(rows, clock)), clock)
+
+    if clock.needs_places or clock.is_dated(rows.schema) or (every and not every.dated):
+        return in_either_order(look, clock)
+    plain_clock, spans = look(replace(clock, every=None))
+    seen = spans[~np.isnan(spans[:, 0])]
+    return (as_dates(look, clock, seen[0, 0], seen[-1, 1]) if len(seen) else None) or (plain_clock, spans)
 
 
 def date_columns(layout: Layout, entity: str | None, rows: Rows) -> list[str]:
@@ -64,7 +64,7 @@ def _is_date(rows: Rows, name: str) -> bool:
 
 
 def require_dates(rows: Rows, clock: TimeIndex, flag: str) -> None:
-    if is_number(plain(rows.schema.field(clock.time).type)) and not clock.unit:
+    if not clock.is_dated(rows.schema):
         raise InputError(
             f"{flag} counts days, but {clock.time!r} holds plain numbers. Remove it, or have the rows dated "
             "by a column of dates, of times, or of seconds since 1970."

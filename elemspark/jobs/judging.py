@@ -34,7 +34,7 @@ from elemspark.table.layouts import columns_for, layout_for, with_flags
 from elemspark.table.long import long_columns, long_layout
 from elemspark.table.time_index import TimeIndex
 from elemspark.util.errors import InputError, listing
-from elemspark.util.names import matches
+from elemspark.util.names import matches, names_within
 
 
 def inspected(
@@ -136,7 +136,7 @@ def _with_present_keys(table: Table, scorer: Scorer, settings: Settings) -> Plan
         and plan.entity.lower() not in {*names, ROW_ORDER}
     ):
         return replace(plan, entity=None, period=None, time=None, step=None, lags=0)
-    if not plan.time or settings.time or plan.time.lower() in names:
+    if settings.time or names.issuperset(map(str.lower, names_within(plan.time, names))):
         return plan
     _, entity = key_columns(None, plan.entity, table.rows.schema)
     in_order = replace(plan, time=ROW_ORDER, entity=entity, step=Step(1, False), zone=None)

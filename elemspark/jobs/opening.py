@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from elemspark.engines.base import Engine, Rows
-from elemspark.jobs.ordering import key_columns
+from elemspark.jobs.ordering import key_column, key_columns
 from elemspark.options.settings import Settings
 from elemspark.plan.applying import with_open_decisions
 from elemspark.plan.conflicts import require_compatible
-from elemspark.plan.decision import ROW_ORDER, Decision
+from elemspark.plan.decision import Decision
 from elemspark.plan.flags import codes_by_column, with_chains
 from elemspark.plan.plan import Plan
 from elemspark.sources.memory import is_pandas_frame
@@ -20,10 +20,10 @@ from elemspark.sources.source import Reading
 from elemspark.summaries.temporal.last_steps import LastSteps
 from elemspark.table.columns import Choice, Layout
 from elemspark.table.dating import Dating
-from elemspark.table.layouts import chosen_layout, planned_layout
+from elemspark.table.layouts import chosen_layout, key_roles, planned_layout
 from elemspark.table.long import MAX_VARIABLES, chosen_variables, lines_layout, long_columns, long_layout
-from elemspark.util.errors import InputError, NoRows, nearest
-from elemspark.util.names import first_spellings, matches
+from elemspark.util.errors import InputError, NoRows
+from elemspark.util.names import joined_names, matches, names_within
 
 
 def opened(
@@ -42,7 +42,8 @@ def opened(
     even if their values have labels.
     """
     where, long = (settings.where or "").lower(), [name.lower() for name in plan.long]
-    time = tuple(name.lower() for name in (plan.time, settings.by_day) if name)
+    given = (plan.time, *names_within(plan.time, ()), settings.by_day, *names_within(settings.by_day, ()))
+    time = tuple(name.lower() for name in given if name)
     entity = (plan.entity.lower(),) if plan.entity else ()
 
     def text_columns(names: Sequence[str]) -> set[str]:
@@ -80,7 +81,9 @@ def opened(
         as_numbers,
     )
     if is_pandas_frame(data):  # which may keep a series' keys in its index
-        absent = [key for key in (plan.time, plan.entity) if key and key not in data.columns]
+        absent = [
+            key for key in (*names_within(plan.time, ()), plan.entity) if key and key not in data.columns
+        ]
         if levels := [key for key in absent if key in data.index.names]:
             data = data.reset_index(levels)
     return engine.open(data, reading)
@@ -127,13 +130,13 @@ def opened_table(engine: Engine, data: Any, settings: Settings, keys: Collection
     data, index = with_index(data, plan) if settings.is_planned else (data, ())
 
     def used(names: Sequence[str]) -> set[str]:
-        return choice.touched(names) | set(names).intersection(keys)
+        return choice.touched(names) | {name for key in keys for name in names_within(key, names)}
 
     rows = opened(engine, data, settings, plan, choice.as_text, used, choice.named, choice.as_numbers)
     time, entity = key_columns(plan.time, plan.entity, rows.schema)
-    roles = {name: role for name, role in ((time, "time"), (entity, "entity")) if name and name != ROW_ORDER}
     plan, dated_by = replace(plan, time=time, entity=entity), _date_column(settings.by_day, rows, plan)
-    roles = {dated_by: "date"} | roles if dated_by and dated_by != plan.segment else roles
+    dates = [name for name in names_within(dated_by, rows.schema.names) if name != plan.segment]
+    roles = dict.fromkeys(dates, "date") | key_roles(plan, rows.schema.names)
 
     if not plan.long:
         layout = chosen_layout(
@@ -158,10 +161,9 @@ def opened_table(engine: Engine, data: Any, settings: Settings, keys: Collection
 def _date_column(name: str | None, rows: Rows, plan: Plan) -> str | None:
     if name is None:
         return None
-    if (name := first_spellings([rows.schema.names, [name]]).get(name, name)) not in rows.schema.names:
-        raise InputError(
-            f"--by-day names {name!r}, but there is no such column.{nearest(name, rows.schema.names)}"
-        )
+    name = joined_names(
+        [key_column("--by-day", part, rows.schema) for part in names_within(name, rows.schema.names)]
+    )
     if plan.long and name.lower() != (plan.time or "").lower():
         raise InputError(
             "--by-day goes with --long only where it names the --time. Add that, or pivot the table."

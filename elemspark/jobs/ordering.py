@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -21,13 +20,12 @@ from elemspark.summaries.temporal.survey import Survey, Surveying
 from elemspark.table.batch import Batch
 from elemspark.table.columns import Layout
 from elemspark.table.decode import Decoder
-from elemspark.table.time_index import KEYS, TimeIndex, epoch_unit
-from elemspark.table.types import is_number, is_span, is_text, plain
+from elemspark.table.time_index import KEYS, TimeIndex, as_dates, epoch_unit, in_either_order
+from elemspark.table.types import is_number, is_text, plain
 from elemspark.util.arrays import Ints
-from elemspark.util.errors import AmbiguousDates, InputError, nearest
-from elemspark.util.names import first_spellings
+from elemspark.util.errors import InputError, nearest
+from elemspark.util.names import first_spellings, joined_names, names_within
 
-Seen = TypeVar("Seen")
 _MORE_REGULAR = 0.2  # of all intervals, by which segments must each keep a better beat than they do together
 _LOOSE_BYTES = 2**27  # that joints may send to the driver
 _ROOMY_ENTITIES = 64  # rows in the mean entity, from which a pass for their means replaces the sort
@@ -66,7 +64,7 @@ class Surveyed:
         ) is not None:
             return with_closed_days(step, self.survey)
         if np.isfinite(self.survey.repeat):
-            raise repeated(self.survey.repeat, self.dated)
+            raise repeated(self.survey.repeat, self.dated, self.time_index.entity)
         raise InputError(
             f"No series has two different times in {self.time_index.time!r}, so none has a past. Give rows "
             "of a longer period, check --entity, or remove --time."
@@ -84,23 +82,21 @@ class Surveyed:
 
 
 def key_columns(time: str | None, entity: str | None, schema: pa.Schema) -> tuple[str | None, str | None]:
-    """As the table spells them."""
-    spelled = first_spellings([schema.names, [name for name in (time, entity) if name]])
-    time, entity = (name and spelled.get(name, name) for name in (time, entity))
-    for flag, name in (("--time", time), ("--entity", entity)):
-        if name == ROW_ORDER:
-            continue
-        if name and name not in schema.names:
-            raise InputError(
-                f"{flag} names {name!r}, but there is no such column.{nearest(name, schema.names)}"
-            )
-        kind = plain(schema.field(name).type) if name else pa.null()
-        is_time = types.is_temporal(kind) or is_number(kind) or is_text(kind) or types.is_null(kind)
-        if types.is_nested(kind) or (flag == "--time" and not is_time):
-            raise InputError(
-                f"{flag} names {name!r}, whose type {kind} cannot serve. Name another, or cast it."
-            )
-    return time, entity
+    """As the table spells them. The time may be several."""
+    parts = [key_column("--time", name, schema) for name in names_within(time, schema.names)]
+    return joined_names(parts) if parts else None, entity and key_column("--entity", entity, schema)
+
+
+def key_column(flag: str, name: str, schema: pa.Schema) -> str:
+    if name == ROW_ORDER:
+        return name
+    if (name := first_spellings([schema.names, [name]]).get(name, name)) not in schema.names:
+        raise InputError(f"{flag} names {name!r}, but there is no such column.{nearest(name, schema.names)}")
+    kind = plain(schema.field(name).type)
+    is_time = types.is_temporal(kind) or is_number(kind) or is_text(kind) or types.is_null(kind)
+    if types.is_nested(kind) or (flag != "--entity" and not is_time):
+        raise InputError(f"{flag} names {name!r}, whose type {kind} cannot serve. Name another, or cast it.")
+    return name
 
 
 def surveyed(engine: Engine, rows: Rows, decoder: Decoder, screen: Screen, in_full: bool = True) -> Surveyed:
@@ -109,9 +105,8 @@ def surveyed(engine: Engine, rows: Rows, decoder: Decoder, screen: Screen, in_fu
     Unless `in_full`, rows that are out of order are not sorted to find their step.
     """
     assert decoder.time_index
-    time_index, layout = decoder.time_index, decoder.layout
-    kind = pa.int64() if time_index.needs_places else plain(rows.schema.field(time_index.time).type)
-    dated = not is_number(kind)
+    time_index, layout = decoder.time_index.within(rows.schema.names, decoder.plan.step), decoder.layout
+    dated = time_index.is_dated(rows.schema)
     if time_index.every and dated and not time_index.every.dated:
         raise InputError(
             f"--every {time_index.every} has no unit, but {time_index.time!r} holds dates. Write one, as in "
@@ -123,25 +118,28 @@ def surveyed(engine: Engine, rows: Rows, decoder: Decoder, screen: Screen, in_fu
     looking = Decoder(categories, decoder.plan, placed=time_index.needs_places)
 
     def look(time_index: TimeIndex) -> tuple[TimeIndex, Survey]:
-        surveying = Surveying(dated=dated or bool(time_index.unit))
+        surveying = Surveying(dated=time_index.is_dated(rows.schema))
         return time_index, screen.aggregate(
             rows, surveying, replace(looking, time_index=time_index)
         ) or Survey.empty()
 
-    if dated and not is_span(kind):
+    if dated:
         time_index, survey = in_either_order(look, time_index)
     else:
-        _, survey = look(time_index if dated else replace(time_index, every=None))
+        _, survey = look(replace(time_index, every=None))
     if not (time_index.needs_places or dated) and survey.n_rows:
-        unit = epoch_unit(survey.start)
-        if time_index.every and time_index.every.dated and not unit:
+        every = time_index.every
+        is_plain = (known := decoder.plan.step) and not known.dated and not epoch_unit(survey.start)
+        may_be_dates = every.dated if every else not is_plain
+        if found := may_be_dates and as_dates(look, time_index, survey.start, survey.end):
+            (time_index, survey), dated = found, True
+        elif every and every.dated:
             raise InputError(
-                f"--every {time_index.every} is a duration, but {time_index.time!r} holds plain numbers. "
-                "Give --every a bare number in the same units."
+                f"--every {every} is a duration, but {time_index.time!r} holds plain numbers. Give --every a "
+                "bare number in the same units."
             )
-        dated = bool(unit) and not (time_index.every and not time_index.every.dated)
-        if dated or time_index.every:
-            time_index, survey = look(replace(time_index, unit=unit if dated else None))
+        elif every:
+            time_index, survey = look(time_index)
     decoder, in_order = (
         replace(decoder, time_index=time_index, placed=time_index.needs_places),
         survey.spells is not None,
@@ -151,7 +149,8 @@ def surveyed(engine: Engine, rows: Rows, decoder: Decoder, screen: Screen, in_fu
             engine, rows, replace(looking, layout=Layout((), {}), time_index=time_index), survey.n_rows
         )
         again = keys[0].aggregate(Surveying(just_sorted=True), keys[1])[()]
-        survey = replace(survey, spells=again.spells, intervals=again.intervals, repeat=again.repeat)
+        survey = replace(survey, spells=again.spells, intervals=again.intervals)
+        survey = replace(survey, repeat=again.repeat, n_repeats=again.n_repeats)
     return Surveyed(rows, decoder, survey, dated, in_order)
 
 
@@ -175,7 +174,7 @@ def surveyed_by_segment(engine: Engine, rows: Rows, decoder: Decoder, screen: Sc
     if not plan.time or plan.every or plan.segment == plan.entity:
         return apart
     together = surveyed(engine, rows, decoder, screen)
-    share_times = np.isfinite(together.survey.repeat)
+    share_times = together.survey.has_many_repeats
     cuts_no_entity = plan.entity and len(apart.survey.intervals) == len(together.survey.intervals)
     are_staggered = regular_share(apart.survey) > regular_share(together.survey) + _MORE_REGULAR
     return apart if share_times or cuts_no_entity or are_staggered else together
@@ -184,8 +183,10 @@ def surveyed_by_segment(engine: Engine, rows: Rows, decoder: Decoder, screen: Sc
 def ordered(engine: Engine, found: Surveyed, cutting: Cutting) -> tuple[Rows, Decoder, Cutting]:
     """The rows in an order that the cutting can take, and how to decode them."""
     survey, stepping = found.survey, cutting.stepping
-    if np.isfinite(survey.repeat) and not (stepping.averaged or stepping.long):
-        raise repeated(survey.repeat, found.dated)
+    if stepping.step and survey.n_repeats and not (stepping.averaged or stepping.long):
+        if survey.has_many_repeats:
+            raise repeated(survey.repeat, found.dated, stepping.plan.entity)
+        cutting = replace(cutting, stepping=replace(stepping, has_repeats=True))
     joints = survey.joints
     if stepping.step is None:
         cutting = replace(cutting, known=found.known_entities)
@@ -201,24 +202,6 @@ def ordered(engine: Engine, found: Surveyed, cutting: Cutting) -> tuple[Rows, De
 
 def _has_few_entities(survey: Survey) -> bool:
     return survey.entities is not None and survey.n_rows >= _ROOMY_ENTITIES * len(survey.entities)
-
-
-def in_either_order(
-    look: Callable[[TimeIndex], tuple[TimeIndex, Seen]], time_index: TimeIndex
-) -> tuple[TimeIndex, Seen]:
-    """Dates such as 03/04/2026 are read in the one order of day and month that suits them all."""
-    try:
-        return look(time_index)
-    except AmbiguousDates as error:
-        outcomes, errors = [], []
-        for day_first in (True, False):
-            try:
-                outcomes.append(look(replace(time_index, day_first=day_first)))
-            except InputError as failure:
-                errors.append(failure)
-        if len(outcomes) == 1:
-            return outcomes[0]
-        raise (errors[0] if errors else error) from None
 
 
 def _sorted(engine: Engine, rows: Rows, decoder: Decoder, n_rows: int) -> tuple[Rows, Decoder]:

@@ -16,7 +16,7 @@ from elemspark.jobs.planning import Planning
 from elemspark.jobs.record import RunLog
 from elemspark.jobs.scan import sums_of
 from elemspark.options.settings import Settings
-from elemspark.plan.decision import Decision
+from elemspark.plan.decision import ROW_ORDER, Decision
 from elemspark.plan.plan import Plan
 from elemspark.profiling.preview import Preview
 from elemspark.sources.source import Reading
@@ -41,10 +41,8 @@ def _factors(preview: Preview, plan: Plan, settings: Settings) -> list[Decision]
     arrays = dict(zip(rows.numeric, map(pa.array, rows.parts[0].T), strict=True))
     for name, labels in zip(rows.categorical, rows.labels, strict=True):
         arrays[name] = pa.array([*labels.levels, None], pa.string()).take(labels.codes)
-    for key in filter(
-        preview.types.__contains__, [plan.time or "", plan.entity if plan.period and plan.entity else ""]
-    ):
-        if times := preview.times(key):
+    for key in filter(None, [plan.time, plan.entity if plan.period else None]):
+        if key != ROW_ORDER and (times := preview.times(key)):
             arrays[key] = pa.array(times.values, from_pandas=True)
             arrays[key] = (
                 arrays[key].cast(pa.int64(), safe=False).cast(pa.timestamp("us"))

@@ -24,8 +24,8 @@ from elemspark.profiling.revision import finds_more, revisions
 from elemspark.profiling.series import Series
 from elemspark.profiling.thresholds import LEAST_ROWS, OUTGROWN, YOUNG_ROWS
 from elemspark.summaries.summary import Summary
-from elemspark.util.errors import InputError, NeedsSpark, RepeatedTimes, listing, nearest
-from elemspark.util.names import first_spellings
+from elemspark.util.errors import InputError, NeedsSpark, RepeatedTimes, UnknownZone, listing, nearest
+from elemspark.util.names import first_spellings, names_within
 from elemspark.util.notices import notice_on
 
 Outcome = TypeVar("Outcome")
@@ -63,7 +63,9 @@ class Planning:
         with log.stage("plan"), engine.progress("Planning"):
             may_revise = inherited and earlier_rows is not None and not settings.plan_file
             self._given = self._applicable(read_plan_file(path), path) if (path := settings.plan_file) else []
-            is_needed = self._topics or (inherited and inherited.knots and earlier_rows is not None)
+            is_needed = self._topics or (
+                inherited and (inherited.knots or inherited.step) and earlier_rows is not None
+            )
             self._preview = (
                 self._own(glance_at(self._table, self._given, settings.max_levels)) if is_needed else None
             )
@@ -87,7 +89,8 @@ class Planning:
         """Under the decisions so far. A reader of text must know of a key that the flags had left out."""
         table = self._table.under(self.decisions, self._settings.lags)
         keys = {table.plan.time, table.plan.entity} - {self._table.plan.time, self._table.plan.entity}
-        if any(self._table.layout.left_out.get(key or "") == "excluded" for key in keys):
+        left_out = self._table.layout.left_out
+        if any(left_out.get(name) == "excluded" for key in keys for name in names_within(key, left_out)):
             return replace(table, rows=opened_table(self._engine, self._data, self._settings, keys).rows)
         return table
 
@@ -99,7 +102,7 @@ class Planning:
                 return work(self.table)
             except _PlannedAgain:
                 continue
-            except NeedsSpark:
+            except (NeedsSpark, UnknownZone):
                 raise
             except InputError as error:
                 if not self._falls_back(error, is_same=str(error) == last_error):
@@ -146,13 +149,19 @@ class Planning:
                 Decision(spelled.get(name, name), "transform", "normal_scores", origin=FLAG, knots=knots)
                 for name, knots in inherited.knots.items()
             ]
-        if inherited.step and self._table.rows.likely_rows < LEAST_ROWS and self._earlier_rows is not None:
+        if inherited.step and self._earlier_rows is not None and self._keeps_step(inherited):
             self._given = [made for made in self._given if made.decision != "step"]
             self._given.append(
                 Decision(None, "step", str(inherited.step), "that of the earlier slices", INHERITED)
             )
         self._revisable, self._topics = self._topics, self._topics & set(OF_CELLS)
         self._preview = self._preview and self._preview.under(self._given)
+
+    def _keeps_step(self, inherited: Plan) -> bool:
+        """A few rows show no step. Numbers that the earlier slices took as they are do not become dates."""
+        times = self._preview and inherited.time and self._preview.times(inherited.time)
+        is_newly_dated = times and times.dated and inherited.step and not inherited.step.dated
+        return self._table.rows.likely_rows < LEAST_ROWS or bool(is_newly_dated)
 
     def _decided(self) -> list[Decision]:
         if not self._preview:
@@ -215,7 +224,8 @@ class Planning:
         spelled = first_spellings([names, list({made.name for made in decisions if made.name})])
         decisions = [replace(made, name=spelled.get(made.name or "", made.name)) for made in decisions]
         named = {made.name for made in decisions if made.name and (path or made.decision == "role")}
-        if unknown := sorted(named - {*names, ROW_ORDER}):
+        named = {part for name in named for part in names_within(name, names)}
+        if unknown := sorted(named - {*names, ROW_ORDER, *first_spellings([names, list(named)])}):
             raise InputError(
                 f"The plan in {path or 'force'} names {listing(unknown)}, which the table lacks."
                 f"{nearest(unknown[0], names[:5000])} Add that column, or give another --plan."

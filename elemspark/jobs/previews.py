@@ -17,6 +17,7 @@ from elemspark.summaries.excerpt import Excerpting, joined
 from elemspark.table.batch import Batch
 from elemspark.table.columns import Column, Layout
 from elemspark.table.decode import Decoder
+from elemspark.table.layouts import key_roles
 from elemspark.table.parts import is_annotation
 from elemspark.table.types import is_number, plain
 from elemspark.util.errors import InputError
@@ -78,7 +79,7 @@ def _preview(table: Table, decisions: Sequence[Decision], max_levels: int, read:
 
 def _spare_columns(table: Table) -> list[Column]:
     """Those that are not in the network, and might be its keys. The likeliest come first."""
-    keys, left_out, columns = (table.plan.time, table.plan.entity), table.layout.left_out, []
+    keys, left_out, columns = key_roles(table.plan, table.rows.schema.names), table.layout.left_out, []
     for field in (field for field in table.rows.schema if field.name != table.plan.segment):
         kind = plain(field.type)
         if left_out.get(field.name) in (

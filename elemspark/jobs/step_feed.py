@@ -221,7 +221,11 @@ def step_feed(
     _require_room(engine, table.rows, len(_with_terms(stepping.cells, known.plan)), plan, settings)
     rows, decoder, cutting = ordered(engine, surveyed, Cutting(replace(stepping, dating=dating)))
     feed = StepFeed(known, rows, decoder, surveyed, cutting, known.margins, past=past).with_weekends_settled()
-    return replace(feed, known=feed.known.with_notices(in_series.of_keys(survey, feed.known.plan)))
+    notices = in_series.of_keys(survey, feed.known.plan)
+    notices += notice_on(
+        "repeated_times", [plan.time or ""] * cutting.stepping.has_repeats, n_rows=survey.n_repeats
+    )
+    return replace(feed, known=feed.known.with_notices(notices))
 
 
 def _of_columns(

@@ -28,6 +28,7 @@ from elemspark.options.values import (
     Place,
     Rules,
     Time,
+    TimeKey,
     split_names,
 )
 from elemspark.plan.conflicts import PLAN_FILE, SAME_COLUMN, WITHOUT_VALUE, refusals
@@ -67,7 +68,9 @@ class Settings(BaseModel):
     plan: Place = _option(
         "auto", "auto decides from a sample what the flags leave open; or off; or a plan's file"
     )
-    time: Key = _option(None, "the rows are a series in the order of this column: a date or a number")
+    time: TimeKey = _option(
+        None, "the rows are a series in the order of this column, or of several: Date,Time"
+    )
     entity: Key = _option(None, "the rows belong to these hosts or customers, each with its own mean")
     lags: int | None = _option(
         None, "how many steps back to look (default: 1 with --time)", ge=0, le=MAX_LAGS

@@ -16,6 +16,7 @@ from elemspark.model.schemas import MOST_DAYS_AHEAD
 from elemspark.options.known_file import known_rules
 from elemspark.plan.step import Step
 from elemspark.util.errors import InputError
+from elemspark.util.names import joined_names
 
 MAX_FACTORS = 50
 NONE = "none"  # turns a decision off
@@ -82,6 +83,11 @@ def _duration(value: Any) -> Any:
     return str(Step.parse(f"{value.total_seconds()}s" if isinstance(value, timedelta) else str(value)))
 
 
+def _several(value: Any) -> Any:
+    """From Python or TOML, several columns may be a list."""
+    return joined_names(list(map(str, value))) if isinstance(value, list | tuple) and value else value
+
+
 def _count(value: Any) -> Any:
     text = str(value).strip().lower()
     if text != "auto" and not (text.isdecimal() and int(text) <= MAX_FACTORS):
@@ -90,6 +96,7 @@ def _count(value: Any) -> Any:
 
 
 Key = Annotated[str | None, BeforeValidator(lambda value: None if value == NONE else value)]
+TimeKey = Annotated[Key, BeforeValidator(_several)]
 Place = Annotated[
     str, BeforeValidator(lambda value: os.fspath(value) if isinstance(value, os.PathLike) else value)
 ]

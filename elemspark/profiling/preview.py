@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -21,15 +20,19 @@ from elemspark.summaries.identifiers import are_addresses, is_identifier
 from elemspark.table.batch import Batch, Labels
 from elemspark.table.cells import respelled, to_log_ratios, without_codes
 from elemspark.table.text import PLAIN_NUMBER, could_be_numbers, parse_numbers
-from elemspark.table.time_index import TimeIndex, epoch_unit
-from elemspark.table.types import is_span, plain
+from elemspark.table.time_index import TimeIndex, at_a_fine_count, epoch_unit
+from elemspark.table.time_parts import compact_times
+from elemspark.table.time_text import period_start, without_zones
+from elemspark.table.types import from_seconds, is_span, is_text, plain
 from elemspark.util.arrays import Bools, Floats, Ints
-from elemspark.util.errors import InputError
+from elemspark.util.errors import InputError, UnknownZone
+from elemspark.util.names import names_within
 
 _DATE = re.compile(
     r"\s*(\d{4}[-/.]\d\d?\b|\d\d?[-/.]\d\d?[-/.]\d\d"
-    r"|\d\d?[- ][A-Za-z]{3,9}[- ]\d\d|[A-Za-z]{3,9} \d\d?,? \d{4})"
+    r"|\d\d?[- ][A-Za-z]{3,9}[- ]\d\d|([A-Za-z]{3,9},? )?[A-Za-z]{3,9}\.? \d\d?,? \d\d)"
 )
+_LEAST_COMPACT = 10**5
 _FIRST_ROWS = 64  # which show that most columns are not of whole numbers
 
 
@@ -87,6 +90,10 @@ class Preview:
         assert self.rows.places is not None
         return self.rows.places
 
+    @property
+    def time_parts(self) -> list[str]:
+        return names_within(self.plan.time, self.types)
+
     @cached_property
     def _cleaned(self) -> Batch:
         return without_codes(respelled(self.rows, self.plan.spellings), self.plan.codes)
@@ -104,13 +111,13 @@ class Preview:
     def numeric(self) -> list[str]:
         """The network's columns that are still numbers."""
         plan = self.plan
-        others = {*self.spare, *plan.categories, *plan.one_hot, plan.time, plan.entity, plan.cluster}
+        others = {*self.spare, *plan.categories, *plan.one_hot, *self.time_parts, plan.entity, plan.cluster}
         return [name for name in self.rows.numeric if name not in others]
 
     @cached_property
     def categorical(self) -> list[str]:
         """The network's columns of text, but for those that seem to be identifiers."""
-        others = {*self.spare, self.plan.time, self.plan.entity, self.plan.cluster}
+        others = {*self.spare, *self.time_parts, self.plan.entity, self.plan.cluster}
         return [name for name in self.labels if name not in others and not self._is_identifier(name)]
 
     def is_free(self, name: str) -> bool:
@@ -148,15 +155,23 @@ class Preview:
         return self._as_numbers(name) is not None
 
     def times(self, name: str) -> Times | None:
-        """None for text that is not dates, or whose day and month could be in either order."""
+        """Of one column or several. None where that is no time, or its day and month could be swapped."""
         if name == ROW_ORDER:
             return Times(self.places.astype(float), False)
+        if name not in self.types:
+            return (
+                self._joined_times(name) if self.types.keys() >= {*names_within(name, self.types)} else None
+            )
         if (values := self._as_numbers(name)) is None:
             return self._parsed_dates(name)
         kind = plain(self.types[name])
         if pa.types.is_temporal(kind) and not is_span(kind):
             return Times(np.round(values * SECOND), True)
-        unit = SECOND if is_span(kind) else epoch_unit(float(np.fmin.reduce(values)))
+        first = np.fmin.reduce(values, keepdims=True, initial=np.nan)
+        is_compact = not is_span(kind) and first[0] > _LEAST_COMPACT and np.isfinite(compact_times(first)[0])
+        if is_compact and np.array_equal(np.isnan(times := compact_times(values)), np.isnan(values)):
+            return Times(times, True)
+        unit = SECOND if is_span(kind) else epoch_unit(float(first[0]))
         return Times(values * (unit or 1), unit is not None)
 
     @cached_property
@@ -205,15 +220,45 @@ class Preview:
         return np.asarray(np.append(np.asarray(parse_numbers(levels, name), float), np.nan)[labels.codes])
 
     def _parsed_dates(self, name: str) -> Times | None:
-        labels, readings = self.labels[name], []
-        if not (labels.levels and _DATE.match(labels.levels[0])):
+        labels = self.labels[name]
+        if not (labels.levels and (_DATE.match(labels.levels[0]) or period_start(labels.levels[0].strip()))):
             return None
-        for day_first in (True, False):
-            with suppress(InputError):
-                readings.append(TimeIndex(name, day_first=day_first).times_in(pa.array(labels.levels)))
-        if not readings or not np.array_equal(readings[0], readings[-1], equal_nan=True):
-            return None
-        return Times(np.append(readings[0], np.nan)[labels.codes], True)
+        times = _as_times(TimeIndex(name), pa.record_batch([pa.array(labels.levels)], [name]))
+        return None if times is None else Times(np.append(times, np.nan)[labels.codes], True)
+
+    def _joined_times(self, name: str) -> Times | None:
+        time_index, arrays = TimeIndex(name).within(self.types), []
+        for part in time_index.parts:
+            if (values := self._as_numbers(part)) is None:
+                arrays.append(
+                    pa.array([*self.labels[part].levels, None], pa.string()).take(self.labels[part].codes)
+                )
+            elif pa.types.is_temporal(plain(self.types[part])):
+                arrays.append(from_seconds(pa.array(values, from_pandas=True), pa.duration("us")))
+            else:
+                arrays.append(pa.array(values))
+        times = _as_times(time_index, pa.record_batch(arrays, list(time_index.parts)))
+        return None if times is None else Times(times, True)
+
+
+def _as_times(time_index: TimeIndex, rows: pa.RecordBatch) -> Floats | None:
+    """A zone that is unknown is passed over here, so that the scan comes to refuse it by name."""
+    readings = []
+    for day_first in (True, False):
+        try:
+            readings.append(
+                at_a_fine_count(lambda one: one.times_of(rows), replace(time_index, day_first=day_first))
+            )
+        except UnknownZone:
+            bare = [without_zones(array) if is_text(array.type) else array for array in rows.columns]
+            return (
+                None
+                if bare == rows.columns
+                else _as_times(time_index, pa.record_batch(bare, rows.schema.names))
+            )
+        except InputError:
+            continue
+    return readings[0] if readings and np.array_equal(readings[0], readings[-1], equal_nan=True) else None
 
 
 def _are_whole(values: Floats) -> Bools:

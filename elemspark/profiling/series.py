@@ -8,7 +8,6 @@ from functools import cached_property
 
 import numpy as np
 
-from elemspark.plan.decision import ROW_ORDER
 from elemspark.profiling.columnwise import correlations, standardised, within_groups
 from elemspark.profiling.preview import Preview, Times
 from elemspark.summaries.temporal.frequency import NEAR, REACH
@@ -44,7 +43,7 @@ class Series:
     def from_plan(cls, preview: Preview) -> Series | None:
         """None where the plan has no time, or one that cannot be read yet."""
         time = preview.plan.time
-        times = preview.times(time) if time and (time == ROW_ORDER or time in preview.types) else None
+        times = preview.times(time) if time else None
         return cls.from_keys(preview, times, entities_of(preview)) if times else None
 
     @cached_property

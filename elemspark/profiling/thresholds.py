@@ -29,7 +29,6 @@ FOLLOWS_TIME = 0.2  # the upper quartile of the columns' correlations with the s
 FOLLOWS_ROW_ORDER = 0.5  # the same where no column tells the time
 WANDERS = 0.9  # the correlation from which two columns are enough
 REGULAR_SHARE = 0.6  # of the intervals, that are about one step long
-REPEATED_SHARE = 0.05  # of the rows, whose time another row of the series has too
 HELD_SHARE = (
     0.6  # of the steps, in which the median column repeats its value, from which the step is too short
 )

@@ -27,7 +27,7 @@ class Dating:
         return self.clock.time
 
     def of_rows(self, rows: pa.RecordBatch) -> Ints:
-        return self.of_times(self.clock.times_in(rows[self.column]))
+        return self.of_times(self.clock.times_of(rows))
 
     def of_times(self, times: Floats) -> Ints:
         periods = np.searchsorted(self.bounds[:, 0], times, "right") - 1
@@ -36,7 +36,7 @@ class Dating:
 
 @dataclass(frozen=True)
 class Within(Term):
-    """The condition that a row lies in some period. Its `arguments` are the column's field and a `Dating`."""
+    """The condition that a row lies in some period. Its `arguments` are the time's fields and a `Dating`."""
 
     def __call__(self, rows: pa.RecordBatch) -> pa.Array:
-        return pa.array(self.arguments[1].of_rows(rows) != UNCOUNTED)
+        return pa.array(self.arguments[-1].of_rows(rows) != UNCOUNTED)

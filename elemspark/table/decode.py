@@ -61,7 +61,7 @@ class Decoder:
         row_keys = [column.row_key for column in columns if column.row_key]
         identifiers = self.layout.identifiers if self.placed else ()
         keys = [*row_keys, *self.by, *self.carried, *(self.time_index.names if self.time_index else ())]
-        keys += [self.dating.column] if self.dating else []
+        keys += self.dating.clock.time_columns if self.dating else []
         weights = [self.layout.weights.name] if self.layout.weights else []
         return list(dict.fromkeys([*(column.name for column in columns), *keys, *identifiers, *weights]))
 

@@ -15,7 +15,7 @@ from elemspark.table.columns import ELEMENT, Choice, Column, Layout, holders, re
 from elemspark.table.parts import Leaf, fields_within, is_annotation, own_names
 from elemspark.table.types import is_array, is_number, is_text, is_vector, plain
 from elemspark.util.errors import InputError, listing
-from elemspark.util.names import IDENTIFIER_NAME, first_spellings, matches
+from elemspark.util.names import IDENTIFIER_NAME, first_spellings, matches, names_within
 
 _UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
 _MOST_IDENTIFIERS = 4
@@ -88,10 +88,17 @@ def chosen_layout(schema: pa.Schema, choice: Choice, width_of: WidthOf) -> Layou
     )
 
 
+def key_roles(plan: Plan, names: Collection[str]) -> dict[str, str]:
+    """For each of a table's columns that holds the plan's entity or its time, which of these."""
+    roles = dict.fromkeys(filter(None, [plan.entity]), "entity") | dict.fromkeys(
+        names_within(plan.time, names), "time"
+    )
+    return {name: role for name, role in roles.items() if name != ROW_ORDER}
+
+
 def planned_layout(layout: Layout, plan: Plan) -> Layout:
     """Take a plan's keys out of the variables, and give the others the kinds that it has decided."""
-    keys = {name: role for name, role in ((plan.entity, "entity"), (plan.time, "time")) if name}
-    keys.pop(ROW_ORDER, None)
+    keys = key_roles(plan, [*layout.left_out, *(column.name for column in layout.columns)])
     left_out, columns = {**layout.left_out, **keys}, []
     if plan.cluster:
         left_out[plan.cluster] = "identifier"

@@ -26,6 +26,14 @@ class AmbiguousDates(InputError):
     """Dates such as 03/04/2026 were met, and nothing says whether the day comes first."""
 
 
+class UnknownZone(InputError):
+    """A time names its zone by an abbreviation that has no one meaning."""
+
+
+class CountTooHigh(InputError):
+    """A column counts more steps in a day or a year than were supposed, so the next guess is due."""
+
+
 class RepeatedTimes(InputError):
     """One series has two rows at one time."""
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import csv
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 
 from elemspark.util.errors import InputError, listing, nearest
@@ -27,6 +28,19 @@ def first_spellings(tables: Iterable[Sequence[str]]) -> dict[str, str]:
         distinct |= {folded for folded, count in Counter(map(str.lower, names)).items() if count > 1}
         spelled |= {name: first.setdefault(name.lower(), name) for name in names}
     return {name: usual for name, usual in spelled.items() if name != usual and name.lower() not in distinct}
+
+
+def joined_names(names: Sequence[str]) -> str:
+    """The one name by which several columns go together: Date,Time."""
+    quoted = ('"{}"'.format(name.replace('"', '""')) if re.search('[,"]', name) else name for name in names)
+    return names[0] if len(names) == 1 else ",".join(quoted)
+
+
+def names_within(name: str | None, columns: Collection[str]) -> list[str]:
+    """Undo `joined_names`, unless one of a table's `columns` has that very name."""
+    if not name or "," not in name or name.lower() in map(str.lower, columns):
+        return [name] if name else []
+    return next(csv.reader([name], skipinitialspace=True))
 
 
 def numbered(names: Sequence[str]) -> list[str]:

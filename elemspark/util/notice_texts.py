@@ -63,6 +63,8 @@ _OF_ROWS = {
     "that it was computed from.",
     "missing_keys": "{n_rows:,} rows were left out, as they lack a value in {columns}. Fill those cells, or "
     "leave the rows out with --where.",
+    "repeated_times": "{n_rows:,} rows repeat a time in {columns} that their series already has. Each was "
+    "averaged with the other.",
     "uneven_times": "The times in {columns} are uneven: the step was taken to be {step}, and {share:.0%} of "
     "the intervals are no multiple of that. A lag then means different times in different rows, which can "
     "make false leads. Average the rows into equal steps with --every.",

@@ -11,12 +11,13 @@ from contextlib import contextmanager
 
 import pyarrow as pa
 
-from elemspark.util.errors import AmbiguousDates, InputError, RepeatedTimes
+from elemspark.util.errors import AmbiguousDates, CountTooHigh, InputError, RepeatedTimes, UnknownZone
 from elemspark.util.redaction import redact
 
 Batches = Iterable[pa.RecordBatch]
 
 _MARK = "elemspark-input-error"
+_KINDS = {kind.__name__: kind for kind in (AmbiguousDates, CountTooHigh, RepeatedTimes, UnknownZone)}
 
 # What Spark's messages say when the input or a setting is at fault, and the remedy for each.
 _REMEDIES = {
@@ -78,10 +79,7 @@ def plain_errors() -> Iterator[None]:
     except Exception as error:
         text = str(error)
         if marked := re.search(rf'{_MARK} (\w+) (".*")', text):
-            kind = next(
-                (kind for kind in (AmbiguousDates, RepeatedTimes) if kind.__name__ == marked[1]), InputError
-            )
-            raise kind(json.loads(marked[2])) from error
+            raise _KINDS.get(marked[1], InputError)(json.loads(marked[2])) from error
         for pattern, remedy in _REMEDIES.items():
             if line := re.search(rf"^.*(?:{pattern}).*$", text, re.MULTILINE):
                 raise InputError(f"{redact(headline(line[0]))} {remedy}") from error

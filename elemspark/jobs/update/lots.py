@@ -70,7 +70,8 @@ class Opened:
         table = self.rows_of(files, ledger.clock.time if ledger.clock else None)
         rows, layout = table.rows, table.layout
         if ledger.clock and ledger.has_rows_beside(files, stretches):
-            term = Within("Within", (rows.schema.field(ledger.clock.time), Dating(ledger.clock, stretches)))
+            fields = map(rows.schema.field, ledger.clock.time_columns)
+            term = Within("Within", (*fields, Dating(ledger.clock, stretches)))
             rows = (
                 rows.narrowed(lambda source: replace(source, conditions=(*source.conditions, term))) or rows
             )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -18,6 +19,7 @@ from elemspark.table.time_index import TimeIndex
 
 _TEXT, _REAL = pa.string(), pa.float64()
 _AS_JSON = ("reading", "window", "totals", "version", "planned_rows", "run_id", "fitting", "signature")
+_OF_CLOCK = ("time", "unit", "day_first", "compact", "parts", "counting")
 _SETS = ("columns", "categories", "identifiers")
 
 
@@ -45,6 +47,7 @@ class Ledgers(Store):
         )
         if clock := about["clock"]:
             clock = TimeIndex(**clock | {"every": clock["every"] and Step.parse(clock["every"])})
+            clock = replace(clock, parts=tuple(clock.parts))
         fields: dict[str, Any] = {name: about[name] for name in _AS_JSON} | {"window": tuple(about["window"])}
         fields |= {name: frozenset(about[name]) for name in _SETS}
         return Ledger(
@@ -63,7 +66,7 @@ def ledger_contents(ledger: Ledger) -> tuple[dict[str, pa.Table], Record]:
     about: dict[str, Any] = {name: getattr(ledger, name) for name in _AS_JSON}
     about |= {name: sorted(getattr(ledger, name)) for name in _SETS} | {"clock": None}
     if clock := ledger.clock:
-        about["clock"] = {name: getattr(clock, name) for name in ("time", "unit", "day_first")}
+        about["clock"] = {name: getattr(clock, name) for name in _OF_CLOCK}
         about["clock"]["every"] = clock.every and str(clock.every)
     lots = [{"files": sorted(lot.files), "spans": lot.spans.ravel()} for lot in ledger.lots]
     rows = {"lots": lots, "parts": [vars(part) for part in ledger.parts]}

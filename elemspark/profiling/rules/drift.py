@@ -15,7 +15,7 @@ from elemspark.profiling import thresholds
 from elemspark.profiling.columnwise import upper_quartile
 from elemspark.profiling.grouping import GroupEffect, group_effect
 from elemspark.profiling.preview import Preview, Times
-from elemspark.profiling.rules.time import time_columns
+from elemspark.profiling.rules.time_columns import time_columns
 from elemspark.profiling.series import indicators, periods, sort_keys
 from elemspark.summaries.margins import Margins
 from elemspark.summaries.summary import Summary

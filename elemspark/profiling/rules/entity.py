@@ -9,7 +9,7 @@ from elemspark.profiling import thresholds
 from elemspark.profiling.columnwise import upper_quartile
 from elemspark.profiling.grouping import GroupEffect, group_effect
 from elemspark.profiling.preview import Preview
-from elemspark.profiling.rules.time import time_columns
+from elemspark.profiling.rules.time_columns import time_columns
 from elemspark.profiling.series import persistence
 from elemspark.util.arrays import Ints
 from elemspark.util.names import IDENTIFIER_NAME

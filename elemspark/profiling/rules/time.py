@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -14,16 +13,12 @@ from elemspark.profiling import thresholds
 from elemspark.profiling.columnwise import residuals, standardised, upper_quartile
 from elemspark.profiling.preview import Preview, Times
 from elemspark.profiling.rules.lags import lags_with_links
+from elemspark.profiling.rules.time_columns import TIME_NAME, possible_times, time_columns
 from elemspark.profiling.series import Series, entities_of, indicators, persistence, sort_keys
+from elemspark.summaries.temporal.survey import FEW_REPEATS
 from elemspark.util.arrays import Bools, Floats
+from elemspark.util.names import names_within
 
-_WORDS = (
-    "t|ts|dt|time|timestamp|datetime|date|year|yr|quarter|month|week|day|hour|minute|second|sec|step|tick"
-)
-_TIME_NAME = re.compile(
-    rf"(?i:(.*[_ .])?({_WORDS}|period|epoch|cycle|frame|wave)s?([_ .(].*)?)|.*[a-z](Time|Date|Year)"
-)
-_YEARS = (1700, 2100)
 _MOST_KEYS = 16
 _LARGEST_SERIES = 0.75  # of the rows
 _BETTER = 0.05  # by which a key must bring rows closer to the rows before them
@@ -46,7 +41,7 @@ class _Reading:
 def decide(preview: Preview, may_choose_entity: bool) -> list[Decision]:
     readings = [
         reading
-        for name, times in time_columns(preview)
+        for name, times in possible_times(preview)
         for reading in _readings(preview, name, times, may_choose_entity)
     ]
     best = None
@@ -107,34 +102,18 @@ def _as_entity(key: str | None) -> list[Decision]:
 def decide_entity(preview: Preview) -> list[Decision]:
     """Under --time: the column that tells apart the rows that share a time."""
     time, plan = preview.plan.time, preview.plan
-    if plan.every or plan.segment or time not in preview.types or not (times := preview.times(time or "")):
+    if plan.every or plan.segment or time == ROW_ORDER or not (times := preview.times(time or "")):
         return []
-    if not Series.from_keys(preview, times).repeated_share:
+    if not (repeated := Series.from_keys(preview, times).repeated_share):
         return []
     keyed = {key: Series.from_keys(preview, times, preview.groups(key)) for key in _keys(preview, time or "")}
     keyed = {
         key: series
         for key, series in keyed.items()
-        if not series.repeated_share and _is_regular(series, preview)
+        if series.repeated_share <= FEW_REPEATS * repeated and _is_regular(series, preview)
     }
     best = max(keyed, key=lambda key: keyed[key].beat[1], default=None)
     return _as_entity(best)
-
-
-def time_columns(preview: Preview) -> Iterator[tuple[str, Times]]:
-    """Dates and epochs; and numbers that are years, or are named as times are."""
-    whole = set(preview.whole_numbered)
-    for name in filter(preview.is_free, preview.types):
-        is_named = bool(_TIME_NAME.fullmatch(name))
-        if name == preview.plan.entity or not (
-            is_named or name in whole or name in preview.spare or name in preview.labels
-        ):
-            continue
-        if (times := preview.times(name)) is None or not len(seen := times.values[np.isfinite(times.values)]):
-            continue
-        are_years = name in whole and _YEARS[0] <= seen.min() and seen.max() <= _YEARS[1]
-        if (times.dated or is_named or are_years) and len(seen) >= thresholds.KEPT_ROWS_SHARE * len(preview):
-            yield name, times
 
 
 def _readings(preview: Preview, time: str, times: Times, may_choose_entity: bool) -> Iterator[_Reading]:
@@ -148,12 +127,12 @@ def _readings(preview: Preview, time: str, times: Times, may_choose_entity: bool
         given = preview.groups(preview.plan.segment or "")
     for key in [None, *(_keys(preview, time) if given is None and may_choose_entity else [])]:
         series = Series.from_keys(preview, times, preview.groups(key) if key else given)
-        cells = probes[[name not in (time, key) for name in names]]
+        cells = probes[[name not in (*names_within(time, preview.types), key) for name in names]]
         if len(series.lengths) < max(thresholds.LEAST_ROWS, len(preview) / 2) or len(cells) < 2:
             continue
         every, follows = None, series.follows()
         if _is_regular(series, preview):
-            if series.repeated_share > thresholds.REPEATED_SHARE:
+            if series.repeated_share > FEW_REPEATS:
                 continue
             if series.repeated_share:
                 every = Step.near(series.beat[0], times.dated, 0.1)
@@ -161,7 +140,7 @@ def _readings(preview: Preview, time: str, times: Times, may_choose_entity: bool
             key
             or given is not None
             or not times.dated
-            or (time in preview.numeric and not _TIME_NAME.fullmatch(time))
+            or (time in preview.numeric and not TIME_NAME.fullmatch(time))
         ):
             continue
         else:
@@ -177,7 +156,7 @@ def _readings(preview: Preview, time: str, times: Times, may_choose_entity: bool
 
 def _keys(preview: Preview, time: str) -> list[str]:
     """The columns that could name the series: text or whole numbers, with several rows to a value."""
-    times, keys = {name for name, _ in time_columns(preview)} | {time}, []
+    times, keys = {name for name, _ in time_columns(preview)} | {*names_within(time, preview.types)}, []
     for name in filter(preview.is_free, [*preview.labels, *preview.whole_numbered]):
         if name not in times and name not in preview.plan.one_hot:
             sizes = np.bincount(preview.groups(name) + 1)[1:]

@@ -78,7 +78,8 @@ class Stepping:
     """Makes steps of decoded rows, and carries out the rest of the `plan`'s chains on those.
 
     Where the sums are kept by segment, `segments` numbers the levels of that column.
-    With `keeps_rows`, rows that share their keys stay apart, as each needs a score of its own.
+    With `keeps_rows`, rows that share their keys stay apart, as each needs a score of its own. Otherwise
+    they are averaged, under --every or where the table `has_repeats`.
     """
 
     cells: Cells
@@ -86,6 +87,7 @@ class Stepping:
     segments: tuple[str, ...] = ()
     keeps_rows: bool = False
     dating: Dating | None = None
+    has_repeats: bool = False
 
     @property
     def step(self) -> Step | None:
@@ -107,7 +109,7 @@ class Stepping:
             return self._of_lines(Steps(batch.entities, batch.times, batch.dense().T, None, kept), batch)
         values, beside = self.cells.values_of(batch), self._beside_cells(batch)
         counts = None
-        if self.averaged:
+        if self.averaged or self.has_repeats:
             counts = ~np.isnan(values) * (np.float32(1) if batch.weights is None else batch.weights)
             counts = np.vstack([counts, np.ones((len(beside), batch.n_rows))]) if beside else counts
         values = np.vstack([values, *beside]) if beside else values
@@ -132,7 +134,9 @@ class Stepping:
         if self.keeps_rows or (begins := steps.begins).all():
             return steps
         if steps.counts is None:
-            raise repeated(steps.times[begins.argmin()], bool(self.step and self.step.dated))
+            raise repeated(
+                steps.times[begins.argmin()], bool(self.step and self.step.dated), self.plan.entity
+            )
         first = np.flatnonzero(begins)
         values, counts = np.where(steps.counts > 0, steps.values, 0), steps.counts.astype(np.float64)
         sums, counts = (np.add.reduceat(summand, first, axis=1) for summand in (values * counts, counts))
@@ -181,9 +185,10 @@ class Stepping:
         return self._means(lines[first], sums.reshape(p, -1), counts.reshape(p, -1))
 
     def _means(self, steps: Steps, sums: Floats | Ints, counts: Floats | Ints) -> Steps:
-        if not self.averaged and (counts > 1).any():
+        if not (self.averaged or self.has_repeats) and (counts > 1).any():
             variable, at = np.argwhere(counts > 1)[0]
-            raise repeated(steps.times[at], bool(self.step and self.step.dated), self.cells.numeric[variable])
+            dated = bool(self.step and self.step.dated)
+            raise repeated(steps.times[at], dated, self.plan.entity, self.cells.numeric[variable])
         means = np.divide(sums, counts, out=np.full(sums.shape, np.nan), where=counts > 0)
         return replace(
             steps, values=means, counts=counts.astype(np.float64 if self.plan.weights else np.float32)
@@ -206,9 +211,15 @@ def parts_of(batch: Batch, stepping: Stepping, n_steps: int) -> Iterator[slice]:
     return map(slice, first, [*first[1:], batch.n_rows])
 
 
-def repeated(time: float, dated: bool, variable: str | None = None) -> InputError:
+def repeated(time: float, dated: bool, entity: str | None, variable: str | None = None) -> InputError:
     when = f"{datetime(1970, 1, 1) + timedelta(microseconds=time)} UTC" if dated else f"{time:.15g}"
     when += f", for {variable!r}" if variable is not None else ""
+    if entity:
+        return RepeatedTimes(
+            f"Within one value of {entity!r}, many rows share their time with another (first at {when}). If "
+            "another column has the rest of the time, add it to --time. To average them, give --every a "
+            "step, such as 5min."
+        )
     return RepeatedTimes(
         f"One series has more than one row at the same time ({when}). If the rows belong to several hosts or "
         "customers, name that column in --entity. To average them, give --every a step, such as 5min."

@@ -21,6 +21,7 @@ from elemspark.table.batch import Batch
 from elemspark.util.arrays import Bools, Floats, Ints
 
 LONG_SPELL = 1024  # rows or steps. An entity's mean is taken over no more of them at once
+FEW_REPEATS = 0.05  # the share of the rows up to which those with a repeated time are averaged
 MOST_SPELLS = 2**21  # whose order is checked. A table with more is sorted
 _MOST_LISTED = 2**15  # entities of a table that is not in order
 _JUMP, _MOST_JUMPS = 1.5, 64  # other files may belong in a gap of so many usual steps, so many times a batch
@@ -62,6 +63,7 @@ class Survey:
     spells      arrays of SPELL; None once the table is known not to be in order
     entities    all of them, while they are few; else None
     repeat      a time that one entity has twice, if any was met; else infinite
+    n_repeats   rows whose entity has an earlier row at the same time
     n_unkeyed   rows with no time or no entity
     by_weekday  rows on each day of the week, if the times are dates
     """
@@ -73,6 +75,7 @@ class Survey:
     start: float = np.inf
     end: float = -np.inf
     repeat: float = np.inf
+    n_repeats: int = 0
     n_unkeyed: int = 0
     by_weekday: Ints = field(default_factory=lambda: np.zeros(7, np.int64))
 
@@ -83,6 +86,11 @@ class Survey:
     @property
     def n_rows(self) -> int:
         return self.levels.n_rows
+
+    @property
+    def has_many_repeats(self) -> bool:
+        """More than entries that were sent twice, or the hour that the clocks go back, would make."""
+        return self.n_repeats > max(FEW_REPEATS * self.n_rows, 1)
 
     @property
     def joints(self) -> np.ndarray:
@@ -131,6 +139,7 @@ class Surveying(Statistic[Survey, Survey]):
         first.entities = _listed(first.entities, second.entities)
         first.start, first.end = min(first.start, second.start), max(first.end, second.end)
         first.repeat = min(first.repeat, second.repeat)
+        first.n_repeats += second.n_repeats
         first.n_unkeyed += second.n_unkeyed
         first.by_weekday += second.by_weekday
         return first
@@ -140,6 +149,8 @@ class Surveying(Statistic[Survey, Survey]):
             spells, between = _in_order(np.concatenate([np.zeros(0, SPELL), *state.spells]))
             state.spells = None if (between < 0).any() else [_rejoined(spells)]
             state.intervals.add(between)
+            repeats = spells["first"][1:][spells["entity"][1:] == spells["entity"][:-1]][between == 0]
+            state.repeat, state.n_repeats = repeats.min(initial=state.repeat), state.n_repeats + len(repeats)
         return state
 
     def _add_spells(self, survey: Survey, known: list[np.ndarray], entities: Ints, times: Floats) -> None:
@@ -150,7 +161,8 @@ class Surveying(Statistic[Survey, Survey]):
         if not self.just_sorted:
             follows[_jumps(np.where(follows, lengths, 0))] = False
         survey.intervals.add(lengths[follows])
-        survey.repeat = times[follows & (lengths == 0)].min(initial=survey.repeat)
+        repeats = times[follows & (lengths == 0)]
+        survey.repeat, survey.n_repeats = repeats.min(initial=survey.repeat), survey.n_repeats + len(repeats)
         first = np.flatnonzero(np.append(True, ~follows[1:]))
         spells, sizes = np.empty(len(first), SPELL), np.diff(first, append=len(times))
         spells["entity"], spells["first"] = entities[first], times[first]
