@@ -75,6 +75,7 @@ class Rows(ABC):
     likely_rows = float("inf")  # by its footers or its size, where it has either
     source: Source | None = None  # where pyarrow decodes the files
     orders: Orders = MappingProxyType({})
+    former_columns: Sequence[str] = ()  # of the tidy or transposed table that it was made from
 
     @property
     @abstractmethod

@@ -50,6 +50,7 @@ class Judgeable:
     dated: bool = False
     adds: Sequence[pa.Field] = ()
     hidden: Sequence[str] = ()
+    is_reshaped: bool = False  # so that its rows are not those of the input
 
 
 def series_in_blocks(

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
+
+from pyarrow.types import is_nested
 
 from elemspark.engines.base import Engine, Rows
 from elemspark.jobs.blocking import ROW, Judgeable, series_in_blocks
@@ -13,6 +15,7 @@ from elemspark.jobs.dates import clock_of
 from elemspark.jobs.opening import Table, opened
 from elemspark.jobs.ordering import key_columns
 from elemspark.jobs.previews import glance_at
+from elemspark.jobs.reshaping import applicable, pivoted, tidy_decisions
 from elemspark.model.model import Model
 from elemspark.monitoring.alarms import Monitor
 from elemspark.monitoring.cells import constant_columns, needed_columns
@@ -22,16 +25,20 @@ from elemspark.monitoring.inspection import Inspecting, Inspection
 from elemspark.monitoring.judging import RowJudging
 from elemspark.monitoring.scores import SCORES
 from elemspark.options.settings import Settings, flag, options_in
+from elemspark.plan.applying import with_decisions
 from elemspark.plan.conflicts import require_compatible
 from elemspark.plan.decision import ROW_ORDER
 from elemspark.plan.flags import codes_by_column, words_among
 from elemspark.plan.plan import Plan
 from elemspark.plan.step import Step
 from elemspark.profiling.series import follows_as_fitted
+from elemspark.profiling.thresholds import MOST_TIDY_COLUMNS
+from elemspark.sources.transposed import HEADER
 from elemspark.table.columns import numeric_layout
 from elemspark.table.decode import Decoder
 from elemspark.table.layouts import columns_for, layout_for, with_flags
 from elemspark.table.long import long_columns, long_layout
+from elemspark.table.tidy import KEY
 from elemspark.table.time_index import TimeIndex
 from elemspark.util.errors import InputError, listing
 from elemspark.util.names import matches, names_within
@@ -77,10 +84,16 @@ def judgeable(
 
     numbers = [name for name in needed | constants if name not in categorical]
     as_numbers = partial(columns_for, [*numbers, *plan.categories, *flags])
-    rows = opened(engine, data, settings, plan, as_text, used, named, as_numbers)
+
+    def opener(plan: Plan, is_all_used: bool) -> Rows:
+        return opened(engine, data, settings, plan, as_text, set if is_all_used else used, named, as_numbers)
+
+    rows, keys = _with_variables(
+        engine, opener, plan, settings, [*needed.keys() - {*plan.one_hot.values()}, *flags]
+    )
     names, by_step = rows.schema.names, plan.time and (long or plan.every)
     picked = matches(keep or (), names, "--keep") if keep is not None or by_step else set(names)
-    kept = [name for name in names if name in picked]
+    kept = [name for name in names if name in picked or (name in keys and not by_step)]
     if not long:
         columns_needed = {name: kind for name, kind in needed.items() if name not in plan.one_hot.values()}
         layout = with_flags(
@@ -104,13 +117,49 @@ def judgeable(
     }
     plan = _with_present_keys(Table(rows, layout, plan.with_knots(knots)), monitor.scorer, settings)
     if plan.is_series:
-        return series_in_blocks(
+        table = series_in_blocks(
             engine, monitor, Table(rows, layout, plan), [*kept, ROW], settings.name_entities
         )
-    table = Judgeable(
-        rows, Decoder(layout, plan), RowJudging(monitor.scorer), monitor, kept, Tally(monitor.rate)
+    else:
+        table = Judgeable(
+            rows, Decoder(layout, plan), RowJudging(monitor.scorer), monitor, kept, Tally(monitor.rate)
+        )
+        table = _with_times(table, rows, dates) if timed else table
+    return replace(table, is_reshaped=bool(rows.former_columns))
+
+
+def _with_variables(
+    engine: Engine,
+    opener: Callable[[Plan, bool], Rows],
+    plan: Plan,
+    settings: Settings,
+    needed: Sequence[str],
+) -> tuple[Rows, list[str]]:
+    """A table that lacks most of the `needed` columns may be tidy, or transposed as the model's was.
+
+    Also give the keys of a reshaped table, without which its scores could not be told apart.
+    """
+    if settings.transpose:
+        return opener(replace(plan, transpose=True), False), [HEADER]
+    try:
+        rows = opener(replace(plan, transpose=False), False)
+    except InputError:
+        if not plan.transpose:
+            raise
+        return opener(plan, False), [HEADER]
+    if plan.long or 2 * len(columns_for(needed, rows.schema.names)) >= len(needed):
+        return rows, []
+    if plan.transpose:
+        return opener(plan, False), [HEADER]
+    if len(rows.schema) > MOST_TIDY_COLUMNS or any(map(is_nested, rows.schema.types)):
+        return rows, []
+    lines = opener(plan, True)
+    tidy = applicable(plan.tidy, lines.schema) or with_decisions(Plan(), tidy_decisions(lines, needed)).tidy
+    return (
+        (pivoted(engine, lines, tidy, needed), [name for name, role in tidy.items() if role == KEY])
+        if tidy
+        else (rows, [])
     )
-    return _with_times(table, rows, dates) if timed else table
 
 
 def _date_columns(model: Model) -> list[str]:

@@ -7,21 +7,27 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import pyarrow as pa
+
 from elemspark.engines.base import Engine, Rows
 from elemspark.jobs.ordering import key_column, key_columns
+from elemspark.jobs.reshaping import applicable, pivoted, still_matching, tidy_decisions, transposed
 from elemspark.options.settings import Settings
 from elemspark.plan.applying import with_open_decisions
 from elemspark.plan.conflicts import require_compatible
-from elemspark.plan.decision import Decision
+from elemspark.plan.decision import INHERITED, Decision
 from elemspark.plan.flags import codes_by_column, with_chains
 from elemspark.plan.plan import Plan
+from elemspark.profiling.thresholds import MOST_TIDY_COLUMNS
 from elemspark.sources.memory import is_pandas_frame
 from elemspark.sources.source import Reading
+from elemspark.sources.transposed import HEADER
 from elemspark.summaries.temporal.last_steps import LastSteps
 from elemspark.table.columns import Choice, Layout
 from elemspark.table.dating import Dating
 from elemspark.table.layouts import chosen_layout, key_roles, planned_layout
 from elemspark.table.long import MAX_VARIABLES, chosen_variables, lines_layout, long_columns, long_layout
+from elemspark.table.tidy import KEY, Tidy
 from elemspark.util.errors import InputError, NoRows
 from elemspark.util.names import joined_names, matches, names_within
 
@@ -80,13 +86,15 @@ def opened(
         lambda names: {**codes_by_column(settings.missing_codes, names), **plan.codes},
         as_numbers,
     )
-    if is_pandas_frame(data):  # which may keep a series' keys in its index
+    if is_pandas_frame(data) and not plan.transpose:  # which may keep a series' keys in its index
         absent = [
             key for key in (*names_within(plan.time, ()), plan.entity) if key and key not in data.columns
         ]
         if levels := [key for key in absent if key in data.index.names]:
             data = data.reset_index(levels)
-    return engine.open(data, reading)
+    return (
+        transposed(engine, data, reading, settings.exclude) if plan.transpose else engine.open(data, reading)
+    )
 
 
 def reading_of(settings: Settings) -> Reading:
@@ -107,7 +115,8 @@ class Table:
     """An opened table, the columns that are read, and how. A long series' variables are not known yet.
 
     `date_column` is that of --by-day. With a `dating`, the scan keeps the sums of each of its periods. A
-    series' first steps may have a `past` from an earlier slice.
+    series' first steps may have a `past` from an earlier slice. `shaping` has the decisions that made a
+    tidy table wide.
     """
 
     rows: Rows
@@ -116,6 +125,7 @@ class Table:
     date_column: str | None = None
     dating: Dating | None = None
     past: LastSteps | None = None
+    shaping: Sequence[Decision] = ()
 
     def under(self, decisions: Sequence[Decision], lags: int | None) -> Table:
         plan = with_open_decisions(self.plan, decisions, lags)
@@ -123,16 +133,31 @@ class Table:
         return replace(self, layout=planned_layout(self.layout, plan), plan=plan) if decisions else self
 
 
-def opened_table(engine: Engine, data: Any, settings: Settings, keys: Collection[str | None] = ()) -> Table:
-    """Open a table, and apply the flags to its columns. The `keys` are read in any case."""
+def opened_table(
+    engine: Engine, data: Any, settings: Settings, keys: Collection[str | None] = (), tidy: Tidy | None = None
+) -> Table:
+    """Open a table, and apply the flags to its columns. The `keys` are read in any case.
+
+    If the table has the columns of a `tidy` one that is known, it is taken for the like.
+    """
     require_compatible(settings.given, may_follow=["--time"] * (settings.is_planned and not settings.long))
     plan, choice = settings.flagged_plan(), choice_of(settings)
     data, index = with_index(data, plan) if settings.is_planned else (data, ())
 
     def used(names: Sequence[str]) -> set[str]:
+        if (
+            not all(matches([pattern], names, "", False) for pattern in choice.columns)
+            and len(names) <= MOST_TIDY_COLUMNS
+        ):
+            return set(names)  # --columns may pick a tidy table's names
         return choice.touched(names) | {name for key in keys for name in names_within(key, names)}
 
     rows = opened(engine, data, settings, plan, choice.as_text, used, choice.named, choice.as_numbers)
+    if shaping := _tidy_shape(rows, settings, tidy or {}):
+        plan = replace(plan, tidy={made.name or "": made.value for made in shaping})
+        rows = pivoted(engine, rows, plan.tidy)
+    choice = replace(choice, exclude=still_matching(choice.exclude, rows))
+    index = (*index, *_shape_keys(rows, plan, choice))
     time, entity = key_columns(plan.time, plan.entity, rows.schema)
     plan, dated_by = replace(plan, time=time, entity=entity), _date_column(settings.by_day, rows, plan)
     dates = [name for name in names_within(dated_by, rows.schema.names) if name != plan.segment]
@@ -147,7 +172,7 @@ def opened_table(engine: Engine, data: Any, settings: Settings, keys: Collection
             left_out={**layout.left_out, **roles},
             identifiers=() if plan.is_series else layout.identifiers,
         )
-        return Table(rows, layout, with_columns(plan, layout, settings), dated_by)
+        return Table(rows, layout, with_columns(plan, layout, settings), dated_by, shaping=shaping)
     long = long_columns(plan.long, rows.schema.names)
     if plan.is_series:
         return Table(rows, replace(lines_layout(*long[1:]), left_out=roles), plan, dated_by)
@@ -156,6 +181,43 @@ def opened_table(engine: Engine, data: Any, settings: Settings, keys: Collection
         long_layout(long, chosen_variables(gathered.variables(MAX_VARIABLES + 1), choice)), choice
     )
     return Table(gathered.rows, layout, with_columns(plan, layout, settings))
+
+
+def _tidy_shape(rows: Rows, settings: Settings, known: Tidy) -> list[Decision]:
+    """A column that a flag names exactly holds neither the names nor the values."""
+    if settings.plan == "off" or settings.long or settings.transpose:
+        return []
+    if own := applicable(known, rows.schema):
+        return [
+            Decision(name, "tidy", role, "the table has a line for each cell", INHERITED)
+            for name, role in own.items()
+        ]
+    choice, keys = choice_of(settings), [settings.entity, settings.by_day, *names_within(settings.time, ())]
+    flagged = {
+        *choice.columns,
+        *choice.exclude,
+        *choice.categorical,
+        *choice.numeric,
+        *choice.roles,
+        *filter(None, keys),
+    }
+    flagged = set(map(str.lower, flagged))
+    return (
+        []
+        if settings.plan_file
+        else tidy_decisions(rows, {name for name in rows.schema.names if name.lower() in flagged})
+    )
+
+
+def _shape_keys(rows: Rows, plan: Plan, choice: Choice) -> list[str]:
+    """The columns of a reshaped table that only say which row is which. Dates are left out as they are."""
+    keys = [name for name, role in plan.tidy.items() if role == KEY] + [HEADER] * plan.transpose
+    asked = choice.named(rows.schema.names)
+    return [
+        field.name
+        for field in rows.schema
+        if field.name in keys and field.name not in asked and not pa.types.is_temporal(field.type)
+    ]
 
 
 def _date_column(name: str | None, rows: Rows, plan: Plan) -> str | None:
@@ -173,7 +235,7 @@ def _date_column(name: str | None, rows: Rows, plan: Plan) -> str | None:
 
 def with_index(data: Any, plan: Plan) -> tuple[Any, tuple[str, ...]]:
     """Make columns of the named levels of pandas's index, which may be keys; and list them."""
-    if not is_pandas_frame(data) or plan.long:
+    if not is_pandas_frame(data) or plan.long or plan.transpose:
         return data, ()
     levels = [name for name in data.index.names if isinstance(name, str) and name not in data.columns]
     if not levels or not data.columns.is_unique:

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import reduce
 from typing import Any, TypeVar
 
 from elemspark.engines.base import Engine
+from elemspark.jobs import infinities
 from elemspark.jobs.opening import Table, opened_table
 from elemspark.jobs.previews import excerpt_of, glance_at
 from elemspark.jobs.record import RunLog
 from elemspark.options.plan_file import read_plan_file
 from elemspark.options.settings import Settings
-from elemspark.plan.applying import with_open_decisions
-from elemspark.plan.decision import FLAG, INHERITED, ROW_ORDER, Decision, followed_by
+from elemspark.plan.applying import with_decisions, with_open_decisions
+from elemspark.plan.decision import FLAG, INFINITIES, INHERITED, ROW_ORDER, Decision, followed_by
 from elemspark.plan.plan import Plan
 from elemspark.plan.step import Step
+from elemspark.profiling import transposition
 from elemspark.profiling.misled import beyond_knots, findings_of
 from elemspark.profiling.planner import OF_CELLS, TOPICS, decisions_from
 from elemspark.profiling.preview import Preview, ScanFindings
@@ -24,9 +26,17 @@ from elemspark.profiling.revision import finds_more, revisions
 from elemspark.profiling.series import Series
 from elemspark.profiling.thresholds import LEAST_ROWS, OUTGROWN, YOUNG_ROWS
 from elemspark.summaries.summary import Summary
-from elemspark.util.errors import InputError, NeedsSpark, RepeatedTimes, UnknownZone, listing, nearest
+from elemspark.util.errors import (
+    InputError,
+    NeedsSpark,
+    NotFinite,
+    RepeatedTimes,
+    UnknownZone,
+    listing,
+    nearest,
+)
 from elemspark.util.names import first_spellings, names_within
-from elemspark.util.notices import notice_on
+from elemspark.util.notices import Notice, notice_on
 
 Outcome = TypeVar("Outcome")
 
@@ -53,8 +63,10 @@ class Planning:
         earlier_rows: int | None = None,
     ) -> None:
         self._engine, self._data, self._settings, self._log = engine, data, settings, log
+        filed = read_plan_file(path) if (path := settings.plan_file) else []
+        tidy = with_decisions(Plan(), filed).tidy if path else inherited.tidy if inherited else {}
         with log.stage("read"), engine.progress("Opening"):
-            self._table = opened_table(engine, data, settings)
+            self._table = opened_table(engine, data, settings, tidy=tidy)
         log.note_table(engine, data, self._table.rows)
 
         self._topics = {topic for topic in TOPICS if settings.leaves_open(topic)}
@@ -62,7 +74,7 @@ class Planning:
         self._skipped: list[Decision] = []
         with log.stage("plan"), engine.progress("Planning"):
             may_revise = inherited and earlier_rows is not None and not settings.plan_file
-            self._given = self._applicable(read_plan_file(path), path) if (path := settings.plan_file) else []
+            self._given = self._applicable(filed, path) if path else []
             is_needed = self._topics or (
                 inherited and (inherited.knots or inherited.step) and earlier_rows is not None
             )
@@ -74,11 +86,17 @@ class Planning:
                 self._inherit(self.inherited)
             self._is_bound = bool(settings.plan_file or self.inherited)
             self._may_look_again = bool(self._topics)
+            if self._preview:
+                self._leaves_out_infinities(self._preview.with_infinities)
             self._found = self._decided()
+            if self._preview and not self._table.rows.former_columns:
+                self._tell(
+                    transposition.notices(self._preview.under(self._found), self._table.rows.schema.names[0])
+                )
 
     @property
     def decisions(self) -> list[Decision]:
-        return list(followed_by(self._given, [*self._found, *self._skipped]))
+        return list(followed_by([*self._table.shaping, *self._given], [*self._found, *self._skipped]))
 
     @property
     def preview(self) -> Preview | None:
@@ -90,8 +108,13 @@ class Planning:
         table = self._table.under(self.decisions, self._settings.lags)
         keys = {table.plan.time, table.plan.entity} - {self._table.plan.time, self._table.plan.entity}
         left_out = self._table.layout.left_out
-        if any(left_out.get(name) == "excluded" for key in keys for name in names_within(key, left_out)):
-            return replace(table, rows=opened_table(self._engine, self._data, self._settings, keys).rows)
+        is_excluded = any(
+            left_out.get(name) == "excluded" for key in keys for name in names_within(key, left_out)
+        )
+        if is_excluded and not table.rows.former_columns:
+            rows = opened_table(self._engine, self._data, self._settings, keys).rows
+            rows.notices = table.rows.notices
+            return replace(table, rows=rows)
         return table
 
     def run(self, work: Callable[[Table], Outcome]) -> Outcome:
@@ -105,6 +128,10 @@ class Planning:
             except (NeedsSpark, UnknownZone):
                 raise
             except InputError as error:
+                if isinstance(error, NotFinite) and self._leaves_out_infinities(
+                    error.columns or self._table.layout.numeric
+                ):
+                    continue
                 if not self._falls_back(error, is_same=str(error) == last_error):
                     raise
                 last_error = str(error)
@@ -124,6 +151,19 @@ class Planning:
         if self._is_bound and self._preview and self._earlier_rows is None:
             return summary.with_notices(notice_on("beyond_knots", beyond_knots(self._preview)))
         return summary
+
+    def _leaves_out_infinities(self, names: Collection[str]) -> bool:
+        """Take those of these columns as missing, unless a flag rules that out. Say if there were any."""
+        table = self._table.under(self._given, self._settings.lags)
+        if not names or table.plan.missing == "error" or (table.plan.long and table.plan.is_series):
+            return False
+        decisions, notices = infinities.as_missing(table, set(names))
+        self._given, self._preview = self._given + decisions, self._preview and self._preview.under(decisions)
+        self._tell(notices)
+        return bool(decisions)
+
+    def _tell(self, notices: Sequence[Notice]) -> None:
+        self._table.rows.notices = [*self._table.rows.notices, *notices]
 
     def _own(self, preview: Preview | None) -> Preview | None:
         return preview and replace(preview, is_slice=self._earlier_rows is not None)
@@ -218,6 +258,7 @@ class Planning:
     def _applicable(self, decisions: Sequence[Decision], path: str | None = None) -> list[Decision]:
         """Spell the columns as this table does, and drop what a flag overrules."""
         table, settings = self._table, self._settings
+        decisions = [made for made in decisions if made.decision != "tidy"]  # which opening has applied
         names = list(
             dict.fromkeys([*table.rows.schema.names, *table.layout.numeric, *table.layout.categorical])
         )
@@ -253,7 +294,9 @@ def heritage(plan: Plan, straight: bool = True) -> list[Decision]:
     Those rows may lie far beyond the knots. Unless they may get new ones, the knots go on `straight` there.
     """
     decisions = [
-        made for made in plan.decisions if made.decision not in ("step", "skipped") and made.value != "key"
+        made
+        for made in plan.decisions
+        if made.decision not in ("step", "skipped", "tidy") and made.value not in ("key", *INFINITIES)
     ]
     if plan.step and plan.has_decided("role", "time"):
         decisions.append(

@@ -26,7 +26,7 @@ from elemspark.util.names import matches
 from elemspark.util.notices import Notice, notice_on
 
 _SHAPING = ("missing", "transform", "long", "time", "entity", "lags", "every", "by", "weights")
-_SCAN_ONLY = ("where", "input_format", "options", "categorical", "numeric", "missing_codes")
+_SCAN_ONLY = ("where", "input_format", "options", "categorical", "numeric", "missing_codes", "transpose")
 
 
 @dataclass(frozen=True)

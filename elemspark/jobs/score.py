@@ -38,7 +38,7 @@ def scored(model: Model, data: Any, keep: Sequence[str] | None, settings: Settin
         elif plan.time and (plan.long or plan.every):  # whole steps, whose keys come first
             table = table.sort_by([(name, "ascending") for name in table.column_names[: -len(SCORES)]])
         frame = table.to_pandas()
-        if not is_pandas_frame(data) or settings.where or plan.long or plan.every:
+        if not is_pandas_frame(data) or rows.is_reshaped or settings.where or plan.long or plan.every:
             return frame
         # The rows are pandas's own, one for one, so they keep their index and their columns' types.
         labels = {str(name): name for name in data.columns}

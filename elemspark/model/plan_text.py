@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable
 
-from elemspark.plan.decision import FLAG, ROW_ORDER, Decision
+from elemspark.plan.decision import FLAG, INFINITIES, ROW_ORDER, Decision
 from elemspark.plan.transforms import LOG_ABOVE
 from elemspark.util.errors import listing
 
@@ -16,6 +16,7 @@ _TEXTS = {
     "role entity": "Each value of {names} has its own means",
     "role cluster": "Rows that share {names} are not counted as independent",
     "role key": "The segments of {names} are apart",
+    "tidy name": "The variables are the values of {names}",
     "lags": "Leads reach back {value} step{s}",
     "every": "The rows are averaged into steps of {value}",
     "zone": "Days follow the clock of {value}",
@@ -38,7 +39,8 @@ def plan_lines(decisions: Iterable[Decision]) -> list[str]:
     """One line for each kind of decision that no flag made. The table `plan` has every column."""
     alike = defaultdict(list)
     for made in decisions:
-        if made.origin != FLAG and made.decision != "step":
+        is_plain = made.decision == "step" or (made.decision == "tidy" and made.value != "name")
+        if made.origin != FLAG and not is_plain and made.value not in INFINITIES:  # those have a notice
             alike[made.decision, "log" if made.value.startswith(LOG_ABOVE) else made.value].append(made)
     lines = [_line(decision, value, made) for (decision, value), made in alike.items()]
     if len(lines) > _MOST_LINES:

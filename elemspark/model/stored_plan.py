@@ -79,6 +79,7 @@ def _roles(plan: Plan) -> Iterator[Decision]:
 
 
 def _of_columns(plan: Plan) -> Iterator[Decision]:
+    yield from (Decision(name, "tidy", role) for name, role in plan.tidy.items())
     yield from (Decision(name, "kind", "categorical") for name in sorted(plan.categories))
     yield from (Decision(name, "one_hot", category) for name, category in plan.one_hot.items())
     yield from (Decision(name, "gauge", "flat") for name in sorted(plan.flat_gauges))

@@ -56,6 +56,7 @@ class _Column(BaseModel):
     kind: Literal["categorical"] | None = None
     gauge: Literal["flat"] | None = None
     one_hot: str | None = None
+    tidy: Literal["name", "value", "key", "attribute"] | None = None
     transform: Annotated[str, AfterValidator(_known_transform)] | None = None
     knots: Annotated[list[tuple[float, float]], AfterValidator(_rising)] = []
     terms: Literal["curve 2,curve 3,curve 4"] | None = None
@@ -101,7 +102,7 @@ def _decisions(plan: _File) -> Iterator[Decision]:
         knots = Knots(*np.array(column.knots).T) if column.knots else None
         for decision, key in _LISTS.items():
             yield from (Decision(name, decision, value) for value in getattr(column, key))
-        for decision in ("kind", "gauge", "one_hot", "transform", "terms"):
+        for decision in ("tidy", "kind", "gauge", "one_hot", "transform", "terms"):
             if value := getattr(column, decision):
                 yield Decision(name, decision, value, knots=knots)
 

@@ -65,6 +65,7 @@ class Settings(BaseModel):
     input_format: str | None = _option(None, "the input's format, where its extension does not tell")
     options: Pairs = _option({}, "an option for the reader; may be repeated")
     long: Long = _option((), "ROW,VARIABLE,VALUE: the input has one cell a line, and absent cells are zero")
+    transpose: bool = _option(False, "the variables are in the rows, and the first column names them")
     plan: Place = _option(
         "auto", "auto decides from a sample what the flags leave open; or off; or a plan's file"
     )
@@ -207,7 +208,7 @@ class Settings(BaseModel):
 
 
 ENGINE_SETTINGS = ("engine", "master", "conf")
-_READ = ("where", "input_format", "options", "long", "reader")
+_READ = ("where", "input_format", "options", "long", "transpose", "reader")
 SERIES_SETTINGS = ("time", "entity", "lags", "every")
 ALARM_SETTINGS = ("alarm_rate", "name_entities")
 SCORE_SETTINGS = (*_READ, "time", "entity", "missing_codes", *ALARM_SETTINGS, *ENGINE_SETTINGS)
@@ -240,7 +241,7 @@ FIT_SETTINGS = tuple(
     name for name in Settings.model_fields if name not in ("keep_sample", "by_day", "key", *ALARM_SETTINGS)
 )
 UPDATE_SETTINGS = (
-    *(name for name in FIT_SETTINGS if name not in ("solver", "scratch")),
+    *(name for name in FIT_SETTINGS if name not in ("solver", "scratch", "transpose")),
     "by_day",
     *ALARM_SETTINGS,
 )
@@ -260,6 +261,8 @@ _PLAIN_OPTIONS |= {
     "comment",
     "skiprows",
     "headerrows",
+    "sheet",
+    "member",
     "versionasof",
     "timestampasof",
     "mergeschema",

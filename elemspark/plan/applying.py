@@ -28,6 +28,7 @@ OF_TABLE: dict[str, Callable[[str], Any]] = {
     "step": Step.parse,
     "zone": str,
     "period": Step.parse,
+    "transpose": lambda value: value == "True",
     "missing": str,
     "transform": str,
     "factors": lambda value: value if value == "auto" else int(value),
@@ -45,7 +46,7 @@ def with_decisions(plan: Plan, decisions: Iterable[Decision]) -> Plan:
     decisions = tuple(decisions)
     chains, one_hot = dict(plan.chains), dict(plan.one_hot)
     named, covariates, categories = set(plan.named), set(plan.covariates), set(plan.categories)
-    gauges = set(plan.flat_gauges)
+    gauges, tidy = set(plan.flat_gauges), dict(plan.tidy)
     fields: dict[str, Any] = {"missing_words": plan.missing_words, "long": plan.long, "cluster": plan.cluster}
     for made in decisions:
         name, value = made.name, made.value
@@ -59,6 +60,8 @@ def with_decisions(plan: Plan, decisions: Iterable[Decision]) -> Plan:
             categories.add(name)
         elif made.decision == "gauge":
             gauges.add(name)
+        elif made.decision == "tidy":
+            tidy[name] = value
         elif made.decision == "one_hot":
             one_hot[name] = value
         elif made.decision != "role":
@@ -79,6 +82,7 @@ def with_decisions(plan: Plan, decisions: Iterable[Decision]) -> Plan:
         **fields,
         chains=chains,
         one_hot=one_hot,
+        tidy=tidy,
         named=frozenset(named),
         covariates=frozenset(covariates),
         flat_gauges=frozenset(gauges),

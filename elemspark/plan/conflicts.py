@@ -25,7 +25,7 @@ class Conflict:
 
 CONFLICTS = (
     Conflict("--by", ("--transform curves", "--method elementary"), "name its column in --adjust"),
-    Conflict("--long", ("--by", "--weights", "--categorical"), "pivot the table first"),
+    Conflict("--long", ("--by", "--weights", "--categorical", "--transpose"), "pivot the table first"),
     Conflict(
         "--transform curves", ("--method elementary", "--factors", "--sample 0"), "use --transform rank"
     ),

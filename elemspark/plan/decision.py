@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from elemspark.plan.knots import Knots
 
 ROW_ORDER = "(row)"  # stands for a column that numbers the rows in the table's order
+INFINITIES = ("inf", "-inf")  # as missing codes
 FLAG, PROFILE, INHERITED = "flag", "profile", "inherited"
 
 

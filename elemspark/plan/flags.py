@@ -25,6 +25,7 @@ def plan_from_flags(flags: Mapping[str, Any]) -> Plan:
         segment=flags["by"],
         weights=flags["weights"],
         long=tuple(flags["long"]),
+        transpose=flags.get("transpose", False),
         missing=flags["missing"],
         missing_words=words_among(flags["missing_codes"]),
         transform=flags["transform"],

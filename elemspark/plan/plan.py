@@ -38,6 +38,8 @@ class Plan:
     cluster          rows that share this column's value are not independent, though they keep their means
     segment_in_key   each segment's rows are a series apart, as an entity's are
     long             the columns ROW, VARIABLE and VALUE of a table that has one cell a line
+    tidy             the role of each column of a table that had a line for each cell, and was made wide
+    transpose        the table had its variables in the rows
     missing_words    the codes for all columns that are no numbers, which a reader of text must know
     named            the columns that the user asked for, which are never taken for identifiers
     categories       the columns of numbers that are codes for categories
@@ -59,6 +61,8 @@ class Plan:
     segment_in_key: bool = False
     weights: str | None = None
     long: tuple[str, ...] = ()
+    tidy: Mapping[str, str] = field(default_factory=dict)
+    transpose: bool = False
     missing: str = "pairwise"
     missing_words: tuple[str, ...] = ()
     transform: str = "none"

@@ -142,6 +142,12 @@ class Preview:
         likely = np.flatnonzero(_are_whole(cells[:_FIRST_ROWS].T))
         return [self.rows.numeric[i] for i in likely if _are_whole(cells[:, i])]
 
+    @property
+    def with_infinities(self) -> list[str]:
+        """The network's columns that have infinite cells."""
+        found = np.flatnonzero(np.isinf(self._cleaned.parts[0]).any(axis=0))
+        return [self.rows.numeric[i] for i in found if self.rows.numeric[i] not in self.spare]
+
     def groups(self, name: str) -> Ints:
         """(rows,) Number a column's values, in their order if they are numbers. A missing cell has -1."""
         if (values := self._as_numbers(name)) is None:

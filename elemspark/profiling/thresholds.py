@@ -9,7 +9,18 @@ MOST_SPARE_COLUMNS = 64  # that are left out of the network, and are tried as it
 MOST_PROBES = 48  # variables, evenly spaced, on which a time or an entity is judged
 CHANCE_ERRORS = 3  # standard errors by which a figure must exceed chance
 
+# Layouts
+MOST_TIDY_COLUMNS = 40
+TIDY_CELLS_A_ROW = 1.5  # on average, in the rows that a tidy table's lines make
+TIDY_FILL, NAMED_TIDY_FILL = 0.5, 0.1  # of those rows' cells; the second where the columns' names say so too
+TIDY_SCALE_SHARE = (
+    0.5  # of the values' orders of magnitude, which sets the column of names apart from the keys
+)
+LEAST_TRANSPOSED = 5  # columns of numbers
+ROW_DECADES = 0.7  # the deviation of the rows' orders of magnitude, from which they seem to be variables
+
 # Missing codes
+INFINITE_SHARE = 0.05  # of a column's cells, up to which the infinite ones are missing
 CODE_GAP_DEVIATIONS = 2  # between a usual code, such as -999, and all real values
 ODD_CODE_GAP_DEVIATIONS = 4  # the same for any other round number
 ODD_CODE_ROWS = 5

@@ -139,6 +139,7 @@ class CsvFile:
 
 def read_heads(listed: Listing, reading: Reading) -> Heads:
     options = {key.lower(): value for key, value in reading.options.items()}
+    stated = {"headerrows": "1"} | options if reading.names_first and "header" not in options else options
     entries = listed.entries or []
     # Files of one chunk are not split between tasks anyway, so line breaks past the head cost nothing there.
     whole_lines = HEAD_BYTES < max(entry.size for entry in entries) <= CHUNK_BYTES
@@ -146,7 +147,7 @@ def read_heads(listed: Listing, reading: Reading) -> Heads:
     of_files, errors, is_all = list[Notice](), Counter[str](), True
     for entry in entries:
         ends = Ends.from_file(listed, entry, options)
-        dialect, rows, notices = sniff(ends.head, ends.tail, entry.path, options, reading.missing_words)
+        dialect, rows, notices = sniff(ends.head, ends.tail, entry.path, stated, reading.missing_words)
         of_files += notices
         is_all = is_all and ends.is_whole
         errors.update(ends.error_cells(dialect))

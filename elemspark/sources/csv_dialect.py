@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from elemspark.sources.csv_footer import footer_rows
 from elemspark.sources.csv_header import find_header
 from elemspark.sources.csv_quoting import Quoting
+from elemspark.sources.formats import format_by_extension
 from elemspark.sources.lines import not_text
 from elemspark.table.text import ERROR_WORDS, MISSING_WORDS
 from elemspark.util.errors import InputError, NoRows
@@ -36,6 +37,8 @@ class Dialect:
 
 
 def decoded(head: bytes, path: str, options: Mapping[str, str]) -> str:
+    if format_by_extension(path) not in ("csv", "json", None) and b"\0\0" in head:
+        raise InputError(f"{path} is not text. Remove --input-format, so that its extension decides.")
     try:
         return codecs.getincrementaldecoder(options.get("encoding", "utf-8"))().decode(head).lstrip("\ufeff")
     except (UnicodeError, LookupError) as error:

@@ -7,11 +7,13 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from unicodedata import normalize
 
 import pyarrow as pa
 
 from elemspark.table.text import (
     FEW_VALUES,
+    FULL_WIDTH,
     NUMBER_LIKE,
     QUANTITY,
     SCALES,
@@ -114,6 +116,7 @@ def _numbers_among(values: Collection[str]) -> tuple[dict[str, str], str]:
     numbers = {value: value for value in values if _BARE.fullmatch(value)}
     if len(numbers) == len(values):
         return numbers, ""
+    numbers |= {value: normalize("NFKC", value) for value in values if re.match(FULL_WIDTH, value)}
     others = [match for value in values if value not in numbers and (match := QUANTITY.fullmatch(value))]
     lettered = [match for match in others if not NUMBER_LIKE.fullmatch(match[0])]
     is_measure = any(re.search(r"[.,\sK°]", match[0]) for match in lettered)

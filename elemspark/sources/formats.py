@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 import re
 
 # Tasks read these where they lie, whatever their size.
@@ -30,7 +31,7 @@ def without_compression(path: str) -> str:
 
 
 def extension_of(path: str) -> str:
-    return without_compression(path).lower().rsplit(".", 1)[-1]
+    return posixpath.splitext(without_compression(path))[1][1:].lower()
 
 
 def format_by_extension(path: str) -> str | None:

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from elemspark.sources.formats import format_by_extension
 from elemspark.util.errors import InputError
 from elemspark.util.files import Entry, Openable
 
@@ -69,8 +68,6 @@ def is_packed(path: str) -> bool:
 
 
 def not_text(path: str, encoding: str | None) -> InputError:
-    if format_by_extension(path) not in ("csv", "json", None):
-        return InputError(f"{path} is not text. Remove --input-format, so that its extension decides.")
     return InputError(
         f"{path} is not {encoding or 'UTF-8'} text. Save it as UTF-8, or name its encoding, as in "
         "--option encoding=ISO-8859-1."

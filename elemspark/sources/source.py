@@ -44,6 +44,7 @@ class Reading:
     that stay as they were written, and `unused` those that nothing will read. `missing_words` are the user's,
     and `codes` has those of single columns. `as_numbers` picks the columns whose value labels are not wanted.
     `named` picks those that an option names, since dates and times are read only then.
+    With `names_first`, text has one row of names, whatever they and the rows under them look like.
     Unless `placed`, no pass will ask for the rows' places, which take Spark two more copies of each row.
     """
 
@@ -58,6 +59,7 @@ class Reading:
     named: Callable[[Sequence[str]], set[str]] = set
     codes: Callable[[Sequence[str]], Mapping[str, Collection[str]]] = lambda names: {}
     as_numbers: Callable[[Sequence[str]], set[str]] = lambda names: set()
+    names_first: bool = False
 
 
 @dataclass(frozen=True)

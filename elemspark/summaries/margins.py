@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from elemspark.util.arrays import Floats, Ints, Sparse, gather
-from elemspark.util.errors import InputError, listing
+from elemspark.util.errors import InputError, NotFinite, listing
 
 # A column with more distinct values is no longer counted. The rule is monotone under merging,
 # so the outcome does not depend on how the rows were split.
@@ -190,10 +190,11 @@ class Margins:
             (tiny, "values so small that their squares underflow"),
         ):
             if bad.any():
-                names = listing(self.numeric[i] for i in np.flatnonzero(bad))
-                raise InputError(
-                    f"Column {names} holds {cause}. Rescale it, filter those rows with --where, "
-                    "or leave it out with --exclude."
+                names = [self.numeric[i] for i in np.flatnonzero(bad)]
+                raise NotFinite(
+                    f"Column {listing(names)} holds {cause}. Rescale it, filter those rows with --where, "
+                    "or leave it out with --exclude.",
+                    names,
                 )
 
     def laid_out(self, layout: Margins) -> Margins:

@@ -14,7 +14,7 @@ from elemspark.plan.knots import Knots
 from elemspark.summaries.aggregation import Label, Statistic
 from elemspark.table.batch import Batch
 from elemspark.util.arrays import Floats, Ints
-from elemspark.util.errors import InputError
+from elemspark.util.errors import NotFinite
 from elemspark.util.redaction import LEAST_ROWS
 
 _MAX_KNOTS = 1024
@@ -105,7 +105,7 @@ class Quantiles(Statistic[dict[str, Histogram], dict[str, Knots]]):
         capacity = int(np.clip(_ALL_BINS // max(len(batch.numeric), 1), _LEAST_BINS, self.most_bins))
         for name, (values, weights, n_last) in zip(batch.numeric, _columns(batch), strict=True):
             if np.isinf(values).any():
-                raise InputError(
+                raise NotFinite(
                     f"Column {name!r} holds infinite values. Filter those rows with --where, "
                     "or leave it out with --exclude."
                 )

@@ -17,7 +17,7 @@ from elemspark.table.types import is_array, is_number, is_text, is_vector, plain
 from elemspark.util.errors import InputError, listing
 from elemspark.util.names import IDENTIFIER_NAME, first_spellings, matches, names_within
 
-_UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
+UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
 _MOST_IDENTIFIERS = 4
 
 WidthOf = Callable[[str], int | None]  # an array column's length, or None where its first rows differ in that
@@ -228,7 +228,7 @@ def _natural_kind(field: pa.Field, width: int | None, asked: bool) -> str:
     if types.is_nested(kind):
         return "nested"
     if not asked and (
-        _UNNAMED.fullmatch(field.name) or (types.is_integer(kind) and IDENTIFIER_NAME.fullmatch(field.name))
+        UNNAMED.fullmatch(field.name) or (types.is_integer(kind) and IDENTIFIER_NAME.fullmatch(field.name))
     ):
         return "identifier"
     if types.is_dictionary(field.type):  # as pandas marks a category, whatever its values are

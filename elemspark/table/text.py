@@ -37,6 +37,8 @@ _DIGITS = rf"[.,]?[0-9](?:[0-9.,'{_SPACES}]*[0-9])?[.,]?{_EXPONENT}"
 NUMBER_LIKE = re.compile(_written(_DIGITS, f"%|{_CURRENCY}"))
 QUANTITY = re.compile(_written(_DIGITS, f"%|{_CURRENCY}|[A-Za-zµ°][A-Za-z/²³]{{0,7}}"))  # 162.58K, or 12 kg
 
+FULL_WIDTH = "^[\uff05-\uff19]+$"  # digits and signs as East Asian keyboards type them
+
 _UNPADDED = rf"(?:(?:0|[1-9][0-9]*)(?:\.[0-9]*)?|\.[0-9]+){_EXPONENT}"  # a leading zero marks a code
 PLAIN_NUMBER = rf"^[-+]?{_UNPADDED}$"
 _SHOWN_NUMBER = _written(
@@ -127,6 +129,7 @@ def _floats(digits: pa.Array, decimal: str) -> pa.Array:
 
 def _quantities(cells: pa.Array, name: str, notation: Notation) -> pa.Array:
     """Of cells that agree on their unit and on how they write a negative number. 7% is 0.07."""
+    cells = pc.if_else(pc.match_substring_regex(cells, FULL_WIDTH), pc.utf8_normalize(cells, "NFKC"), cells)
     parts = pc.extract_regex(cells, QUANTITY.pattern)
     opening, currency, sign, digits, unit, closing = parts.flatten()
     signs = pc.binary_join_element_wise(opening, sign, closing, "")

@@ -24,7 +24,7 @@ from elemspark.util.names import names_within
 KEYS = pa.schema({"\x00entity": pa.int64(), "\x00time": pa.float64()})  # as sorted rows carry them
 NOBODY = 0  # the entity of a row whose own is null, and of every row where there is no --entity
 
-_MIXING = 0x2545F4914F6CDD1D  # odd, so that no two entities get one product
+MIXING = 0x2545F4914F6CDD1D  # joins two keys. It is odd, so that no two of the first get one product
 _EPOCH = (9e8, 4.1e9)  # numbers that are seconds since 1970: the years 1998 to 2099
 _UNITS = (SECOND, 1e3, 1.0, 1e-3)
 
@@ -96,7 +96,7 @@ class TimeIndex:
             entities = self._periods(rows, times, self.period) if self.period else hashes(rows[self.entity])
             times = np.where(entities == NOBODY, np.nan, times)
         if self.segment is not None:
-            entities = (entities * _MIXING + 2 * hashes(rows[self.segment])) | 1
+            entities = (entities * MIXING + 2 * hashes(rows[self.segment])) | 1
         return entities, times
 
     def _periods(self, rows: pa.RecordBatch, places: Floats, period: Step) -> Ints:

@@ -1,7 +1,7 @@
 """The error that means "the input or the settings must change"."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 MOST_LISTED = 8  # names in a message
 
@@ -32,6 +32,14 @@ class UnknownZone(InputError):
 
 class CountTooHigh(InputError):
     """A column counts more steps in a day or a year than were supposed, so the next guess is due."""
+
+
+class NotFinite(InputError):
+    """The sums of these `columns` are not finite."""
+
+    def __init__(self, message: str, columns: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.columns = columns
 
 
 class RepeatedTimes(InputError):

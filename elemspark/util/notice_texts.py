@@ -11,6 +11,12 @@ _OF_INPUT = {
     "error_cells": "Cells with a spreadsheet's error, such as #DIV/0!, were taken as missing: "
     "{at_least}{n_cells:,} in {columns}.",
     "infinite_cells": "Infinite cells were taken as missing: {n_cells:,} in {columns}.",
+    "looks_transposed": "The rows look like variables, named in {columns}, but the columns were taken for "
+    "the variables. For the network of the rows, add --transpose.",
+    "describes_variables": "Left out, as they describe the variables: {columns}.",
+    "untidy": "The columns {columns} look like names and their values, but the others do not gather the "
+    "lines into rows, so they were read as they are. For the network of the names, give --long "
+    "ROW,VARIABLE,VALUE; where ROW is a time, also --time and --every.",
     "names_in_two_cases": "Names that differ between files in letter case alone were read as one: "
     "{spellings:|%r as %r}.",
     "text_as_numbers": "Text was read as numbers in {columns}; --categorical keeps it as text.",

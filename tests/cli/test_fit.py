@@ -61,7 +61,7 @@ def faults(tmp_path_factory):
     tables = {
         "good": table,
         "empty": table.slice(0, 0),
-        "infinite": table.append_column("bad", [[1.0] * 599 + [np.inf]]),
+        "infinite": table.append_column("bad", [[1.0, np.inf] * 300]),
         "huge": table.append_column("bad", [np.linspace(0, 1e200, 600)]),
         "twice": table.append_column("x0", table["x1"]),
         "nested": pa.table({"s": [{"a": 1}]}),
@@ -79,8 +79,8 @@ def faults(tmp_path_factory):
     [
         ("absent", [], "Nothing exists at"),
         ("empty", [], "no rows"),
-        ("infinite", [], "'bad' holds infinite"),
-        ("infinite", ["--transform", "rank"], "'bad' holds infinite"),
+        ("infinite", [], "'bad' are infinite"),
+        ("infinite", ["--transform", "rank", "--plan", "off"], "'bad' are infinite"),
         ("huge", [], "squares overflow"),
         ("twice", [], "more than one column named 'x0'"),
         ("nested", [], "No column is usable"),

@@ -23,6 +23,7 @@ SETTINGS = {
     "--adjust": {"adjust": "w"},
     "--categorical": {"categorical": "x0", "where": "t < 40"},
     "--long": {"long": "t,name,value"},
+    "--transpose": {"transpose": True},
     "--keep-sample": {"keep_sample": True},
     "--master": {"master": "local[1]"},
     ON_CATEGORIES: {"method": "elementary", "categorical": "g,k", "columns": "g,k"},
@@ -36,7 +37,7 @@ def run(folder, *options):
     settings = {"columns": "x*", "engine": "auto" if "--master" in options else "local"}
     for option in options:
         settings |= SETTINGS.get(option) or dict([option.removeprefix("--").split()])
-    data = LINES if "long" in settings else FRAME
+    data = LINES if "long" in settings else FRAME.T if "transpose" in settings else FRAME
     if "keep_sample" in settings:
         return elemspark.summarize(data, folder, **settings)
     return elemspark.fit(data, **settings)

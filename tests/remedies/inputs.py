@@ -9,6 +9,7 @@ from elemspark.simulation.planted import plant
 from tests.estimation.test_diagnostics import noise
 from tests.estimation.test_factors import with_factors
 from tests.samples import planted
+from tests.saving import rows_of, sheets, zipped
 from tests.series.test_parity import not_applicable
 
 N = 600
@@ -70,6 +71,29 @@ TABLES = {
     "slow": lambda: KEYED.assign(t=pd.date_range("2026-01-05", periods=N, freq="2h")),
     "dates": lambda: with_cell(KEYED.astype({"t": str}), "t", "soon"),
     "infinite": lambda: with_cell(ROWS, "x0", np.inf),
+    "endless": lambda: with_cell(ROWS, "x0", np.inf, range(99)),
+    "huge": lambda: with_cell(ROWS, "x0", 1e200),
+    "zoned": lambda: KEYED.assign(t=KEYED.t.dt.strftime("%F %T CST")),
+    "diary": lambda: ROWS.assign(who=AT // 100, day=AT // 5 % 20, beep=AT % 5),
+    "readings": lambda: LONG.set_axis(["t", "metric", "value"], axis=1).assign(
+        t=LONG.r * 10 + LONG.index // N
+    ),
+    "genes": lambda: (
+        ROWS[:8]
+        .T.add_prefix("sample")
+        .iloc[np.arange(30) % 6]
+        .assign(n=AT[:30])
+        .set_axis([f"g{i}" for i in range(30)])
+        .reset_index(names="gene")
+    ),
+    "names": lambda: pd.DataFrame(
+        {
+            "t": np.arange(100_100) % 2,
+            "metric": (np.arange(100_100) // 2).astype(str),
+            "value": np.sin(range(100_100)),
+        }
+    ),
+    "twice": lambda: pd.concat([ROWS[:40].T.add_prefix("s").reset_index().assign(day=day) for day in (1, 2)]),
     "negative": lambda: with_cell(np.exp(ROWS), "x0", -9.0),
     "debts": lambda: with_cell(KEYED, "w", -1.0),
     "weightless": lambda: ROWS.assign(w=0.0, u=1.0),
@@ -101,25 +125,26 @@ TABLES = {
 }
 TEXTS = {
     "headless.csv": pd.DataFrame(levels(*"abcd")).add(list("abcd")).to_csv(index=False, header=False),
-    "years.csv": "1990,1991,1992,1993,1994,1995\n" + BODY,
-    "units.csv": f"{HEAD}\nkg,m,s,kg,m,s\n{BODY}",
+    "years.csv": "1,3,4,7,8,9\n" + BODY,
+    "units.csv": f"{HEAD}\nkg,m,s,kg,m,1\n{BODY}",
+    "words.csv": f"{HEAD}\nkg,m,s,kg,m,s\n{BODY}",
+    "mixed.csv": f"{TEXT}5%,1,1,1,1,1\n",
+    "text.xls": TEXT,
     "unknown.csv": f"{TEXT}unknown,1,1,1,1,1\n",
     "na.csv": ROWS.assign(land=np.array(["NA", "EU", "AS"])[AT % 3]).to_csv(index=False),
     "marks.csv": "a;b\n"
     + "".join(f"{1 + at % 7},{100 + at % 13};{1 + at % 5},{200 + at % 11}\n" for at in AT),
-    "total.csv": "name,a,b\n"
-    + "".join(f"n{at % 3},{at},{at % 7}\n" for at in AT)
-    + f"Total,{AT.sum()},{(AT % 7).sum()}\n",
+    "total.csv": "name,a,b\n" + "".join(f"n{at % 3},{at},{at % 7}\n" for at in AT) + "Total,5,3\n",
     "latin.csv": ROWS.assign(town=np.array(["Nîmes", "Sète"])[AT % 2]).to_csv(index=False).encode("latin-1"),
     "title.csv": "a,b,c,d\n" + BODY,
-    "pretty.json": ROWS.to_json(orient="records", indent=1),
+    "pretty.json": ROWS.to_json(orient="records").replace("},{", "},\n{").replace("[", "/* rows */ ["),
     "texts.jsonl": ROWS.assign(n=(AT % 17 / 2).astype(str)).to_json(orient="records", lines=True),
     "escaped.csv": "a,b,c\n" + f"1,2,{'x' * 500}\n3,1,y\n" * 2200 + '2,5,"say \\"a,b\\", c"\n',
     "first.csv": "cause,effect\nx0,x1\n",
     "calls.csv": "cause,effect\n0,1\n",
     "cycle.csv": "cause,effect\nx0,x1\nx1,x0\n",
     "both.csv": "cause,effect,forbidden\nx0,x1,false\nx0,x1,true\n",
-    "rows.dat": TEXT,
+    "rows.out": TEXT,
 }
 
 
@@ -130,5 +155,12 @@ def write_input(path):
         pq.write_table(
             table if isinstance(table, pa.Table) else pa.Table.from_pandas(table, preserve_index=False), path
         )
+    elif path.name == "book.xlsx":
+        sheets(path, a=rows_of(ROWS[:60]), b=rows_of(ROWS[60:99]))
+    elif path.name == "parts.zip":
+        zipped(path, **{"a.csv": TEXT, "b.csv": TEXT, "c.json": "{}"})
+    elif path.name == "latin.dta":
+        ROWS.assign(town=np.array(["Nîmes", "Sète"])[AT % 2]).to_stata(path, write_index=False, version=118)
+        path.write_bytes(path.read_bytes().replace("î".encode(), b"\xee\xee"))
     elif text := TEXTS.get(path.name):
         path.write_bytes(text if isinstance(text, bytes) else text.encode())

@@ -178,7 +178,7 @@ def test_every_averages_uneven_rows():
     ("data", "settings", "words"),
     [
         (PANEL, {"entity": "none"}, "2026-01-05 00:00:00 UTC.*--entity.*--every"),
-        (pd.concat([FRAME, FRAME[7:8]]), {}, "2026-01-05 07:00:00.*--entity.*--every"),
+        (pd.concat([FRAME, FRAME[7:99]]), {}, "2026-01-05 07:00:00.*--entity.*--every"),
         (pd.concat([FRAME, FRAME[7:8]]).melt("t"), {"long": "t,variable,value"}, "for 'x0'.*--every"),
         (FRAME[:99].assign(t=FRAME.t.dt.strftime("%d/%m/%Y %H:%M")), {}, "day or the month"),
         (FRAME.assign(t="soon"), {}, "'soon', which is not a date"),
@@ -195,7 +195,7 @@ def test_every_averages_uneven_rows():
         (FRAME, {"lags": 200, "memory": 0.01}, "Lower --lags"),
         (FRAME, {"solver": "tiles"}, "dense solver"),
         (FRAME, {"transform": "clr"}, "has negative values"),
-        (FRAME.assign(x0=np.inf), {}, "'x0' holds infinite"),
+        (FRAME.assign(x0=np.inf), {}, "'x0' are infinite"),
     ],
 )
 def test_what_cannot_work_is_refused_with_its_remedy(data, settings, words):

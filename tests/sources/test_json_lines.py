@@ -61,7 +61,7 @@ def test_late_columns_and_changing_types_are_read_as_spark_infers_them(spark, wa
     ("content", "message"),
     [
         (text_of(RECORDS)[:-9].encode(), r"t\.jsonl is not a JSON object: '\{"),
-        (json.dumps(RECORDS, indent=1).encode(), "multiLine=true"),
+        (json.dumps({"x": [1, 2]}, indent=1).encode(), "not one array with an object for each row"),
         ('{"c": "é"}'.encode("latin-1"), "not UTF-8"),
         (b"{'x': 1}", "needs Spark, as .* single quotes"),
         (b"\n", "No column is usable"),

@@ -10,6 +10,7 @@ from importlib import import_module
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import elemspark.summaries
@@ -20,6 +21,7 @@ from elemspark.plan.terms import CURVES, LOG
 from elemspark.summaries.aggregation import Mergeable, fold
 from elemspark.summaries.excerpt import Excerpting
 from elemspark.summaries.identifiers import Screening
+from elemspark.summaries.lines import CountingNames, SamplingByKey
 from elemspark.summaries.moments import Moments
 from elemspark.summaries.periods import RowsByPeriod, RowsByTime, Spanning, StepsByPeriod
 from elemspark.summaries.quantiles import Quantiles
@@ -64,6 +66,7 @@ def rows(seed, width):
         times=days.astype(float),
         periods=np.arange(N) % 60 // 20,
         weights=rng.gamma(2, size=N) if seed == 2 else None,
+        carried=[pa.array(np.arange(N) % 50)],
     )
 
 
@@ -177,6 +180,8 @@ STATISTICS = {
         lambda *_: Screening(Moments(), frozenset(["side"])),
         lambda both: [*of_moments(both.inner), both.n_rows],
     ),
+    "lines by key": (lambda *_: SamplingByKey(("k",), "k", 60), lambda lines: [np.sort(lines["k"])]),
+    "names": (lambda *_: CountingNames(99), lambda counts: [[counts[name] for name in sorted(counts)]]),
     "quantiles": (lambda *_: Quantiles(), of_knots),
     "shards": (
         lambda _, folder: Spill(Folder(*locate(str(folder))).write),

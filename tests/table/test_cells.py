@@ -42,7 +42,7 @@ def test_a_word_is_a_gap_among_a_long_tables_values(engine, gaps, series, tmp_pa
     texts = lines.v.astype(str).where(lines.v.notna(), "unknown")
     lines.assign(v=texts).to_parquet(worded := tmp_path / "t.parquet")
     settings = {"long": "r,k,v", "engine": engine, **series}
-    with pytest.raises(elemspark.InputError, match="--missing-codes WORD"):
+    with pytest.raises(elemspark.InputError, match="--missing-codes unknown"):
         elemspark.fit(worded, **settings)
     network = elemspark.fit(worded, missing_codes="unknown", **settings)
     assert_same_network(network, plain := elemspark.fit(lines, **settings))

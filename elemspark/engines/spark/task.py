@@ -11,13 +11,22 @@ from contextlib import contextmanager
 
 import pyarrow as pa
 
-from elemspark.util.errors import AmbiguousDates, CountTooHigh, InputError, RepeatedTimes, UnknownZone
+from elemspark.util.errors import (
+    AmbiguousDates,
+    CountTooHigh,
+    InputError,
+    NotFinite,
+    RepeatedTimes,
+    UnknownZone,
+)
 from elemspark.util.redaction import redact
 
 Batches = Iterable[pa.RecordBatch]
 
 _MARK = "elemspark-input-error"
-_KINDS = {kind.__name__: kind for kind in (AmbiguousDates, CountTooHigh, RepeatedTimes, UnknownZone)}
+_KINDS = {
+    kind.__name__: kind for kind in (AmbiguousDates, CountTooHigh, NotFinite, RepeatedTimes, UnknownZone)
+}
 
 # What Spark's messages say when the input or a setting is at fault, and the remedy for each.
 _REMEDIES = {

@@ -42,6 +42,8 @@ class Opened:
     def file_rows(self) -> dict[int, float] | None:
         """About how many rows each file has, if some of them can be read alone."""
         source, keys = self.table.rows.source, [key for key in self.snapshot.sizes if key in self.files]
+        if self.table.rows.former_columns:  # a row of a tidy table may have its cells in any of the files
+            return None
         if not (source and len(source.files) == len(keys) and self.table.rows.narrowed(lambda same: same)):
             return None
         return {key: sum(file.chunk_rows) for key, file in zip(keys, source.files, strict=True)}
@@ -61,7 +63,7 @@ class Opened:
                 )
         settings = self.settings.model_copy(update={"by_day": column if column != table.plan.time else None})
         keys = [table.plan.time, table.plan.entity]
-        return opened_table(self.engine, self.snapshot.only(files), settings, keys).under(
+        return opened_table(self.engine, self.snapshot.only(files), settings, keys, table.plan.tidy).under(
             self.decisions, settings.lags
         )
 

@@ -49,8 +49,11 @@ def possible_times(preview: Preview) -> list[tuple[str, Times]]:
     days = [name for name, times in alone if times.dated and not np.nansum(times.values % DAY)]
     together = [
         (name, times)
-        for name in map(joined_names, _groups(preview, days[:_MOST_DATES]))
-        if (times := preview.times(name)) and _has_most(times, preview)
+        for parts in _groups(preview, days[:_MOST_DATES])
+        if preview.groups(parts[0]).max()
+        < thresholds.KEPT_ROWS_SHARE * len(preview)  # else it needs no other
+        and (times := preview.times(name := joined_names(parts)))
+        and _has_most(times, preview)
     ]
     return [*(one for one in alone if one[1].dated), *together, *(one for one in alone if not one[1].dated)]
 

@@ -7,18 +7,20 @@ import io
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import product
 
 from elemspark.sources.csv_dialect import has_delimiter
 
 _RULE = re.compile(r"[-=_+\s]*")  # a line under the names, or an empty one
+_WITHIN_PHRASE, _TIE = re.compile(r"(?<=[^\W\d]) (?=[^\W\d])"), "\x1f"
 _PROBED_LINES = 200
 
 
 def is_aligned(head: str, least_columns: int) -> bool:
-    lines = _lines(head)[:-1]
-    return (
-        bool(lines) and _usual_width(_split(lines)) >= least_columns and not has_delimiter("\n".join(lines))
-    )
+    lines = [line for line in head.splitlines()[:-1] if not line.startswith("#")]
+    if has_delimiter("\n".join(lines)) or not (lines := _lines("\n".join(lines))):
+        return False
+    return _usual_width(_split(lines)) >= least_columns
 
 
 def aligned_rows(text: str) -> list[list[str]]:
@@ -33,10 +35,12 @@ def aligned_rows(text: str) -> list[list[str]]:
             [line] if len(row) not in (width, width - 1) else row
             for line, row in zip(lines, rows, strict=True)
         ]
-    n_columns = min(width, len(_by_place(lines[begin : begin + _PROBED_LINES])[0]))
-    for start in range(begin + 1):  # past the titles, which lie across the columns
-        if len(_by_place(lines[start : begin + _PROBED_LINES])[0]) >= n_columns:
-            return _by_place(lines[start:])
+    phrased = [_WITHIN_PHRASE.sub(_TIE, line) for line in lines]
+    n_columns = min(width, len(_by_place(phrased[begin : begin + _PROBED_LINES])[0]))
+    for start, version in product(range(begin + 1), (lines, phrased)):  # titles lie across the columns
+        names, *body = _by_place(version[start : begin + _PROBED_LINES])
+        if len(names) >= n_columns and all(names[1:]) and all(map(any, zip(*body, strict=True))):
+            return _by_place(version[start:])
     return rows
 
 
@@ -55,7 +59,7 @@ def _by_place(lines: Sequence[str]) -> list[list[str]]:
 
     text = io.StringIO("\n".join(lines))
     frame = pandas.read_fwf(text, header=None, dtype=str, na_filter=False, infer_nrows=len(lines))
-    return list(frame.to_numpy().tolist())
+    return [[cell.replace(_TIE, " ") for cell in row] for row in frame.to_numpy().tolist()]
 
 
 def _usual_width(rows: Sequence[Sequence[str]]) -> int:

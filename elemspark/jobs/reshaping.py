@@ -1,0 +1,169 @@
+"""Bring a tidy or a transposed table into the form that every job takes: a column for each variable."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
+from scipy import sparse
+
+from elemspark.engines.base import Engine, Output, Rows
+from elemspark.plan.decision import Decision
+from elemspark.profiling.tidiness import Candidates, Lines
+from elemspark.sources.memory import Named, is_pandas_frame
+from elemspark.sources.source import Reading
+from elemspark.sources.transposed import require_small, turned_over
+from elemspark.summaries.lines import CountingNames, SamplingByKey, carried_table
+from elemspark.table.batch import Batch
+from elemspark.table.columns import Column, Layout
+from elemspark.table.decode import Decoder
+from elemspark.table.tidy import (
+    FIRST_PLACE,
+    NAME,
+    ROW_HASH,
+    VALUE,
+    Tidy,
+    column_with,
+    in_whole_rows,
+    row_columns,
+    row_hashes,
+    widened,
+)
+from elemspark.util.errors import InputError, NoRows
+from elemspark.util.names import matches, numbered
+from elemspark.util.notices import Notice
+
+_NO_ROWS = "The input has no rows. Check any --where, or the job that writes it."
+MOST_NAMES = 50_000
+_HELD_LINES = 2**22  # up to which a tidy table is made wide in this process. A longer one is sorted on disk
+
+
+def tidy_decisions(rows: Rows, barred: Collection[str]) -> list[Decision]:
+    """Find whether these rows are a tidy table's lines. A long table that may be takes a pass."""
+    if not (candidates := Candidates.from_schema(rows.schema, barred)):
+        return []
+    names = tuple(candidates.schema.names)
+    decoder = replace(_value_decoder(candidates.value), carried=names)
+    batches, is_whole = rows.glance(decoder)
+    if not batches:
+        return []
+    lines = Lines(pa.concat_tables(carried_table(batch, names) for batch in batches), candidates)
+    if not is_whole and (key := lines.key_to_sample_by()):
+        lines = Lines(rows.aggregate(SamplingByKey(names, key), decoder)[()], candidates)
+    if not (decisions := lines.decisions()) and lines.only_look_tidy():
+        rows.notices = [*rows.notices, Notice("untidy", [candidates.names[0], candidates.value])]
+    return decisions
+
+
+def applicable(tidy: Tidy, schema: pa.Schema) -> Tidy:
+    """What holds for this table of another one's roles. It is empty if this one is wide already."""
+    own = {name: role for name, role in tidy.items() if name in schema.names}
+    return own if {NAME, VALUE} < set(own.values()) else {}
+
+
+def pivoted(engine: Engine, lines: Rows, tidy: Tidy, wanted: Collection[str] = ()) -> Rows:
+    """Make a row of each combination of keys, in the order of their first lines, with all `wanted` names."""
+    keys, decoder = row_columns(tidy), _value_decoder(column_with(VALUE, tidy))
+    naming = replace(decoder, carried=(column_with(NAME, tidy),))
+    counts = lines.aggregate(CountingNames(MOST_NAMES), naming).get(())
+    if not counts:
+        raise NoRows(_NO_ROWS)
+    if len(counts) > MOST_NAMES:
+        raise InputError(
+            f"The table has over {MOST_NAMES:,} names in {column_with(NAME, tidy)!r}, the limit for a "
+            "tidy one. Choose fewer with --where, or use --long."
+        )
+    names = sorted({*counts, *wanted}.difference(set(keys) - counts.keys()))
+    columns = numbered([*keys, FIRST_PLACE, *names])
+    numbers = [
+        pa.field(FIRST_PLACE, pa.int64()),
+        *(pa.field(name, pa.float64()) for name in columns[len(keys) + 1 :]),
+    ]
+    hashed = lines.map(
+        lambda batch: [pa.array(row_hashes(batch.carried)), pa.array(batch.places)],
+        pa.schema({ROW_HASH: pa.int64(), FIRST_PLACE: pa.int64()}),
+        replace(decoder, carried=tuple(keys), placed=True),
+        list(tidy),
+    )
+    if counts.total() <= _HELD_LINES:
+        [held] = hashed.collect().sort_by(ROW_HASH).combine_chunks().to_batches()
+        table = pa.concat_tables(pa.table(arrays, columns) for arrays in widened(held, tidy, names))
+        wide = engine.open(table.sort_by(FIRST_PLACE).drop_columns(FIRST_PLACE), Reading())
+    else:
+        n_cells = counts.total() * (len(tidy) + 2)
+        ordered = engine.sorted(hashed, [ROW_HASH], n_cells, whole=1)
+        wide = engine.sorted(_widened(ordered, tidy, names, numbers), [FIRST_PLACE], n_cells)
+    wide.schema = pa.schema([*map(lines.schema.field, keys), *numbers[1:]])
+    return _in_place_of(lines, wide)
+
+
+def transposed(engine: Engine, data: Any, reading: Reading, exclude: Sequence[str]) -> Rows:
+    """`reading` is for the table once it is turned over, but its condition picks the rows as they came."""
+    if isinstance(data, Named):
+        raise InputError(
+            "`names` is for the columns of a matrix. Pass its transpose, and remove `transpose`."
+        )
+    if sparse.issparse(data) or type(data).__module__.startswith("numpy"):
+        return engine.open(data.T, reading)
+    if is_pandas_frame(data) and not (
+        len(data.columns) and data.dtypes.iloc[0].kind == "O" and data.index.dtype.kind == "i"
+    ):
+        data = data.reset_index(allow_duplicates=True)
+
+    def as_text(names: Sequence[str]) -> set[str]:
+        return {
+            name for name in names if name == names[0] or name.lower() not in (reading.where or "").lower()
+        }
+
+    plain = Reading(
+        reading.input_format, reading.options, reading.where, reading.reader, as_text, names_first=True
+    )
+    rows = engine.open(data, plain)
+    require_small(rows.least_rows, len(names := rows.schema.names))
+    if any(pa.types.is_nested(kind) for kind in rows.schema.types):
+        raise InputError("--transpose needs plain columns, and the table has nested ones. Remove it.")
+    given = rows.map(lambda batch: [], pa.schema([]), Decoder(Layout((), {})), names).collect()
+    if not len(given):
+        raise NoRows(_NO_ROWS)
+    table, schema, notices = turned_over(given, reading, set(exclude))
+    turned = engine.open(table, Reading())
+    turned.schema, rows.notices = schema, [*rows.notices, *notices]
+    return _in_place_of(rows, turned)
+
+
+def still_matching(patterns: Sequence[str], rows: Rows) -> list[str]:
+    """Drop the patterns that only pick columns which reshaping has taken away."""
+    gone = [name for name in rows.former_columns if name not in rows.schema.names]
+    return [
+        pattern
+        for pattern in patterns
+        if not matches([pattern], gone, "", False) or matches([pattern], rows.schema.names, "", False)
+    ]
+
+
+def _in_place_of(given: Rows, reshaped: Rows) -> Rows:
+    reshaped.reader, reshaped.notices, reshaped.former_columns = (
+        given.reader,
+        given.notices,
+        given.schema.names,
+    )
+    return reshaped
+
+
+def _value_decoder(value: str) -> Decoder:
+    return Decoder(Layout((Column(value, "numeric"),), {}))
+
+
+def _widened(ordered: Rows, tidy: Tidy, names: Sequence[str], numbers: Sequence[pa.Field]) -> Output:
+    keys, carried = row_columns(tidy), (*tidy, ROW_HASH, FIRST_PLACE)
+
+    def task(batches: Iterator[tuple[Batch, list[pa.Array]]]) -> Iterator[Sequence[pa.Array]]:
+        for lines in in_whole_rows(
+            pa.record_batch(list(batch.carried), list(carried)) for batch, _ in batches
+        ):
+            yield from widened(lines, tidy, names)
+
+    decoder = replace(_value_decoder(column_with(VALUE, tidy)), carried=carried)
+    return ordered.stream(task, pa.schema(numbers), decoder, keys)
