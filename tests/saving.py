@@ -89,6 +89,7 @@ WRITERS = {
     "t.dta": lambda path: CODED.to_stata(path, write_index=False, value_labels=LABELS),
     "t.xpt": lambda path: pyreadstat.write_xport(MIXED, path),
     "t.feather": lambda path: pyarrow.feather.write_feather(MIXED, path, "zstd"),
+    "parquet.data": lambda path: MIXED.to_parquet(path),
     "t.arrows": _stream,
     "t.json": lambda path: MIXED.to_json(path, orient="records", indent=2),
     "keyed.json": lambda path: path.write_text(

@@ -138,7 +138,8 @@ def opened_table(
 ) -> Table:
     """Open a table, and apply the flags to its columns. The `keys` are read in any case.
 
-    If the table has the columns of a `tidy` one that is known, it is taken for the like.
+    If the table has the columns of a `tidy` one that is known, it is taken for the like. An empty `tidy`
+    says that it is none.
     """
     require_compatible(settings.given, may_follow=["--time"] * (settings.is_planned and not settings.long))
     plan, choice = settings.flagged_plan(), choice_of(settings)
@@ -153,7 +154,7 @@ def opened_table(
         return choice.touched(names) | {name for key in keys for name in names_within(key, names)}
 
     rows = opened(engine, data, settings, plan, choice.as_text, used, choice.named, choice.as_numbers)
-    if shaping := _tidy_shape(rows, settings, tidy or {}):
+    if shaping := _tidy_shape(rows, settings, tidy):
         plan = replace(plan, tidy={made.name or "": made.value for made in shaping})
         rows = pivoted(engine, rows, plan.tidy)
     choice = replace(choice, exclude=still_matching(choice.exclude, rows))
@@ -183,11 +184,11 @@ def opened_table(
     return Table(gathered.rows, layout, with_columns(plan, layout, settings))
 
 
-def _tidy_shape(rows: Rows, settings: Settings, known: Tidy) -> list[Decision]:
+def _tidy_shape(rows: Rows, settings: Settings, known: Tidy | None) -> list[Decision]:
     """A column that a flag names exactly holds neither the names nor the values."""
-    if settings.plan == "off" or settings.long or settings.transpose:
+    if settings.plan == "off" or known == {} or settings.long or settings.transpose:
         return []
-    if own := applicable(known, rows.schema):
+    if own := applicable(known or {}, rows.schema):
         return [
             Decision(name, "tidy", role, "the table has a line for each cell", INHERITED)
             for name, role in own.items()

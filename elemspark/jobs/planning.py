@@ -64,7 +64,7 @@ class Planning:
     ) -> None:
         self._engine, self._data, self._settings, self._log = engine, data, settings, log
         filed = read_plan_file(path) if (path := settings.plan_file) else []
-        tidy = with_decisions(Plan(), filed).tidy if path else inherited.tidy if inherited else {}
+        tidy = with_decisions(Plan(), filed).tidy if path else (inherited and inherited.tidy) or None
         with log.stage("read"), engine.progress("Opening"):
             self._table = opened_table(engine, data, settings, tidy=tidy)
         log.note_table(engine, data, self._table.rows)
@@ -112,7 +112,7 @@ class Planning:
             left_out.get(name) == "excluded" for key in keys for name in names_within(key, left_out)
         )
         if is_excluded and not table.rows.former_columns:
-            rows = opened_table(self._engine, self._data, self._settings, keys).rows
+            rows = opened_table(self._engine, self._data, self._settings, keys, {}).rows
             rows.notices = table.rows.notices
             return replace(table, rows=rows)
         return table

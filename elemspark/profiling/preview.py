@@ -250,7 +250,7 @@ class Preview:
 def _as_times(time_index: TimeIndex, rows: pa.RecordBatch) -> Floats | None:
     """A zone that is unknown is passed over here, so that the scan comes to refuse it by name."""
     readings = []
-    for day_first in (True, False):
+    for day_first in (None, True, False):
         try:
             readings.append(
                 at_a_fine_count(lambda one: one.times_of(rows), replace(time_index, day_first=day_first))
@@ -264,6 +264,8 @@ def _as_times(time_index: TimeIndex, rows: pa.RecordBatch) -> Floats | None:
             )
         except InputError:
             continue
+        if day_first is None:
+            break
     return readings[0] if readings and np.array_equal(readings[0], readings[-1], equal_nan=True) else None
 
 

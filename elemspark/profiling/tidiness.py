@@ -13,6 +13,7 @@ from pyarrow import types
 from elemspark.plan.decision import Decision
 from elemspark.profiling import thresholds
 from elemspark.profiling.rules.time_columns import TIME_NAME
+from elemspark.summaries.identifiers import are_addresses, is_identifier
 from elemspark.summaries.temporal.survey import FEW_REPEATS
 from elemspark.table.decode import numbers
 from elemspark.table.layouts import UNNAMED
@@ -32,6 +33,7 @@ _BOUND_WORDS = re.compile(
 )
 _SAME_COUNT = 0.995  # of the distinct lines, that must stay distinct without a column that is no key
 _FEW_COLUMNS = 5
+_USUAL_LEVELS = 50  # the default of --max-levels
 
 
 @dataclass(frozen=True)
@@ -45,9 +47,9 @@ class Candidates:
     @classmethod
     def from_schema(cls, schema: pa.Schema, barred: Collection[str]) -> Candidates | None:
         """None for most tables, which have too many numbers. The `barred` columns have other roles."""
-        if not 3 <= len(schema) <= thresholds.MOST_TIDY_COLUMNS or len(set(schema.names)) < len(schema):
+        if not 2 <= len(schema) <= thresholds.MOST_TIDY_COLUMNS or len(set(schema.names)) < len(schema):
             return None
-        schema = pa.schema(f for f in schema if not (UNNAMED.fullmatch(f.name) or types.is_nested(f.type)))
+        schema = pa.schema(f for f in schema if not types.is_nested(f.type))
         measures = [f for f in schema if is_number(f.type) and not _is_key_name(f.name)]
         names = [
             field.name
@@ -94,7 +96,7 @@ class Lines:
         candidates = self.candidates
         if not self._are_distinct(list(self.codes)):
             return []
-        shares = {name: self._scale_share(name) for name in candidates.names if self.sizes[name] > 1}
+        shares = {name: self._scale_share(name) for name in candidates.names if self._could_name(name)}
         if not shares:
             return []
         name = max(shares, key=lambda one: (round(shares[one], 6), "name" in one.lower()))
@@ -118,7 +120,14 @@ class Lines:
         ):
             return None
         keys: list[str] = [name for name in self.codes if name not in candidates.names] or list(self.codes)
-        return max(keys, key=lambda name: (self.sizes[name] > 1 and self._is_time(name), self.sizes[name]))
+        return max(
+            keys,
+            key=lambda name: (
+                self.sizes[name] > 1 and self._is_time(name),
+                not UNNAMED.fullmatch(name),
+                self.sizes[name],
+            ),
+        )
 
     def only_look_tidy(self) -> bool:
         """Whether the columns' names say that it is tidy, and each of its names has many lines."""
@@ -128,6 +137,15 @@ class Lines:
         ]
         is_named = candidates.has_named_names and candidates.has_named_value and not others
         return is_named and 1 < self.sizes[candidates.names[0]] < self.n_lines / thresholds.LEAST_ROWS
+
+    def _could_name(self, name: str) -> bool:
+        """Variables' names are stored, so an identifier's values must not become them."""
+        levels = self.table[name].unique().drop_null().cast(pa.string()).to_pylist()
+        is_explicit = _NAME_WORDS.fullmatch(name) and name.lower() not in ("name", "key")
+        is_personal = not is_explicit and is_identifier(
+            name, np.bincount(self.codes[name])[1:], _USUAL_LEVELS
+        )
+        return len(levels) > 1 and not (is_personal or are_addresses(levels))
 
     def _with_names_in(self, name: str) -> list[Decision]:
         candidates, n_names = self.candidates, self.sizes[name]
@@ -152,7 +170,9 @@ class Lines:
             for one in others
             if self._count([*keys, one]) == n_rows and self.table[one].null_count < self.n_lines
         ]
-        of_lines = [one for one in others if one not in of_rows and self.sizes[one] > 1]
+        of_lines = [
+            one for one in others if one not in of_rows and self.sizes[one] > 1 and not UNNAMED.fullmatch(one)
+        ]
 
         if candidates.has_named_names and candidates.has_named_value:
             is_tidy = all(
@@ -213,4 +233,4 @@ class Lines:
 
 
 def _is_key_name(name: str) -> bool:
-    return bool(TIME_NAME.fullmatch(name) or IDENTIFIER_NAME.fullmatch(name))
+    return bool(TIME_NAME.fullmatch(name) or IDENTIFIER_NAME.fullmatch(name) or UNNAMED.fullmatch(name))

@@ -6,6 +6,7 @@ import re
 
 import numpy as np
 
+from elemspark.plan.decision import ROW_ORDER
 from elemspark.profiling import thresholds
 from elemspark.profiling.columnwise import spaced
 from elemspark.profiling.preview import Preview
@@ -28,7 +29,7 @@ def notices(preview: Preview, first: str) -> list[Notice]:
     if first not in preview.labels or first in preview.plan.named or len(names) < thresholds.LEAST_TRANSPOSED:
         return []
     are_names = len(preview.labels[first].levels) >= _MOSTLY * len(preview) and not preview.times(first)
-    if not are_names or preview.plan.is_series or len(preview.labels) > len(names) / 2:
+    if not are_names or preview.plan.time not in (None, ROW_ORDER) or len(preview.labels) > len(names) / 2:
         return []
     names = spaced(names, thresholds.MOST_PROBES)
     are_rows = np.mean([bool(_OF_ROWS.fullmatch(name) or period_start(name)) for name in names]) >= _MOSTLY

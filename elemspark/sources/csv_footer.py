@@ -9,8 +9,8 @@ from itertools import takewhile
 import numpy as np
 import pyarrow as pa
 
-from elemspark.sources.csv_typing import DATE_LIKE, infer_types
-from elemspark.table.text import NUMBER_LIKE, without_missing
+from elemspark.sources.csv_typing import infer_types, is_value
+from elemspark.table.text import without_missing
 from elemspark.util.errors import InputError
 
 Row = Sequence[str]
@@ -28,14 +28,14 @@ def footer_rows(
 ) -> list[Row]:
     """Pick those of a file's `last` rows that surely are no data. `data` has its first full rows, or all."""
     width, labels = len(data[0]), [row[0] for row in data[:50]]
-    are_plain = 2 * sum(map(_is_value, labels)) > len(labels)
+    are_plain = 2 * sum(map(is_value, labels)) > len(labels)
 
     def is_note(row: Row) -> bool:
-        is_alone = width > 1 and not any(row[1:]) and not _is_value(row[0])
+        is_alone = width > 1 and not any(row[1:]) and not is_value(row[0])
         return is_alone and (len(row) == 1 or are_plain or bool(_NOTE.fullmatch(row[0])))
 
     def may_sum(row: Row) -> bool:
-        is_odd = (all(labels[:-1]) and not row[0]) or (are_plain and not _is_value(row[0]))
+        is_odd = (all(labels[:-1]) and not row[0]) or (are_plain and not is_value(row[0]))
         return len(row) == width and (is_odd or bool(_SUM.fullmatch(row[0]) or _MEAN.fullmatch(row[0])))
 
     ending = list(takewhile(lambda row: is_note(row) or may_sum(row), last[: -_MOST_ROWS - 1 : -1]))
@@ -47,10 +47,6 @@ def footer_rows(
             break
         footer.append(row)
     return footer
-
-
-def _is_value(cell: str) -> bool:
-    return bool(NUMBER_LIKE.fullmatch(cell) or DATE_LIKE.fullmatch(cell))
 
 
 def _sums_up(row: Row, body: Sequence[Row], is_whole: bool, missing: Collection[str]) -> bool:

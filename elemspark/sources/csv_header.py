@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from elemspark.sources.csv_typing import DATE_LIKE
+from elemspark.sources.csv_typing import DATE_LIKE, is_value
 from elemspark.table.text import NUMBER_LIKE
 from elemspark.util.errors import InputError, listing
 from elemspark.util.names import numbered
@@ -43,7 +43,7 @@ def find_header(
         return Header([f"_c{position}" for position in range(width)], at, notices)
 
     top = _fitted(first, rows[at + 1 :], width, path)
-    under = rows[at + 1 : at + stated] if stated else body.header_rows(not body.is_named_by(top), path)
+    under = rows[at + 1 : at + stated] if stated else body.header_rows(top, path)
     stack = [top, *(_padded(row, width) for row in under)]
     names, n_used = _names(stack, body)
     if at and _repeats(names) and "skiprows" not in options:  # a row of few groups looks like a title
@@ -78,19 +78,22 @@ class _Body:
     def is_named_by(self, names: Row) -> bool:
         return not (self.has_gaps_in(names) or _repeats(names))
 
-    def header_rows(self, may_be_years: bool, path: str) -> Sequence[Row]:
+    def header_rows(self, names: Row, path: str) -> Sequence[Row]:
         """Those at the top that have no number where the others have, and nothing else that data have."""
         for count, row in enumerate(self.rows[:_MOST_HEADER_ROWS] if self.values else ()):
             filled = {i: cell for i, cell in enumerate(row) if cell not in self.missing}
             cells = [cell for i, cell in filled.items() if i in self.numeric]
             n_words = sum(not NUMBER_LIKE.fullmatch(cell) for cell in cells)
-            if may_be_years and len(cells) > 1 and all(map(_is_year, cells)):
+            if len(cells) > 1 and all(map(_is_year, cells)) and not self.is_named_by(names):
+                continue
+            labels_values = all(map(is_value, self.values[0])) and not is_value(row[0])
+            if labels_values and row[0].endswith(":"):
                 continue
             if any(cell in self.values[i] or DATE_LIKE.fullmatch(cell) for i, cell in filled.items()):
                 return self.rows[:count]
             if n_words == len(cells) and (n_words > 1 or len(filled) == n_words > 0):
                 continue
-            if count and _is_index_name(row):
+            if _is_index_name(row) and (count or (labels_values and not names[0])):
                 return self.rows[: count + 1]
             if 2 * n_words <= len(cells) or len(cells) < 2:
                 return self.rows[:count]
@@ -114,7 +117,10 @@ def _stated_rows(options: Mapping[str, str]) -> int | None:
 def _past_titles(rows: Sequence[Row], width: int) -> int:
     """Title rows fill no more than half the cells of the rows below."""
     filled = [sum(map(bool, row)) for row in rows[:100]]
-    return next(i for i, count in enumerate(filled) if count > min(width, max(filled)) / 2)
+    at = next(i for i, count in enumerate(filled) if count > min(width, max(filled)) / 2)
+    # A logger's line about itself has a length of its own.
+    has_own_length = len(rows[at]) not in (width, width - 1) and at + 1 < len(rows)
+    return at + (has_own_length and not any(not cell or is_value(cell) for cell in rows[at + 1]))
 
 
 def _holds_names(first: Row, body: _Body, path: str) -> bool:
@@ -169,7 +175,7 @@ def _fitted(names: Row, below: Sequence[Row], width: int, path: str) -> Row:
 
 def _names(stack: Sequence[Row], body: _Body) -> tuple[Row, int]:
     """Join as many rows as tell the columns apart, and say how many that took."""
-    if len(stack) > 2 and _is_index_name(stack[-1]):
+    if len(stack) > 1 + bool(stack[0][0]) and _is_index_name(stack[-1]):
         names, _ = _names(stack[:-1], body)
         return [stack[-1][0], *names[1:]], len(stack)
     for count, row in enumerate(stack, 1):

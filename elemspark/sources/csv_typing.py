@@ -70,6 +70,11 @@ class Typing:
         return values
 
 
+def is_value(cell: str) -> bool:
+    """Whether it is a number or a date, and so no word."""
+    return bool(NUMBER_LIKE.fullmatch(cell) or DATE_LIKE.fullmatch(cell))
+
+
 def infer_types(
     samples: Mapping[str, Sequence[str]],
     missing: Collection[str],

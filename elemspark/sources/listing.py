@@ -9,7 +9,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from elemspark.sources.formats import FORMATS, format_by_extension
+from elemspark.sources.formats import FORMATS, extension_of, format_by_extension
 from elemspark.sources.paths import data_files, enclosing_tables, fixed_part, glob
 from elemspark.util.errors import InputError, NoRows, listing
 from elemspark.util.files import Entry, Files
@@ -124,9 +124,9 @@ def _require_outside(tables: dict[str, str], roots: list[Entry], path: str, inpu
 
 def _format_of(entries: list[Entry], files: Files, path: str) -> str:
     formats = {format_by_extension(entry.name): entry.name for entry in entries}
-    if (
-        list(formats) == [None] and files.read(entries[0].path, 4) == b"PAR1"
-    ):  # Hive and Trino add no extension
+    # Hive and Trino add no extension, and some say nothing of the format.
+    is_open = list(formats) == [None] or extension_of(entries[0].name) in ("dat", "data")
+    if is_open and files.read(entries[0].path, 4) == b"PAR1":
         return "parquet"
     if len(formats) > 1 or None in formats:
         raise InputError(

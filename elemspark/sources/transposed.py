@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 
 from elemspark.sources.csv_typing import infer_types
 from elemspark.sources.source import Reading
-from elemspark.table.text import MISSING_WORDS, NUMBER_LIKE, without_missing
+from elemspark.table.layouts import UNNAMED
+from elemspark.table.text import MISSING_WORDS, NUMBER_LIKE, PLAIN_NUMBER, could_be_numbers, without_missing
 from elemspark.table.types import is_number
 from elemspark.util.errors import InputError
 from elemspark.util.names import numbered
@@ -43,7 +44,11 @@ def turned_over(
             "the others. Put the names first, or keep one row of each with --where."
         )
     names = numbered([HEADER, *(label or f"Unnamed: {i}" for i, label in enumerate(labels))])
-    columns = {name: table[name].combine_chunks() for name in others if name not in dropped}
+    columns = {
+        name: table[name].combine_chunks()
+        for name in others
+        if name not in dropped and not UNNAMED.fullmatch(name)
+    }
     of_words = [name for name, cells in columns.items() if _number_share(cells) == 0]
     described = of_words if 2 * len(of_words) < len(columns) else []
     columns = {name: cells for name, cells in columns.items() if name not in described}
@@ -55,6 +60,7 @@ def turned_over(
     variables = {HEADER: pa.array(list(columns), pa.string())}
     variables |= zip(names[1:], _rows_of(list(columns.values()), len(table), reading), strict=True)
     as_text, codes = reading.as_text(names), reading.codes(names)
+    as_text |= set() if could_be_numbers(variables[HEADER], PLAIN_NUMBER) else {HEADER}
     variables |= {name: variables[name].cast(pa.string()) for name in as_text}
     texts = {name: cells for name, cells in variables.items() if not is_number(cells.type)}
     samples = {name: cells[:_SAMPLED].drop_null().to_pylist() for name, cells in texts.items()}

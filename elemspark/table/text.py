@@ -67,8 +67,8 @@ class StrayWords(InputError):
         codes = ",".join(map(_as_code, distinct[:_MOST_WORDS]))
         super().__init__(
             f"Column {listing(words)} is read as numbers, but holds {listing(distinct, _MOST_WORDS)}. If "
-            f"that means missing, add --missing-codes {shlex.quote(codes)}. Otherwise correct the cells, or "
-            "name the column in --categorical or --exclude."
+            f"that means missing, add --missing-codes {shlex.quote(codes)} to the command. Otherwise correct "
+            "the cells, or name the column in --categorical or --exclude."
         )
 
 

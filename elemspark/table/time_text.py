@@ -178,9 +178,17 @@ def _periods_as_dates(text: pa.Array) -> pa.Array:
     return pc.replace_with_mask(text, is_short, pa.array(dates, pa.string()))
 
 
+def _order_of_first_days(dates: pa.Array) -> bool | None:
+    """Over several years, the number that is always 1 is the day: the rows are months, quarters or years."""
+    parts = pc.extract_regex(dates, r"^0?(?P<first>\d+)\D0?(?P<second>\d+)\D(?P<year>\d+)").flatten()
+    first, second, years = (set(part.unique().to_pylist()) for part in parts)
+    return first == {"1"} if len(years) > 1 and {"1"} in (first, second) else None
+
+
 def _with_year_first(text: pa.Array, name: str, day_first: bool | None) -> pa.Array:
     year_last, dotted = (pc.match_substring_regex(text, form) for form in (_YEAR_LAST, _DOTTED))
-    if day_first is None and len(doubtful := text.filter(pc.and_not(year_last, dotted))):
+    doubtful = text.filter(pc.and_not(year_last, dotted))
+    if day_first is None and len(doubtful) and (day_first := _order_of_first_days(doubtful)) is None:
         raise AmbiguousDates(
             f"Column {name!r} holds dates such as {doubtful[0].as_py()[:60]!r}, and none shows whether the "
             "day or the month comes first. Write them as 2026-01-31."

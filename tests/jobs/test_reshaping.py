@@ -36,6 +36,7 @@ FORMS = {
         source="a survey",
     ),
     "with a line sent twice": pd.concat([LINES, LINES[5:6]]),
+    "with a key that has no name": LINES.assign(**{"Unnamed: 0": LINES.index % N}).drop(columns=list(KEYS)),
     "with categories": LINES.astype({"indicator": "category", "country": "category"}),
 }
 
@@ -127,6 +128,9 @@ ORDINARY = {
     "a series with a category": pd.DataFrame(
         {"t": AT, "name": np.array(list("abc"))[AT % 3], "y": NUMBERS.x0}
     ),
+    "people's addresses": designed(30, 40)
+    .assign(a=lambda rows: rows.a + "@example.org")
+    .rename(columns={"b": "day"}),
     "repeated categories": pd.concat([designed(3, 4)] * 9).rename(columns={"a": "item", "y": "price"}),
 }
 

@@ -33,6 +33,11 @@ def read(folder, text, **settings):
         ("Price,in,in,out,out\nTicker,a,b,a,b\nid,,,,", "in_a in_b out_a out_b", []),
         ("id,in,in,out,out\n,2020,2021,2020,2021", "in_2020 in_2021 out_2020 out_2021", []),
         ("Source,a survey,2026,,\nid,a,b,c,d", "a b c d", []),
+        (
+            "TOA5,a station,CR1000,1234,v1,a program\nid,a,b,c,d\n,C,m,s,V\n,Avg,Min,Avg,Smp",
+            "a b c d",
+            ["units_row"],
+        ),
         ("id,1990,2000,2010,2015", "1990 2000 2010 2015", []),
     ],
 )
@@ -40,6 +45,14 @@ def test_the_names_that_header_rows_give(tmp_path, header, names, told):
     summary = read(tmp_path, f"{header}\n{BODY}")
     assert (summary.margins.numeric, summary.margins.n_rows) == (tuple(names.split()), 30)
     assert [notice.code for notice in summary.notices] == told
+
+
+@pytest.mark.parametrize("header", ["day,a,b\nTransform:,5,2", ",a,b\nday,,"])
+def test_a_label_among_the_dates_marks_a_row_of_the_header(tmp_path, header):
+    summary = read(
+        tmp_path, header + "".join(f"\n2026-01-{day:02},{day % 3},{day % 5}" for day in range(1, 31))
+    )
+    assert (summary.margins.n_rows, summary.left_out) == (30, {"day": "date"})
 
 
 def test_a_first_row_of_years_under_more_years_is_not_taken_for_names(tmp_path):
@@ -131,7 +144,7 @@ def test_all_status_words_are_named_at_once_and_the_advice_works(cli, tmp_path):
         frame.loc[list(by_row), name], gaps.loc[list(by_row), name] = list(by_row.values()), np.nan
     (tmp_path / "t.csv").write_text(text_of(frame))
     command = ["fit", tmp_path / "t.csv", "--out", tmp_path / "lake", "--engine", "local"]
-    advice = " ".join(cli(*command, expect=2).err.split()).split(" add ")[1].split(". Otherwise")[0]
+    advice = " ".join(cli(*command, expect=2).err.split()).split(" add ")[1].split(" to the command")[0]
     cli(*command, *shlex.split(advice))
     assert_same_network(elemspark.load(tmp_path / "lake"), elemspark.fit(gaps))
 

@@ -90,6 +90,7 @@ KEYS = {
     "zoned": (HOURS, {"zoned": HOURS.tz_localize("UTC").tz_convert("America/New_York").strftime("%F %T %Z")}),
     "Year,Month": (MONTHS, {"Year": MONTHS.year, "Month": MONTHS.strftime("%B")}),
     "yyyymm": (MONTHS, {"yyyymm": MONTHS.year * 100 + MONTHS.month}),
+    "first": (MONTHS, {"first": MONTHS.strftime("%m/%d/%Y")}),
     "label": (MONTHS, {"label": MONTHS.strftime("%b-%y")}),
 }
 

@@ -6,8 +6,8 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Sequence
-from itertools import product
+from collections.abc import Iterable, Sequence
+from itertools import islice, product, takewhile
 
 from elemspark.sources.csv_dialect import has_delimiter
 
@@ -20,21 +20,26 @@ def is_aligned(head: str, least_columns: int) -> bool:
     lines = [line for line in head.splitlines()[:-1] if not line.startswith("#")]
     if has_delimiter("\n".join(lines)) or not (lines := _lines("\n".join(lines))):
         return False
-    return _usual_width(_split(lines)) >= least_columns
+    return _usual_width(lines) >= least_columns
 
 
-def aligned_rows(text: str) -> list[list[str]]:
+def aligned_rows(text: str) -> Iterable[list[str]]:
     """Spaces part the cells where that gives each row as many. Otherwise their places on the line do."""
-    rows = _split(lines := _lines(text))
-    width = _usual_width(rows)
-    begin = next(i for i, row in enumerate(rows) if len(row) == width)
-    if begin and lines[begin - 1].startswith("#") and len(names := lines[begin - 1][1:].split()) == width:
-        rows[begin - 1] = names
-    if all(len(row) == width for row in rows[begin:]) and (not begin or len(rows[begin - 1]) <= width):
-        return [
-            [line] if len(row) not in (width, width - 1) else row
-            for line, row in zip(lines, rows, strict=True)
-        ]
+    lines = _lines(text)
+    width = _usual_width(line for line in lines if line[0] != "#")
+    # A comment at the top that has a word for each column holds the names, or the units.
+    top = [
+        line[1:] for line in takewhile(lambda line: line[0] == "#", lines) if len(line[1:].split()) == width
+    ]
+    lines = top[-2 if len(top) == 2 else -1 :] + [line for line in lines if line[0] != "#"]
+    sizes = [len(_split(line)) for line in lines]
+    begin = sizes.index(width)
+    rows = (
+        _split(line) if size >= width - 1 or i > begin else [line]
+        for i, (line, size) in enumerate(zip(lines, sizes, strict=True))
+    )
+    if set(sizes[begin:]) == {width} and not (begin and sizes[begin - 1] > width):
+        return rows
     phrased = [_WITHIN_PHRASE.sub(_TIE, line) for line in lines]
     n_columns = min(width, len(_by_place(phrased[begin : begin + _PROBED_LINES])[0]))
     for start, version in product(range(begin + 1), (lines, phrased)):  # titles lie across the columns
@@ -45,13 +50,11 @@ def aligned_rows(text: str) -> list[list[str]]:
 
 
 def _lines(text: str) -> list[str]:
-    """Of the comments, only one that ends a block of them is kept, as it may hold the names."""
-    lines = [line.expandtabs().rstrip() for line in text.splitlines() if not _RULE.fullmatch(line)]
-    return [line for line, after in zip(lines, [*lines[1:], "#"], strict=False) if line[0] + after[0] != "##"]
+    return [line.expandtabs().rstrip() for line in text.splitlines() if not _RULE.fullmatch(line)]
 
 
-def _split(lines: Sequence[str]) -> list[list[str]]:
-    return [next(csv.reader([line], delimiter=" ", skipinitialspace=True)) for line in lines]
+def _split(line: str) -> list[str]:
+    return next(csv.reader([line], delimiter=" ", skipinitialspace=True))
 
 
 def _by_place(lines: Sequence[str]) -> list[list[str]]:
@@ -62,5 +65,5 @@ def _by_place(lines: Sequence[str]) -> list[list[str]]:
     return [[cell.replace(_TIE, " ") for cell in row] for row in frame.to_numpy().tolist()]
 
 
-def _usual_width(rows: Sequence[Sequence[str]]) -> int:
-    return Counter(map(len, rows)).most_common(1)[0][0]
+def _usual_width(lines: Iterable[str]) -> int:
+    return Counter(len(_split(line)) for line in islice(lines, 10 * _PROBED_LINES)).most_common(1)[0][0]

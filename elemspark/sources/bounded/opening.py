@@ -45,13 +45,13 @@ def is_bounded(listed: Listing, reading: Reading) -> bool:
     """Whether the files must be read whole. The start of the first one speaks for the form of them all."""
     if not listed.entries or listed.format in BOUNDED:
         return bool(listed.entries)
+    if listed.format not in ("csv", "json"):
+        return False
     if any(
         entry.path != without_compression(entry.path) and not is_packed(entry.path)
         for entry in listed.entries
     ):
         return True
-    if listed.format not in ("csv", "json"):
-        return False
     path, options = listed.entries[0].path, _options(reading)
     try:
         head = listed.files.read(path, _PEEK_BYTES).to_pybytes()
