@@ -24,8 +24,9 @@ class _Counting(Statistic[Ints, Ints]):
     """(2, columns) The infinite cells, and all that are not missing."""
 
     def add(self, state: Ints | None, batch: Batch) -> Ints:
-        cells = batch.dense()
-        counts = np.array([np.isinf(cells).sum(axis=0), (~np.isnan(cells)).sum(axis=0)])
+        cells = batch.compressed() if batch.is_sparse else batch.dense()
+        infinite, missing = (np.ravel(marks.sum(axis=0)) for marks in (abs(cells) == np.inf, cells != cells))
+        counts = np.array([infinite, batch.n_rows - missing])
         return counts if state is None else state + counts
 
     def merge(self, first: Ints, second: Ints) -> Ints:

@@ -158,7 +158,7 @@ def opened_table(
         plan = replace(plan, tidy={made.name or "": made.value for made in shaping})
         rows = pivoted(engine, rows, plan.tidy)
     choice = replace(choice, exclude=still_matching(choice.exclude, rows))
-    index = (*index, *_shape_keys(rows, plan, choice))
+    index = (*(name for name in index if name in rows.schema.names), *_shape_keys(rows, plan, choice))
     time, entity = key_columns(plan.time, plan.entity, rows.schema)
     plan, dated_by = replace(plan, time=time, entity=entity), _date_column(settings.by_day, rows, plan)
     dates = [name for name in names_within(dated_by, rows.schema.names) if name != plan.segment]
@@ -203,6 +203,8 @@ def _tidy_shape(rows: Rows, settings: Settings, known: Tidy | None) -> list[Deci
         *filter(None, keys),
     }
     flagged = set(map(str.lower, flagged))
+    if choice.columns and set(rows.schema.names).issuperset(choice.columns):
+        return []
     return (
         []
         if settings.plan_file

@@ -31,6 +31,7 @@ from elemspark.table.tidy import (
     row_hashes,
     widened,
 )
+from elemspark.table.types import is_text
 from elemspark.util.errors import InputError, NoRows
 from elemspark.util.names import matches, numbered
 from elemspark.util.notices import Notice
@@ -64,7 +65,10 @@ def applicable(tidy: Tidy, schema: pa.Schema) -> Tidy:
 
 
 def pivoted(engine: Engine, lines: Rows, tidy: Tidy, wanted: Collection[str] = ()) -> Rows:
-    """Make a row of each combination of keys, in the order of their first lines, with all `wanted` names."""
+    """Make a row of each combination of keys, in the order of their first lines.
+
+    If it has some of the `wanted` names, the others are missing throughout.
+    """
     keys, decoder = row_columns(tidy), _value_decoder(column_with(VALUE, tidy))
     naming = replace(decoder, carried=(column_with(NAME, tidy),))
     counts = lines.aggregate(CountingNames(MOST_NAMES), naming).get(())
@@ -75,7 +79,8 @@ def pivoted(engine: Engine, lines: Rows, tidy: Tidy, wanted: Collection[str] = (
             f"The table has over {MOST_NAMES:,} names in {column_with(NAME, tidy)!r}, the limit for a "
             "tidy one. Choose fewer with --where, or use --long."
         )
-    names = sorted({*counts, *wanted}.difference(set(keys) - counts.keys()))
+    absent = set(wanted).difference(keys) if counts.keys() & set(wanted) else set()
+    names = sorted(counts.keys() | absent)
     columns = numbered([*keys, FIRST_PLACE, *names])
     numbers = [
         pa.field(FIRST_PLACE, pa.int64()),
@@ -88,7 +93,9 @@ def pivoted(engine: Engine, lines: Rows, tidy: Tidy, wanted: Collection[str] = (
         list(tidy),
     )
     if counts.total() <= _HELD_LINES:
-        [held] = hashed.collect().sort_by(ROW_HASH).combine_chunks().to_batches()
+        table = hashed.collect()
+        kinds = [(field.name, pa.string() if is_text(field.type) else field.type) for field in table.schema]
+        [held] = table.cast(pa.schema(kinds)).sort_by(ROW_HASH).combine_chunks().to_batches()
         table = pa.concat_tables(pa.table(arrays, columns) for arrays in widened(held, tidy, names))
         wide = engine.open(table.sort_by(FIRST_PLACE).drop_columns(FIRST_PLACE), Reading())
     else:

@@ -17,7 +17,7 @@ Row = Sequence[str]
 
 _SUM = re.compile(r"(?i).*total.*|(sum|summe|all|overall|(ins)?gesamt|totaal|итого|合計|总计):?")
 _MEAN = re.compile(r"(?i)(mean|average|avg):?")
-_NOTE = re.compile(r"(?i)(sources?|notes?)\b.*:.*|[*©].*|(\S+\s+){5}.*", re.DOTALL)
+_NOTE = re.compile(r"(?i)(sources?|notes?)\b.*:.*|[*©`].*|(\S+\s+){5}.*", re.DOTALL)
 _MOST_ROWS = 30
 _ROUNDING = 0.005  # by which a sum of rounded cells may be off
 _FAR_ABOVE = 5  # times the largest cell, from which a value is a sum of more rows than were read
@@ -31,8 +31,11 @@ def footer_rows(
     are_plain = 2 * sum(map(is_value, labels)) > len(labels)
 
     def is_note(row: Row) -> bool:
-        is_alone = width > 1 and not any(row[1:]) and not is_value(row[0])
-        return is_alone and (len(row) == 1 or are_plain or bool(_NOTE.fullmatch(row[0])))
+        """A line that was cut short in its first cell is none."""
+        if width == 1 or any(row[1:]) or row[0] in missing or is_value(row[0]):
+            return False
+        is_misfit = are_plain or (len(row) == 1 and " " in row[0])
+        return bool(_NOTE.fullmatch(row[0]) or (is_misfit and re.search(r"[^\W\d]{2}", row[0])))
 
     def may_sum(row: Row) -> bool:
         is_odd = (all(labels[:-1]) and not row[0]) or (are_plain and not is_value(row[0]))

@@ -15,6 +15,7 @@ from elemspark.table.text import (
     FEW_VALUES,
     FULL_WIDTH,
     NUMBER_LIKE,
+    POINTED_CURRENCIES,
     QUANTITY,
     SCALES,
     Notation,
@@ -146,14 +147,16 @@ def _notations(
     own = {name: given or _decimal_mark(digits) for name, (digits, _) in numeric.items()}
     shown, notations = Counter(filter(None, own.values())), {}
     for name, (digits, unit) in numeric.items():
-        mark = own[name] or (next(iter(shown)) if len(shown) == 1 else "." if unit in ("$", "£") else None)
+        mark = own[name] or (
+            next(iter(shown)) if len(shown) == 1 else "." if unit in POINTED_CURRENCIES else None
+        )
         doubtful = "." if delimiter == ";" or shown else ","
         if not mark and (marked := [one for one in digits if "," in one or doubtful in one]):
             raise InputError(
                 f"Column {name!r} holds {min(marked)!r}, where the mark may be a decimal point or may group "
                 "thousands. Settle it with --option decimal=, or --option decimal=."
             )
-        notations[name] = Notation(mark or ".", bool(mark), unit)
+        notations[name] = Notation(mark or ".", bool(mark), unit if digits else None)
     return notations
 
 

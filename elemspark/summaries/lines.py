@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from elemspark.summaries.aggregation import Statistic
 from elemspark.table.batch import Batch
 from elemspark.table.time_index import hashes
-from elemspark.table.types import converted, plain
+from elemspark.table.types import portable, portable_type
 
 _MOST_LINES = 2**20
 _HASH = "\x00hash"
@@ -65,4 +65,4 @@ class CountingNames(Statistic[Counter[str], Counter[str]]):
 
 
 def carried_table(batch: Batch, names: tuple[str, ...]) -> pa.Table:
-    return pa.table([converted(array, plain(array.type)) for array in batch.carried], list(names))
+    return pa.table([portable(array, portable_type(array.type)) for array in batch.carried], list(names))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import shlex
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,11 +17,13 @@ MISSING_WORDS = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "
 FEW_VALUES = 12  # a column with no more distinct numbers than this may as well hold codes
 
 SCALES = {"k": 1e3, "K": 1e3, "M": 1e6, "mn": 1e6, "B": 1e9, "bn": 1e9, "T": 1e12}
+POINTED_CURRENCIES = ("$", "£")  # in whose amounts a comma groups thousands
 _CURRENCY = "(?:[A-Z]{0,2}[$€£¥₹₩₽₺₪])"
 _SPACES = " \u00a0\u202f"
 _SPACE, _SIGN = f"[{_SPACES}]?", "[-+\u2212]"
 _INFINITY = "[iI]nf(?:inity)?"
 _EXPONENT = "(?:[eE][-+]?[0-9]+)?"
+_SHOWS_POINT = r",[0-9]{3}[.,]|\.([0-9]{1,2}|[0-9]{4,})$"  # so that a comma can only group digits
 _MOST_WORDS = 30  # in one message
 
 
@@ -42,7 +44,7 @@ FULL_WIDTH = "^[\uff05-\uff19]+$"  # digits and signs as East Asian keyboards ty
 _UNPADDED = rf"(?:(?:0|[1-9][0-9]*)(?:\.[0-9]*)?|\.[0-9]+){_EXPONENT}"  # a leading zero marks a code
 PLAIN_NUMBER = rf"^[-+]?{_UNPADDED}$"
 _SHOWN_NUMBER = _written(
-    rf"{_UNPADDED}|[1-9][0-9]{{0,2}}(?:,[0-9]{{3}})+\.[0-9]+", "|".join(["%", _CURRENCY, *SCALES])
+    rf"{_UNPADDED}|[1-9][0-9]{{0,2}}(?:,[0-9]{{3}})+(?:\.[0-9]+)?", "|".join(["%", _CURRENCY, *SCALES])
 )
 
 
@@ -117,7 +119,7 @@ def parse_numbers(cells: pa.Array, name: str, notation: Notation = Notation()) -
 def _unlike(digits: pa.Array, notation: Notation) -> pa.Array:
     """The positions of the cells that are no bare numbers. 1,234 is none until groups have shown clearly."""
     valid = pc.match_substring_regex(digits, number_pattern(notation.decimal))
-    if not (notation.grouped or pc.any(pc.match_substring_regex(digits, r",[0-9]{3}[.,]")).as_py()):
+    if not (notation.grouped or pc.any(pc.match_substring_regex(digits, _SHOWS_POINT)).as_py()):
         valid = pc.and_not(valid, pc.match_substring(digits, "," if notation.decimal == "." else "."))
     return pc.indices_nonzero(pc.invert(valid))
 
@@ -144,7 +146,9 @@ def _quantities(cells: pa.Array, name: str, notation: Notation) -> pa.Array:
     is_stray = pc.or_kleene(pc.and_not(cells.is_valid(), has_signs), is_word)
     if len(words := cells.filter(is_stray).unique()):
         raise StrayWords({name: words.to_pylist()})
-    if len(odd := _unlike(digits, notation)):
+    if len(
+        odd := _unlike(digits, replace(notation, grouped=notation.grouped or usual in POINTED_CURRENCIES))
+    ):
         raise StrayWords({name: cells.take(odd).unique().to_pylist()})
 
     values = _floats(digits, notation.decimal)

@@ -9,7 +9,7 @@ from elemspark import InputError
 from elemspark.jobs import reshaping
 from elemspark.sources import source, transposed
 from elemspark.table import tidy
-from tests.samples import assert_same_network, codes_of, noticed, slow
+from tests.samples import assert_same_network, codes_of, noticed, slow, weights
 from tests.saving import NUMBERS, N
 
 AT = np.arange(N)
@@ -37,6 +37,7 @@ FORMS = {
     ),
     "with a line sent twice": pd.concat([LINES, LINES[5:6]]),
     "with a key that has no name": LINES.assign(**{"Unnamed: 0": LINES.index % N}).drop(columns=list(KEYS)),
+    "in the index": LINES.set_index([*KEYS, "indicator"]),
     "with categories": LINES.astype({"indicator": "category", "country": "category"}),
 }
 
@@ -110,6 +111,18 @@ def test_later_slices_updates_and_a_plan_file_keep_the_shape(cli, tmp_path):
     cli("plan", tmp_path / "t", "--out", tmp_path / "p.toml", "--engine", "local")
     assert list(elemspark.fit(lines[is_late], plan=tmp_path / "p.toml").variables) == list(NUMBERS)
     assert not len(elemspark.diff(lines, WIDE[list(NUMBERS)]).edges)
+
+
+@pytest.mark.parametrize("settings", [{}, {"time": "year", "entity": "country"}], ids=["plain", "series"])
+def test_an_update_joins_a_late_name_to_the_earlier_rows(tmp_path, settings):
+    (tmp_path / "t").mkdir()
+    for is_late, part in LINES.groupby(LINES.indicator == "x2"):
+        part.to_parquet(tmp_path / f"t/{is_late}.parquet", index=False)
+        network = elemspark.update(tmp_path / "t", tmp_path / "lake", **settings, **LOCAL)
+    assert (
+        network.run["n_rows"] == N
+        and weights(network).keys() == weights(elemspark.fit(LINES, **settings)).keys()
+    )
 
 
 def designed(*sizes):

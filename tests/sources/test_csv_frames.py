@@ -83,6 +83,11 @@ def test_a_last_row_that_does_not_add_up_is_data_or_a_doubt(tmp_path):
         read(tmp_path, f"name,a,b,c,d\n{BODY}Total,3,2,1,5\n")
 
 
+def test_a_last_line_that_was_cut_short_is_no_note(tmp_path):
+    with pytest.raises(InputError, match="does not have the header's 5 cells"):
+        read(tmp_path, f"name,a,b,c,d\n{BODY}r3")
+
+
 def test_a_total_and_an_error_far_down_a_long_file(tmp_path):
     text = f"name,a,b,c,d\n{BODY * 2000}r0,#DIV/0!,#REF!,1,1\nTotal,200000,135000,90001,321001\n"
     summary = read(tmp_path, text)
@@ -96,6 +101,7 @@ def test_a_total_and_an_error_far_down_a_long_file(tmp_path):
     [
         (["0.07%", "-1.5 %", "0", "NA"], [0.0007, -0.015, 0, None]),
         (["$1,010.00", "-$3.50", "$-2", "7"], [1010, -3.5, -2, 7]),
+        (["$1,010", "$7"], [1010, 7]),
         (["(12.5)", "3", "$(1.00)", "($2)"], [-12.5, 3, -1, -2]),
         (["162.58K", "1.2M", "950", "3B"], [162_580, 1.2e6, 950, 3e9]),
         (["\uff11\uff12\uff0e\uff15", "1"], [12.5, 1]),

@@ -160,9 +160,12 @@ class _Update:
         return replace(ledger, version=self.snapshot.version), is_same
 
     def _caught_up(self, known: Ledger | None) -> tuple[Ledger, Summary]:
-        """Start from nothing where the new rows do not suit the plan, or the table has outgrown it."""
+        """Start from nothing where the new rows do not suit the plan, or the table has outgrown it.
+
+        So does a tidy table with no time, in which a new file may bring cells of any earlier row.
+        """
         catching_up, snapshot, fresh = self.catching_up, self.snapshot, Ledger(self.reading)
-        if known is None:
+        if known is None or (known.plan and known.plan.tidy and not (known.clock or self.settings.window)):
             return catching_up.total(*catching_up.to(snapshot, fresh))
         try:
             ledger, total = catching_up.total(*catching_up.to(snapshot, known))

@@ -11,6 +11,7 @@ from typing import Any
 
 import python_calamine as calamine
 
+from elemspark.sources.formats import extension_of
 from elemspark.util.errors import InputError, NoRows, listing
 
 _TABLE_ROWS = 10  # with two cells or more. Notes have fewer
@@ -22,9 +23,10 @@ _HAS_OPTIONS = hasattr(calamine, "CellError")
 
 def sheet_rows(content: bytes, path: str, wanted: str | None) -> Iterator[list[str]]:
     """Of the sheet that is `wanted`, or else of the only visible one with a table."""
+    is_open_document = extension_of(path) == "ods" or b"opendocument" in content[:100]
     try:
         book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
-        sheet = _chosen_sheet(book, path, wanted, has_merges=b"opendocument" not in content[:100])
+        sheet = _chosen_sheet(book, path, wanted, has_merges=not is_open_document)
     except calamine.PasswordError as error:
         raise InputError(f"{path} has a password. Save a copy without one.") from error
     except calamine.CalamineError as error:
