@@ -102,6 +102,11 @@ class Rows(ABC):
     ) -> Output:
         """The columns `keep`, and beside them those of `schema`. The decoder must drop no row."""
 
+    def in_place_of(self, given: Rows) -> Rows:
+        """Mark these rows as the `given` ones in another shape, with their reader and their notices."""
+        self.reader, self.notices, self.former_columns = given.reader, given.notices, given.schema.names
+        return self
+
     def narrowed(self, change: Callable[[Source], Source]) -> Rows | None:
         """With fewer files or more conditions in its source; or None where Spark reads the rows."""
         return None

@@ -14,8 +14,8 @@ from elemspark.jobs.blocking import ROW, Judgeable, series_in_blocks
 from elemspark.jobs.dates import clock_of
 from elemspark.jobs.opening import Table, opened
 from elemspark.jobs.ordering import key_columns
+from elemspark.jobs.pivoting import applicable, pivoted, tidy_decisions
 from elemspark.jobs.previews import glance_at
-from elemspark.jobs.reshaping import applicable, pivoted, tidy_decisions
 from elemspark.model.model import Model
 from elemspark.monitoring.alarms import Monitor
 from elemspark.monitoring.cells import constant_columns, needed_columns

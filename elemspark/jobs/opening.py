@@ -11,11 +11,12 @@ import pyarrow as pa
 
 from elemspark.engines.base import Engine, Rows
 from elemspark.jobs.ordering import key_column, key_columns
-from elemspark.jobs.reshaping import applicable, pivoted, still_matching, tidy_decisions, transposed
+from elemspark.jobs.pivoting import pivoted, shaping_decisions
+from elemspark.jobs.transposing import transposed
 from elemspark.options.settings import Settings
 from elemspark.plan.applying import with_open_decisions
 from elemspark.plan.conflicts import require_compatible
-from elemspark.plan.decision import INHERITED, Decision
+from elemspark.plan.decision import Decision
 from elemspark.plan.flags import codes_by_column, with_chains
 from elemspark.plan.plan import Plan
 from elemspark.profiling.thresholds import MOST_TIDY_COLUMNS
@@ -154,10 +155,10 @@ def opened_table(
         return choice.touched(names) | {name for key in keys for name in names_within(key, names)}
 
     rows = opened(engine, data, settings, plan, choice.as_text, used, choice.named, choice.as_numbers)
-    if shaping := _tidy_shape(rows, settings, tidy):
+    if shaping := shaping_decisions(rows, settings, tidy):
         plan = replace(plan, tidy={made.name or "": made.value for made in shaping})
         rows = pivoted(engine, rows, plan.tidy)
-    choice = replace(choice, exclude=still_matching(choice.exclude, rows))
+    choice = replace(choice, exclude=_still_matching(choice.exclude, rows))
     index = (*(name for name in index if name in rows.schema.names), *_shape_keys(rows, plan, choice))
     time, entity = key_columns(plan.time, plan.entity, rows.schema)
     plan, dated_by = replace(plan, time=time, entity=entity), _date_column(settings.by_day, rows, plan)
@@ -184,32 +185,14 @@ def opened_table(
     return Table(gathered.rows, layout, with_columns(plan, layout, settings))
 
 
-def _tidy_shape(rows: Rows, settings: Settings, known: Tidy | None) -> list[Decision]:
-    """A column that a flag names exactly holds neither the names nor the values."""
-    if settings.plan == "off" or known == {} or settings.long or settings.transpose:
-        return []
-    if own := applicable(known or {}, rows.schema):
-        return [
-            Decision(name, "tidy", role, "the table has a line for each cell", INHERITED)
-            for name, role in own.items()
-        ]
-    choice, keys = choice_of(settings), [settings.entity, settings.by_day, *names_within(settings.time, ())]
-    flagged = {
-        *choice.columns,
-        *choice.exclude,
-        *choice.categorical,
-        *choice.numeric,
-        *choice.roles,
-        *filter(None, keys),
-    }
-    flagged = set(map(str.lower, flagged))
-    if choice.columns and set(rows.schema.names).issuperset(choice.columns):
-        return []
-    return (
-        []
-        if settings.plan_file
-        else tidy_decisions(rows, {name for name in rows.schema.names if name.lower() in flagged})
-    )
+def _still_matching(patterns: Sequence[str], rows: Rows) -> list[str]:
+    """Drop the patterns that only pick columns which reshaping has taken away."""
+    gone = [name for name in rows.former_columns if name not in rows.schema.names]
+    return [
+        pattern
+        for pattern in patterns
+        if not matches([pattern], gone, "", False) or matches([pattern], rows.schema.names, "", False)
+    ]
 
 
 def _shape_keys(rows: Rows, plan: Plan, choice: Choice) -> list[str]:

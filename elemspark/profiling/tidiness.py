@@ -31,6 +31,7 @@ _NAME_WORDS = re.compile(
 _BOUND_WORDS = re.compile(
     r"(?i)(.*[_ .])?(low|high|lower|upper|min|max|se|ci|err|error|flag|status|quality)([_ .].*)?"
 )
+REASON = "the table has a line for each cell"
 _SAME_COUNT = 0.995  # of the distinct lines, that must stay distinct without a column that is no key
 _FEW_COLUMNS = 5
 _USUAL_LEVELS = 50  # the default of --max-levels
@@ -193,9 +194,8 @@ class Lines:
             and self.n_lines >= n_rows * max(thresholds.TIDY_CELLS_A_ROW, least_fill * n_names)
         ):
             return []
-        reason = "the table has a line for each cell"
         roles = {name: NAME, candidates.value: VALUE} | {one: self._role(one, one in keys) for one in of_rows}
-        return [Decision(column, "tidy", role, reason) for column, role in roles.items()]
+        return [Decision(column, "tidy", role, REASON) for column, role in roles.items()]
 
     def _role(self, name: str, is_key: bool) -> str:
         """A few groups, or a measure of each row, may well act on the variables."""

@@ -4,6 +4,7 @@ import difflib
 from collections.abc import Iterable, Sequence
 
 MOST_LISTED = 8  # names in a message
+NO_ROWS = "The input has no rows. Check any --where, or the job that writes it."
 
 
 class InputError(ValueError):

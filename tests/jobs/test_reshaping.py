@@ -6,7 +6,7 @@ import pytest
 
 import elemspark
 from elemspark import InputError
-from elemspark.jobs import reshaping
+from elemspark.jobs import pivoting
 from elemspark.sources import source, transposed
 from elemspark.table import tidy
 from tests.samples import assert_same_network, codes_of, noticed, slow, weights
@@ -81,7 +81,7 @@ def test_a_long_tidy_table_in_the_order_of_its_names(request, engine, monkeypatc
         "for_width",
         lambda width: real(width) if width > 1 else source.GlanceSize(100, 100, 1),
     )
-    monkeypatch.setattr(reshaping, "_HELD_LINES", 0)
+    monkeypatch.setattr(pivoting, "_HELD_LINES", 0)
     monkeypatch.setattr(tidy, "_CELLS_A_BATCH", 200)
     LINES.to_parquet(tmp_path / "t.parquet", row_group_size=400)
     network = elemspark.fit(tmp_path / "t.parquet", engine=engine)

@@ -134,6 +134,11 @@ def test_aligned_text_with_comments_a_title_blank_cells_and_spaces_in_its_words(
     assert_same_network(elemspark.fit(tmp_path / "b.txt", **LOCAL), elemspark.fit(frame))
 
 
+def test_long_notes_above_a_csv_table_are_not_aligned_text(tmp_path):
+    (tmp_path / "t.txt").write_text(f"{'Some words about it. ' * 10}\n" * 90 + text_of(MIXED))
+    assert_same_network(elemspark.fit(tmp_path / "t.txt", **LOCAL), twin()[0])
+
+
 def test_an_archive_may_hold_a_workbook_or_the_parts_of_a_table(tmp_path):
     WRITERS["t.xlsx"](tmp_path / "t.xlsx")
     parts = {

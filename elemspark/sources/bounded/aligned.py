@@ -13,12 +13,13 @@ from elemspark.sources.csv_dialect import has_delimiter
 
 _RULE = re.compile(r"[-=_+\s]*")  # a line under the names, or an empty one
 _WITHIN_PHRASE, _TIE = re.compile(r"(?<=[^\W\d]) (?=[^\W\d])"), "\x1f"
-_PROBED_LINES = 200
+_PROBED_LINES, _LAST_LINES = 200, 5
 
 
 def is_aligned(head: str, least_columns: int) -> bool:
-    lines = [line for line in head.splitlines()[:-1] if not line.startswith("#")]
-    if has_delimiter("\n".join(lines)) or not (lines := _lines("\n".join(lines))):
+    lines = [line for line in head.splitlines()[:-1] or [head] if not line.startswith("#")]
+    has_delimiters = any(has_delimiter("\n".join(some)) for some in (lines, lines[-_LAST_LINES:]))
+    if has_delimiters or not (lines := _lines("\n".join(lines))):
         return False
     return _usual_width(lines) >= least_columns
 

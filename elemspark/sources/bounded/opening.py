@@ -29,7 +29,7 @@ from elemspark.sources.source import Reading, Source
 from elemspark.util.errors import InputError, NeedsSpark
 from elemspark.util.files import Entry, Files
 
-_PEEK_BYTES = 2**14
+_PEEK_BYTES, _SURE_BYTES = 2**14, 2**18  # that show most CSV for what it is; and that reach past long notes
 _DAMAGE = (
     OSError,
     EOFError,
@@ -53,11 +53,16 @@ def is_bounded(listed: Listing, reading: Reading) -> bool:
     ):
         return True
     path, options = listed.entries[0].path, _options(reading)
-    try:
-        head = listed.files.read(path, _PEEK_BYTES).to_pybytes()
-    except OSError as error:
-        raise unreadable(path, error) from error
-    return _is_aligned(head, path, options) if listed.format == "csv" else _is_array(head) and not options
+
+    def head(n_bytes: int) -> bytes:
+        try:
+            return bytes(listed.files.read(path, n_bytes).to_pybytes())
+        except OSError as error:
+            raise unreadable(path, error) from error
+
+    if listed.format == "json":
+        return not options and _is_array(head(_PEEK_BYTES))
+    return all(_is_aligned(head(n_bytes), path, options) for n_bytes in (_PEEK_BYTES, _SURE_BYTES))
 
 
 def open_bounded(listed: Listing, reading: Reading) -> Source:
@@ -135,7 +140,7 @@ class _Unpacking:
 
             self.used.add("encoding")
             return self._as_csv(sheet_rows(content, path, self._option("sheet")), path), "csv"
-        if format == "csv" and _is_aligned(content[:_PEEK_BYTES], path, self.options):
+        if format == "csv" and _is_aligned(content[:_SURE_BYTES], path, self.options):
             self.used.add("encoding")
             return self._as_csv(aligned_rows(decoded(content, path, self.options)), path), "csv"
         if format == "json" and _is_array(content[:_PEEK_BYTES]):

@@ -1,20 +1,17 @@
-"""Bring a tidy or a transposed table into the form that every job takes: a column for each variable."""
+"""Find whether a table is tidy, and give it the form that every job takes: a column for each variable."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
 import pyarrow as pa
-from scipy import sparse
 
 from elemspark.engines.base import Engine, Output, Rows
-from elemspark.plan.decision import Decision
-from elemspark.profiling.tidiness import Candidates, Lines
-from elemspark.sources.memory import Named, is_pandas_frame
+from elemspark.options.settings import Settings
+from elemspark.plan.decision import INHERITED, Decision
+from elemspark.profiling.tidiness import REASON, Candidates, Lines
 from elemspark.sources.source import Reading
-from elemspark.sources.transposed import require_small, turned_over
 from elemspark.summaries.lines import CountingNames, SamplingByKey, carried_table
 from elemspark.table.batch import Batch
 from elemspark.table.columns import Column, Layout
@@ -32,13 +29,32 @@ from elemspark.table.tidy import (
     widened,
 )
 from elemspark.table.types import is_text
-from elemspark.util.errors import InputError, NoRows
-from elemspark.util.names import matches, numbered
+from elemspark.util.errors import NO_ROWS, InputError, NoRows
+from elemspark.util.names import names_within, numbered
 from elemspark.util.notices import Notice
 
-_NO_ROWS = "The input has no rows. Check any --where, or the job that writes it."
 MOST_NAMES = 50_000
 _HELD_LINES = 2**22  # up to which a tidy table is made wide in this process. A longer one is sorted on disk
+
+
+def shaping_decisions(rows: Rows, settings: Settings, known: Tidy | None) -> list[Decision]:
+    """Those of a `known` shape, or else what the lines show. A flag that names a column bars it as it is."""
+    if settings.plan == "off" or known == {} or settings.long or settings.transpose:
+        return []
+    if own := applicable(known or {}, rows.schema):
+        return [Decision(name, "tidy", role, REASON, INHERITED) for name, role in own.items()]
+    if settings.plan_file or (settings.columns and set(rows.schema.names).issuperset(settings.columns)):
+        return []
+    picked = (
+        *settings.columns,
+        *settings.exclude,
+        *settings.categorical,
+        *settings.numeric,
+        *settings.adjust,
+    )
+    keys = (settings.by, settings.weights, settings.entity, settings.by_day, *names_within(settings.time, ()))
+    flagged = {name.lower() for name in (*picked, *keys) if name}
+    return tidy_decisions(rows, {name for name in rows.schema.names if name.lower() in flagged})
 
 
 def tidy_decisions(rows: Rows, barred: Collection[str]) -> list[Decision]:
@@ -73,7 +89,7 @@ def pivoted(engine: Engine, lines: Rows, tidy: Tidy, wanted: Collection[str] = (
     naming = replace(decoder, carried=(column_with(NAME, tidy),))
     counts = lines.aggregate(CountingNames(MOST_NAMES), naming).get(())
     if not counts:
-        raise NoRows(_NO_ROWS)
+        raise NoRows(NO_ROWS)
     if len(counts) > MOST_NAMES:
         raise InputError(
             f"The table has over {MOST_NAMES:,} names in {column_with(NAME, tidy)!r}, the limit for a "
@@ -103,60 +119,7 @@ def pivoted(engine: Engine, lines: Rows, tidy: Tidy, wanted: Collection[str] = (
         ordered = engine.sorted(hashed, [ROW_HASH], n_cells, whole=1)
         wide = engine.sorted(_widened(ordered, tidy, names, numbers), [FIRST_PLACE], n_cells)
     wide.schema = pa.schema([*map(lines.schema.field, keys), *numbers[1:]])
-    return _in_place_of(lines, wide)
-
-
-def transposed(engine: Engine, data: Any, reading: Reading, exclude: Sequence[str]) -> Rows:
-    """`reading` is for the table once it is turned over, but its condition picks the rows as they came."""
-    if isinstance(data, Named):
-        raise InputError(
-            "`names` is for the columns of a matrix. Pass its transpose, and remove `transpose`."
-        )
-    if sparse.issparse(data) or type(data).__module__.startswith("numpy"):
-        return engine.open(data.T, reading)
-    if is_pandas_frame(data) and not (
-        len(data.columns) and data.dtypes.iloc[0].kind == "O" and data.index.dtype.kind == "i"
-    ):
-        data = data.reset_index(allow_duplicates=True)
-
-    def as_text(names: Sequence[str]) -> set[str]:
-        return {
-            name for name in names if name == names[0] or name.lower() not in (reading.where or "").lower()
-        }
-
-    plain = Reading(
-        reading.input_format, reading.options, reading.where, reading.reader, as_text, names_first=True
-    )
-    rows = engine.open(data, plain)
-    require_small(rows.least_rows, len(names := rows.schema.names))
-    if any(pa.types.is_nested(kind) for kind in rows.schema.types):
-        raise InputError("--transpose needs plain columns, and the table has nested ones. Remove it.")
-    given = rows.map(lambda batch: [], pa.schema([]), Decoder(Layout((), {})), names).collect()
-    if not len(given):
-        raise NoRows(_NO_ROWS)
-    table, schema, notices = turned_over(given, reading, set(exclude))
-    turned = engine.open(table, Reading())
-    turned.schema, rows.notices = schema, [*rows.notices, *notices]
-    return _in_place_of(rows, turned)
-
-
-def still_matching(patterns: Sequence[str], rows: Rows) -> list[str]:
-    """Drop the patterns that only pick columns which reshaping has taken away."""
-    gone = [name for name in rows.former_columns if name not in rows.schema.names]
-    return [
-        pattern
-        for pattern in patterns
-        if not matches([pattern], gone, "", False) or matches([pattern], rows.schema.names, "", False)
-    ]
-
-
-def _in_place_of(given: Rows, reshaped: Rows) -> Rows:
-    reshaped.reader, reshaped.notices, reshaped.former_columns = (
-        given.reader,
-        given.notices,
-        given.schema.names,
-    )
-    return reshaped
+    return wide.in_place_of(lines)
 
 
 def _value_decoder(value: str) -> Decoder:
