@@ -26,6 +26,7 @@ from elemspark.profiling.revision import finds_more, revisions
 from elemspark.profiling.series import Series
 from elemspark.profiling.thresholds import LEAST_ROWS, OUTGROWN, YOUNG_ROWS
 from elemspark.summaries.summary import Summary
+from elemspark.table.tidy import VALUE, column_with
 from elemspark.util.errors import (
     InputError,
     NeedsSpark,
@@ -50,7 +51,8 @@ class Planning:
 
     A plan file, or else the `inherited` plan of other rows, takes the place of the rules. Beside an inherited
     one, the rows may still add missing codes and spellings of their own. A slice comes after `earlier_rows`,
-    and revises what no longer suits it; after few, it may be planned afresh.
+    and revises what no longer suits it; after few, it may be planned afresh. A tidy table's lines stay
+    rows where its column of values is among the `earlier_numbers`.
     """
 
     def __init__(
@@ -61,12 +63,15 @@ class Planning:
         log: RunLog,
         inherited: Plan | None = None,
         earlier_rows: int | None = None,
+        earlier_numbers: Collection[str] = (),
     ) -> None:
         self._engine, self._data, self._settings, self._log = engine, data, settings, log
         filed = read_plan_file(path) if (path := settings.plan_file) else []
         tidy = with_decisions(Plan(), filed).tidy if path else (inherited and inherited.tidy) or None
         with log.stage("read"), engine.progress("Opening"):
             self._table = opened_table(engine, data, settings, tidy=tidy)
+            if (found := self._table.plan.tidy) and not tidy and column_with(VALUE, found) in earlier_numbers:
+                self._table = opened_table(engine, data, settings, tidy={})
         log.note_table(engine, data, self._table.rows)
 
         self._topics = {topic for topic in TOPICS if settings.leaves_open(topic)}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta, timezone
@@ -75,7 +76,8 @@ class _Saving:
             self.warn(Notice("will_not_merge", values={"obstacle": obstacle}))
         try:
             earlier_rows = sum(record["n_rows"] for record in self.others)
-            planning = Planning(self.engine, self.data, settings, self.log, inherited, earlier_rows)
+            numbers = json.loads(self.latest[0].record["columns"])["numeric"] if self.latest else ()
+            planning = Planning(self.engine, self.data, settings, self.log, inherited, earlier_rows, numbers)
             by_time = planning.run(lambda table: self._scanned(planning, table))
         except NoRows:
             if settings.by_day or not (settings.as_of or settings.key):

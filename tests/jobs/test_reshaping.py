@@ -125,6 +125,14 @@ def test_an_update_joins_a_late_name_to_the_earlier_rows(tmp_path, settings):
     )
 
 
+def test_a_folder_whose_slices_took_the_lines_for_rows_goes_on_so(tmp_path):
+    elemspark.summarize(LINES[LINES.year < 2005], tmp_path, as_of="2026-01-01", plan="off")
+    elemspark.summarize(
+        LINES[LINES.year >= 2005], tmp_path, as_of="2026-01-02", transform="none", entity="none"
+    )
+    assert elemspark.fit(stats=tmp_path).run["n_rows"] == len(LINES)
+
+
 def designed(*sizes):
     rows = pd.DataFrame(
         product(*([f"v{i}" for i in range(size)] for size in sizes)), columns=list("abc")[: len(sizes)]
