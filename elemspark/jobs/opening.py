@@ -41,7 +41,7 @@ def opened(
     as_text: Callable[[Sequence[str]], set[str]],
     used: Callable[[Sequence[str]], set[str]],
     named: Callable[[Sequence[str]], set[str]],
-    as_numbers: Callable[[Sequence[str]], set[str]],
+    as_numbers: Callable[[Sequence[str]], set[str]] = lambda names: set(),
 ) -> Rows:
     """Of the table's names, `as_text` picks those that stay as written, and `used` those to decode.
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,7 +18,7 @@ from elemspark.sources.listing import Listing, scalars
 from elemspark.sources.source import Reading, Request, Source
 from elemspark.table.batching import regrouped
 from elemspark.table.drift import common_type, conformed, joint_schema, spelling_notice
-from elemspark.table.text import are_numbers, could_be_numbers, parse_numbers
+from elemspark.table.text import are_numbers, could_be_numbers, parse_numbers, without_missing
 from elemspark.table.types import is_list, is_number, is_text
 from elemspark.util.arrays import Runner, spans
 from elemspark.util.errors import InputError, NeedsSpark
@@ -46,6 +46,7 @@ class JsonFile:
     chunk_rows: Sequence[float]
     partitions: Mapping[str, pa.Scalar]
     spelled: Mapping[str, str]
+    codes: Mapping[str, Collection[str]]
 
     def read(self, chunks: range, request: Request) -> Iterator[pa.RecordBatch]:
         wanted = dict(zip(request.schema.names, request.schema.types, strict=True))
@@ -64,7 +65,7 @@ class JsonFile:
                 columns = {usual[field.name]: table[field.name].combine_chunks() for field in known_fields}
                 for name, array in columns.items():
                     if is_text(array.type) and is_number(wanted[name]):
-                        columns[name] = parse_numbers(array, name)
+                        columns[name] = parse_numbers(without_missing(array, self.codes.get(name, ())), name)
                 rows = conformed({**columns, **self.partitions}, table.num_rows, request.schema)
                 yield from regrouped([rows], request.batch_rows)
 
@@ -87,6 +88,7 @@ def open_json(files: ArrowFiles, listed: Listing, reading: Reading, run: Runner,
     numbers -= words | reading.as_text(schema.names) | reading.unused(schema.names)
     partitions = listed.typed_partitions()
     kinds |= dict.fromkeys(numbers, pa.float64()) | {field.name: field.type for field in partitions.schema}
+    codes = reading.codes(sorted(numbers))
     readable = [
         JsonFile(
             text,
@@ -94,6 +96,7 @@ def open_json(files: ArrowFiles, listed: Listing, reading: Reading, run: Runner,
             [one.n_rows for one in text_survey],
             scalars(partitions, i),
             spelled,
+            codes,
         )
         for i, (text, text_survey) in enumerate(zip(texts, surveys, strict=True))
     ]

@@ -186,13 +186,21 @@ def could_be_numbers(cells: pa.Array, pattern: str = _SHOWN_NUMBER) -> bool:
     )
 
 
+def _are_measured(cells: pa.Array) -> bool:
+    """Whether most cells are fractions that no other cell has, and the rest a few words."""
+    values = without_missing(cells).drop_null().unique()
+    is_number = pc.match_substring_regex(values, _SHOWN_NUMBER)
+    n_fractions = len(values.filter(pc.and_(is_number, pc.match_substring(values, "."))))
+    return n_fractions > max(len(cells) / 2, FEW_VALUES) and is_number.false_count <= _MOST_WORDS
+
+
 def are_numbers(cells: pa.Array) -> bool:
     """Whether text is numbers that a reader left unparsed: varied, and with fractions, symbols or gaps.
 
-    Whole numbers alone are as likely to be postcodes.
+    Whole numbers alone are as likely to be postcodes. Measurements may have a few status words among them.
     """
     if not could_be_numbers(cells):
-        return False
+        return all(map(_are_measured, (cells.slice(0, 1000), cells)))
     values = without_missing(cells)
     has_marks = pc.any(pc.match_substring_regex(values, f"[.%]|{_CURRENCY}")).as_py()
     has_gaps = values.null_count > cells.null_count and could_be_numbers(values, PLAIN_NUMBER)

@@ -155,6 +155,17 @@ def test_all_status_words_are_named_at_once_and_the_advice_works(cli, tmp_path):
     assert_same_network(elemspark.load(tmp_path / "lake"), elemspark.fit(gaps))
 
 
+def test_status_words_in_pandas_and_json(tmp_path):
+    words, gaps = NUMBERS.astype({"x1": object}), NUMBERS.copy()
+    words.loc[[3, 9], "x1"], gaps.loc[[3, 9], "x1"] = ["Expired", "Canceled"], np.nan
+    words.to_json(tmp_path / "t.json", orient="records", indent=1)
+    for data in (words, words.astype({"x1": str}), tmp_path / "t.json"):
+        with pytest.raises(InputError, match="--missing-codes Canceled,Expired"):
+            elemspark.fit(data, engine="local")
+        network = elemspark.fit(data, missing_codes="Canceled,Expired", engine="local")
+        assert_same_network(network, elemspark.fit(gaps))
+
+
 @pytest.mark.parametrize(
     "settings", [{}, {"plan": "off"}, {"transform": "rank"}, {"time": "t"}, {"solver": "tiles"}], ids=str
 )
