@@ -20,7 +20,7 @@ from elemspark.lake.store import Attempt
 from elemspark.summaries.moments import Moments
 from elemspark.util.files import ArrowFiles
 
-def die(*_):
+def die(*_, **__):
     os.killpg(0, signal.SIGKILL)
 
 def die_in_a_spark_stage():
