@@ -182,7 +182,8 @@ def _order_of_first_days(dates: pa.Array) -> bool | None:
     """Over several years, the number that is always 1 is the day: the rows are months, quarters or years."""
     parts = pc.extract_regex(dates, r"^0?(?P<first>\d+)\D0?(?P<second>\d+)\D(?P<year>\d+)").flatten()
     first, second, years = (set(part.unique().to_pylist()) for part in parts)
-    return first == {"1"} if len(years) > 1 and {"1"} in (first, second) else None
+    are_months = len(years) > 1 and {"1"} in (first, second) and max(map(int, first | second)) <= 12
+    return first == {"1"} if are_months else None
 
 
 def _with_year_first(text: pa.Array, name: str, day_first: bool | None) -> pa.Array:

@@ -77,6 +77,12 @@ def test_a_time_in_several_columns(columns, time):
     ]
 
 
+@pytest.mark.parametrize("form", ["%m/%d/%Y", "%d/%m/%Y"])
+def test_the_januaries_of_several_years_are_not_the_firsts_of_months(form):
+    days = pd.DatetimeIndex([f"{year}-01-{day}" for year in (2020, 2021) for day in range(1, 32)])
+    assert list(times_of(t=days.strftime(form))) == list(days)
+
+
 def test_parts_that_make_no_date_are_refused():
     with pytest.raises(InputError, match="holds '2023 2 29'"):
         times_of(year=[2023], month=[2], day=[29])
