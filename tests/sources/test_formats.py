@@ -134,6 +134,12 @@ def test_aligned_text_with_comments_a_title_blank_cells_and_spaces_in_its_words(
     assert_same_network(elemspark.fit(tmp_path / "b.txt", **LOCAL), elemspark.fit(frame))
 
 
+def test_a_row_of_aligned_text_may_start_with_a_hash(tmp_path):
+    rows = [f"{'#N/A' if i % 10 == 3 else i / 4} {i % 7} {i % 3}" for i in range(40)]
+    (tmp_path / "t.txt").write_text("\n".join(["# Readings", "a b c", *rows[:20], "# a pause", *rows[20:]]))
+    assert statistics_of(tmp_path / "t.txt", **LOCAL).margins.n_observed.tolist() == [36, 40, 40]
+
+
 def test_long_notes_above_a_csv_table_are_not_aligned_text(tmp_path):
     (tmp_path / "t.txt").write_text(f"{'Some words about it. ' * 10}\n" * 90 + text_of(MIXED))
     assert_same_network(elemspark.fit(tmp_path / "t.txt", **LOCAL), twin()[0])

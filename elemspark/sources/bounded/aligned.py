@@ -12,6 +12,7 @@ from itertools import islice, product, takewhile
 from elemspark.sources.csv_dialect import has_delimiter
 
 _RULE = re.compile(r"[-=_+\s]*")  # a line under the names, or an empty one
+_COMMENT = re.compile(r"#+(\s|$)")
 _WITHIN_PHRASE, _TIE = re.compile(r"(?<=[^\W\d]) (?=[^\W\d])"), "\x1f"
 _PROBED_LINES, _LAST_LINES = 200, 5
 
@@ -28,11 +29,12 @@ def aligned_rows(text: str) -> Iterable[list[str]]:
     """Spaces part the cells where that gives each row as many. Otherwise their places on the line do."""
     lines = _lines(text)
     width = _usual_width(line for line in lines if line[0] != "#")
-    # A comment at the top that has a word for each column holds the names, or the units.
-    top = [
-        line[1:] for line in takewhile(lambda line: line[0] == "#", lines) if len(line[1:].split()) == width
+    comments = list(takewhile(lambda line: line[0] == "#", lines))
+    # One with a word for each column holds the names, or the units. Further down, #N/A is a cell.
+    top = [line[1:] for line in comments if len(line[1:].split()) == width]
+    lines = top[-2 if len(top) == 2 else -1 :] + [
+        line for line in lines[len(comments) :] if not _COMMENT.match(line)
     ]
-    lines = top[-2 if len(top) == 2 else -1 :] + [line for line in lines if line[0] != "#"]
     sizes = [len(_split(line)) for line in lines]
     begin = sizes.index(width)
     rows = (
