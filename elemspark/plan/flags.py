@@ -10,7 +10,7 @@ from typing import Any
 from elemspark.plan.plan import Plan
 from elemspark.plan.step import Step
 from elemspark.plan.terms import CURVES, LOG
-from elemspark.plan.transforms import AddedTerms, Chain, LogRatio, NormalScores, code_numbers
+from elemspark.plan.transforms import AddedTerms, Chain, LogRatio, NormalScores, code_words
 from elemspark.util.errors import InputError
 from elemspark.util.names import matches
 
@@ -73,4 +73,4 @@ def codes_by_column(
 
 def words_among(entries: Sequence[str]) -> tuple[str, ...]:
     """Pick the codes for all columns that are not numbers."""
-    return tuple(entry for entry in entries if "=" not in entry and not code_numbers(frozenset([entry])))
+    return tuple(code_words(entry for entry in entries if "=" not in entry))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import get_args
@@ -70,6 +71,11 @@ def with_link(chain: Chain, link: Transform) -> Chain:
             link = Spellings(known.levels | link.levels)
     by_kind = {type(one): one for one in (*chain, link)}
     return tuple(by_kind[kind] for kind in get_args(Transform) if kind in by_kind)
+
+
+def code_words(codes: Iterable[str]) -> list[str]:
+    """Those that a reader of text must know. Numbers wait for the decoder, so that a condition sees them."""
+    return [code for code in codes if not code_numbers(frozenset([code]))]
 
 
 def code_numbers(codes: frozenset[str]) -> list[float]:

@@ -11,6 +11,7 @@ from unicodedata import normalize
 
 import pyarrow as pa
 
+from elemspark.plan.transforms import code_words
 from elemspark.table.text import (
     FEW_VALUES,
     FULL_WIDTH,
@@ -105,11 +106,17 @@ def infer_types(
             with_na.append(name)
     notices += notice_on("na_as_missing", with_na[:1])
     whole = (name for name, (digits, unit) in numeric.items() if not unit and all(map(str.isdigit, digits)))
+    # Among cells with a unit, a bare -999 is a word too.
+    words = {
+        name: set(codes[name] if unit else code_words(codes[name])).difference(missing)
+        for name, (_, unit) in numeric.items()
+        if name in codes
+    }
     return Typing(
         _notations(numeric, delimiter, decimal),
         frozenset(whole),
         frozenset(dates),
-        {name: words for name, words in codes.items() if name in numeric},
+        {name: own for name, own in words.items() if own},
         tuple(notices),
     )
 

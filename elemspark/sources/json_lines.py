@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.json
 from pyarrow import types
 
+from elemspark.plan.transforms import code_words
 from elemspark.sources.lines import TextFile, not_text
 from elemspark.sources.listing import Listing, scalars
 from elemspark.sources.source import Reading, Request, Source
@@ -88,7 +89,7 @@ def open_json(files: ArrowFiles, listed: Listing, reading: Reading, run: Runner,
     numbers -= words | reading.as_text(schema.names) | reading.unused(schema.names)
     partitions = listed.typed_partitions()
     kinds |= dict.fromkeys(numbers, pa.float64()) | {field.name: field.type for field in partitions.schema}
-    codes = reading.codes(sorted(numbers))
+    codes = {name: code_words(own) for name, own in reading.codes(sorted(numbers)).items()}
     readable = [
         JsonFile(
             text,

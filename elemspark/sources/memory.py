@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from pyarrow import types
 from scipy import sparse
 
+from elemspark.plan.transforms import code_words
 from elemspark.sources.source import Reading, Request, Source
 from elemspark.table.columns import require_distinct
 from elemspark.table.drift import conformed
@@ -155,7 +156,7 @@ def _of_columns(columns: Mapping[str, Any], reading: Reading) -> Source:
                 ) from error
             continue
         if name not in kept_as_is and str(array.type) in ("string", "large_string"):
-            words = pa.array([*reading.missing_words, *codes.get(name, ())], array.type)
+            words = pa.array([*reading.missing_words, *code_words(codes.get(name, ()))], array.type)
             if are_numbers(text := pc.if_else(pc.is_in(array, words), "", array) if len(words) else array):
                 array = parse_numbers(text.cast(pa.string()), name)
                 parsed.append(name)

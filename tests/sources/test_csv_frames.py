@@ -155,6 +155,13 @@ def test_all_status_words_are_named_at_once_and_the_advice_works(cli, tmp_path):
     assert_same_network(elemspark.load(tmp_path / "lake"), elemspark.fit(gaps))
 
 
+def test_a_condition_sees_a_code_that_is_a_number(tmp_path):
+    text = text_of(NUMBERS.assign(x0=NUMBERS.x0.astype(object).mask(NUMBERS.index < 30, -999)))
+    assert read(tmp_path, text, missing_codes="-999", where="x0 = -999").margins.n_rows == 30
+    shares = text_of(NUMBERS.assign(x0=NUMBERS.x0.map("{}%".format).mask(NUMBERS.index < 30, "-999")))
+    assert read(tmp_path, shares, missing_codes="-999").margins.n_observed[0] == N - 30
+
+
 def test_status_words_in_pandas_and_json(tmp_path):
     words, gaps = NUMBERS.astype({"x1": object}), NUMBERS.copy()
     words.loc[[3, 9], "x1"], gaps.loc[[3, 9], "x1"] = ["Expired", "Canceled"], np.nan
