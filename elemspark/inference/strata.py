@@ -13,12 +13,11 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg, special
 
-from elemspark.util.arrays import Floats, Ints
+from elemspark.util.arrays import MIXING, Floats, Ints
 
 _CONTINUITY = 0.5  # added to each count's variance, so that a lone coincidence is no evidence
 _G_SCALE = 1.15  # by which G² exceeds χ² in strata of the least size
 _ROWS_A_DF = 5
-_MIXER = 0x2545F4914F6CDD1D  # odd and large, so that products which wrap around hash a row's codes
 MOST_DF, MOST_CELLS = 1000, 2**23  # beyond these a table of counts is not worth its time
 
 
@@ -37,7 +36,7 @@ class Strata:
         count = math.prod(n_levels + 1 for _, n_levels in columns)
         hashed = count > 8 * n_rows
         for codes, n_levels in columns:
-            ids *= _MIXER if hashed else n_levels + 1
+            ids *= MIXING if hashed else n_levels + 1
             ids += codes
             complete &= codes < n_levels
         if hashed:

@@ -40,7 +40,7 @@ def _factors(preview: Preview, plan: Plan, settings: Settings) -> list[Decision]
     rows, plan = preview.rows, replace(plan, weights=None)
     arrays = dict(zip(rows.numeric, map(pa.array, rows.parts[0].T), strict=True))
     for name, labels in zip(rows.categorical, rows.labels, strict=True):
-        arrays[name] = pa.array([*labels.levels, None], pa.string()).take(labels.codes)
+        arrays[name] = labels.to_arrow()
     for key in filter(None, [plan.time, plan.entity if plan.period else None]):
         if key != ROW_ORDER and (times := preview.times(key)):
             arrays[key] = pa.array(times.values, from_pandas=True)

@@ -18,11 +18,9 @@ from elemspark.summaries.temporal.frequency import REACH
 from elemspark.summaries.temporal.steps import Stepping, Steps, changes, parts_of
 from elemspark.summaries.temporal.survey import LONG_SPELL
 from elemspark.table.batch import Batch
-from elemspark.util.arrays import Floats, Ints
+from elemspark.util.arrays import MIXING, Floats, Ints
 
 Batches = Iterator[tuple[Batch, list[pa.Array]]]
-
-_SPREADING = 0x2545F4914F6CDD1D  # odd, so that it keeps a block's parity
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +50,7 @@ class BlockJudging(Judging):
                 later = self._blocks(np.where(keyed, batch.times, self.start), REACH * n_past)
                 again = np.flatnonzero(keyed & (later > blocks))
                 rows, blocks = np.append(rows, again), np.append(blocks, later[again])
-                blocks = (batch.entities[rows] << 1) + blocks * _SPREADING
+                blocks = (batch.entities[rows] << 1) + blocks * MIXING  # which keeps a block's parity
             else:
                 blocks = batch.entities
             blocks = np.where(keyed[rows], blocks, batch.places[rows] // LONG_SPELL)

@@ -14,6 +14,7 @@ from elemspark.util.errors import InputError
 SECOND = 1e6
 MINUTE, HOUR, DAY, WEEK = 60 * SECOND, 3600 * SECOND, 86_400 * SECOND, 604_800 * SECOND
 MONTH = 30.436875 * DAY  # the Gregorian mean
+FIRST_YEAR, LAST_YEAR = 1700, 2100  # the numbers that may be taken for years
 WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 _MONDAY = 4 * DAY  # the first of 1970
 

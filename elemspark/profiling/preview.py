@@ -236,9 +236,7 @@ class Preview:
         time_index, arrays = TimeIndex(name).within(self.types), []
         for part in time_index.parts:
             if (values := self._as_numbers(part)) is None:
-                arrays.append(
-                    pa.array([*self.labels[part].levels, None], pa.string()).take(self.labels[part].codes)
-                )
+                arrays.append(self.labels[part].to_arrow())
             elif pa.types.is_temporal(plain(self.types[part])):
                 arrays.append(from_seconds(pa.array(values, from_pandas=True), pa.duration("us")))
             else:

@@ -18,8 +18,8 @@ from elemspark.summaries.temporal.survey import FEW_REPEATS
 from elemspark.table.decode import numbers
 from elemspark.table.layouts import UNNAMED
 from elemspark.table.tidy import ATTRIBUTE, KEY, NAME, VALUE
-from elemspark.table.time_index import MIXING
 from elemspark.table.types import is_number, is_text, plain
+from elemspark.util.arrays import MIXING
 from elemspark.util.names import IDENTIFIER_NAME
 
 _VALUE_WORDS = re.compile(r"(?i)(.*[_ .])?(value|val|wert|valeur|valor)|reading|measurement")

@@ -138,7 +138,7 @@ class CsvFile:
 
 
 def read_heads(listed: Listing, reading: Reading) -> Heads:
-    options = {key.lower(): value for key, value in reading.options.items()}
+    options = reading.lower_options
     stated = {"headerrows": "1"} | options if reading.names_first and "header" not in options else options
     entries = listed.entries or []
     # Files of one chunk are not split between tasks anyway, so line breaks past the head cost nothing there.

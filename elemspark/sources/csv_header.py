@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
+from elemspark.plan.step import FIRST_YEAR, LAST_YEAR
 from elemspark.sources.csv_typing import DATE_LIKE, is_value
 from elemspark.table.text import NUMBER_LIKE
 from elemspark.util.errors import InputError, listing
@@ -17,7 +18,6 @@ Row = Sequence[str]
 _MOST_HEADER_ROWS = 4  # loggers write up to three more under the names
 _SURELY_DATA = 3  # words of the first row that recur in their own columns; one or two could be chance
 _MOSTLY = 0.8
-_YEARS = range(1700, 2101)
 _LEAST_YEARS, _LEAST_EVEN = 3, 5  # numbers in a row that make it names: rising years, or any in even steps
 
 
@@ -156,7 +156,7 @@ def _is_scale(row: Row) -> bool:
 
 
 def _is_year(cell: str) -> bool:
-    return len(cell) == 4 and cell.isdecimal() and int(cell) in _YEARS
+    return len(cell) == 4 and cell.isdecimal() and FIRST_YEAR <= int(cell) <= LAST_YEAR
 
 
 def _fitted(names: Row, below: Sequence[Row], width: int, path: str) -> Row:

@@ -23,6 +23,7 @@ BOUNDED = {
     "zip": "",
 }
 FORMATS = {word: name for name, others in (STREAMED | BOUNDED).items() for word in (name, *others.split())}
+CODECS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd", "lz4": "lz4"}  # that pyarrow knows by their extension
 _COMPRESSION = re.compile(r"(?i)\.(gz|bz2|xz|zst|zstd|lz4)$")
 
 

@@ -10,13 +10,13 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
+from elemspark.sources.formats import CODECS
 from elemspark.util.errors import InputError
 from elemspark.util.files import Entry, Openable
 
 CHUNK_BYTES = 2**25
 _BLOCK_BYTES = 2**23
 _LONGEST_CELL = 2**20  # past this, an odd number of quotes is taken for a stray one
-_PACKED = (".gz", ".bz2", ".zst", ".lz4")
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class TextFile:
 
 
 def is_packed(path: str) -> bool:
-    return path.endswith(_PACKED)
+    return path.rpartition(".")[2] in CODECS
 
 
 def not_text(path: str, encoding: str | None) -> InputError:

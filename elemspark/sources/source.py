@@ -61,6 +61,11 @@ class Reading:
     as_numbers: Callable[[Sequence[str]], set[str]] = lambda names: set()
     names_first: bool = False
 
+    @property
+    def lower_options(self) -> dict[str, str]:
+        """Their names are matched without regard to case, as in Spark."""
+        return {key.lower(): value for key, value in self.options.items()}
+
 
 @dataclass(frozen=True)
 class Request:

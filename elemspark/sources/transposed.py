@@ -49,7 +49,7 @@ def turned_over(
         for name in others
         if name not in dropped and not UNNAMED.fullmatch(name)
     }
-    of_words = [name for name, cells in columns.items() if _number_share(cells) == 0]
+    of_words = [name for name, cells in columns.items() if _holds_only_words(cells)]
     described = of_words if 2 * len(of_words) < len(columns) else []
     columns = {name: cells for name, cells in columns.items() if name not in described}
     notices = notice_on("describes_variables", described)
@@ -64,8 +64,9 @@ def turned_over(
     variables |= {name: variables[name].cast(pa.string()) for name in as_text}
     texts = {name: cells for name, cells in variables.items() if not is_number(cells.type)}
     samples = {name: cells[:_SAMPLED].drop_null().to_pylist() for name, cells in texts.items()}
-    options = {key.lower(): value for key, value in reading.options.items()}
-    typing = infer_types(samples, (), codes, as_text | reading.unused(names), options.get("decimal"))
+    typing = infer_types(
+        samples, (), codes, as_text | reading.unused(names), reading.lower_options.get("decimal")
+    )
     turned = pa.table(variables | typing.values(texts))
     planned = {field.name: field for field in typing.planned_schema(list(texts))}
     return (
@@ -75,11 +76,11 @@ def turned_over(
     )
 
 
-def _number_share(cells: pa.Array) -> float | None:
+def _holds_only_words(cells: pa.Array) -> bool:
     if is_number(cells.type):
-        return 1
+        return False
     words = without_missing(cells[:_SAMPLED].cast(pa.string())).drop_null().to_pylist()
-    return float(np.mean([bool(NUMBER_LIKE.fullmatch(word)) for word in words])) if words else None
+    return bool(words) and not any(map(NUMBER_LIKE.fullmatch, words))
 
 
 def _rows_of(columns: Sequence[pa.Array], n_rows: int, reading: Reading) -> list[pa.Array]:

@@ -24,6 +24,9 @@ class Labels:
     codes: Ints
     levels: Sequence[str]
 
+    def to_arrow(self) -> pa.Array:
+        return pa.array([*self.levels, None], pa.string()).take(self.codes)
+
 
 @dataclass(frozen=True)
 class Batch:

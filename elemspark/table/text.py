@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from elemspark.util.errors import InputError, listing
+from elemspark.util.names import quoted
 
 ERROR_WORDS = ("#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!")
 MISSING_WORDS = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "\\N", "?", *ERROR_WORDS)
@@ -76,8 +77,7 @@ class StrayWords(InputError):
 
 def _as_code(word: str) -> str:
     """As --missing-codes takes it."""
-    code = f"*={word}" if "=" in word or word == "none" or word.startswith("--") else word
-    return '"{}"'.format(code.replace('"', '""')) if "," in code or '"' in code else code
+    return quoted(f"*={word}" if "=" in word or word == "none" or word.startswith("--") else word)
 
 
 def number_pattern(decimal: str) -> str:

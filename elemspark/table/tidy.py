@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from elemspark.table.decode import numbers
-from elemspark.table.time_index import MIXING, hashes
-from elemspark.util.arrays import Ints, spans
+from elemspark.table.time_index import hashes
+from elemspark.util.arrays import MIXING, Ints, spans
 
 # The role of each column. Keys and attributes say which row a line belongs to. Attributes are variables too.
 Tidy = Mapping[str, str]

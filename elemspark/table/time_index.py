@@ -17,14 +17,13 @@ from elemspark.plan.step import SECOND, Step
 from elemspark.table.time_parts import compact_times, first_counting, joined_times
 from elemspark.table.time_text import not_a_time, parse_times
 from elemspark.table.types import is_number, is_span, is_text, per_second, plain
-from elemspark.util.arrays import Floats, Ints
+from elemspark.util.arrays import MIXING, Floats, Ints
 from elemspark.util.errors import AmbiguousDates, CountTooHigh, InputError
 from elemspark.util.names import names_within
 
 KEYS = pa.schema({"\x00entity": pa.int64(), "\x00time": pa.float64()})  # as sorted rows carry them
 NOBODY = 0  # the entity of a row whose own is null, and of every row where there is no --entity
 
-MIXING = 0x2545F4914F6CDD1D  # joins two keys. It is odd, so that no two of the first get one product
 _EPOCH = (9e8, 4.1e9)  # numbers that are seconds since 1970: the years 1998 to 2099
 _UNITS = (SECOND, 1e3, 1.0, 1e-3)
 

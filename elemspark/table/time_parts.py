@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from elemspark.plan.step import DAY, HOUR, MINUTE, MONTH, SECOND, WEEK, Step, weekdays
+from elemspark.plan.step import DAY, FIRST_YEAR, HOUR, LAST_YEAR, MINUTE, MONTH, SECOND, WEEK, Step, weekdays
 from elemspark.table.text import without_missing
 from elemspark.table.time_text import MONTHS, full_years, not_a_time, parse_times
 from elemspark.table.types import is_number, is_text, seconds
@@ -43,7 +43,6 @@ _MOST = {"hour": 24, "minute": 59, "second": 60, "week": 53, "day_of_year": 366}
 _OF_YEAR = {"quarter": 3 * MONTH, "month": MONTH, "week": WEEK, "day_of_year": DAY}
 _OF_DAY = {"24": HOUR, "48": HOUR / 2, "96": HOUR / 4, "144": HOUR / 6, "288": HOUR / 12}
 _OF_DAY |= {"HHMM": MINUTE, "1440": MINUTE, "HHMMSS": SECOND, "86400": SECOND}
-_COMPACT_YEARS = (1700, 2100)
 
 
 def role_of(name: str) -> str | None:
@@ -118,7 +117,7 @@ def compact_times(numbers: Floats) -> Floats:
     times = np.full(len(numbers), np.nan)
     for n_pairs in range(1, len(_CALENDAR)):
         years = numbers // 100**n_pairs
-        if (rows := (years >= _COMPACT_YEARS[0]) & (years <= _COMPACT_YEARS[1]) & (numbers % 1 == 0)).any():
+        if (rows := (years >= FIRST_YEAR) & (years <= LAST_YEAR) & (numbers % 1 == 0)).any():
             pairs = [numbers[rows] // 100**k % 100 for k in reversed(range(n_pairs))]
             times[rows] = _from_parts(dict(zip(_CALENDAR, [years[rows], *pairs], strict=False)))
     return times

@@ -12,6 +12,9 @@ Bools = NDArray[np.bool_]
 Runner = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]  # a function of each piece, as tasks
 Sparse = Any  # a scipy.sparse array; SciPy ships no type information
 
+# Joins whole numbers into a hash, as products wrap around. It is odd, so that no two get one product.
+MIXING = 0x2545F4914F6CDD1D
+
 
 def spans(total: int, size: int) -> Iterator[slice]:
     """Consecutive slices of at most `size` that cover range(total)."""

@@ -30,10 +30,14 @@ def first_spellings(tables: Iterable[Sequence[str]]) -> dict[str, str]:
     return {name: usual for name, usual in spelled.items() if name != usual and name.lower() not in distinct}
 
 
+def quoted(entry: str) -> str:
+    """As it stands in an option's comma-separated list."""
+    return '"{}"'.format(entry.replace('"', '""')) if re.search('[,"]', entry) else entry
+
+
 def joined_names(names: Sequence[str]) -> str:
     """The one name by which several columns go together: Date,Time."""
-    quoted = ('"{}"'.format(name.replace('"', '""')) if re.search('[,"]', name) else name for name in names)
-    return names[0] if len(names) == 1 else ",".join(quoted)
+    return names[0] if len(names) == 1 else ",".join(map(quoted, names))
 
 
 def names_within(name: str | None, columns: Collection[str]) -> list[str]:

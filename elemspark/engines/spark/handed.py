@@ -15,6 +15,7 @@ from elemspark.engines.spark.compat import context, task_heap
 from elemspark.engines.spark.hadoop import HadoopFiles
 from elemspark.engines.spark.jobs import map_batches, spark_schema
 from elemspark.engines.spark.task import Batches, guarded
+from elemspark.sources.formats import CODECS
 from elemspark.sources.paths import literal
 from elemspark.summaries.packing import as_bytes, from_bytes
 from elemspark.util.errors import NeedsSpark
@@ -50,7 +51,7 @@ class HandedFiles:
         return pa.PythonFile(_Ranges(self.hadoop, path, self.sizes[path]), "r")
 
     def unpacked(self, path: str) -> pa.NativeFile:
-        codec = {"gz": "gzip", "bz2": "bz2", "zst": "zstd", "lz4": "lz4"}.get(path.rsplit(".", 1)[-1])
+        codec = CODECS.get(path.rsplit(".", 1)[-1])
         return pa.input_stream(self.open(path), codec)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from elemspark.plan.step import DAY
+from elemspark.plan.step import DAY, FIRST_YEAR, LAST_YEAR
 from elemspark.profiling import thresholds
 from elemspark.profiling.preview import Preview, Times
 from elemspark.table.time_parts import COUNT, DATE, role_of
@@ -21,7 +21,6 @@ _WORDS = (
 TIME_NAME = re.compile(
     rf"(?i:(.*[_ .])?({_WORDS}|period|epoch|cycle|frame|wave)s?([_ .(].*)?)|.*[a-z](Time|Date|Year)"
 )
-_YEARS = (1700, 2100)
 _OF_YEAR = (("month", "day"), ("day_of_year",), ("month",), ("quarter",), ("week",), (COUNT,))
 _OF_DAY = ("hour", "minute", "second")
 _MOST_DATES = 2  # that are tried with a time of day
@@ -38,7 +37,7 @@ def time_columns(preview: Preview) -> Iterator[tuple[str, Times]]:
             continue
         if (times := preview.times(name)) is None or not len(seen := times.values[np.isfinite(times.values)]):
             continue
-        are_years = name in whole and _YEARS[0] <= seen.min() and seen.max() <= _YEARS[1]
+        are_years = name in whole and seen.min() >= FIRST_YEAR and seen.max() <= LAST_YEAR
         if (times.dated or is_named or are_years) and _has_most(times, preview):
             yield name, times
 

@@ -10,11 +10,10 @@ from collections.abc import Iterator
 import pyarrow as pa
 
 from elemspark.sources.bounded.limit import Allowance
-from elemspark.sources.formats import format_by_extension, without_compression
+from elemspark.sources.formats import CODECS, format_by_extension, without_compression
 from elemspark.util.errors import InputError, listing
 from elemspark.util.names import matches
 
-_CODECS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd", "zstd": "zstd", "lz4": "lz4"}
 _PIECE_BYTES = 2**24
 _NOTES = ("readme", "license", "licence", "metadata_")
 
@@ -26,7 +25,7 @@ def decompressed(content: bytes, path: str, allowance: Allowance) -> bytes:
     with (
         lzma.open(io.BytesIO(content))
         if extension == "xz"
-        else pa.input_stream(pa.py_buffer(content), _CODECS[extension])
+        else pa.input_stream(pa.py_buffer(content), CODECS.get(extension, extension))
     ) as stream:
         while piece := stream.read(_PIECE_BYTES):
             unpacked.write(piece)

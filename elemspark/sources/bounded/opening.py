@@ -52,7 +52,7 @@ def is_bounded(listed: Listing, reading: Reading) -> bool:
         for entry in listed.entries
     ):
         return True
-    path, options = listed.entries[0].path, _options(reading)
+    path, options = listed.entries[0].path, reading.lower_options
 
     def head(n_bytes: int) -> bytes:
         try:
@@ -68,7 +68,7 @@ def is_bounded(listed: Listing, reading: Reading) -> bool:
 def open_bounded(listed: Listing, reading: Reading) -> Source:
     """The rows are read once, and then held as a table in memory."""
     entries = listed.entries or []
-    unpacking = _Unpacking(reading, _options(reading))
+    unpacking = _Unpacking(reading, reading.lower_options)
     unpacking.allowance.require(sum(entry.size for entry in entries), listed.base)
     for entry in entries:
         try:
@@ -185,10 +185,6 @@ class _HeldFiles:
 
     def for_tasks(self) -> _HeldFiles:
         return self
-
-
-def _options(reading: Reading) -> dict[str, str]:
-    return {key.lower(): value for key, value in reading.options.items()}
 
 
 def _is_aligned(head: bytes, path: str, options: Mapping[str, str]) -> bool:
