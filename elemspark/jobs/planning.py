@@ -80,9 +80,8 @@ class Planning:
         with log.stage("plan"), engine.progress("Planning"):
             may_revise = inherited and earlier_rows is not None and not settings.plan_file
             self._given = self._applicable(filed, path) if path else []
-            is_needed = self._topics or (
-                inherited and (inherited.knots or inherited.step) and earlier_rows is not None
-            )
+            may_differ = inherited and (inherited.knots or (inherited.step and not inherited.step.dated))
+            is_needed = self._topics or (may_differ and earlier_rows is not None)
             self._preview = (
                 self._own(glance_at(self._table, self._given, settings.max_levels)) if is_needed else None
             )
@@ -204,9 +203,11 @@ class Planning:
 
     def _keeps_step(self, inherited: Plan) -> bool:
         """A few rows show no step. Numbers that the earlier slices took as they are do not become dates."""
-        times = self._preview and inherited.time and self._preview.times(inherited.time)
-        is_newly_dated = times and times.dated and inherited.step and not inherited.step.dated
-        return self._table.rows.likely_rows < LEAST_ROWS or bool(is_newly_dated)
+        if self._table.rows.likely_rows < LEAST_ROWS:
+            return True
+        is_plain = inherited.step and not inherited.step.dated
+        times = is_plain and self._preview and inherited.time and self._preview.times(inherited.time)
+        return bool(times and times.dated)
 
     def _decided(self) -> list[Decision]:
         if not self._preview:
