@@ -35,37 +35,36 @@ _PERIODS = [
 ]
 _LONGEST_PERIOD = 15  # characters
 _FIRST_SHORT_YEAR = 1940  # of those that two digits stand for
+_DAYS_END = "(^|[ T])24:00(:00)?$"
 _YEAR_LAST = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)(\D|$)"
 _DOTTED = r"^\d\d?\.\d\d?\.\d\d"  # always with the day first
 
 # Hours east of Greenwich. CST, IST and AST are absent, as each stands for zones that lie far apart.
-_ZONES = dict.fromkeys(("Z", "UT", "UTC", "GMT", "WET"), 0.0)
-_ZONES |= {"WEST": 1, "BST": 1, "CET": 1, "MEZ": 1, "CEST": 2, "MESZ": 2, "EET": 2, "EEST": 3, "MSK": 3}
-_ZONES |= {
-    "WAT": 1,
-    "CAT": 2,
-    "SAST": 2,
-    "EAT": 3,
-    "PKT": 5,
-    "WIB": 7,
-    "HKT": 8,
-    "SGT": 8,
-    "JST": 9,
-    "KST": 9,
+_BY_OFFSET = {
+    -10: "HST",
+    -9: "AKST",
+    -8: "PST AKDT",
+    -7: "MST PDT",
+    -6: "MDT",
+    -5: "EST CDT",
+    -4: "EDT",
+    -3: "BRT",
+    0: "Z UT UTC GMT WET",
+    1: "WEST BST CET MEZ WAT",
+    2: "CEST MESZ EET CAT SAST",
+    3: "EEST MSK EAT",
+    5: "PKT",
+    7: "WIB",
+    8: "HKT SGT AWST",
+    9: "JST KST",
+    9.5: "ACST",
+    10: "AEST",
+    10.5: "ACDT",
+    11: "AEDT",
+    12: "NZST",
+    13: "NZDT",
 }
-_ZONES |= {"AWST": 8, "ACST": 9.5, "ACDT": 10.5, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13, "BRT": -3}
-_ZONES |= {
-    "EDT": -4,
-    "EST": -5,
-    "CDT": -5,
-    "MDT": -6,
-    "MST": -7,
-    "PDT": -7,
-    "PST": -8,
-    "AKDT": -8,
-    "AKST": -9,
-}
-_ZONES |= {"HST": -10}
+_ZONES = {zone: hours for hours, zones in _BY_OFFSET.items() for zone in zones.split()}
 _ZONED = r"(?P<before>\d|[AaPp][Mm]) ?(?P<zone>[A-Z]{1,5})(?P<year> \d{4}|)$"
 
 
@@ -79,9 +78,9 @@ def parse_times(text: pa.Array, name: str, day_first: bool | None, are_clocks: b
         return times
     distinct = text.dictionary_encode()
     written, offsets = _in_utc(_with_colons(distinct.dictionary, are_clocks), name)
-    at_midnight = pc.match_substring_regex(written, "(^|[ T])24:00(:00)?$")
+    at_midnight = pc.match_substring_regex(written, _DAYS_END)
     offsets -= DAY * np.asarray(at_midnight)
-    written = pc.replace_substring_regex(written, "(^|[ T])24:00(:00)?$", r"\100:00")
+    written = pc.replace_substring_regex(written, _DAYS_END, r"\100:00")
     written = pc.replace_substring_regex(written, CLOCK, r"1970-01-01 \0")
     written = _with_year_first(_periods_as_dates(written), name, day_first)
     times = _from_iso(written)
