@@ -134,6 +134,7 @@ def _kurtosis(scorer: Scorer, folds: Folds) -> Floats:
     names = {column for column, _, _ in paired}
     is_paired = np.array([name in names for name in scorer.names[:k]], bool)
     squares = np.einsum("ji,kji->kj", recipes[is_paired], recipes[is_paired] @ parts.products)
+    squares = np.maximum(squares, 0)  # an exact relation leaves only rounding, of either sign
     shares = parts.mass[:, None] / parts.mass.sum()
     ratios = squares / shares / np.maximum(squares.sum(axis=0), np.finfo(float).tiny)
     dispersion = (shares * (ratios - 1) ** 2).sum(axis=0) * folds.n_sampled / (len(parts) - 1)
