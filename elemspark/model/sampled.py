@@ -12,11 +12,12 @@ from elemspark.model.features import Features
 from elemspark.plan.terms import MISSING_LEVEL
 from elemspark.summaries.row_block import MISSING, RowBlock, positions_of, tag
 from elemspark.summaries.sample import Sample
-from elemspark.util.arrays import Bools, Floats, Ints, Sparse, times_dense
+from elemspark.util.arrays import Bools, Floats, Ints, Sparse, spans, times_dense
 
 Column = tuple[Ints, int]  # each row's level, and their number, which is also the code of a missing cell
 
 _ROWS_A_SLOPE = 5
+_CACHED_CELLS = 2**17
 _FEW_FEATURES = 4
 
 
@@ -98,21 +99,18 @@ class SampledRows:
     def cells(self, variables: Ints, rows: slice | Ints = slice(None), kind: type = np.float32) -> Floats:
         """(features, rows) of these variables, which rise. A missing cell is at its mean, which is 0."""
         numeric = variables[variables < self.shapes.n_numeric]
-        source = self.kept.numbers[:, rows] if isinstance(rows, slice) else None
         n_rows = len(self.kept.places[rows])
         out: Floats = np.empty((int(self.shapes.widths[variables].sum()), n_rows), kind)
-        for at, variable in enumerate(numeric.tolist()):
-            line = self._line[variable]
-            values = self.kept.numbers[line, rows] if source is None else source[line]
-            if abs(self._mean[variable]) > self.features.std[variable] or values.dtype != kind:
-                out[at] = (
-                    np.subtract(values, self._mean[variable], dtype=np.float64) / self.features.std[variable]
-                )
-            else:
-                np.subtract(values, kind(self._mean[variable]), out=out[at])
-                out[at] /= kind(self.features.std[variable])
-            if self.shapes.has_missing[variable]:
-                out[at, np.isnan(values)] = 0
+        for span in spans(len(numeric), _CACHED_CELLS // max(n_rows, 1)):
+            some, lines = numeric[span], self._line[numeric[span]]
+            values = self.kept.numbers[lines if isinstance(rows, slice) else lines[:, None], rows]
+            mean, std = self._mean[some, None], self.features.std[some, None]
+            work = kind if values.dtype == kind and (np.abs(mean) <= std).all() else np.float64
+            values = values.astype(work, copy=False)
+            values -= mean.astype(work)
+            np.divide(values, std.astype(work), out=out[span], casting="same_kind")
+            if self.shapes.has_missing[some].any():
+                np.copyto(out[span], 0, where=np.isnan(values))
         at = len(numeric)
         for variable in variables[len(numeric) :].tolist():
             coding = self.features.coding_of(variable).T

@@ -38,20 +38,21 @@ class RowBlock:
     weights: Floats | None = None
 
     @classmethod
-    def from_batch(cls, batch: Batch, rows: Ints) -> RowBlock:
-        """These `rows` of a batch, which rise."""
+    def from_batch(cls, batch: Batch, rows: Ints, may_narrow: bool = False) -> RowBlock:
+        """These `rows` of a batch, which rise. With `may_narrow`, in float32 unless a column would lose."""
         run = len(rows) and rows[-1] - rows[0] == len(rows) - 1
-        picked = batch.take(slice(int(rows[0]), int(rows[-1]) + 1) if run else rows)
+        some = slice(int(rows[0]), int(rows[-1]) + 1) if run else rows
+        picked = replace(batch, parts=[]).take(some)
         tags = [*map(level_tags, picked.labels), *map(_number_tags, picked.identifiers.values())]
-        if picked.unsummed:
-            names = (*picked.numeric, *(UNSUMMED + name for name in picked.unsummed))
-            picked = replace(picked, numeric=names, parts=[*picked.parts, *picked.unsummed.values()])
+        names = (*batch.numeric, *(UNSUMMED + name for name in batch.unsummed))
+        numbers = Batch(batch.n_rows, names, [*batch.parts, *batch.unsummed.values()])
+        narrow = _in_float32(numbers, some, len(rows)) if may_narrow else None
         assert picked.places is not None
         return cls(
-            picked.numeric,
+            names,
             (*batch.categorical, *batch.identifiers),
             picked.places.copy(),
-            picked.dense().T,
+            numbers.take(some).dense().T if narrow is None else narrow,
             np.array(tags, np.uint32).reshape(len(tags), len(rows)),
             None if picked.weights is None else picked.weights.copy(),
         )
@@ -106,13 +107,17 @@ class RowBlock:
         n_summed = len(self.numeric) - len(self.unsummed)
         return replace(self, numeric=self.numeric[:n_summed], numbers=self.numbers[:n_summed])
 
-    def take(self, rows: Ints | Bools) -> RowBlock:
-        rows = np.flatnonzero(rows) if rows.dtype == bool else rows
+    def take(self, rows: Ints | Bools | slice) -> RowBlock:
+        if isinstance(rows, slice):
+            numbers, tags = self.numbers[:, rows], self.tags[:, rows]
+        else:
+            rows = np.flatnonzero(rows) if rows.dtype == bool else rows
+            numbers, tags = self.numbers.take(rows, 1), self.tags.take(rows, 1)
         return replace(
             self,
             places=self.places[rows],
-            numbers=self.numbers.take(rows, 1),
-            tags=self.tags.take(rows, 1),
+            numbers=numbers,
+            tags=tags,
             weights=None if self.weights is None else self.weights[rows],
         )
 
@@ -120,19 +125,6 @@ class RowBlock:
         return (
             self if (np.diff(self.places) >= 0).all() else self.take(np.argsort(self.places, kind="stable"))
         )
-
-    def narrowed(self) -> RowBlock:
-        """In float32, unless some column would lose by it."""
-        try:
-            with np.errstate(over="raise", under="raise"):
-                narrow = self.numbers.astype(np.float32)
-        except FloatingPointError:
-            return self
-        first = self.numbers[:, :_JUDGED_ROWS]
-        low, high = np.fmin.reduce(first, axis=1), np.fmax.reduce(first, axis=1)
-        doubtful = ~(high - low > _LEAST_SPREAD * np.abs(high))
-        is_exact = np.array_equal(narrow[doubtful], self.numbers[doubtful], equal_nan=True)
-        return replace(self, numbers=narrow) if is_exact else self
 
     def with_columns(self, numeric: Sequence[str], tagged: Sequence[str], absent: float = np.nan) -> RowBlock:
         """Just these columns. One that it lacks is missing, or if it is numeric holds `absent`."""
@@ -148,6 +140,23 @@ class RowBlock:
             present = [i for i, name in enumerate(names) if name in where]
             new[present] = old[[where[names[i]] for i in present]]
         return RowBlock(tuple(numeric), tuple(tagged), self.places, numbers, tags, self.weights)
+
+
+def _in_float32(batch: Batch, rows: Ints | slice, n_rows: int) -> Floats | None:
+    """(numeric, rows) A strip at a time, so that the cells are never whole in float64."""
+    narrow = np.empty((len(batch.numeric), n_rows), np.float32)
+    for span, strip in batch.strips(n_rows):
+        exact = strip.take(rows).dense().T
+        try:
+            with np.errstate(over="raise", under="raise"):
+                narrow[span] = exact
+        except FloatingPointError:
+            return None
+        low, high = (extreme.reduce(exact[:, :_JUDGED_ROWS], axis=1) for extreme in (np.fmin, np.fmax))
+        doubtful = ~(high - low > _LEAST_SPREAD * np.abs(high))
+        if not np.array_equal(narrow[span][doubtful], exact[doubtful], equal_nan=True):
+            return None
+    return narrow
 
 
 def tag(level: str) -> int:

@@ -18,6 +18,7 @@ from elemspark.util.arrays import Bools, Floats, Ints
 N_RUNS = 256
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴/φ
 _SLACK = 1.05  # on the share of runs that a table of known length needs
+_MOST_HELD = 1.125  # times the rows that stay
 # Where the length is unknown, task t keeps room for 4/(t + 1) of the sample, and at least for 1/64 of it.
 # With no such rule every task would send a whole sample, and together they might send the table.
 _ROOMY_TASKS, _MOST_CROWDED = 4, 64
@@ -25,7 +26,10 @@ _ROOMY_TASKS, _MOST_CROWDED = 4, 64
 
 @dataclass(frozen=True)
 class Runs:
-    """All the rows seen so far whose lot is below `ceiling`. `lots` has each piece's, row by row."""
+    """All the rows seen so far whose lot is below `ceiling`. `lots` has each piece's, row by row.
+
+    After a merge the pieces may hold a few rows more, which `whole` leaves out as it joins them.
+    """
 
     pieces: tuple[RowBlock, ...]
     lots: tuple[Floats, ...]
@@ -47,14 +51,18 @@ class Runs:
         if not len(rows):
             return earlier
         piece, piece_lots = (
-            RowBlock.from_batch(batch, rows).narrowed(),
+            RowBlock.from_batch(batch, rows, may_narrow=True),
             np.repeat(lots[lots < ceiling], lengths[lots < ceiling]),
         )
         return Runs((*earlier.pieces, piece), (*earlier.lots, piece_lots), ceiling)
 
     def merge(self, other: Runs, size: int) -> Runs:
         both = Runs(self.pieces + other.pieces, self.lots + other.lots, min(self.ceiling, other.ceiling))
-        return both._below(both._ceiling(size, np.zeros(0), np.zeros(0, int)), force=True)
+        ceiling = both._ceiling(size, np.zeros(0), np.zeros(0, int))
+        n_staying = sum(np.count_nonzero(lot < ceiling) for lot in both.lots)
+        if _MOST_HELD * n_staying >= sum(map(len, both.lots)):
+            return Runs(both.pieces, both.lots, ceiling)
+        return both._below(ceiling, force=True)
 
     def band(self, at: int, n_bands: int) -> Runs:
         """A share of the columns. Bands merge apart and still keep the same rows, as only the lots decide."""
@@ -69,9 +77,16 @@ class Runs:
 
     def whole(self) -> tuple[RowBlock, Floats]:
         """The rows in the table's order, and their lots."""
-        order = sorted(range(len(self.pieces)), key=lambda i: self.pieces[i].places[0])
-        rows = RowBlock.joined([self.pieces[i] for i in order])
-        lots = np.concatenate([self.lots[i] for i in order])
+        stretches = [
+            (piece, lot, slice(begin, end))
+            for piece, lot in sorted(
+                zip(self.pieces, self.lots, strict=True), key=lambda one: one[0].places[0]
+            )
+            for changes in [np.flatnonzero(np.diff(lot < self.ceiling, prepend=False, append=False))]
+            for begin, end in changes.reshape(-1, 2).tolist()
+        ]
+        rows = RowBlock.joined([piece.take(span) for piece, _, span in stretches])
+        lots = np.concatenate([lot[span] for _, lot, span in stretches])
         return rows.in_order(), lots[np.argsort(rows.places, kind="stable")]
 
     def _ceiling(self, room: float, lots: Floats, lengths: Ints) -> float:

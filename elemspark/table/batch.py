@@ -11,10 +11,11 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from elemspark.util.arrays import Floats, Ints, Sparse, starts
+from elemspark.util.arrays import Floats, Ints, Sparse, spans, starts
 from elemspark.util.errors import InputError
 
 Key = tuple[str | None, ...]  # a row's levels in the columns that are aggregated by
+STRIP_CELLS = 2**18  # are worked on in one call. With fewer, threads wait for Python's lock
 
 
 @dataclass(frozen=True)
@@ -60,13 +61,13 @@ class Batch:
     periods: Ints | None = None
     carried: Sequence[pa.Array] = ()
 
-    @property
+    @cached_property
     def is_sparse(self) -> bool:
         return any(not isinstance(part, np.ndarray) for part in self.parts)
 
     def fill(self, out: Floats, rows: slice, centre: Floats) -> None:
         """Write the numeric cells of `rows`, less `centre`, to `out`."""
-        if self.parts and out.flags.f_contiguous and all(part.ndim == 1 for part in self.parts):
+        if self.parts and out.flags.f_contiguous and len(self.parts) == self._n_lone:
             # One call and not one a column, as threads pay each time that they hand over Python's lock.
             np.concatenate([part[rows] for part in self.parts], out=out.T.reshape(-1))
             if centre.any():
@@ -105,6 +106,8 @@ class Batch:
 
     def only(self, numeric: slice) -> Batch:
         """These numeric columns of a dense batch, with no copy."""
+        if self._n_lone == len(self.parts):
+            return Batch(self.n_rows, self.numeric[numeric], self.parts[numeric])
         first = self._first_columns
         within = range(
             np.searchsorted(first, numeric.start, "right") - 1, np.searchsorted(first, numeric.stop)
@@ -115,6 +118,18 @@ class Batch:
             for part in [self.parts[i]]
         ]
         return Batch(self.n_rows, self.numeric[numeric], parts)
+
+    def strips(self, n_rows: int) -> list[tuple[slice, Batch]]:
+        """The numeric columns, a few at a time, so that so many rows of a strip stay in the cache."""
+        p, width = len(self.numeric), STRIP_CELLS // max(n_rows, 1)
+        if self.is_sparse or p <= width:
+            return [(slice(0, p), self)]
+        return [(span, self.only(span)) for span in spans(p, width)]
+
+    @cached_property
+    def _n_lone(self) -> int:
+        """The parts that are one column."""
+        return sum(part.ndim == 1 for part in self.parts)
 
     @cached_property
     def _first_columns(self) -> Ints:
@@ -132,7 +147,7 @@ class Batch:
         return replace(
             self,
             n_rows=rows.stop - rows.start if isinstance(rows, slice) else len(rows),
-            parts=[part[rows] for part in self.parts],
+            parts=[_taken(part, rows) for part in self.parts],
             labels=labels,
             keys=keys,
             places=None if self.places is None else self.places[rows],
@@ -185,6 +200,10 @@ class Batch:
                 "Fill them, or use --missing pairwise or drop."
             )
         return self
+
+
+def _taken(part: Any, rows: Ints | slice) -> Any:
+    return part[rows] if isinstance(rows, slice) or part.ndim > 1 else part.take(rows)  # which is faster
 
 
 def _gaps(part: Any) -> Any:

@@ -9,6 +9,8 @@ import pyarrow as pa
 
 from elemspark.table.columns import Layout
 
+_AMPLE_ROWS, _AMPLE_CELLS = 2**11, 2**22  # a batch with both would gain less than joining it costs
+
 
 def batch_rows(n_variables: int) -> int:
     """Rows in a batch: enough that its product outweighs the p x p merge after it, within 256 MiB.
@@ -38,9 +40,8 @@ def regrouped(
             yield from joined()
         count = batch.num_rows + (count if held else 0)
         held.append(batch)
-        if count > n_rows / 2 or (
-            most_bytes < np.inf and len(held) * batch.get_total_buffer_size() > most_bytes
-        ):
+        is_ample = count > n_rows / 2 or (count >= _AMPLE_ROWS and count * batch.num_columns >= _AMPLE_CELLS)
+        if is_ample or (most_bytes < np.inf and len(held) * batch.get_total_buffer_size() > most_bytes):
             yield from joined()
     yield from joined()
 

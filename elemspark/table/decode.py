@@ -129,6 +129,8 @@ def common_length(array: pa.Array | pa.ChunkedArray) -> int | None:
 
 def numbers(array: pa.Array, name: str, codes: Collection[str] = ()) -> Any:
     """With NaN for null and for text among the `codes`, and no copy where Arrow's buffer will do."""
+    if isinstance(array, pa.DoubleArray):  # the usual case, which asks nothing of the type
+        return array.to_numpy(False)
     kind = array.type
     if types.is_float16(kind) or not (types.is_floating(kind) or types.is_integer(kind)):
         if types.is_dictionary(kind):
