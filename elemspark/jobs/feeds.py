@@ -100,6 +100,7 @@ class Feed(ABC):
 class RowFeed(Feed):
     screen: Screen
     has_condition: bool
+    single: bool = False  # whether the products are made in float32
 
     @property
     def sample_shape(self) -> SampleShape:
@@ -124,7 +125,9 @@ class RowFeed(Feed):
 
     def summing(self, level_budget: float) -> Summing:
         terms = self.known.plan.terms
-        return Summing(TermMoments(level_budget, terms) if terms else Moments(level_budget))
+        return Summing(
+            TermMoments(level_budget, terms) if terms else Moments(level_budget, single=self.single)
+        )
 
     def aggregate(
         self, statistic: Statistic[Any, Result], placed: bool, removed: Baseline | None

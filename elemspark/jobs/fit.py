@@ -18,12 +18,13 @@ from elemspark.estimation.fit import fit_summary
 from elemspark.jobs.launch import on_engine
 from elemspark.jobs.record import RunLog, published, publishing
 from elemspark.jobs.saved import read_saved
-from elemspark.jobs.scan import scanned
+from elemspark.jobs.scan import TooCoarse, scanned
 from elemspark.lake.slices import Slices
 from elemspark.lake.store import despite_pruning
 from elemspark.model.model import Model
 from elemspark.monitoring.calibrating import calibrated
 from elemspark.options.settings import Settings
+from elemspark.profiling.precision import is_precise
 from elemspark.summaries.summary import Summary
 from elemspark.util.errors import InputError
 from elemspark.util.machine import cores, is_submitted, one_blas_thread
@@ -70,6 +71,8 @@ def estimated(
     method = settings.fitting(solver, stage)
     with log.stage("estimate"), _blas_threads(summary):
         model = fit_summary(summary, method)
+        if not is_precise(summary, model):
+            raise TooCoarse
         if summary.plan.segment:
             plan = replace(summary.plan, factors=model.fitted_plan.factors)
             model = with_segments(model, replace(summary, plan=plan), method)

@@ -18,7 +18,7 @@ from elemspark.plan.applying import with_decisions, with_open_decisions
 from elemspark.plan.decision import FLAG, INFINITIES, INHERITED, ROW_ORDER, Decision, followed_by
 from elemspark.plan.plan import Plan
 from elemspark.plan.step import Step
-from elemspark.profiling import transposition
+from elemspark.profiling import precision, transposition
 from elemspark.profiling.misled import beyond_knots, findings_of
 from elemspark.profiling.planner import OF_CELLS, TOPICS, decisions_from
 from elemspark.profiling.preview import Preview, ScanFindings
@@ -120,6 +120,14 @@ class Planning:
             rows.notices = table.rows.notices
             return replace(table, rows=rows)
         return table
+
+    def allows_float32(self, table: Table) -> bool:
+        """Whether such products would be faster, and seem precise enough."""
+        if not precision.may_gain(table.plan, len(table.layout.numeric), table.rows.likely_rows):
+            return False
+        with self._log.stage("plan"):
+            preview = self._preview or glance_at(table, (), self._settings.max_levels)
+            return not preview or precision.looks_precise(preview.under(self._found))
 
     def run(self, work: Callable[[Table], Outcome]) -> Outcome:
         """Do the work, which calls `check` after its scan. If a decision stops it, take the next best."""

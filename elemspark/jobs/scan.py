@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -24,6 +24,7 @@ from elemspark.lake.store import Attempt, new_id
 from elemspark.options.settings import Settings
 from elemspark.plan.conflicts import require_compatible
 from elemspark.plan.plan import Plan
+from elemspark.profiling.precision import MOST_WEIGHT_ERROR
 from elemspark.summaries.aggregation import Statistic
 from elemspark.summaries.sample import Sampled
 from elemspark.summaries.segmented import Segmented
@@ -35,6 +36,10 @@ from elemspark.util.files import Files
 from elemspark.util.machine import one_blas_thread
 
 Outcome = TypeVar("Outcome")
+
+
+class TooCoarse(Exception):
+    """Products in float32 may have moved a weight."""
 
 
 def summary_of(
@@ -100,16 +105,25 @@ def scanned(
     then: Callable[[Summary, Solver], Outcome],
     attempt: Attempt | None = None,
 ) -> Outcome:
-    """Scan for a fit, and `then` estimate with the solver that suits the table."""
-    planning = Planning(engine, data, settings, log)
+    """Scan for a fit, and `then` estimate with the solver that suits the table.
+
+    Where `then` raises TooCoarse, the table is scanned again in float64.
+    """
+    planning, may_round = Planning(engine, data, settings, log), settings.method != "elementary"
 
     def work(table: Table) -> Outcome:
+        nonlocal may_round
         feed, obstacle = _feed(engine, table, settings, log, is_slice=False)
         feed = feed.for_a_model()
         log.solver = choose_solver(feed.decoder.layout, table.plan, settings, obstacle)
         if log.solver == "dense":
-            summary = _summed(engine, _with_knots(engine, feed, log), settings, log, MOST_SCANS)
-            return then(planning.check(summary), DenseSolver(settings.memory_bytes))
+            feed, solver = _with_knots(engine, feed, log), DenseSolver(settings.memory_bytes)
+            if may_round and isinstance(feed, RowFeed) and planning.allows_float32(table):
+                with suppress(TooCoarse):
+                    summary = _summed(engine, replace(feed, single=True), settings, log, MOST_SCANS)
+                    return then(planning.check(_with_rounding(summary)), solver)
+                may_round = False
+            return then(planning.check(_summed(engine, feed, settings, log, MOST_SCANS)), solver)
         with _scratch_folder(engine, settings.scratch, attempt) as (files, folder):
             feed = _with_knots(engine, feed, log)
             scratch = engine.scratch(files, folder, feed.rows, feed.decoder)
@@ -174,6 +188,12 @@ def _with_sample(
     both, known = feed.aggregate(feed.sample_shape.sampling(statistic, asked), True, removed)
     assert both.sums
     return both.sums, replace(known, sample=both.sample())
+
+
+def _with_rounding(summary: Summary) -> Summary:
+    if (rounding := summary.statistics.restore_squares()) > MOST_WEIGHT_ERROR:
+        raise TooCoarse
+    return replace(summary, rounding=rounding)
 
 
 def _checked(summary: Summary) -> Summary:

@@ -48,7 +48,7 @@ class Statistic(Mergeable[State, Result]):
 
     @abstractmethod
     def add(self, state: State | None, batch: Batch) -> State:
-        """The state after one more batch, which has at least one row."""
+        """The state after one more batch, which has at least one row. The earlier state is used up."""
 
 
 def fold(statistic: Statistic[State, Result], batches: Iterable[Batch]) -> dict[Key, State]:

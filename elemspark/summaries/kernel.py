@@ -2,27 +2,34 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import blas
 
-from elemspark.summaries.gram import add_gram
+from elemspark.summaries.gram import SingleGram, add_gram
 from elemspark.summaries.margins import EVERY_ROW, MAX_DISTINCT, Indicator, Margins, in_order
 from elemspark.summaries.pairs import Statistics
 from elemspark.summaries.row_sets import RowSets, chunk_rows, pair_counts, pair_weights
-from elemspark.table.batch import Batch, Labels
+from elemspark.table.batch import STRIP_CELLS, Batch, Labels
 from elemspark.util.arrays import Floats, Ints, Sparse, mirrored, spans
 from elemspark.util.errors import InputError, listing
 
-_STRIP_CELLS = 2**16  # are copied, centred and summed while they lie in the core's own cache
+_CENTRE_ROWS = 256
 
 
-def from_batch(batch: Batch, earlier: Margins | None = None, level_budget: float = np.inf) -> Statistics:
-    """The statistics of one batch. Sharing the centres of `earlier` makes merging with it a plain sum."""
+def added(
+    state: Statistics | None, batch: Batch, level_budget: float = np.inf, single: bool = False
+) -> Statistics:
+    """The statistics with one more batch. They take over the products of `state`, if the centres can stay.
+
+    With `single`, the products are made in float32. The margins are exact even so, and the squares that both
+    hold then show what rounding has done.
+    """
+    earlier = state.margins if state else None
     columns = dict(zip(batch.categorical, batch.labels, strict=True))
     overflowed = _overflowed(batch, earlier)
     sets = RowSets.from_labels({name: labels for name, labels in columns.items() if name not in overflowed})
@@ -34,7 +41,10 @@ def from_batch(batch: Batch, earlier: Margins | None = None, level_budget: float
         if cells is not None and not np.isnan(cells.data).any():
             sums = _sparse_sums(batch, cells, sets)
         else:
-            sums = _dense_sums(batch, _centre(batch, earlier), sets)
+            centre = _centre(batch, earlier)
+            goes_on = state and centre is state.margins.centre and state.products.flags.c_contiguous
+            products = state.products if state and goes_on else np.zeros((len(centre), len(centre)))
+            sums = _dense_sums(batch, centre, sets, products, single)
 
     keys, pairs, tally = sums.sets.keys, *_pairs(sums.sets, batch)
     counts = pairs[[0]].toarray().ravel()
@@ -54,7 +64,10 @@ def from_batch(batch: Batch, earlier: Margins | None = None, level_budget: float
     by_level = np.concatenate([sums.powers[:2, :, None], sums.by_level], axis=2)[:, :, order]
     if not np.array_equal(order, np.arange(len(keys))):  # a segment's batch is small, and indexing is slow
         pairs = pairs[order][:, order]
-    return Statistics.whole(margins, sums.products, by_level, pairs)
+    part = Statistics.whole(margins, sums.products, by_level, pairs)
+    return (
+        state.merge(part, has_products=np.may_share_memory(sums.products, state.products)) if state else part
+    )
 
 
 def _pairs(sets: RowSets, batch: Batch) -> tuple[Sparse, Floats | None]:
@@ -74,40 +87,52 @@ class _Sums:
     by_level: Floats
 
 
-def _dense_sums(batch: Batch, centre: Floats, sets: RowSets, missing_known: bool = False) -> _Sums:
-    """One sweep in chunks that stay in the cache. The first NaN restarts it with the gaps as indicators."""
-    p, n_narrow = len(batch.numeric), len(sets.narrow_keys)
-    products, powers = np.zeros((p, p), order="F"), np.zeros((3, p))
-    by_level = np.zeros((2, p, len(sets.keys) - 1))
+def _dense_sums(batch: Batch, centre: Floats, sets: RowSets, products: Floats, single: bool) -> _Sums:
+    """One sweep in chunks that stay in the cache. From the first NaN on, the gaps are indicators too."""
+    p, n_narrow, powers = len(batch.numeric), len(sets.narrow_keys), np.zeros((3, len(batch.numeric)))
+    by_level, gram = np.zeros((2, p, len(sets.keys) - 1)), SingleGram(products.T) if single else None
     by_rows = any(_lies_by_rows(part) and part.shape[1] > p / 2 for part in batch.parts)  # spares a transpose
-    z, narrow, n_rows = np.empty((0, p)), np.empty((n_narrow, 0)), min(chunk_rows(p + n_narrow), batch.n_rows)
-    strips = [(slice(None), batch)]
-    if not (by_rows or batch.is_sparse) and n_rows * p > _STRIP_CELLS:
-        strips = [(span, batch.only(span)) for span in spans(p, _STRIP_CELLS // n_rows)]
-    for rows in spans(batch.n_rows if p else 0, n_rows):
-        if len(z) != rows.stop - rows.start:
-            z = np.empty((rows.stop - rows.start, p), order="C" if by_rows else "F")
-            narrow, ones = np.empty((n_narrow, len(z))), np.ones(len(z))
+    order: Any = "C" if by_rows else "F"
+    n_rows = math.ceil(batch.n_rows / max(round(batch.n_rows / chunk_rows(p + n_narrow)), 1))
+    strips = [(slice(0, p), batch)] if by_rows else batch.strips(n_rows)
+    z, has_gaps = np.empty((0, p)), False
+
+    def sweep(rows: slice) -> tuple[Floats, Floats | None]:
+        """Fill z. Where float32 holds the chunk and no level needs it, one strip's room serves them all."""
+        nonlocal z
+        width = p if by_level.size or not gram else strips[0][0].stop
+        if z.shape != (rows.stop - rows.start, width):
+            z = np.empty((rows.stop - rows.start, width), order=order)
+        if gram:
+            gram.begin(len(z), order, powers[1].tobytes() + centre.tobytes())
+        sums, roots = np.empty((3, p)), None
         for span, strip in strips:
-            strip.fill(strip_cells := z[:, span], rows, centre[span])
-            if missing_known:
-                np.copyto(strip_cells, 0, where=np.isnan(strip_cells))
-            roots = _weigh(strip_cells, batch, rows)
-            cells, trans = (strip_cells.T, 0) if by_rows else (strip_cells, 1)
-            powers[0, span] += blas.dgemv(1.0, cells, ones if roots is None else roots, trans=trans)
-            powers[2, span] += _sums_of_cubes(strip_cells, roots)
-        if not missing_known and np.isnan(powers[0]).any():
-            return _dense_sums(batch, centre, sets.with_missing(_gaps(batch)), missing_known=True)
-        add_gram(products, z)
+            strip.fill(
+                cells := z[:, span] if width == p else z[:, : span.stop - span.start], rows, centre[span]
+            )
+            if has_gaps:
+                np.copyto(cells, 0, where=np.isnan(cells))
+            sums[:, span] = _powers(cells, roots := _weigh(cells, batch, rows))
+            if gram:
+                gram.put(span, cells)
+        return sums, roots
+
+    for rows in spans(batch.n_rows if p else 0, n_rows):
+        sums, roots = sweep(rows)
+        if not has_gaps and np.isnan(sums[0]).any():
+            sets, has_gaps = sets.with_missing(gaps := _gaps(batch)), True
+            by_level, n_narrow = np.insert(by_level, [n_narrow] * len(gaps), 0, axis=2), len(sets.narrow_keys)
+            sums, roots = sweep(rows)
+        powers += sums
+        gram.end() if gram else add_gram(products.T, z)
         if by_level.size:
-            sets.fill_narrow(narrow, rows)
+            sets.fill_narrow(narrow := np.empty((n_narrow, len(z))), rows)
             broad = sets.broad_matrix(rows)
             for power, values in enumerate((z if roots is None else z * roots[:, None], z * z)):
                 by_level[power, :, :n_narrow] += (narrow @ values).T
                 if sets.broad:
                     by_level[power, :, n_narrow:] += (broad @ values).T
-    powers[1] = np.diagonal(products)
-    return _Sums(sets, centre, powers, mirrored(products), by_level)
+    return _Sums(sets, centre, powers, mirrored(products.T), by_level)
 
 
 def _lies_by_rows(part: Any) -> bool:
@@ -122,22 +147,22 @@ def _weigh(z: Floats, batch: Batch, rows: slice) -> Floats | None:
     return np.asarray(roots)
 
 
-def _sums_of_cubes(z: Floats, roots: Floats | None) -> Floats:
-    """Of cells that were weighed with these `roots`, which their cubes hold once too often."""
-    if roots is not None:
-        sums, inverse = np.empty(z.shape[1]), 1 / roots
-        for span in spans(z.shape[1], 2**15 // len(z)) if z.flags.f_contiguous else [slice(None)]:
-            cubes = np.square(some := z[:, span])
-            sums[span] = inverse @ np.multiply(cubes, some, out=cubes)
-        return sums
-    if z.flags.c_contiguous:
-        return np.asarray(np.einsum("ij,ij,ij->j", z, z, z))
-    # Each is a dot product of a column with its squares, which BLAS makes twice as fast as einsum.
-    dots = np.empty((z.shape[1], 1, 1))
-    for span in spans(z.shape[1], _STRIP_CELLS // len(z)):
-        some = z[:, span].T
-        np.matmul(np.square(some)[:, None, :], some[:, :, None], out=dots[span])
-    return dots.ravel()
+def _powers(z: Floats, roots: Floats | None) -> Floats:
+    """(3, columns) The sums of the first three powers, of cells that were weighed with these `roots`."""
+    powers, ones = np.empty((3, z.shape[1])), np.ones(len(z))
+    if not z.flags.f_contiguous:
+        weighed = z if roots is None else z / roots[:, None]
+        sums = (ones if roots is None else roots) @ z
+        return np.stack([sums, np.einsum("ij,ij->j", z, z), np.einsum("ij,ij,ij->j", z, z, weighed)])
+    for span in spans(z.shape[1], STRIP_CELLS // len(z)):
+        squares = np.square(lines := z[:, span].T)
+        np.dot(lines, ones if roots is None else roots, out=powers[0, span])
+        np.dot(squares, ones, out=powers[1, span])
+        if roots is not None:  # which the cubes hold once too often
+            squares /= roots
+        # Dot products, which BLAS makes twice as fast as einsum.
+        np.matmul(squares[:, None, :], lines[:, :, None], out=powers[2, span, None, None])
+    return powers
 
 
 def centred_sparse(cells: Sparse) -> tuple[Sparse, Floats]:
@@ -170,11 +195,12 @@ def _centre(batch: Batch, earlier: Margins | None) -> Floats:
     if earlier is not None and earlier.n_observed.all():
         return earlier.centre
     centre = np.full(len(batch.numeric), np.nan)
-    for rows in spans(batch.n_rows, 256):
-        unknown = np.isnan(centre)
-        if not unknown.any():
-            break
-        centre[unknown] = _typical(batch.dense(rows)[:, unknown])
+    for span, strip in batch.strips(_CENTRE_ROWS):
+        own = centre[span]
+        for rows in spans(batch.n_rows, _CENTRE_ROWS):
+            if not (unknown := np.isnan(own)).any():
+                break
+            own[unknown] = _typical(strip.dense(rows)[:, unknown])
     centre = np.nan_to_num(centre, posinf=0, neginf=0)
     return centre if earlier is None else np.where(earlier.n_observed > 0, earlier.centre, centre)
 
@@ -229,14 +255,15 @@ def numeric_margins(batch: Batch, cells: Sparse | None = None) -> Margins:
             powers = _sparse_powers(z, batch.weights)
         else:
             centre, powers = _centre(batch, None), np.zeros((3, p))
-            for rows in spans(batch.n_rows if p else 0, min(2**22 // max(p, 1), chunk_rows(p))):
-                batch.fill(z := np.empty((rows.stop - rows.start, p), order="F"), rows, centre)
-                if np.isnan(totals := weights[rows] @ z).any():
-                    gaps += terms[:, rows] @ (missing := np.isnan(z))
-                    np.copyto(z, 0, where=missing)
-                    totals = weights[rows] @ z
-                roots = _weigh(z, batch, rows)
-                powers += [totals, (z.T[:, None, :] @ z.T[:, :, None]).ravel(), _sums_of_cubes(z, roots)]
+            n_rows = min(2**22 // max(p, 1) if batch.is_sparse else batch.n_rows, chunk_rows(p))
+            for span, strip in batch.strips(n_rows):
+                for rows in spans(batch.n_rows if p else 0, n_rows):
+                    z = np.empty((rows.stop - rows.start, span.stop - span.start), order="F")
+                    strip.fill(z, rows, centre[span])
+                    if np.isnan(weights[rows] @ z).any():
+                        gaps[:, span] += terms[:, rows] @ (missing := np.isnan(z))
+                        np.copyto(z, 0, where=missing)
+                    powers[:, span] += _powers(z, _weigh(z, batch, rows))
     indicators = (EVERY_ROW, *((batch.numeric[i], None) for i in np.flatnonzero(gaps[0])))
     sizes = np.column_stack([terms.sum(axis=1), gaps[:, gaps[0] > 0]])
     if batch.weights is None:

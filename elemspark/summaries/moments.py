@@ -5,23 +5,26 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from elemspark.summaries.aggregation import Label, Statistic
-from elemspark.summaries.kernel import from_batch, too_many_levels
+from elemspark.summaries.kernel import added, too_many_levels
 from elemspark.summaries.pairs import TILE_WIDTH, Statistics
 from elemspark.table.batch import Batch
 
 
 @dataclass(frozen=True)
 class Moments(Statistic[Statistics, Statistics]):
-    """Its parts are tiles. It is an InputError for the counts of levels to exceed `level_budget` bytes."""
+    """Its parts are tiles. It is an InputError for the counts of levels to exceed `level_budget` bytes.
+
+    With `single`, the products are made in float32.
+    """
 
     level_budget: float = math.inf
+    single: bool = field(default=False, kw_only=True)
 
     def add(self, state: Statistics | None, batch: Batch) -> Statistics:
-        part = from_batch(batch, state.margins if state else None, self.level_budget)
-        total = self.bounded(state.merge(part) if state else part)
+        total = self.bounded(added(state, batch, self.level_budget, self.single))
         total.margins.require_finite()
         return total
 

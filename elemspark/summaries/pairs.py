@@ -49,16 +49,30 @@ class Statistics:
         """The memory that grows with the number of levels."""
         return int(self.left_by_level.nbytes + 12 * self.pair_counts.nnz)
 
-    def merge(self, other: Statistics) -> Statistics:
-        """The statistics of both sets of rows. A column that one side lacks is missing in its rows."""
+    def merge(self, other: Statistics, has_products: bool = False) -> Statistics:
+        """The statistics of both sets of rows. A column that one side lacks is missing in its rows.
+
+        With `has_products`, those of `other` are of both already, about the same centres.
+        """
         left = self.left.merge(other.left)
         right = left if self.left is self.right else self.right.merge(other.right)
         a, b = self.aligned(left, right), other.aligned(left, right)
         left_by_level = a.left_by_level + b.left_by_level
         right_by_level = left_by_level if left is right else a.right_by_level + b.right_by_level
         with np.errstate(over="ignore", invalid="ignore"):  # Margins.require_finite reports it by name
-            products = a.products + b.products
+            copies = [
+                new.products for new, old in ((a, self), (b, other)) if new.products is not old.products
+            ]
+            products = b.products if has_products else np.add(a.products, b.products, *copies[:1])
         return Statistics(left, right, products, left_by_level, right_by_level, a.pair_counts + b.pair_counts)
+
+    def restore_squares(self) -> float:
+        """Give a whole table's products the squares of its margins. Returns their largest relative error."""
+        exact = self.margins.powers[1]
+        with np.errstate(all="ignore"):
+            errors = np.abs(np.diagonal(self.products) - exact) / np.where(exact > 0, exact, 1)
+        np.fill_diagonal(self.products, exact)
+        return float(np.nan_to_num(errors, nan=np.inf, posinf=np.inf).max(initial=0))
 
     def about_means(self, whole: Margins) -> Statistics:
         """The same rows' sums, in the layout and about the means of a table that has them."""
@@ -196,10 +210,15 @@ class Statistics:
         right_sums = np.broadcast_to(left_seen @ self.right_by_level[0].T, shape)
         products = np.empty(shape)
         with np.errstate(over="ignore", invalid="ignore"):
-            for rows in stripes(*shape):
-                shift = left_shift[rows, None]
-                moved_sums = left_sums[rows] + shift * both_seen[rows]
-                products[rows] = self.products[rows] + moved_sums * right_shift + shift * right_sums[rows]
+            if left_seen.shape[0] == right_seen.shape[0] == 1 and products.size:  # an update of rank 2
+                moved_sums = left_sums[:, 0] + left_shift * both_seen[0, 0]
+                np.matmul(np.column_stack([moved_sums, left_shift]), [right_shift, right_sums[0]], products)
+                products += self.products
+            else:
+                for rows in stripes(*shape):
+                    shift = left_shift[rows, None]
+                    moved = (left_sums[rows] + shift * both_seen[rows]) * right_shift
+                    products[rows] = self.products[rows] + moved + shift * right_sums[rows]
         return replace(
             self,
             products=products,

@@ -45,6 +45,7 @@ class Summary:
     left_out      why each column that was not read was left out
     identifiers   the columns that were read, and then found to be identifiers
     orders        the levels of each ordered category, from the lowest
+    rounding      the largest relative error of products that were made in float32, or else 0
     """
 
     plan: Plan
@@ -60,6 +61,7 @@ class Summary:
     identifiers: frozenset[str] = frozenset()
     orders: Mapping[str, Sequence[str]] = field(default_factory=dict)
     notices: tuple[Notice, ...] = ()
+    rounding: float = 0
 
     @cached_property
     def sums(self) -> Sums:
