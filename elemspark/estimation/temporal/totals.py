@@ -18,7 +18,7 @@ from elemspark.summaries.summary import Summary
 from elemspark.summaries.sums import Sums
 from elemspark.summaries.temporal.calendar import Calendar
 from elemspark.summaries.temporal.stacked import owners_of
-from elemspark.util.arrays import Floats, Ints
+from elemspark.util.arrays import Floats, Ints, stripes
 
 _ROUNDING = 1e-11  # of its squared mean: the variance that sums leave a feature that is constant in a segment
 
@@ -65,9 +65,9 @@ class Totals:
             terms = calendar.terms
             seen = np.broadcast_to(calendar.seen[terms], (len(terms), n_columns))
             products = np.zeros((len(calendar.seen), stacked.shape[0]))
-            products[terms] = (
-                calendar.products[terms] - seen[:, np.tile(column_of_cell, n_lags)] * centre
-            ) @ stacked.T
+            for span in stripes(len(terms), len(centre)):
+                means = seen[span][:, np.tile(column_of_cell, n_lags)] * centre
+                products[terms[span]] = (calendar.products[terms[span]] - means) @ stacked.T
             by_unit = np.zeros((len(calendar.seen), len(gap_units)))
             by_unit[terms] = seen @ picking.T
             calendar = replace(calendar, products=products, seen=by_unit)

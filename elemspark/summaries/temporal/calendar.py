@@ -113,19 +113,26 @@ class Calendar:
         seen: Bools | None,
         piece_sizes: Ints | None,
         weights: Floats | None,
+        earlier: Calendar | None = None,
     ) -> Calendar:
-        """`blocks` has each lag's cells (cells, rows). `seen` is (variables, rows), or None with no gap."""
+        """`blocks` has each lag's cells (cells, rows). `seen` is (variables, rows), or None with no gap.
+
+        The sums go on from `earlier` ones of the same seasons, which are then used up.
+        """
         powers, slots, n_slots = seasons.smooth(times), seasons.slots(times), seasons.n_slots
         by_slot = np.bincount(slots, weights, n_slots).astype(float)
+        varying = powers if powers[DEGREE:].any() else powers[:DEGREE]
         used, among_used = np.flatnonzero(by_slot), (np.cumsum(by_slot > 0) - 1)[slots]
         places = slice(N_SMOOTH, None) if len(used) == n_slots else N_SMOOTH + used
 
-        def against(*parts: Floats, weights: Floats | None = weights) -> Floats:
+        def against(*parts: Floats, weights: Floats | None = weights, onto: Floats | None = None) -> Floats:
             parts = parts if weights is None else tuple(part * weights for part in parts)
-            sums = np.zeros((seasons.n_terms, sum(map(len, parts))))  # whose unused slots are never touched
-            sums[:N_SMOOTH] = np.hstack([(part @ powers.T).T for part in parts])
+            shape = seasons.n_terms, sum(map(len, parts))
+            # Where few slots are used it lies by slots, so that the others are never touched.
+            sums = np.zeros(shape, order="F" if len(used) == n_slots else "C") if onto is None else onto
+            sums[: len(varying)] += np.hstack([varying @ part.T for part in parts])
             for part, first in zip(parts, starts(np.array(list(map(len, parts)))), strict=False):
-                sums[places, first : first + len(part)] = _by_slot(part, among_used, len(used)).T
+                sums[places, first : first + len(part)] += _by_slot(part, among_used, len(used)).T
             return sums
 
         weighted_powers = powers if weights is None else powers * weights
@@ -135,28 +142,30 @@ class Calendar:
         )
         if piece_sizes is not None:
             gram = gram - _between_pieces(weighted_powers, slots, n_slots, piece_sizes, weights)
-        products = against(*(blocks if seen is None else map(np.nan_to_num, blocks)))
+        filled = blocks if seen is None else map(np.nan_to_num, blocks)
+        products = against(*filled, onto=earlier.products if earlier else None)
         by_variable = totals[:, None].copy() if seen is None else against(seen.astype(float))
         calendar = cls(
             seasons, times.min(), times.max(), products, by_variable, totals, sparse.csr_array(gram)
         )
-        if weights is None:
-            return calendar
-        observed = np.ones((1, len(times))) if seen is None else seen.astype(float)
-        return replace(calendar, slot_rows=against(observed, weights=None)[N_SMOOTH:])
+        if weights is not None:
+            observed = np.ones((1, len(times))) if seen is None else seen.astype(float)
+            calendar = replace(calendar, slot_rows=against(observed, weights=None)[N_SMOOTH:])
+        return earlier.merge(calendar, has_products=True) if earlier else calendar
 
     @property
     def terms(self) -> Ints:
         """Those that any row has."""
         return np.append(np.arange(N_SMOOTH), N_SMOOTH + np.flatnonzero(self.totals[N_SMOOTH:]))
 
-    def merge(self, other: Calendar, in_place: bool = False) -> Calendar:
-        """`in_place` uses up this one's `products`. `seen` has one column for all while there is no gap."""
+    def merge(self, other: Calendar, has_products: bool = False) -> Calendar:
+        """With `has_products`, those of `other` are of both. `seen` has one column while there is no gap."""
         origin = min(self.seasons.origin, other.seasons.origin)
         first, second = self.counted_from(origin), other.counted_from(origin)
         terms = slice(None) if second.totals[N_SMOOTH:].all() else second.terms
-        products = first.products if in_place else first.products.copy()
-        products[terms] += second.products[terms]
+        products = second.products if has_products else first.products.copy("K")
+        if not has_products:
+            products[terms] += second.products[terms]
         return Calendar(
             first.seasons,
             min(self.start, other.start),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from elemspark.summaries.aggregation import either
 from elemspark.summaries.sums import Summing, Sums
 from elemspark.summaries.temporal.calendar import Calendar, SeasonalBasis
 from elemspark.summaries.temporal.centring import Means, lost_rows, span_weights
+from elemspark.summaries.temporal.lagged import lagged_statistics
 from elemspark.summaries.temporal.stream import Cutting
 from elemspark.table.batch import Batch
 
@@ -25,7 +25,10 @@ class StackedSumming(Summing):
 
     def add(self, state: Sums | None, batch: Batch) -> Sums:
         assert batch.entities is not None and batch.times is not None
-        statistics = super().add(state, batch).statistics
+        if (statistics := lagged_statistics(batch)) is None:
+            statistics = super().add(state, batch).statistics
+        elif state:
+            statistics = state.statistics.merge(statistics)
         stepping, blocks = self.cutting.stepping, [part.T for part in batch.parts]
         seen = sizes = lost = spans = calendar = None
         if len(statistics.margins.indicators) > 1:
@@ -44,12 +47,15 @@ class StackedSumming(Summing):
                 else None
             )
         if self.seasons:
-            calendar = Calendar.from_rows(self.seasons, batch.times, blocks, seen, sizes, batch.weights)
+            earlier = state.calendar if state else None
+            calendar = Calendar.from_rows(
+                self.seasons, batch.times, blocks, seen, sizes, batch.weights, earlier
+            )
         if state is None:
             return Sums(statistics, calendar, lost, spans)
         return Sums(
             statistics,
-            either(state.calendar, calendar, partial(Calendar.merge, in_place=True)),
+            calendar,
             either(state.lost, lost, np.add),
             either(state.spans, spans, np.add),
         )
