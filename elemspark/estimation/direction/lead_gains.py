@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import lapack
 
 from elemspark.estimation.adjust.residual_covariance import ResidualCovariance
 from elemspark.estimation.temporal.leads import VarFit
@@ -14,6 +16,7 @@ from elemspark.model.shapes import Shapes
 from elemspark.util.arrays import Floats, Ints, starts
 
 _LEAST_UNIQUE = 0.02  # of a variable's innovation, that the factors are taken to leave
+_SOUND = 0.01  # a factor with no smaller pivot is far from any exact relation
 
 
 @dataclass(frozen=True)
@@ -30,8 +33,14 @@ class LeadCovariance:
         """−Σ log(1 − ρ²) over the partial canonical correlations of the target and the tested lags."""
         picked = sorted({feature for member in given for feature in self.features[member]})
         picked += self.scores if with_factors else ()
-        through = self.matrix[: self.b, picked] @ whitening_of(self.matrix[picked][:, picked])
-        left, a = self.matrix[: self.b, : self.b] - through @ through.T, self.a
+        order, a, b = np.array([*picked, *range(self.a, self.b), *range(self.a)]), self.a, self.b
+        if a == 1:  # the last line of a Cholesky factor has what each feature adds to those before it
+            factor, failed = lapack.dpotrf(self.matrix.take(order, 0).take(order, 1), lower=1, clean=0)
+            if not failed and factor.diagonal().min() > _SOUND:
+                added = factor[-1, -b:-1] @ factor[-1, -b:-1]
+                return math.log1p(added / factor[-1, -1] ** 2)
+        through = self.matrix[:b, picked] @ whitening_of(self.matrix[picked][:, picked])
+        left = self.matrix[:b, :b] - through @ through.T
         between = whitening_of(left[:a, :a]).T @ left[:a, a:] @ whitening_of(left[a:, a:])
         sizes = (
             np.linalg.norm(between) if min(between.shape) == 1 else np.linalg.svd(between, compute_uv=False)
