@@ -29,7 +29,7 @@ class Passes:
     removed: Removed
     scratch: Scratch
 
-    def triangle(self, count: int, cutoff: float) -> tuple[Sparse, Floats]:
+    def triangle(self, count: int, cutoff: float, exact: bool = False) -> tuple[Sparse, Floats]:
         """Each variable's `count` largest correlations beyond `cutoff`, and a bound on its others.
 
         Each pair of panels is multiplied once: panel i with i + d, around the circle. The distances d come in
@@ -40,7 +40,7 @@ class Passes:
         while first <= n // 2:
             panels = [replace(panel, floors=leaders.floors[panel.variables]) for panel in self._panels]
             sweeps = [
-                Sweep(panels[i], [panels[(i + distance) % n]] if distance else [], count, True)
+                Sweep(panels[i], [panels[(i + distance) % n]] if distance else [], count, True, exact)
                 for distance in range(first, min(2 * first or 1, n // 2 + 1))
                 for i in range(n // 2 if 2 * distance == n else n)
             ]

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import starmap
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from elemspark.covariance.integers import Tiles, integer_tiles
 from elemspark.covariance.scratch_rows import Band, ScratchRows
 from elemspark.covariance.screening import Entries, Leaders, block_sizes
 from elemspark.summaries.shards import Read
@@ -17,6 +19,7 @@ from elemspark.util.arrays import Floats, Ints, Sparse, runs_within, starts
 
 PANEL_BYTES = 2**28  # of one panel's cells in one band
 _TILE = 1024  # features a side: 4 MB, which is still cached when it is compared
+_FEW_PASS = 0.005
 _SPARSE_ENTRIES = 2**22  # in one tile of sparse rows
 
 
@@ -48,9 +51,17 @@ class Panel:
         """(features, rows) over √n. Residuals have many sources, which are read a panel's worth at a time."""
         sources, total = self.sources(data), None
         for span in runs_within(data.shapes.widths[sources], max(self.starts[-1], _TILE)):
-            cells = data.filled(read, sources[span], band)
+            cells = data.filled(read, sources[span], band).astype(np.float32, copy=False)
             weights = self.recipes[:, data.shapes.features_of(sources[span])] * data.n_rows**-0.5
-            part = weights.astype(np.float32) @ cells.astype(np.float32, copy=False)
+            weights = weights.astype(np.float32)
+            if (
+                not data.is_sparse
+                and weights.shape[0] == len(cells) == weights.nnz
+                and weights.diagonal().all()
+            ):
+                part = np.multiply(cells, weights.diagonal()[:, None], out=cells)
+            else:
+                part = weights @ cells
             total = part if total is None else total + part
         return total
 
@@ -62,13 +73,14 @@ class Panel:
 class Sweep:
     """The `left` panel against each of `others`, or with none against itself, keeping `count` a variable.
 
-    With `both_ways`, the others' variables keep theirs too.
+    With `both_ways`, the others' variables keep theirs too. Unless `exact`, cells may be rounded to 8 bits.
     """
 
     left: Panel
     others: Sequence[Panel]
     count: int
     both_ways: bool
+    exact: bool = False
 
     def sources(self, data: ScratchRows) -> Ints:
         return np.unique(np.concatenate([one.sources(data) for one in (self.left, *self.others)]))
@@ -81,6 +93,10 @@ def swept(data: ScratchRows, read: Read, sweep: Sweep) -> Entries:
     held = left.cells(data, read, bands[0]) if len(bands) == 1 else None
     leaders, found = Leaders(left.floors, sweep.count), []
 
+    def tiles(first: Any, second: Any) -> Tiles:
+        rounded = None if sweep.exact or data.is_sparse else integer_tiles(first, second)
+        return rounded or (lambda above, beside: first[above] @ second[beside].T)
+
     def operands(right: Panel) -> Iterator[tuple[Any, Any]]:
         for band in bands:
             cells = left.cells(data, read, band) if held is None else held
@@ -91,7 +107,9 @@ def swept(data: ScratchRows, read: Read, sweep: Sweep) -> Entries:
         if data.is_sparse and not data.shapes.levels:
             _sparse_tiles(left, right, operands(right), leaders, None if right is left else theirs)
         else:
-            _dense_tiles(left, right, operands(right), len(bands), leaders, theirs, data.shapes.n_rows)
+            _dense_tiles(
+                left, right, starmap(tiles, operands(right)), len(bands), leaders, theirs, data.shapes.n_rows
+            )
         if theirs and theirs is not leaders:
             found.append(_named(theirs.entries(), right))
     values, owners, others = map(np.concatenate, zip(_named(leaders.entries(), left), *found, strict=True))
@@ -105,7 +123,7 @@ def _named(entries: Entries, panel: Panel) -> Entries:
 def _dense_tiles(
     left: Panel,
     right: Panel,
-    operands: Iterator[tuple[Any, Any]],
+    by_band: Iterator[Tiles],
     n_bands: int,
     leaders: Leaders,
     theirs: Leaders | None,
@@ -119,10 +137,10 @@ def _dense_tiles(
         if right is not left or rows.start <= columns.start
     ]
     sums: dict[int, Floats] = {}
-    for band, (first, second) in enumerate(operands, 1):
+    for band, tiles in enumerate(by_band, 1):
         for i, (rows, columns) in enumerate(places):
             above, beside = left.features(rows), right.features(columns)
-            tile = first[above] @ second[beside].T
+            tile: Any = tiles(above, beside)
             tile = tile if isinstance(tile, np.ndarray) else tile.toarray()
             if band > 1:
                 tile += sums.pop(i)
@@ -136,9 +154,24 @@ def _dense_tiles(
             ours, others = left.variables[rows], right.variables[columns]
             if ours[0] <= others[-1] and others[0] <= ours[-1]:
                 tile[np.intersect1d(ours, others, assume_unique=True, return_indices=True)[1:]] = 0
-            leaders.look(tile, sizes := np.abs(tile), rows.start, others)
+            sides = [(leaders, rows, others)]
             if theirs and (right is not left or rows != columns):
-                theirs.look(tile, sizes, columns.start, ours, axis=1)
+                sides.append((theirs, columns, ours))
+            _offer(tile, sides)
+
+
+def _offer(tile: Floats, sides: Sequence[tuple[Leaders, slice, Ints]]) -> None:
+    """To the leaders of each axis. Where few entries pass the lowest floor, one search serves both."""
+    sizes = np.abs(tile)
+    passing = sizes > min(leaders.floors[span].min() for leaders, span, _ in sides)
+    where = None
+    if np.count_nonzero(passing) <= _FEW_PASS * tile.size:
+        where = np.divmod(np.flatnonzero(passing), tile.shape[1])
+    for axis, (leaders, span, others) in enumerate(sides):
+        if where is None:
+            leaders.look(tile, sizes, span.start, others, axis)
+        else:
+            leaders.add((tile[where], span.start + where[axis], others[where[1 - axis]]))
 
 
 def _sparse_tiles(

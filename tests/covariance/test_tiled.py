@@ -1,18 +1,22 @@
 """The tile solver's parts against NumPy on the whole matrix, with panels and bands that are far too small."""
 
+import os
+from functools import cache
+
 import numpy as np
 import pyarrow as pa
 import pytest
 from scipy import sparse
 
 import elemspark
-from elemspark.covariance import local_sums, passes, tiled, tiles
+from elemspark.covariance import integers, local_sums, passes, tiled, tiles
 from elemspark.covariance.screening import Leaders
 from elemspark.covariance.solvers import TileSolver
 from elemspark.engines.scratch import Folder, SharedScratch
 from elemspark.model.features import Features
 from elemspark.model.variables import describe
 from elemspark.plan.plan import Plan
+from elemspark.simulation.planted import plant
 from elemspark.summaries import shards
 from elemspark.summaries.aggregation import fold
 from elemspark.summaries.summary import Summary
@@ -177,3 +181,43 @@ def test_sparse_cells_give_the_network_and_the_scores_of_their_dense_twin(solver
     assert len(shared) >= 0.97 * max(len(twin.edges), len(network.edges), 30)
     assert np.median([abs(weights(network)[pair] - weights(twin)[pair]) for pair in shared]) < 1e-6
     assert np.corrcoef(network.score(x).score, twin.score(x).score)[0, 1] > 0.99
+
+
+@pytest.fixture
+def in_integers(monkeypatch):
+    """Counts the pairs of panels that 8-bit cells serve, however small they are and whatever they gain."""
+    monkeypatch.setattr(integers, "_LEAST_PRODUCTS", 0)
+    monkeypatch.setattr(integers, "_LEAST_GAIN", 0)
+    monkeypatch.setattr(integers, "_fast_session", cache(integers._fast_session.__wrapped__))
+    if integers._fast_session() is None:
+        pytest.skip("this processor's 8-bit products overflow")
+    served, rounded = [], integers._rounded
+    monkeypatch.setattr(integers, "_rounded", lambda cells: served.append(len(cells)) or rounded(cells))
+    return served
+
+
+def test_rounded_tiles_are_near_the_products(in_integers):
+    rng = np.random.default_rng(0)
+    cells = np.vstack([rng.standard_normal((50, 900)), rng.standard_t(2, (50, 900)), np.eye(2, 900)])
+    cells = np.vstack([cells / np.linalg.norm(cells, axis=1)[:, None], np.zeros(900)]).astype(np.float32)
+    tile = integers.integer_tiles(cells, cells[::-1].copy())(slice(10, 103), slice(0, 70))
+    np.testing.assert_allclose(tile, cells[10:] @ cells[::-1][:70].T, atol=0.01)
+    assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
+
+
+def test_cells_that_rounding_would_drown_stay_in_float32(in_integers):
+    """As when a factor that explains nearly everything is yet to be taken out."""
+    cells = 100 * np.random.default_rng(0).standard_normal((20, 900), np.float32) / 30
+    assert integers.integer_tiles(cells, cells) is None
+
+
+@pytest.mark.parametrize("method", ["refit", "elementary"])
+def test_rounded_tiles_give_the_same_network(cramped, in_integers, monkeypatch, method):
+    table = plant("grid", "gaussian", 64).table(1500, np.random.default_rng(0))
+    rounded = elemspark.fit(table, solver="tiles", method=method)
+    assert in_integers
+    monkeypatch.setattr(integers, "find_spec", lambda name: None)
+    integers._fast_session.cache_clear()
+    in_integers.clear()
+    assert_same_network(rounded, elemspark.fit(table, solver="tiles", method=method))
+    assert not in_integers
