@@ -58,13 +58,14 @@ def rough_least_eigenvalue(matrix: Floats, steps: int = 40) -> float:
 
     A solver that restarts and stops early magnifies rounding, so the ridge would follow the rows' order.
     """
+    times = linalg.get_blas_funcs("symv", (matrix,))  # which reads one triangle
     basis, images = np.zeros((2, steps, len(matrix)))
     vector = np.random.default_rng(0).standard_normal(len(matrix))
     for step in range(steps):
         for _ in range(2):
             vector = vector - (basis @ vector) @ basis
         basis[step] = vector / np.linalg.norm(vector)
-        images[step] = vector = matrix @ basis[step].astype(matrix.dtype)
+        images[step] = vector = times(1, matrix.T, basis[step].astype(matrix.dtype))
     return float(np.linalg.eigvalsh(basis @ images.T)[0])
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,43 +17,54 @@ from elemspark.summaries.shards import Read
 from elemspark.util.arrays import Floats, Ints, flipped, spans, starts
 
 _BAND_BYTES = 2**30
-_CACHED_CELLS = 2**16  # of the lists whose products are made in one call
+_GROUP_CELLS = 2**19  # in the matrices of the problems that come back together
+_CACHED_CELLS = 2**17  # of the lists whose products are made in one call
 
 
-def problems_of(data: ScratchRows, read: Read, lists: Lists) -> Iterator[Problem]:
-    """The scratch rows are read once for all these lists, which come back in groups of one size."""
-    shapes, variables = data.shapes, np.unique(np.concatenate(lists))
+def problems_of(data: ScratchRows, read: Read, lists: Lists) -> Iterator[list[Problem]]:
+    """The scratch rows are read once for all these lists. They come back a few at a time, smallest first."""
+    shapes, variables = data.shapes, np.flatnonzero(np.bincount(np.concatenate(lists)))
     needed = shapes.features_of(variables)
     line = np.zeros(len(data.seen), np.int32)
     line[needed] = np.arange(len(needed))
     has_missing, alike = data.seen[shapes.starts[:-1]] < 1, defaultdict(list)
+    has_any = has_missing.any()
     for members in lists:
         features = shapes.features_of(members)
-        alike[len(features), bool(has_missing[members].any())].append((members, features))
+        alike[len(features), bool(has_any and has_missing[members].any())].append((members, features))
     groups = [
-        (gaps, [members for members, _ in positions], np.array([features for _, features in positions]))
-        for (_, gaps), positions in alike.items()
+        (gaps, [members for members, _ in same[span]], np.array([features for _, features in same[span]]))
+        for (size, gaps), same in sorted(alike.items(), key=lambda item: item[0])
+        for span in spans(len(same), _GROUP_CELLS // size**2)
     ]
-    totals = [
-        np.zeros((len(positions), 4 if gaps else 1, *features.shape[1:] * 2))
-        for gaps, positions, features in groups
-    ]
-    for band in data.bands(len(needed), _BAND_BYTES):
+    bands, totals = list(data.bands(len(needed), _BAND_BYTES)), dict[int, Floats]()
+    for band in bands:
         part = data.part(read, variables, band)
-        for total, (gaps, _, features) in zip(totals, groups, strict=True):
-            (_add_sparse if data.is_sparse else _add_dense)(total, part, line[features], gaps)
+        for i, (gaps, some, features) in enumerate(groups):
+            sums = totals.setdefault(i, np.zeros((len(some), 4 if gaps else 1, *features.shape[1:] * 2)))
+            (_add_sparse if data.is_sparse else _add_dense)(sums, part, line[features], gaps)
+            if band is bands[-1]:
+                yield _problems(data, some, totals.pop(i), data.offset[features])
         del part
-    for gaps, positions, features in groups:
-        sums, n = totals.pop(0), data.n_rows
-        if gaps or shapes.levels:
-            for members, total, offset in zip(positions, sums, data.offset[features], strict=True):
-                yield Problem(members, _of_blocks(total, offset, shapes.widths[members], n))
-            continue
-        matrices, offset = sums[:, 0], data.offset[features]
-        matrices -= n * offset[:, :, None] * offset[:, None, :]
-        scale = np.maximum(np.einsum("bii->bi", matrices), 1e-300) ** -0.5
-        matrices *= scale[:, :, None] * scale[:, None, :]
-        yield from map(Problem, positions, map(Correlation, matrices))
+
+
+def holds_sums(data: ScratchRows) -> bool:
+    """Whether a task may need several bands of rows, and so keep the sums of all its lists between them."""
+    return len(list(data.bands(len(data.seen), _BAND_BYTES))) > 1
+
+
+def _problems(data: ScratchRows, lists: Lists, sums: Floats, offsets: Floats) -> list[Problem]:
+    if sums.shape[1] > 1 or data.shapes.levels:
+        return [
+            Problem(members, _of_blocks(total, offset, data.shapes.widths[members], data.n_rows))
+            for members, total, offset in zip(lists, sums, offsets, strict=True)
+        ]
+    matrices = sums[:, 0]
+    if offsets.any():
+        matrices -= data.n_rows * offsets[:, :, None] * offsets[:, None, :]
+    scale = np.maximum(np.einsum("bii->bi", matrices), 1e-300) ** -0.5
+    matrices *= scale[:, :, None] * scale[:, None, :]
+    return list(map(Problem, lists, map(Correlation, matrices)))
 
 
 def _of_blocks(sums: Floats, offset: Floats, widths: Ints, n_rows: int) -> Correlation:
@@ -68,8 +80,9 @@ def _of_blocks(sums: Floats, offset: Floats, widths: Ints, n_rows: int) -> Corre
 def _add_dense(total: Floats, part: Part, lines: Ints, gaps: bool) -> None:
     for rows in spans(part.cells.shape[1], max(_CACHED_CELLS // lines.shape[1], 1024)):
         cells, weights = part.cells[:, rows], None if part.weights is None else part.weights[rows]
+        picked = partial(cells.take, axis=0) if cells.flags.c_contiguous else cells.__getitem__  # far faster
         for some in spans(len(lines), _CACHED_CELLS // (lines.shape[1] * cells.shape[1])):
-            total[some] += _sums(cells[lines[some]].astype(np.float64), weights, gaps)
+            total[some] += _sums(picked(lines[some]).astype(np.float64), weights, gaps)
 
 
 def _add_sparse(total: Floats, part: Part, lines: Ints, gaps: bool) -> None:

@@ -67,9 +67,9 @@ class Covariances(Protocol):
 
 def chunks(lists: Lists, shapes: Shapes, cells: int) -> Iterator[Lists]:
     """Runs of lists, shortest first, whose matrices hold about `cells` numbers between them."""
-    sizes = [int(shapes.widths[members].sum()) for members in lists]
+    sizes = shapes.n_features(lists).tolist()
     run: list[Ints] = []
-    for i in np.argsort(sizes, kind="stable"):
+    for i in np.argsort(sizes, kind="stable").tolist():
         if run and (len(run) + 1) * sizes[i] ** 2 > cells:
             yield run
             run = []

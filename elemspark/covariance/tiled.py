@@ -17,7 +17,7 @@ import numpy as np
 from scipy import sparse, special
 
 from elemspark.covariance.backward import BackwardMap, Wanted
-from elemspark.covariance.local_sums import problems_of
+from elemspark.covariance.local_sums import holds_sums, problems_of
 from elemspark.covariance.passes import Passes
 from elemspark.covariance.problems import Lists, Problem, Solved, Solver
 from elemspark.covariance.removed import Removed
@@ -38,7 +38,7 @@ _TRIED, _CHEAP, _LEAST_TRIED = 0.02, 1e11, 500
 _STRANGERS = 0.03  # a variable, that would count as hidden neighbours by chance
 _TOLERATED = 0.005  # hidden neighbours for each one that is known
 _HIDDEN = 2  # times the cutoff: what the correlations that were not kept may add up to, in a residual
-_TASK_CELLS = 2**25  # in the matrices of one task's regressions: 256 MiB
+_TASK_CELLS = 2**25  # that one task's regressions hold: 256 MiB
 
 
 class TiledCovariances:
@@ -98,11 +98,9 @@ class TiledCovariances:
 
     def solve(self, solver: Solver[Solved], lists: Lists) -> Iterator[Solved]:
         """A wave of tasks at a time, so that what they bring back can be let go before the next."""
-        widths, slots = self.shapes.widths, self.scratch.slots
-        sizes = np.array(
-            [widths[members].sum() for members in lists] if self.shapes.levels else [*map(len, lists)]
-        )
-        cells = (sizes**2 + 256) * (4 if (self.data.seen < 1).any() else 1)  # with Python's own objects
+        sizes, slots = self.shapes.n_features(lists), self.scratch.slots
+        held = sizes**2 * (4 if (self.data.seen < 1).any() else 1) if holds_sums(self.data) else 4 * sizes
+        cells = held + 256  # with Python's own objects
         n_tasks = slots * math.ceil(cells.sum() / _TASK_CELLS / slots)
         pieces = [
             (np.concatenate(lists[span]), np.cumsum([*map(len, lists[span])]))
@@ -159,7 +157,7 @@ class TiledCovariances:
                 "The tile solver works on correlations. Remove --no-standardize, or use --solver dense."
             )
         threshold = usual_nu if nu is None else nu
-        kept, floors = self.passes.triangle(_MOST_KEPT + 1, max(threshold, 1e-30))
+        kept, floors = self.passes.triangle(_MOST_KEPT + 1, max(threshold, 1e-30), exact=True)
         if (np.diff(kept.indptr) > _MOST_KEPT).any():
             threshold = float(floors.max())
             if nu is not None:
@@ -229,5 +227,8 @@ def _solved(
     joined: tuple[Ints, Ints],
 ) -> list[Solved]:
     lists = [joined[0][begin:end] for begin, end in pairwise([0, *joined[1].tolist()])]
-    problems = [removed.taken_from(problem, shapes) for problem in problems_of(data, read, lists)]
-    return list(solver(sorted(problems, key=lambda problem: len(problem.local.matrix))))
+    return [
+        solved
+        for problems in problems_of(data, read, lists)
+        for solved in solver([removed.taken_from(problem, shapes) for problem in problems])
+    ]

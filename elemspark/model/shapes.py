@@ -44,6 +44,10 @@ class Shapes:
             return variables
         return ranges(self.starts[variables], self.widths[variables])
 
+    def n_features(self, lists: Sequence[Ints]) -> Ints:
+        """(lists,) Of each list of variables."""
+        return np.array([self.widths[one].sum() for one in lists] if self.levels else [*map(len, lists)], int)
+
     def variables_of(self, features: Ints) -> Ints:
         """Those that own any of these features, rising."""
         return np.unique(np.searchsorted(self.starts, features, "right") - 1)

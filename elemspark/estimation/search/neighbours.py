@@ -141,4 +141,4 @@ def _list(strength: Sparse, target: int, alive: Bools, shapes: Shapes, state: Se
 
 
 def _differs(new: Neighbourhood, old: Neighbourhood | None) -> bool:
-    return old is None or not np.array_equal(new.candidates[new.selected], old.candidates[old.selected])
+    return old is None or new.candidates[new.selected].tolist() != old.candidates[old.selected].tolist()

@@ -61,7 +61,7 @@ def set_aside(state: Search, shapes: Shapes, name_rank: Ints, rows: SampledRows 
     the number and not the category; and of copies, the last.
     """
     before = len(state.redundant)
-    close = [one for one in state.neighbourhoods.values() if one.residual.max() <= _BLURRED]
+    close = [one for one in state.neighbourhoods.values() if _leaves_little(one.residual)]
     for found in sorted(close, key=lambda one: -name_rank[one.target]):
         if any(member in state.redundant for member in found.members.tolist()):
             continue
@@ -80,6 +80,10 @@ def set_aside(state: Search, shapes: Shapes, name_rank: Ints, rows: SampledRows 
         state.redundant[one.target] = one
         del state.neighbourhoods[one.target]
     return len(state.redundant) > before
+
+
+def _leaves_little(residual: Floats) -> bool:
+    return bool(residual[0, 0] <= _BLURRED and residual.max() <= _BLURRED)  # the first is the quick test
 
 
 def _relation(one: Neighbourhood, shapes: Shapes, rows: SampledRows | None) -> Neighbourhood | None:

@@ -64,20 +64,23 @@ def select_scalars(
         room = has_room(stack.selected.sum(axis=1), shapes.n_rows)
         entering = ~stack.selected & passes & room[:, None] & (test.other.variance[..., 0, 0] > 0)
         moving = (failing | entering).any(axis=1) & (steps_left > 0)
-        for row in np.flatnonzero(~moving):
-            members = problems[active[row]].members
-            position = (row, slice(1, len(members)))
-            yield Neighbourhood(
-                int(members[0]),
-                members[1:],
-                stack.selected[position].copy(),
-                statistic[position].copy(),
-                np.ones(len(members) - 1, np.int16),
-                test.effect[position].copy(),
-                test.error[position].copy(),
-                test.slopes[position].reshape(1, -1).copy(),
-                stack.swept[row, :1, :1].copy(),
-            )
+        if len(done := np.flatnonzero(~moving)):
+            selected, residuals = stack.selected[done], stack.swept[done, :1, :1]
+            statistics, effects, errors = statistic[done], test.effect[done], test.error[done]
+            slopes, df = test.slopes[done, :, 0, 0], np.ones(size, np.int16)
+            for row, i in enumerate(active[done].tolist()):
+                end = len(members := problems[i].members)
+                yield Neighbourhood(
+                    int(members[0]),
+                    members[1:],
+                    selected[row, 1:end],
+                    statistics[row, 1:end],
+                    df[1:end],
+                    effects[row, 1:end],
+                    errors[row, 1:end],
+                    slopes[row : row + 1, 1:end],
+                    residuals[row],
+                )
         if not moving.any():
             return
         weakest = first_best(np.where(failing, -np.nan_to_num(statistic), -1e300))
@@ -90,7 +93,7 @@ def select_scalars(
 def _stacked(problems: Sequence[Problem], shapes: Shapes) -> _Stack:
     shape = (len(problems), max(len(problem.members) for problem in problems))
     gaps = any(problem.local.overlap is not None for problem in problems)
-    swept = np.zeros((*shape, shape[1]))
+    swept, members = np.zeros((*shape, shape[1])), np.concatenate([problem.members for problem in problems])
     stack = _Stack(
         swept,
         np.zeros_like(swept) if gaps else None,
@@ -100,11 +103,11 @@ def _stacked(problems: Sequence[Problem], shapes: Shapes) -> _Stack:
         np.ones(shape),
         np.zeros(shape, bool),
     )
+    is_member = np.arange(shape[1]) < np.array([len(problem.members) for problem in problems])[:, None]
+    stack.skewness[is_member], stack.rarity[is_member] = shapes.skewness[members], shapes.rarity[members]
     for row, problem in enumerate(problems):
         size, local = len(problem.members), problem.local
         swept[row, :size, :size] = local.matrix
-        stack.skewness[row, :size] = shapes.skewness[problem.members]
-        stack.rarity[row, :size] = shapes.rarity[problem.members]
         if stack.excess is not None and stack.apart is not None and local.overlap is not None:
             stack.apart[row, :size, :size] = local.overlap == 0
             stack.excess[row, :size, :size] = missing_excess(problem, shapes)
