@@ -31,6 +31,7 @@ _BLOCKS, _LEAST_BLOCK = (2048, 512, 128, 32, 8), 3
 _CACHED_CELLS = 2**20  # pairs x rows in one step. With fewer, the threads wait for Python's lock
 _CACHED_ROWS = 2**13  # whose residuals are made together
 _ONE_SIDED = 2  # where one direction's variance is this many times the other's, the table is sorted by an end
+_LONG_BLOCK, _BLOCKS_A_PRODUCT = 24, 32
 _TINY = 1e-30
 
 
@@ -108,17 +109,15 @@ class SandwichVariance:
     def _sums(self, terms: Floats, count: Floats, groupings: Sequence[Grouping]) -> _Sums:
         n_pairs, _, m = terms.shape
         finest = self.scales[0] if self.scales else 1
-        by_block = np.add.reduceat(terms, np.arange(finest) * m // finest, axis=2).astype(np.float64)
+        by_block = _block_sums(terms.reshape(-1, m), finest).reshape(n_pairs, 3, finest)
         totals = by_block.sum(axis=2)
         scores = _scores(totals)
         blocks, filled = np.empty((n_pairs, len(self.scales), 2)), np.empty((n_pairs, len(self.scales)))
         for i, n_blocks in enumerate(self.scales):
-            merged = by_block.shape[2] // n_blocks
-            by_block = (by_block.reshape(-1, merged) @ np.ones(merged)).reshape(n_pairs, 3, n_blocks)
-            blocks[:, i], filled[:, i] = (
-                ((scores @ by_block) ** 2).sum(axis=2),
-                (by_block[:, 0] > 0).sum(axis=1),
-            )
+            if (merged := by_block.shape[2] // n_blocks) > 1:
+                by_block = (by_block.reshape(-1, merged) @ np.ones(merged)).reshape(n_pairs, 3, n_blocks)
+            blocks[:, i] = np.einsum("psb,psb->ps", by_score := scores @ by_block, by_score)
+            filled[:, i] = np.count_nonzero(by_block[:, 0] > 0, axis=1)
         groups = np.empty((n_pairs, len(groupings)))
         for i, grouping in enumerate(groupings):
             score = (scores.mean(axis=1, keepdims=True).astype(np.float32) @ terms)[:, 0]
@@ -211,6 +210,19 @@ class _Terms:
         for i, (one, other) in enumerate(((left, left), (right, right), (left, right))):
             np.multiply(one, other, out=terms[:, i])
         return terms, count
+
+
+def _block_sums(lines: Floats, n_blocks: int) -> Floats:
+    """(lines, blocks) in float64, for blocks of nearly one length. BLAS adds up short ones the faster."""
+    bounds = np.arange(n_blocks + 1) * lines.shape[1] // n_blocks
+    if bounds[1] >= _LONG_BLOCK:
+        return np.add.reduceat(lines, bounds[:-1], axis=1).astype(np.float64)
+    sums = np.empty((len(lines), n_blocks))
+    for span in spans(n_blocks, _BLOCKS_A_PRODUCT):
+        own = bounds[span.start : span.stop + 1]
+        members = np.eye(len(own) - 1, dtype=np.float32).repeat(np.diff(own), axis=0)
+        sums[:, span] = lines[:, own[0] : own[-1]] @ members
+    return sums
 
 
 def _gram(terms: Floats) -> Floats:

@@ -11,30 +11,35 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import linalg, special
+from scipy import linalg
 
 from elemspark.util.arrays import MIXING, Floats, Ints
 
 _CONTINUITY = 0.5  # added to each count's variance, so that a lone coincidence is no evidence
 _G_SCALE = 1.15  # by which G² exceeds χ² in strata of the least size
 _ROWS_A_DF = 5
+_FEW_IDS = 2**10
 MOST_DF, MOST_CELLS = 1000, 2**23  # beyond these a table of counts is not worth its time
 
 
 @dataclass(frozen=True)
 class Strata:
-    """Each row's stratum, from 1 to `count`; 0 where a cell is missing or the row is alone in its stratum."""
+    """Each row's cell of the columns' table is its `ids`, below `n_ids`.
+
+    `shared` has the ids of the strata: the cells that have no missing value, and more than one row.
+    """
 
     ids: Ints
-    count: int
+    n_ids: int
+    shared: Ints
     sizes: Ints  # of all the strata, those of one row too
 
     @classmethod
     def from_columns(cls, columns: Sequence[tuple[Ints, int]], n_rows: int) -> Strata:
         """From the codes and the number of levels of each column. A code of that number is a missing cell."""
-        ids, complete = np.zeros(n_rows, np.int64), np.ones(n_rows, bool)
         count = math.prod(n_levels + 1 for _, n_levels in columns)
         hashed = count > 8 * n_rows
+        ids, complete = np.zeros(n_rows, np.int64 if hashed else np.int32), np.ones(n_rows, bool)
         for codes, n_levels in columns:
             ids *= MIXING if hashed else n_levels + 1
             ids += codes
@@ -43,20 +48,30 @@ class Strata:
             kinds, ids = np.unique(ids, return_inverse=True)
             count = len(kinds)
         sizes = np.bincount(ids if complete.all() else ids[complete], minlength=count)
-        numbers = np.where(sizes > 1, np.cumsum(sizes > 1), 0)
-        return cls(numbers[ids], int(numbers.max()), sizes[sizes > 0])
+        shared = np.flatnonzero(sizes > 1)
+        if count > max(2 * len(shared), _FEW_IDS):  # numbered again, with 0 for all the others
+            ids = np.where(sizes > 1, np.cumsum(sizes > 1), 0).astype(np.int32).take(ids)
+            count, shared = len(shared) + 1, np.arange(len(shared)) + 1
+        return cls(ids, count, shared, sizes[sizes > 0])
+
+    @property
+    def count(self) -> int:
+        return len(self.shared)
 
     def counts(
         self, first: tuple[Ints, int], second: tuple[Ints, int], weights: Floats | None = None
     ) -> Floats:
         """(strata, k, l) of the rows that have both. Under `weights`, a stratum adds up to (Σw)²/Σw²."""
         (a, height), (b, width) = first, second
-        shape = (self.count + 1, height + 1, width + 1)
-        cells = self.ids * (shape[1] * shape[2])
-        cells += a.astype(np.int32) * shape[2] + b
+        shape = (self.n_ids, height + 1, width + 1)
+        cells = self.ids * shape[1]
+        cells += a
+        cells *= shape[2]
+        cells += b
 
         def summed(values: Floats | None) -> Floats:
-            return np.bincount(cells, values, int(np.prod(shape))).reshape(shape)[1:, :-1, :-1].astype(float)
+            table = np.bincount(cells, values, math.prod(shape)).reshape(shape)
+            return table[self.shared, :-1, :-1].astype(float)
 
         if weights is None:
             return summed(None)
@@ -105,7 +120,7 @@ class StratifiedTest:
         large = n >= _ROWS_A_DF * (df + 1)
         counts, n = counts[large], n[large]
         terms = (counts, counts.sum(axis=2), counts.sum(axis=1), n)
-        cells, rows, columns, totals = (special.xlogy(term, term).sum() for term in terms)
+        cells, rows, columns, totals = (np.vdot(term, np.log(term + (term == 0))) for term in terms)
         return max(2 * float(cells - rows - columns + totals), 0) / _G_SCALE, max(int(df[large].sum()), 1)
 
     @property

@@ -29,7 +29,8 @@ from elemspark.summaries.summary import Summary
 from elemspark.util.errors import InputError
 from elemspark.util.machine import cores, is_submitted, one_blas_thread
 
-_SMALL_WIDTH = 2000  # stacked variables, up to which BLAS's threads only wait for each other
+# Up to so many stacked variables, or numbers and levels, BLAS's threads only wait for each other.
+_SMALL_STACK, _SMALL_WIDTH = 2000, 1200
 
 
 def fit_rows(data: Any, settings: Settings, out: str | None = None) -> Model:
@@ -85,11 +86,12 @@ def _calibrated(model: Model, summary: Summary, log: RunLog) -> Model:
 
 
 def _blas_threads(summary: Summary) -> AbstractContextManager[object]:
-    """A series has many small products. An inverse needs every core, though spark-submit limits them."""
-    if (
-        summary.plan.is_series
-        and len(summary.margins.numeric + summary.margins.categorical) * (summary.plan.lags + 1)
-        <= _SMALL_WIDTH
-    ):
+    """A narrow table has many small products. An inverse needs every core, though spark-submit limits them."""
+    margins, plan = summary.margins, summary.plan
+    if plan.is_series:
+        is_small = len(margins.numeric + margins.categorical) * (plan.lags + 1) <= _SMALL_STACK
+    else:
+        is_small = len(margins.numeric) + len(margins.indicators) <= _SMALL_WIDTH
+    if is_small:
         return one_blas_thread()
     return threadpool_limits(cores(), "blas") if is_submitted() else nullcontext()

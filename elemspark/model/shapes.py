@@ -13,6 +13,7 @@ from elemspark.util.arrays import Bools, Floats, Ints, Sparse, ranges, starts
 
 # A residual variance below this, as a share of the whole, means an exact linear relation.
 EXACT = 1e-9
+_ONE_CELL = np.broadcast_to(1.0, (1, 1))
 
 
 @dataclass(frozen=True)
@@ -54,10 +55,10 @@ class Shapes:
 
     def cells_of(self, variable: int) -> tuple[Floats, Floats]:
         """Directions (cells x features) and skewnesses (cells). One cell stands for both of two levels."""
-        return self.levels.get(variable) or (np.ones((1, 1)), self.skewness[variable : variable + 1])
+        return self.levels.get(variable) or (_ONE_CELL, self.skewness[variable : variable + 1])
 
     def trend_of(self, variable: int) -> Floats | None:
-        return np.ones(1) if self.widths[variable] == 1 else self.trends.get(variable)
+        return _ONE_CELL[0] if self.widths[variable] == 1 else self.trends.get(variable)
 
     def kappa(self, variables: Ints) -> Floats:
         """(features,) κ of equation 5 in docs/inference.md: the fourth root of 1 + the squared skewness."""

@@ -18,6 +18,7 @@ TAG_PRIME = 2**32 - 5  # a whole number's tag is 1 + its remainder, as keys ofte
 
 # Float32 will do where it leaves four digits of each column's spread, as judged on these first rows.
 _JUDGED_ROWS, _LEAST_SPREAD = 64, 1e-3
+_LOW_BITS = 2**13 - 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,9 +167,14 @@ def tag(level: str) -> int:
 
 def positions_of(tags: Ints, known: Ints) -> Ints:
     """Where each tag stands among the `known` ones; -1 for any other."""
-    order = np.argsort(known)
-    nearest = order[np.minimum(np.searchsorted(known[order], tags), len(known) - 1)]
-    return np.where(known[nearest] == tags, nearest, -1)
+    if tags.size > _LOW_BITS and len(np.unique(known & _LOW_BITS)) == len(known):  # which then tell them apart
+        table = np.zeros(_LOW_BITS + 1, np.intp)
+        table[known & _LOW_BITS] = np.arange(len(known))
+        nearest = table.take(tags & _LOW_BITS)
+    else:
+        order = np.argsort(known)
+        nearest = order[np.minimum(np.searchsorted(known[order], tags), len(known) - 1)]
+    return np.where(known.take(nearest) == tags, nearest, -1)
 
 
 def level_tags(labels: Labels) -> Ints:

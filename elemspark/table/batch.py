@@ -166,7 +166,7 @@ class Batch:
             return self.take(rows)
         cells = np.empty((len(self.numeric), len(rows)))
         for line, values in zip(cells, self.columns(np.arange(len(cells))), strict=True):
-            np.take(values.astype(np.float64, copy=False), rows, out=line, mode="wrap")
+            np.take(values.astype(np.float64, copy=False), rows, out=line, mode="clip")
         return replace(replace(self, parts=[]).take(rows), parts=[cells.T])
 
     def groups(self) -> Iterator[tuple[Key, Batch]]:

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain
 
 import numpy as np
 from scipy import special
@@ -17,9 +18,11 @@ from elemspark.inference.inflation import VarianceInflation, chi2_p_value
 from elemspark.inference.significance import q_values
 from elemspark.inference.strata import MOST_CELLS, MOST_DF, Strata, StratifiedTest
 from elemspark.model.sampled import SampledRows
-from elemspark.util.arrays import Floats
+from elemspark.util.arrays import Floats, spans
+from elemspark.util.machine import cores, on_threads, one_blas_thread
 
 _CYCLES = 2
+_MANY_ROWS = 50_000
 # Strata can tell something where this share of the complete rows lie in ones of this size or more.
 _CROWDED_SHARE, _CROWD = 0.5, 5
 # They overrule the linear test where they hold this share of the table's rows; or where they would see its
@@ -87,7 +90,7 @@ class _Graph:
         """Try neighbours of neighbours, and join the surest that pass. Returns whether there were any."""
         level, tried, grew = self.fdr * len(self.pairs) / self.n_tests, self._two_steps_apart(), False
         while True:
-            verdicts = {pair: self.verdict(pair) for pair in tried}
+            verdicts = dict(zip(tried, self._verdicts(tried), strict=True))
             passing = {
                 pair: one.p_value
                 for pair, one in verdicts.items()
@@ -113,6 +116,13 @@ class _Graph:
         needed = special.chdtri(df, self.fdr * len(self.linear) / self.n_tests) - df
         expected = (self.edges.statistic[at] / self.inflation.design_effect[at] - df) * share
         return verdict if share >= _ENOUGH_SHARE or expected >= _POWER * needed else None
+
+    def _verdicts(self, pairs: list[Pair]) -> list[Verdict | None]:
+        """Threads gain only where counting the rows outweighs Python's own work."""
+        n_threads = cores() if len(self.rows) >= _MANY_ROWS else 1
+        shares = [pairs[span] for span in spans(len(pairs), -(-len(pairs) // n_threads))]
+        with one_blas_thread():
+            return list(chain(*on_threads(lambda share: list(map(self.verdict, share)), shares)))
 
     def _judge(self, pair: Pair, *given: frozenset[int]) -> Verdict | None:
         """Of the two directions, the one whose strata hold more rows in which both ends vary."""
@@ -154,7 +164,7 @@ class _Graph:
     def _p_values(self) -> tuple[list[Pair], Floats]:
         pairs = sorted(self.pairs)
         linear = {pair: self.edges.p_value[i] for pair, i in self.linear.items()}
-        verdicts = map(self.verdict, pairs)
+        verdicts = self._verdicts(pairs)
         return pairs, np.array(
             [
                 verdict.p_value if verdict else linear.get(pair, 1.0)
