@@ -19,6 +19,7 @@ from elemspark.table.drift import common_type, conformed, joint_schema, nature, 
 from elemspark.util.arrays import Bools, spans
 from elemspark.util.errors import InputError, NeedsSpark
 from elemspark.util.files import ArrowFiles, Openable
+from elemspark.util.machine import cores
 
 
 class Footer(NamedTuple):
@@ -155,7 +156,7 @@ def doubts_among(footers: Iterable[Footer], names: Sequence[str]) -> dict[str, s
 
 def read_footers(files: Openable, format: Format, paths: Sequence[str]) -> dict[str, Footer]:
     """Many threads hide a store's latency. On a disk they would only queue for Python's lock."""
-    n_threads = 4 if isinstance(files, ArrowFiles) and not files.prefix else 16
+    n_threads = min(cores(), 4) if isinstance(files, ArrowFiles) and not files.prefix else 16
     runs = [paths[span] for span in spans(len(paths), min(len(paths) // n_threads, 50))]
     with ThreadPoolExecutor(n_threads) as pool:
         footers = pool.map(lambda run: [_footer(files, format, path) for path in run], runs)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import codecs
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,13 +16,14 @@ import pyarrow.csv
 from elemspark.sources.csv_cells import TOTAL, Cells, ragged_row
 from elemspark.sources.csv_dialect import HEAD_BYTES, Dialect, cut_rows, row_key, sniff
 from elemspark.sources.csv_ends import Ends, error_notice
+from elemspark.sources.csv_numbers import bare_columns, typed_rows, without_header
 from elemspark.sources.csv_typing import Typing, infer_types
 from elemspark.sources.lines import CHUNK_BYTES, TextFile, is_packed, not_text, unreadable
 from elemspark.sources.listing import Listing
 from elemspark.sources.source import Reading, Request, Source
 from elemspark.table.batching import regrouped
 from elemspark.table.drift import spelling_notice
-from elemspark.util.errors import NeedsSpark, listing
+from elemspark.util.errors import InputError, NeedsSpark, listing
 from elemspark.util.files import Entry, Openable
 from elemspark.util.names import first_spellings
 from elemspark.util.notices import Notice
@@ -40,6 +42,7 @@ OWN_OPTIONS = (
 )
 _SHARED_OPTIONS = ("encoding", "quote", "escape", "comment", "multiline")
 _SAMPLE_ROWS = 5000
+_MOST_MISSED = 2  # blocks in a row whose numbers were not bare, after which the others are not tried so
 _PACKING = 4  # a guess at how far text compresses, for sharing out files and showing progress
 
 
@@ -97,16 +100,39 @@ class CsvFile:
         }
 
     def read(self, chunks: range, request: Request) -> Iterator[pa.RecordBatch]:
-        for block in self.text.blocks(chunks, self.head.dialect.quoting.quote.encode()):
-            rows = self._cells(block).typed(self.typing, request.schema.names, self.partitions)
+        dialect, names, n_missed = self.head.dialect, request.schema.names, 0
+        bare = bare_columns(dialect, self.typing, names)
+        for block in map(self._standardised, self.text.blocks(chunks, dialect.quoting.quote.encode())):
+            rows = None
+            if bare and n_missed < _MOST_MISSED:
+                with suppress(InputError):
+                    table = self._cut(without_header(block, dialect), bare)
+                    rows = typed_rows(table, dialect, self.typing, names, self.partitions)
+                n_missed = n_missed + 1 if rows is None else 0
+            if rows is None:
+                texts = [chunk for column in self._cut(memoryview(block)).columns for chunk in column.chunks]
+                cells = Cells.from_columns(pa.chunked_array(texts, pa.string()).combine_chunks(), dialect)
+                rows = cells.typed(self.typing, names, self.partitions)
             yield from regrouped([rows], request.batch_rows)
 
-    def _cells(self, block: bytes) -> Cells:
-        dialect, path, ragged = self.head.dialect, self.head.entry.path, []
-        quoting, positions = dialect.quoting, [str(i) for i in range(len(dialect.names))]
+    def _standardised(self, block: bytes) -> bytes:
+        dialect = self.head.dialect
         if dialect.comment:
             block = re.sub(b"(?m)^%b.*" % re.escape(dialect.comment.encode()), b"", block)
-        block = quoting.standardised(block) + b"\n"
+        try:
+            block.isascii() or block.decode()
+        except UnicodeError as error:
+            raise not_text(self.head.entry.path, None) from error
+        block = dialect.quoting.standardised(block)
+        return block if block.endswith(b"\n") else block + b"\n"
+
+    def _cut(self, block: memoryview, bare: Collection[str] = ()) -> pa.Table:
+        """Into text, but for the `bare` columns."""
+        dialect, path, ragged = self.head.dialect, self.head.entry.path, []
+        kinds = {
+            str(i): pa.float64() if name in bare else pa.string() for i, name in enumerate(dialect.names)
+        }
+        quoting = dialect.quoting
 
         def judge(row: Any) -> str:
             if all(row_key(cells) in dialect.frame for cells in cut_rows(row.text, quoting)):
@@ -115,26 +141,21 @@ class CsvFile:
             return "error"
 
         try:
-            block.isascii() or block.decode()
-            table = pyarrow.csv.read_csv(
+            return pyarrow.csv.read_csv(
                 pa.BufferReader(block),
-                pyarrow.csv.ReadOptions(column_names=positions, use_threads=False, block_size=len(block) + 1),
+                pyarrow.csv.ReadOptions(
+                    column_names=list(kinds), use_threads=False, block_size=len(block) + 1
+                ),
                 pyarrow.csv.ParseOptions(
                     delimiter=quoting.delimiter,
                     quote_char=quoting.quote or False,
                     newlines_in_values=True,
                     invalid_row_handler=judge,
                 ),
-                pyarrow.csv.ConvertOptions(
-                    check_utf8=False, column_types=dict.fromkeys(positions, pa.string())
-                ),
+                pyarrow.csv.ConvertOptions(check_utf8=False, column_types=kinds, null_values=dialect.missing),
             )
-        except UnicodeError as error:
-            raise not_text(path, None) from error
         except pa.ArrowInvalid as error:
             raise ragged_row(path, ragged[0], dialect) if ragged else unreadable(path, error) from error
-        chunks = [chunk for column in table.columns for chunk in column.chunks]
-        return Cells.from_columns(pa.chunked_array(chunks, pa.string()).combine_chunks(), dialect)
 
 
 def read_heads(listed: Listing, reading: Reading) -> Heads:

@@ -18,7 +18,7 @@ class Quoting:
     def settled_by(self, text: bytes) -> Quoting:
         """With the backslash as the escape, if that leaves fewer quotes unexplained than doubling does."""
         quote = self.quote.encode()
-        if self.escape or not quote or b"\\" + quote not in text:
+        if self.escape or not quote or quote not in text or b"\\" + quote not in text:
             return self
         options = [replace(self, escape=escape) for escape in (self.quote, "\\")]
         return min(options, key=lambda option: _quoted_cell(option).sub(b"", text).count(quote))

@@ -5,6 +5,7 @@ import pytest
 
 import elemspark
 from elemspark import InputError
+from elemspark.sources import csv as csv_source
 from elemspark.sources import lines, source
 from tests.samples import (
     assert_same_network,
@@ -145,3 +146,25 @@ def test_public_raw_files_match_their_clean_twins(cutter):
         network = elemspark.fit(public("adult/adult_raw.csv"), options=options, **cutter)
         assert_same_network(network, adult)
         assert noticed(network, "no_header") == (not options)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_numbers_that_are_parsed_at_once_are_those_of_the_text(tmp_path, monkeypatch, form):
+    """In blocks of a few lines, so that some are plain and others hold whatever the form adds."""
+    monkeypatch.setattr(lines, "_BLOCK_BYTES", 700)
+    (path := tmp_path / "t.csv").write_bytes(FORMS[form].encode())
+    served, typed_rows = [], csv_source.typed_rows
+    monkeypatch.setattr(csv_source, "typed_rows", lambda *args: served.append(1) or typed_rows(*args))
+    at_once = statistics_of(path)
+    assert served or form != "clean"
+    monkeypatch.setattr(csv_source, "bare_columns", lambda *args: set())
+    assert_same_statistics(at_once, statistics_of(path))
+
+
+@pytest.mark.parametrize("line", [",,", " NaN, NaN, NaN", "1999,2000,2001"])
+def test_a_line_that_is_no_data_is_not_taken_for_bare_numbers(tmp_path, line):
+    header = "1999,2000,2001" if line[0] == "1" else "a,b,c"
+    rows = [f"{i % 7}.5,{i % 11}.5,{i % 13}.5" for i in range(100)]
+    (path := tmp_path / "t.csv").write_text("\n".join([header, *rows[:50], line, *rows[50:]]))
+    where = f"`{header.split(',')[0]}` > 0" if "NaN" in line else None
+    assert elemspark.fit(path, options={"header": "true"}, where=where).run["n_rows"] == 100
