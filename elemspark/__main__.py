@@ -1,5 +1,5 @@
 import sys
 
-from elemspark.cli import main
+from elemspark.cli import program
 
-sys.exit(main())
+sys.exit(program())

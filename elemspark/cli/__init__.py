@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import gc
 import logging
 import sys
 import traceback
 import warnings
 from collections.abc import Sequence
 
-from elemspark.cli.arguments import COMMANDS, parse
+from elemspark.cli.commands import chosen, command_named
 from elemspark.util.errors import InputError
 from elemspark.util.redaction import redact
 
@@ -19,13 +20,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     verbose, secrets = "--verbose" in argv, {str(i): word for i, word in enumerate(argv)}
     logging.getLogger("elemspark").setLevel(logging.DEBUG if verbose else logging.WARNING)
     try:
-        arguments, settings = parse(argv)
+        name = chosen(argv)
+        from elemspark.cli.arguments import parse
+
+        arguments, settings = parse(name, argv)
         secrets |= settings.conf | settings.options | {"input": getattr(arguments, "input", None) or ""}
         with warnings.catch_warnings():
             if not verbose:
                 warnings.filterwarnings("ignore", module="pyspark")
                 logging.disable(logging.ERROR)  # PySpark logs each failed query, with its stack
-            return COMMANDS[arguments.command].run(arguments, settings) or 0
+            return command_named(name).run(arguments, settings) or 0
     except BrokenPipeError:  # as in `elemspark sql ... | head`
         return 0
     except (Exception, KeyboardInterrupt) as error:
@@ -36,6 +40,18 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 2 if known else 1
     finally:
         logging.disable(logging.NOTSET)
+
+
+def program() -> int:
+    """`main`, in a process of its own. What its imports make lives to the end, and is never garbage."""
+    gc.disable()
+    command_named(chosen(sys.argv[1:]))
+    gc.freeze()
+    gc.enable()
+    try:
+        return main()
+    finally:
+        gc.freeze()
 
 
 def _unexpected(error: BaseException) -> str:

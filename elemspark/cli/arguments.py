@@ -6,22 +6,7 @@ import argparse
 from collections.abc import Sequence
 from typing import Any, Literal, get_args, get_origin
 
-from elemspark import __version__
-from elemspark.cli import (
-    changes,
-    diff,
-    explain,
-    export,
-    fit,
-    plan,
-    prune,
-    report,
-    score,
-    simulate,
-    sql,
-    summarize,
-    update,
-)
+from elemspark.cli.commands import HELP, command_named
 from elemspark.options.settings import (
     PLANNED_SETTINGS,
     Settings,
@@ -31,35 +16,16 @@ from elemspark.options.settings import (
 from elemspark.options.values import split_names
 from elemspark.util.errors import nearest
 
-COMMANDS = {
-    module.COMMAND.name: module.COMMAND
-    for module in (
-        fit,
-        update,
-        plan,
-        summarize,
-        sql,
-        report,
-        export,
-        score,
-        explain,
-        changes,
-        diff,
-        simulate,
-        prune,
-    )
-}
 
-
-def parse(argv: Sequence[str]) -> tuple[argparse.Namespace, Settings]:
+def parse(chosen: str, argv: Sequence[str]) -> tuple[argparse.Namespace, Settings]:
     """The command's own arguments, and its settings: those of --config, with the flags over them."""
-    parser, parsers = _parser()
-    arguments, unknown = parser.parse_known_args(_with_codes_attached(argv))
-    command = COMMANDS[arguments.command]
+    parser, command, words = parser_of(chosen), command_named(chosen), _with_codes_attached(argv)
+    words.remove(chosen)
+    arguments, unknown = parser.parse_known_args(words)
     names = command.settings
-    flags = [option for action in parsers[command.name]._actions for option in action.option_strings]
+    flags = [option for action in parser._actions for option in action.option_strings]
     stray = [word.split("=")[0] for word in unknown if word.startswith("--")]
-    mistakes = [f"`{arguments.command}` has no option {word}.{nearest(word, flags)}" for word in stray]
+    mistakes = [f"`{chosen}` has no option {word}.{nearest(word, flags)}" for word in stray]
     if unknown and not stray:
         mistakes.append(f"{unknown[0]!r} was not expected. Quote a glob, so that the shell leaves it whole.")
 
@@ -100,26 +66,15 @@ def _with_codes_attached(argv: Sequence[str]) -> list[str]:
     return words
 
 
-def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
-    parser = argparse.ArgumentParser("elemspark", description="Find which columns depend directly on which.")
-    parser.add_argument("--version", action="version", version=__version__)
-    subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    parsers = {}
-    for name, command in COMMANDS.items():
-        parsers[name] = subparsers.add_parser(
-            name, help=command.help, description=command.help, allow_abbrev=False
-        )
-        command.add_arguments(parsers[name])
-        for setting in command.settings:
-            _add_setting(parsers[name], setting, command.settings)
-        if command.required:
-            parsers[name].add_argument(
-                "--config", metavar="FILE.toml", help="settings from a file; flags override it"
-            )
-        parsers[name].add_argument(
-            "--verbose", action="store_true", help="show Spark's log and whole tracebacks"
-        )
-    return parser, parsers
+def parser_of(name: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(f"elemspark {name}", description=HELP[name], allow_abbrev=False)
+    (command := command_named(name)).add_arguments(parser)
+    for setting in command.settings:
+        _add_setting(parser, setting, command.settings)
+    if command.required:
+        parser.add_argument("--config", metavar="FILE.toml", help="settings from a file; flags override it")
+    parser.add_argument("--verbose", action="store_true", help="show Spark's log and whole tracebacks")
+    return parser
 
 
 def _add_setting(parser: argparse.ArgumentParser, name: str, siblings: Sequence[str]) -> None:

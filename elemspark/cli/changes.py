@@ -41,11 +41,4 @@ def run(arguments: Namespace, settings: Settings) -> None:
         print(f"Wrote {shown(arguments.report)}", file=sys.stderr)
 
 
-COMMAND = Command(
-    "changes",
-    "find when the relations of a long table changed",
-    add_arguments,
-    run,
-    CHANGES_SETTINGS,
-    ("input",),
-)
+COMMAND = Command(add_arguments, run, CHANGES_SETTINGS, ("input",))

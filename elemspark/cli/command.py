@@ -30,8 +30,6 @@ class Command:
     `run` may return an exit status.
     """
 
-    name: str
-    help: str
     add_arguments: Callable[[ArgumentParser], None]
     run: Callable[[Namespace, Settings], int | None]
     settings: tuple[str, ...] = ("conf",)

@@ -21,11 +21,4 @@ def run(arguments: Namespace, settings: Settings) -> None:
     printing.summary(model, shown(arguments.out))
 
 
-COMMAND = Command(
-    "diff",
-    "publish the dependencies that changed between two tables",
-    add_arguments,
-    run,
-    DIFF_SETTINGS,
-    ("before", "after", "out"),
-)
+COMMAND = Command(add_arguments, run, DIFF_SETTINGS, ("before", "after", "out"))

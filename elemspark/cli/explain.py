@@ -60,11 +60,4 @@ def run(arguments: Namespace, settings: Settings) -> None:
         print(f"Wrote {shown(arguments.report)}", file=sys.stderr)
 
 
-COMMAND = Command(
-    "explain",
-    "rank what broke in an incident's rows",
-    add_arguments,
-    run,
-    EXPLAIN_SETTINGS,
-    ("input", "model"),
-)
+COMMAND = Command(add_arguments, run, EXPLAIN_SETTINGS, ("input", "model"))

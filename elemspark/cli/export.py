@@ -25,4 +25,4 @@ def run(arguments: Namespace, settings: Settings) -> None:
     print(f"Wrote {shown(arguments.out)}")
 
 
-COMMAND = Command("export", "write the edges or the arrows as GraphML, GML or CSV", add_arguments, run)
+COMMAND = Command(add_arguments, run)

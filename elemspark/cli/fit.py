@@ -33,12 +33,4 @@ def run(arguments: Namespace, settings: Settings) -> None:
     printing.summary(model, shown(arguments.out))
 
 
-COMMAND = Command(
-    "fit",
-    "learn the network and publish one run",
-    add_arguments,
-    run,
-    FIT_SETTINGS,
-    ("out",),
-    mistakes=mistakes,
-)
+COMMAND = Command(add_arguments, run, FIT_SETTINGS, ("out",), mistakes=mistakes)

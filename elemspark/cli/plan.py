@@ -35,6 +35,4 @@ def run(arguments: Namespace, settings: Settings) -> None:
         print(f"Wrote the plan to {path}")
 
 
-COMMAND = Command(
-    "plan", "show how a table would be read, with no scan", add_arguments, run, PLAN_SETTINGS, ("input",)
-)
+COMMAND = Command(add_arguments, run, PLAN_SETTINGS, ("input",))

@@ -48,6 +48,4 @@ def run(arguments: Namespace, settings: Settings) -> None:
     print(f"Removed {len(old):,} {store.record_folder} and {len(abandoned):,} abandoned attempts from {root}")
 
 
-COMMAND = Command(
-    "prune", "remove old runs or slices, and abandoned attempts", add_arguments, run, mistakes=mistakes
-)
+COMMAND = Command(add_arguments, run, mistakes=mistakes)

@@ -25,4 +25,4 @@ def run(arguments: Namespace, settings: Settings) -> None:
     print(f"Wrote {shown(arguments.out)}")
 
 
-COMMAND = Command("report", "write the explorer, one HTML page that works offline", add_arguments, run)
+COMMAND = Command(add_arguments, run)

@@ -30,11 +30,4 @@ def run(arguments: Namespace, settings: Settings) -> int:
     return exit_status(arguments, tally.stands_out)
 
 
-COMMAND = Command(
-    "score",
-    "give each row an anomaly score and an alarm",
-    add_arguments,
-    run,
-    SCORE_SETTINGS,
-    ("input", "model", "out"),
-)
+COMMAND = Command(add_arguments, run, SCORE_SETTINGS, ("input", "model", "out"))

@@ -47,11 +47,4 @@ def run(arguments: Namespace, settings: Settings) -> None:
         print(f"Wrote their {len(keyed.series.leads):,} planted leads to {root}/leads.csv")
 
 
-COMMAND = Command(
-    "simulate",
-    "write a table drawn from a planted graph",
-    add_arguments,
-    run,
-    (*SERIES_SETTINGS, *ENGINE_SETTINGS),
-    mistakes=mistakes,
-)
+COMMAND = Command(add_arguments, run, (*SERIES_SETTINGS, *ENGINE_SETTINGS), mistakes=mistakes)

@@ -46,4 +46,4 @@ def run(arguments: Namespace, settings: Settings) -> None:
         printing.result(table, arguments.format)
 
 
-COMMAND = Command("sql", "query a lake's tables", add_arguments, run, mistakes=mistakes)
+COMMAND = Command(add_arguments, run, mistakes=mistakes)

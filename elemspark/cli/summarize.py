@@ -33,11 +33,4 @@ def run(arguments: Namespace, settings: Settings) -> None:
     print(f"Saved the statistics of {n_rows:,} rows{days} as {slices} in {shown(arguments.out)}")
 
 
-COMMAND = Command(
-    "summarize",
-    "save one slice of statistics, for later fits",
-    add_arguments,
-    run,
-    SUMMARIZE_SETTINGS,
-    ("input", "out"),
-)
+COMMAND = Command(add_arguments, run, SUMMARIZE_SETTINGS, ("input", "out"))

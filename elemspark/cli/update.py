@@ -37,12 +37,4 @@ def run(arguments: Namespace, settings: Settings) -> int:
     return exit_status(arguments, bool(updated.tally and updated.tally.stands_out))
 
 
-COMMAND = Command(
-    "update",
-    "scan what is new in a table, and publish the network of all its rows",
-    add_arguments,
-    run,
-    UPDATE_SETTINGS,
-    ("input", "out"),
-    mistakes=mistakes,
-)
+COMMAND = Command(add_arguments, run, UPDATE_SETTINGS, ("input", "out"), mistakes=mistakes)

@@ -9,6 +9,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import linalg
@@ -39,7 +40,8 @@ class Strata:
         """From the codes and the number of levels of each column. A code of that number is a missing cell."""
         count = math.prod(n_levels + 1 for _, n_levels in columns)
         hashed = count > 8 * n_rows
-        ids, complete = np.zeros(n_rows, np.int64 if hashed else np.int32), np.ones(n_rows, bool)
+        ids: Any = np.zeros(n_rows, np.int64 if hashed else np.int32)
+        complete = np.ones(n_rows, bool)
         for codes, n_levels in columns:
             ids *= MIXING if hashed else n_levels + 1
             ids += codes

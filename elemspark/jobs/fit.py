@@ -86,7 +86,7 @@ def _calibrated(model: Model, summary: Summary, log: RunLog) -> Model:
 
 
 def _blas_threads(summary: Summary) -> AbstractContextManager[object]:
-    """A narrow table has many small products. An inverse needs every core, though spark-submit limits them."""
+    """A narrow table has small products. An inverse needs every core, though spark-submit limits them."""
     margins, plan = summary.margins, summary.plan
     if plan.is_series:
         is_small = len(margins.numeric + margins.categorical) * (plan.lags + 1) <= _SMALL_STACK

@@ -167,7 +167,9 @@ def tag(level: str) -> int:
 
 def positions_of(tags: Ints, known: Ints) -> Ints:
     """Where each tag stands among the `known` ones; -1 for any other."""
-    if tags.size > _LOW_BITS and len(np.unique(known & _LOW_BITS)) == len(known):  # which then tell them apart
+    if tags.size > _LOW_BITS and len(np.unique(known & _LOW_BITS)) == len(
+        known
+    ):  # which then tell them apart
         table = np.zeros(_LOW_BITS + 1, np.intp)
         table[known & _LOW_BITS] = np.arange(len(known))
         nearest = table.take(tags & _LOW_BITS)

@@ -9,7 +9,8 @@ from itertools import count
 import pytest
 
 from elemspark.cli import main
-from elemspark.cli.arguments import _parser
+from elemspark.cli.arguments import parser_of
+from elemspark.cli.commands import HELP
 from elemspark.engines.spark.session import configured
 from elemspark.util.notice_texts import TEXTS
 from tests.remedies.advice import ELSEWHERE, NOTICES, ON_SPARK, REFUSALS, UNTRIED
@@ -95,7 +96,7 @@ def messages():
 
 
 def test_every_flag_that_a_message_names_exists():
-    known = {flag for command in _parser()[1].values() for flag in command._option_string_actions}
+    known = {flag for command in map(parser_of, HELP) for flag in command._option_string_actions}
     assert {flag for text in messages() for flag in FLAG.findall(text)} - known == {"--py-files"}
 
 

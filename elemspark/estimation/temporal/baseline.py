@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy import fft, special
+from scipy import special
 
 from elemspark.estimation.temporal.regressions import own_pasts, regressed, residual_recipes, sandwiched
 from elemspark.estimation.temporal.totals import Totals
@@ -211,7 +211,7 @@ class _Clock(ClockFunctions):
         left[:, self.seen] = (
             recipes @ self.against[N_SMOOTH:].T - recipes @ loadings.T @ self.between(basis)[N_SMOOTH:].T
         )
-        powers = np.abs(fft.rfft(left)) ** 2 * self.rows[: len(left), None].astype(np.float32)
+        powers = np.abs(np.fft.rfft(left)) ** 2 * self.rows[: len(left), None].astype(np.float32)
         power, is_striking = powers.mean(axis=0), (powers > _STRIKING).mean(axis=0) > 0.5
         repeats = self.repeats
         free = np.flatnonzero(~chosen & (k > 0))
