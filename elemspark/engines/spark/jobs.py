@@ -18,11 +18,12 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import from_arrow_type
 from pyspark.sql.types import DataType, StructField, StructType
 
-from elemspark.engines.spark.compat import collect, is_local_mode, slots
+from elemspark.engines.spark.compat import collect, context, is_local_mode, slots
 from elemspark.engines.spark.task import Batches, guarded
 
 # A Python value on its way between tasks. Those with one `key` meet in one task.
 PARCELS = pa.schema({"key": pa.string(), "value": pa.binary()})
+_MOST_RESENT_BYTES = 2**25
 
 
 @dataclass(frozen=True)
@@ -83,12 +84,18 @@ def map_pieces(
     pieces: Sequence[Any],
     schema: pa.Schema,
 ) -> DataFrame:
-    """One task for each piece of work. The pieces travel with the function, as Spark ships any closure."""
-    packed = [pickle.dumps(piece) for piece in pieces]
+    """One task for each piece of work.
+
+    Each task is sent its function anew. So many pieces are broadcast instead, and reach each worker once.
+    """
+    packed, broadcast = pickle.dumps(pieces, pickle.HIGHEST_PROTOCOL), None
+    if len(packed) * len(pieces) > _MOST_RESENT_BYTES and (spark_context := context(spark)):
+        packed, broadcast = b"", spark_context.broadcast(pieces)
 
     def run(batches: Batches) -> Iterator[pa.RecordBatch]:
+        held = broadcast.value if broadcast else pickle.loads(packed)
         for i in [i for batch in batches for i in batch[0].to_pylist()]:
-            yield from function(pickle.loads(packed[i]))
+            yield from function(held[i])
 
     return map_batches(spark.range(0, len(pieces), 1, max(len(pieces), 1)), run, schema)
 

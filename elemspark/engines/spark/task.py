@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import gc
 import json
 import re
 import sys
 import zipimport
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import cache
 
 import pyarrow as pa
 
@@ -65,6 +67,7 @@ def guarded(function: Callable[[Batches], Batches]) -> Callable[[Batches], Itera
         except InputError as error:
             raise RuntimeError(f"{_MARK} {type(error).__name__} {json.dumps(str(error))}") from None
         _forget_zip_importers()
+        _freeze_imports()
 
     return run
 
@@ -76,6 +79,13 @@ def _forget_zip_importers() -> None:
     for path, importer in list(sys.path_importer_cache.items()):
         if isinstance(importer, zipimport.zipimporter):
             del sys.path_importer_cache[path]
+
+
+@cache
+def _freeze_imports() -> None:
+    """A worker collects its garbage after each task, and would look through all that its libraries made."""
+    gc.collect()
+    gc.freeze()
 
 
 @contextmanager
