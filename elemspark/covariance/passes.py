@@ -14,6 +14,7 @@ from elemspark.covariance.scratch_rows import Scratch, ScratchRows
 from elemspark.covariance.screening import SCREENED, Leaders
 from elemspark.covariance.tiles import PANEL_BYTES, Panel, Sweep, swept
 from elemspark.model.neighbourhood import as_matrix
+from elemspark.util import progress
 from elemspark.util.arrays import Floats, Ints, Sparse, runs_within, spans
 
 # A panel's features. Tall ones take the first, since the sums of two such are 256 MiB. Below the third, a
@@ -37,6 +38,7 @@ class Passes:
         `count` entries a variable, however many panels there are.
         """
         leaders, n, first = self._leaders(count, cutoff), len(self._panels), 0
+        n_left = n * n
         while first <= n // 2:
             panels = [replace(panel, floors=leaders.floors[panel.variables]) for panel in self._panels]
             sweeps = [
@@ -44,8 +46,10 @@ class Passes:
                 for distance in range(first, min(2 * first or 1, n // 2 + 1))
                 for i in range(n // 2 if 2 * distance == n else n)
             ]
-            self._sweep(sweeps, leaders)
-            entries, first = leaders.entries(), 2 * first or 1
+            n_products = len(sweeps) * (2 if first else 1)  # a panel against itself is half the work
+            with progress.stage("", n_products / n_left):
+                self._sweep(sweeps, leaders)
+            entries, first, n_left = leaders.entries(), 2 * first or 1, n_left - n_products
         return as_matrix([entries], len(leaders.floors)), leaders.floors
 
     def residuals(self, recipes: Sparse, cutoff: float, targets: Ints) -> Sparse:
@@ -68,7 +72,8 @@ class Passes:
             for one in residual_rows
             for span in spans(len(panels), most)
         ]
-        self._sweep(sweeps, leaders)
+        with progress.stage("", max(0.5 * len(targets) / len(leaders.floors), 0.02)):
+            self._sweep(sweeps, leaders)
         return abs(as_matrix([leaders.entries()], len(leaders.floors)))
 
     def _leaders(self, count: int, cutoff: float) -> Leaders:

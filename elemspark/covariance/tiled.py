@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,7 @@ from elemspark.covariance.sparse_inverse import sparse_backward_map
 from elemspark.model.neighbourhood import Neighbourhood, as_matrix, coefficients
 from elemspark.model.shapes import EXACT, Shapes, Whitening
 from elemspark.summaries.shards import Read
+from elemspark.util import progress
 from elemspark.util.arrays import Floats, Ints, Sparse, runs_within, spans
 from elemspark.util.errors import InputError
 
@@ -38,6 +39,7 @@ _TRIED, _CHEAP, _LEAST_TRIED = 0.02, 1e11, 500
 _STRANGERS = 0.03  # a variable, that would count as hidden neighbours by chance
 _TOLERATED = 0.005  # hidden neighbours for each one that is known
 _HIDDEN = 2  # times the cutoff: what the correlations that were not kept may add up to, in a residual
+_FIRST_PASS_SHARE, _ROUND_SHARE, _PRODUCT_SHARE = 0.5, 0.4, 0.01  # of the time left, for the progress bar
 _TASK_CELLS = 2**25  # that one task's regressions hold: 256 MiB
 
 
@@ -107,11 +109,13 @@ class TiledCovariances:
             for span in runs_within(cells, cells.sum() / max(n_tasks, 1) + cells.max(initial=0))
         ]
         task = partial(_solved, self.shapes, self.removed, solver, self.data)
+        share = 1 - (1 - _ROUND_SHARE) ** (min(len(lists) / self.size, 1) * slots / max(len(pieces), slots))
         for wave in spans(len(pieces), slots):
-            for part in self.scratch.run(
-                task, pieces[wave], lambda one: self.data.file_names(np.unique(one[0]))
-            ):
-                yield from part
+            with progress.stage("", share):
+                parts = self.scratch.run(
+                    task, pieces[wave], lambda one: self.data.file_names(np.unique(one[0]))
+                )
+            yield from chain.from_iterable(parts)
 
     def entries(self, first: Ints, second: Ints) -> Floats:
         if not len(first):
@@ -128,9 +132,10 @@ class TiledCovariances:
         seen, matrix = data.seen[:, None], whitening.T @ matrix
         n_tasks = min(self.scratch.slots, len(data.shards))
         pieces = [replace(data, shards=data.shards[first::n_tasks]) for first in range(n_tasks)]
-        sums = self.scratch.run(
-            partial(_times, matrix / seen), pieces, lambda piece: piece.file_names(np.arange(self.size))
-        )
+        with progress.stage("", _PRODUCT_SHARE):
+            sums = self.scratch.run(
+                partial(_times, matrix / seen), pieces, lambda piece: piece.file_names(np.arange(self.size))
+            )
         product = np.sum(sums, axis=0) / data.n_rows - np.outer(data.offset, data.offset @ (matrix / seen))
         product = product / seen + matrix * (1 - 1 / seen)
         return np.asarray(whitening @ (product - loadings @ (loadings.T @ matrix)))
@@ -157,7 +162,8 @@ class TiledCovariances:
                 "The tile solver works on correlations. Remove --no-standardize, or use --solver dense."
             )
         threshold = usual_nu if nu is None else nu
-        kept, floors = self.passes.triangle(_MOST_KEPT + 1, max(threshold, 1e-30), exact=True)
+        with progress.stage("", _FIRST_PASS_SHARE):
+            kept, floors = self.passes.triangle(_MOST_KEPT + 1, max(threshold, 1e-30), exact=True)
         if (np.diff(kept.indptr) > _MOST_KEPT).any():
             threshold = float(floors.max())
             if nu is not None:
@@ -189,7 +195,8 @@ class TiledCovariances:
     @cached_property
     def _first_pass(self) -> tuple[Sparse, Floats]:
         count = int(np.clip(_KEPT_IN_ALL // self.size, _LEAST_KEPT, _MOST_KEPT))
-        return self.passes.triangle(count, self._passed_by(count / 3))
+        with progress.stage("", _FIRST_PASS_SHARE):
+            return self.passes.triangle(count, self._passed_by(count / 3))
 
 
 def _summed(recipes: Sparse, kept: Sparse, targets: Ints, cutoff: float) -> Sparse:

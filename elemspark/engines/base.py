@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any
@@ -24,6 +23,7 @@ from elemspark.table.batching import sized_for
 from elemspark.table.decode import Decoder
 from elemspark.util.files import Files
 from elemspark.util.notices import Notice
+from elemspark.util.progress import Meter
 
 RowFunction = Callable[[Batch], Sequence[pa.Array]]  # gives a value for each row, in each of its columns
 # From one task's batches, each with its kept columns, to runs of rows that have those and then new columns.
@@ -135,9 +135,13 @@ class Gathered:
 
 class Engine(ABC):
     name: str
-    slots: int  # tasks that run at once
     shares_disk: bool  # whether they all run on this machine
     result_limit: float  # bytes that a pass may bring back
+
+    @property
+    @abstractmethod
+    def slots(self) -> int:
+        """The tasks that run at once."""
 
     @abstractmethod
     def locate(self, location: str) -> tuple[Files, str]:
@@ -166,8 +170,8 @@ class Engine(ABC):
         """Each task gets one stretch of the order. Rows that share the first `whole` keys stay together."""
 
     @abstractmethod
-    def progress(self, label: str) -> AbstractContextManager[None]:
-        """Show on standard error how far the tasks of this block have come."""
+    def meter(self) -> Meter:
+        """Follow the tasks that start from now on."""
 
     def scratch(self, files: Files, folder: str, rows: Rows, decoder: Decoder) -> ScratchStore:
         """For the tile solver's copy of these rows, in a new folder from `locate`."""

@@ -7,7 +7,7 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, cast
@@ -17,7 +17,6 @@ import pyarrow.parquet as pq
 from threadpoolctl import threadpool_limits
 
 from elemspark.engines.base import Engine, Gathered, Output, Rows, StreamFunction, glance_at
-from elemspark.engines.progress import progress_bar
 from elemspark.sources.bounded.opening import is_bounded, open_bounded
 from elemspark.sources.listing import Listing, list_input
 from elemspark.sources.live import LiveFiles
@@ -35,6 +34,7 @@ from elemspark.table.types import converted, plain, portable
 from elemspark.util.errors import NeedsSpark, listing
 from elemspark.util.files import Files, Openable, locate
 from elemspark.util.machine import cores
+from elemspark.util.progress import Meter, Reached
 
 if TYPE_CHECKING:
     from elemspark.engines.where.condition import Condition
@@ -48,10 +48,14 @@ class LocalEngine(Engine):
     result_limit = math.inf
 
     def __init__(self, closing: ExitStack) -> None:
-        self.slots, self.closing = cores(), closing
+        self.closing = closing
         self._stopped = threading.Event()
         self._done: list[float] = []  # the share of its work that each running or finished task has done
         self._task = threading.local()
+
+    @property
+    def slots(self) -> int:
+        return cores()
 
     def locate(self, location: str) -> tuple[Files, str]:
         return locate(location)
@@ -139,9 +143,9 @@ class LocalEngine(Engine):
     def temporary_folder(self) -> str:
         return self.closing.enter_context(tempfile.TemporaryDirectory(prefix="elemspark-"))
 
-    def progress(self, label: str) -> AbstractContextManager[None]:
+    def meter(self) -> Meter:
         self._done = []
-        return progress_bar(label, lambda: sum(self._done) / max(len(self._done), 1))
+        return lambda sizes: Reached(sum(self._done) / max(len(self._done), 1))
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,7 @@ from elemspark.summaries.periods import RowsByTime, Spanning
 from elemspark.summaries.summary import Summary
 from elemspark.table.columns import Layout
 from elemspark.table.decode import Decoder
+from elemspark.util import progress
 from elemspark.util.arrays import Floats
 from elemspark.util.errors import InputError
 from elemspark.util.machine import one_blas_thread
@@ -111,10 +112,9 @@ def _of_rows(engine: Engine, data: Any, settings: Settings) -> _Summed:
     def work(table: Table) -> _Summed:
         if not table.plan.time:
             table = _without_entity(table)
-        with engine.progress("Scanning"):
-            return _scanned(
-                engine, dense_feed(engine, table, settings, log, is_slice=False).ready(), table, settings
-            )
+        feed = dense_feed(engine, table, settings, log, is_slice=False)
+        with progress.stage("Scanning", 0.9, feed.rows.likely_rows):
+            return _scanned(engine, feed.ready(), table, settings)
 
     return Planning(engine, data, settings, log).run(work)
 

@@ -26,6 +26,7 @@ from elemspark.plan.applying import with_decisions
 from elemspark.plan.decision import Decision
 from elemspark.plan.plan import DIFFERENT_PLANS, Plan, columns_in_other_units, unlike_plans
 from elemspark.summaries.summary import Summary
+from elemspark.util import progress
 from elemspark.util.errors import InputError
 from elemspark.util.names import matches
 
@@ -95,7 +96,8 @@ def _sides(
     no_keys = {key: None for key in ("time", "entity") if settings.leaves_open(key)}
     skipped: list[Decision] = []
     for changes in (no_keys, {"plan": "off"}, None):
-        first = _side(data[0], (), settings, log, None)
+        with progress.stage("", 0.5):
+            first = _side(data[0], (), settings, log, None)
         plan = first.summary.plan
         try:
             second = _side(data[1], (), settings, log, plan if plan.is_series else _with_own_knots(plan))

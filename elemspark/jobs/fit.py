@@ -26,6 +26,7 @@ from elemspark.monitoring.calibrating import calibrated
 from elemspark.options.settings import Settings
 from elemspark.profiling.precision import is_precise
 from elemspark.summaries.summary import Summary
+from elemspark.util import progress
 from elemspark.util.errors import InputError
 from elemspark.util.machine import cores, is_submitted, one_blas_thread
 
@@ -70,7 +71,7 @@ def estimated(
     summary: Summary, settings: Settings, log: RunLog, solver: Solver | None = None, stage: Stage = run_here
 ) -> Model:
     method = settings.fitting(solver, stage)
-    with log.stage("estimate"), _blas_threads(summary):
+    with log.stage("estimate"), progress.stage("Solving", 0.9), _blas_threads(summary):
         model = fit_summary(summary, method)
         if not is_precise(summary, model):
             raise TooCoarse

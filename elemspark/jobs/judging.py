@@ -40,6 +40,7 @@ from elemspark.table.layouts import columns_for, layout_for, with_flags
 from elemspark.table.long import long_columns, long_layout
 from elemspark.table.tidy import KEY
 from elemspark.table.time_index import TimeIndex
+from elemspark.util import progress
 from elemspark.util.errors import InputError, listing
 from elemspark.util.names import matches, names_within
 
@@ -52,7 +53,7 @@ def inspected(
     width = (step.length if step else 1) if with_timeline else None
     inspecting = Inspecting(table.judging, table.monitor, table.empty, width, with_values)
     decoder = replace(table.decoder, carried=tuple(table.keep))
-    with engine.progress("Scoring"):
+    with progress.stage("Scoring", 0.9, table.rows.likely_rows):
         return table.rows.aggregate(inspecting, decoder).get((), Inspection(table.empty))
 
 

@@ -14,6 +14,7 @@ from elemspark.engines.base import Engine, is_spark_frame
 from elemspark.engines.local import LocalEngine
 from elemspark.options.settings import Settings
 from elemspark.sources.memory import Named
+from elemspark.util import progress
 from elemspark.util.errors import InputError, NeedsSpark
 from elemspark.util.files import Files, is_local, locate
 from elemspark.util.machine import NO_JAVA, NO_PYSPARK, blas_within_quota, has_java, has_pyspark, is_submitted
@@ -39,7 +40,7 @@ def on_engine(
     if not _starts_on_spark(settings, data, [place for place in places if place and not is_local(place)]):
         try:
             with blas_within_quota(), ExitStack() as closing:
-                return job(LocalEngine(closing))
+                return _shown(job, LocalEngine(closing))
         except NeedsSpark as need:
             if settings.engine == "local":
                 raise
@@ -54,6 +55,11 @@ def on_engine(
 
     verbose = logging.getLogger("elemspark").isEnabledFor(logging.DEBUG)
     with blas_within_quota(), spark_engine(data, settings.master, settings.conf, verbose) as engine:
+        return _shown(job, engine)
+
+
+def _shown(job: Callable[[Engine], Outcome], engine: Engine) -> Outcome:
+    with progress.showing(engine.meter):
         return job(engine)
 
 

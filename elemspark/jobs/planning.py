@@ -27,6 +27,7 @@ from elemspark.profiling.series import Series
 from elemspark.profiling.thresholds import LEAST_ROWS, OUTGROWN, YOUNG_ROWS
 from elemspark.summaries.summary import Summary
 from elemspark.table.tidy import VALUE, column_with
+from elemspark.util import progress
 from elemspark.util.errors import (
     InputError,
     NeedsSpark,
@@ -68,7 +69,7 @@ class Planning:
         self._engine, self._data, self._settings, self._log = engine, data, settings, log
         filed = read_plan_file(path) if (path := settings.plan_file) else []
         tidy = with_decisions(Plan(), filed).tidy if path else (inherited and inherited.tidy) or None
-        with log.stage("read"), engine.progress("Opening"):
+        with log.stage("read"), progress.stage("Opening", 0.02):
             self._table = opened_table(engine, data, settings, tidy=tidy)
             if (found := self._table.plan.tidy) and not tidy and column_with(VALUE, found) in earlier_numbers:
                 self._table = opened_table(engine, data, settings, tidy={})
@@ -77,7 +78,7 @@ class Planning:
         self._topics = {topic for topic in TOPICS if settings.leaves_open(topic)}
         self._earlier_rows, self._revisable = earlier_rows, set[str]()
         self._skipped: list[Decision] = []
-        with log.stage("plan"), engine.progress("Planning"):
+        with log.stage("plan"), progress.stage("Planning", 0.02):
             may_revise = inherited and earlier_rows is not None and not settings.plan_file
             self._given = self._applicable(filed, path) if path else []
             may_differ = inherited and (inherited.knots or (inherited.step and not inherited.step.dated))
@@ -228,7 +229,7 @@ class Planning:
     def _looks_again(self, findings: ScanFindings) -> bool:
         """Plan once more, from runs of rows all over the table. Returns whether that changed anything."""
         self._may_look_again = False
-        with self._log.stage("plan"), self._engine.progress("Planning again"):
+        with self._log.stage("plan"), progress.stage("Planning again", 0.3):
             preview = self._own(excerpt_of(self._table, self._given, self._settings.max_levels))
             self._preview = replace(preview, findings=findings) if preview else self._preview
             before, self._found = self._found, self._decided()

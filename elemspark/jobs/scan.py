@@ -31,6 +31,7 @@ from elemspark.summaries.segmented import Segmented
 from elemspark.summaries.summary import Summary
 from elemspark.summaries.temporal.calendar import Baseline
 from elemspark.table.decode import Decoder
+from elemspark.util import progress
 from elemspark.util.errors import InputError
 from elemspark.util.files import Files
 from elemspark.util.machine import one_blas_thread
@@ -71,7 +72,7 @@ def sums_by_period(engine: Engine, table: Table, settings: Settings, log: RunLog
             f"The sums of {n_periods:,} days need more memory than the {most:,} that fit. Choose fewer at a "
             "time with --where, or raise --memory."
         )
-    with log.stage("scan"), engine.progress("Scanning"):
+    with log.stage("scan"), progress.stage("Scanning", 0.9, feed.rows.likely_rows):
         feed = feed.ready()
         statistic = Segmented(feed.summing(budget), feed.known.plan.segment, budget)
         if not settings.sample:
@@ -127,11 +128,12 @@ def scanned(
         with _scratch_folder(engine, settings.scratch, attempt) as (files, folder):
             feed = _with_knots(engine, feed, log)
             scratch = engine.scratch(files, folder, feed.rows, feed.decoder)
-            with log.stage("scan"), engine.progress("Scanning"):
+            with log.stage("scan"), progress.stage("Scanning", 0.1, feed.rows.likely_rows):
                 shards, summary = _with_sample(feed, scratch.spill, settings.sample)
             summary = planning.check(_checked(replace(summary, counted=shards.margins)))
-            with engine.progress("Tiles"):
-                return then(summary, TileSolver(scratch, scratch.shards(shards)))
+            with progress.stage("Copying", 0.05):
+                tiles = TileSolver(scratch, scratch.shards(shards))
+            return then(summary, tiles)
 
     return planning.run(work)
 
@@ -147,7 +149,7 @@ def _feed(
     feed = RowFeed(known, rows, Decoder(layout, plan, dating=table.dating), screen, bool(settings.where))
     if plan.is_series:
         require_compatible(options_for(settings, plan, 0))
-        with log.stage("order"), engine.progress("Ordering"):
+        with log.stage("order"), progress.stage("Ordering", 0.1, rows.likely_rows):
             return step_feed(engine, feed, settings, is_slice, table.past), None
     require_suitable(plan, layout.numeric, layout.categorical, settings)
     held = with_room_for_terms(layout, plan)
@@ -157,14 +159,14 @@ def _feed(
 def _with_knots(engine: Engine, feed: Feed, log: RunLog) -> Feed:
     if not feed.known.plan.lacks_knots:
         return feed
-    with log.stage("rank"), engine.progress("Ranking"):
+    with log.stage("rank"), progress.stage("Ranking", 0.4, feed.rows.likely_rows):
         return feed.with_plan(feed.known.plan.with_knots(feed.knots() | feed.known.plan.knots))
 
 
 def _summed(engine: Engine, feed: Feed, settings: Settings, log: RunLog, most_scans: int) -> Summary:
     """Where sums cannot take a baseline out well enough, another scan takes it off the rows."""
     budget = level_budget(settings.memory_bytes, feed.rows.local_tasks)
-    with log.stage("scan"), engine.progress("Scanning"):
+    with log.stage("scan"), progress.stage("Scanning", 0.9, feed.rows.likely_rows):
         feed = feed.ready()
         statistic = Segmented(feed.summing(budget), feed.known.plan.segment, budget)
         segments, summary = _with_sample(feed, statistic, settings.sample)
@@ -173,7 +175,7 @@ def _summed(engine: Engine, feed: Feed, settings: Settings, log: RunLog, most_sc
         with log.stage("estimate"), one_blas_thread():
             if (baseline := provisional_baseline(summary, settings.max_levels)) is None:
                 break
-        with log.stage("scan"), engine.progress("Scanning again"):
+        with log.stage("scan"), progress.stage("Scanning again", 0.7, feed.rows.likely_rows):
             segments, again = _with_sample(feed, statistic, settings.sample, baseline)
         summary = replace(again, segments=segments, notices=summary.notices)
     return summary

@@ -18,6 +18,7 @@ from elemspark.monitoring.episodes import Tally
 from elemspark.monitoring.scores import SCORES, TALLY, Scoring
 from elemspark.options.settings import Settings
 from elemspark.sources.memory import is_pandas_frame
+from elemspark.util import progress
 
 if TYPE_CHECKING:
     from elemspark.engines.spark.output import SparkOutput
@@ -31,7 +32,7 @@ def scored(model: Model, data: Any, keep: Sequence[str] | None, settings: Settin
         rows = judgeable(engine, model, data, keep, settings)
         if is_spark_frame(data):
             return cast("SparkOutput", _in_order(_scores(rows), rows)).beside(data)
-        with engine.progress("Scoring"):
+        with progress.stage("Scoring", 1, rows.rows.likely_rows):
             table = _scores(rows).collect()
         if ROW in table.column_names:
             table = table.sort_by(ROW).drop_columns(ROW)
@@ -55,9 +56,10 @@ def write_scores(
 
     def job(engine: Engine) -> tuple[str, Tally]:
         files, root = engine.locate(out)
-        with new_folder(files, root) as folder, engine.progress("Scoring"):
+        with new_folder(files, root) as folder:
             rows = judgeable(engine, model, data, keep, settings)
-            notes = _in_order(_scores(rows, rows.empty), rows).write_all_but(TALLY.name, folder)
+            with progress.stage("Scoring", 1, rows.rows.likely_rows):
+                notes = _in_order(_scores(rows, rows.empty), rows).write_all_but(TALLY.name, folder)
         return root, rows.empty.merge(map(rows.empty.from_json, notes))
 
     return on_engine(job, settings, data, [out])

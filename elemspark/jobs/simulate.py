@@ -15,6 +15,7 @@ from elemspark.options.settings import Settings
 from elemspark.plan.step import DAY, Step
 from elemspark.simulation.rows import Process
 from elemspark.simulation.series import PlantedSeries
+from elemspark.util import progress
 from elemspark.util.arrays import spans
 from elemspark.util.errors import InputError
 from elemspark.util.files import write_output
@@ -101,6 +102,6 @@ def simulate(engine: Engine, process: Process, out: str, keyed: Keyed | None = N
     for stem, lines in truths.items():
         csv.writer(text := io.StringIO(), lineterminator="\n").writerows(lines)
         write_output(files, f"{root}/{stem}.csv", text.getvalue().encode())
-    with engine.progress("Sampling"):
+    with progress.stage("Sampling", 1, n_rows):
         engine.generate(sample, list(spans(n_rows, process.piece_rows)), schema).write(f"{root}/data")
     return root

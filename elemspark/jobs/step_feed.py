@@ -40,6 +40,7 @@ from elemspark.summaries.temporal.weekends import Moves, moves_on
 from elemspark.table.columns import Layout, numeric_layout
 from elemspark.table.long import chosen_variables
 from elemspark.table.time_index import TimeIndex
+from elemspark.util import progress
 from elemspark.util.arrays import Ints
 from elemspark.util.errors import InputError
 from elemspark.util.notices import notice_on
@@ -83,7 +84,8 @@ class StepFeed(Feed):
     def ready(self) -> StepFeed:
         stepping, known = self.cutting.stepping, self.cutting.known
         stepping = replace(stepping, cells=_with_terms(stepping.cells, stepping.plan))
-        means = self.rows.aggregate(Averaging(stepping, known), self.decoder)[()] if len(known) else None
+        with progress.stage("", 0.3 * bool(len(known))):
+            means = self.rows.aggregate(Averaging(stepping, known), self.decoder)[()] if len(known) else None
         return replace(self, cutting=replace(self.cutting, stepping=stepping), means=means)
 
     def summing(self, level_budget: float) -> Summing:

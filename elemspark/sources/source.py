@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -26,6 +27,7 @@ _SMALL_CELLS = 2**20  # below this, a second task costs more than it saves
 FILE_PLACES, CHUNK_PLACES = 2**42, 2**27
 # A large chunk is shared by one task for so many columns, whose products then outweigh decoding it again.
 _COLUMNS_A_PART, _MOST_PARTS = 50, 16
+_PILOT = 1 / 8  # of a task's rows
 _FEW_TESTED = 0.25  # up to this share of the columns, those of a condition are looked at first
 # A glance decodes a page of each column for each run, which takes as long as scanning 30,000 rows.
 _GLANCE_CELLS, _LEAST_GLANCE_ROWS, _MOST_GLANCE_ROWS = 2**20, 512, 2**13
@@ -246,10 +248,14 @@ class Source:
         )
         return Request(schema, batch_rows(layout.width), categories, placed, self.conditions)
 
-    def shares(self, n_tasks: int, width: int) -> list[Share]:
-        """At most `n_tasks` runs of chunks, in order and with about equal numbers of rows."""
+    def shares(self, n_tasks: int, width: int, n_pilots: int = 0) -> list[Share]:
+        """At most `n_tasks` runs of chunks, in order and with about equal numbers of rows.
+
+        Up to `n_pilots` short ones come before them.
+        """
         total, before = self.n_rows, 0.0
         n_tasks = n_tasks if total * width > _SMALL_CELLS else 1
+        ends = list(accumulate([_PILOT] * (n_pilots * (n_tasks > 1)) + [1] * n_tasks))
         shares: dict[int, Share] = {}
         most_parts = min(max(width // _COLUMNS_A_PART, 2), _MOST_PARTS) if self.counted else 1
         for position, (file, place) in enumerate(zip(self.files, self.first_places, strict=True)):
@@ -262,7 +268,9 @@ class Source:
                 )
                 for part in parts:
                     stretch = Stretch(file, range(i, i + 1), place, self.counted, part)
-                    share = shares.setdefault(int((before + stretch.n_rows / 2) * n_tasks / total), [])
+                    share = shares.setdefault(
+                        bisect(ends, (before + stretch.n_rows / 2) * ends[-1] / total), []
+                    )
                     if share and share[-1].file is file and not (part or share[-1].part):
                         share[-1] = replace(share[-1], chunks=range(share[-1].chunks.start, i + 1))
                     else:

@@ -1,4 +1,3 @@
-import sys
 import threading
 from contextlib import ExitStack
 
@@ -51,23 +50,6 @@ def test_local_tasks_run_at_once_and_the_first_failure_stops_the_others():
     with pytest.raises(InputError, match="the cause"):
         engine.run(task, [False, True])
     assert engine.run(lambda at: at * at, range(9)) == (np.arange(9) ** 2).tolist()
-
-
-def test_progress_follows_the_tasks_and_stays_off_standard_output(capsys, monkeypatch):
-    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
-    engine, printed = LocalEngine(ExitStack()), []
-
-    def task(_):
-        engine.advance(0.4)
-        for _ in range(600):
-            printed.append(capsys.readouterr())
-            if "Scanning:  40%" in printed[-1].err:
-                return True
-            threading.Event().wait(0.1)
-
-    with engine.progress("Scanning"):
-        assert engine.run(task, [None]) == [True]
-    assert not any(one.out for one in printed)
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import time
+from functools import lru_cache
 from typing import Any
 
 import pyarrow as pa
@@ -17,6 +19,8 @@ try:
     from py4j.protocol import Py4JJavaError as Py4JJavaError
 except ImportError:  # pyspark-client has no JVM that could raise one
     Py4JError = Py4JJavaError = ()
+
+_STARTING_SECONDS, _STRAGGLING_SECONDS = 30, 1
 
 
 def require_arrow() -> None:
@@ -61,7 +65,25 @@ def moved(frame: DataFrame, spark: SparkSession) -> DataFrame:
 
 def slots(spark: SparkSession) -> int:
     """How many tasks can run at once; a guess where the session does not tell."""
-    return int(spark_context.defaultParallelism) if (spark_context := context(spark)) else 16
+    if not (spark_context := context(spark)):
+        return 16
+    if spark_context.master.startswith("spark://"):
+        _await_executors(spark_context)
+    return int(spark_context.defaultParallelism)
+
+
+@lru_cache(1)
+def _await_executors(spark_context: Any) -> None:
+    """A new session on a standalone cluster counts 2 cores until its executors register."""
+    if spark_context.getConf().get("spark.dynamicAllocation.enabled", "").lower() == "true":
+        return
+    count, since = 0, time.time()
+    while (now := time.time()) < spark_context.startTime / 1000 + _STARTING_SECONDS:
+        latest = len(spark_context._jsc.statusTracker().getExecutorInfos()) - 1  # the driver is among them
+        count, since = latest, since if latest == count else now
+        if count and now - since > _STRAGGLING_SECONDS:
+            return
+        time.sleep(0.1)
 
 
 def is_local_mode(spark: SparkSession) -> bool:
@@ -87,17 +109,6 @@ def task_heap(spark: SparkSession) -> float:
         slots(spark) / n_executors, 1
     )
     return float(spark_context._jsc.sc().executorMemory() * 2**20 / n_tasks)
-
-
-def share_done(spark: SparkSession) -> float:
-    """Of the tasks of the stages that are running. Spark Connect has no tracker, and stays at 0."""
-    if not (spark_context := context(spark)):
-        return 0
-    tracker = spark_context.statusTracker()
-    stages = [info for key in tracker.getActiveStageIds() if (info := tracker.getStageInfo(key))]
-    return float(
-        sum(stage.numCompletedTasks for stage in stages) / max(sum(stage.numTasks for stage in stages), 1)
-    )
 
 
 def collect(frame: DataFrame) -> pa.Table:

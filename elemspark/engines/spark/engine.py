@@ -5,19 +5,18 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
-from functools import partial
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import pyarrow as pa
 from pyspark.sql import SparkSession
 
 from elemspark.engines.base import Engine, Output, Rows, is_spark_frame
-from elemspark.engines.progress import progress_bar
 from elemspark.engines.scratch import ScratchStore
 from elemspark.engines.spark import compat, hadoop
 from elemspark.engines.spark.edges import edge_stage
 from elemspark.engines.spark.jobs import map_pieces, run_pieces
+from elemspark.engines.spark.meter import SparkMeter, Tracker, tracking
 from elemspark.engines.spark.output import SparkOutput
 from elemspark.engines.spark.readers.general import FrameRows
 from elemspark.engines.spark.readers.opening import open_input, snapshot_of
@@ -32,6 +31,7 @@ from elemspark.sources.source import Reading
 from elemspark.table.decode import Decoder
 from elemspark.util.errors import InputError
 from elemspark.util.files import Files, is_local
+from elemspark.util.progress import Meter
 
 _SORTED_CELLS = 2**25  # in one task's share of a sort: 256 MiB
 
@@ -39,10 +39,13 @@ _SORTED_CELLS = 2**25  # in one task's share of a sort: 256 MiB
 class SparkEngine(Engine):
     name = "spark"
 
-    def __init__(self, spark: SparkSession) -> None:
-        self.spark = spark
-        self.slots, self.shares_disk = compat.slots(spark), compat.is_local_mode(spark)
-        self.result_limit = compat.result_limit(spark)
+    def __init__(self, spark: SparkSession, tracker: Tracker | None = None) -> None:
+        self.spark, self._tracker = spark, tracker or Tracker(spark)
+        self.shares_disk, self.result_limit = compat.is_local_mode(spark), compat.result_limit(spark)
+
+    @property
+    def slots(self) -> int:
+        return compat.slots(self.spark)
 
     def locate(self, location: str) -> tuple[Files, str]:
         return hadoop.locate(self.spark, location)
@@ -74,8 +77,8 @@ class SparkEngine(Engine):
         spread = frame.repartition(n_tasks, *by[:whole]) if whole else frame.repartitionByRange(n_tasks, *by)
         return FrameRows(spread.sortWithinPartitions(*by).toDF(*names))
 
-    def progress(self, label: str) -> AbstractContextManager[None]:
-        return progress_bar(label, partial(compat.share_done, self.spark))
+    def meter(self) -> Meter:
+        return SparkMeter(self._tracker)
 
     def scratch(self, files: Files, folder: str, rows: Rows, decoder: Decoder) -> ScratchStore:
         if shared := files.for_tasks(writing=True):
@@ -114,5 +117,5 @@ def spark_engine(
     compat.require_arrow()
     with plain_errors():
         spark = data.sparkSession if is_spark_frame(data) else start(master, conf, verbose)
-        with for_a_job(spark, is_spark_frame(data)) as job_session:
-            yield SparkEngine(job_session)
+        with for_a_job(spark, is_spark_frame(data)) as job_session, tracking(job_session) as tracker:
+            yield SparkEngine(job_session, tracker)

@@ -24,10 +24,14 @@ from elemspark.table.batching import sized_for
 from elemspark.table.columns import Layout
 from elemspark.table.decode import PLACE, Decoder
 from elemspark.table.types import is_vector, portable, portable_type
+from elemspark.util import progress
 
 # Each task ends by shuffling a p x p partial, so tasks are few and long; but no longer than this many
-# cells, so that a retry is cheap and progress shows.
+# cells, so that a retry is cheap.
 _TASK_CELLS = 2**31
+# Before tasks that take seconds, a wave of short ones shows the progress bar their speed.
+_LONG_ROWS, _LONG_CELLS = 2**16, 2**29
+_COLUMNS_A_DECODING = 500  # whose products with a cell take as long as reading it
 
 Task = Callable[[Iterator[pa.RecordBatch]], Iterable[pa.RecordBatch]]
 
@@ -111,6 +115,7 @@ class DirectRows(SparkRows):
     def _mapped(self, task: Task, request: Request, width: int, schema: pa.Schema) -> DataFrame:
         shares, handed = _shares(self.spark, self.source, width), self.handed
         if not (handed and shares):
+            progress.note_tasks([sum(stretch.n_rows for stretch in share) for share in shares])
             return map_pieces(self.spark, lambda share: task(read_share(share, request)), shares, schema)
         paths = dict(zip(map(id, self.source.files), handed.sizes, strict=True))
         [whole] = self.source.shares(1, width)
@@ -146,7 +151,10 @@ def as_frame(spark: SparkSession, source: Source) -> DataFrame:
 
 def _shares(spark: SparkSession, source: Source, width: int) -> list[Share]:
     wave = slots(spark)
-    return source.shares(wave * math.ceil(source.n_rows * width / _TASK_CELLS / wave), width)
+    n_tasks = wave * max(math.ceil(source.n_rows * width / _TASK_CELLS / wave), 1)
+    n_rows = source.n_rows / n_tasks
+    is_long = n_rows >= _LONG_ROWS and n_rows * width * (1 + width / _COLUMNS_A_DECODING) >= _LONG_CELLS
+    return source.shares(n_tasks, width, wave * is_long)
 
 
 def _positional(kinds: Sequence[pa.DataType]) -> pa.Schema:
