@@ -21,9 +21,9 @@ SURFACE := tests/sources tests/lake/test_format*.py tests/lake/test_lake.py test
   tests/engines/test_differential.py tests/engines/test_readers.py tests/engines/test_session.py \
   tests/jobs/test_scoring.py tests/series/test_options.py tests/test_docstrings.py
 # Each suite keeps about one core busy. The longest come first, so that two lanes end together.
-SUITES := cluster slow lowest hadoop spark35 install browser connect crashes
+SUITES := cluster slow lowest hadoop spark35 install browser connect crashes $(if $(FULL),yarn)
 
-.PHONY: demo test test-local test-spark lint tools test-integration $(SUITES:%=test-%) zip benchmark-tools \
+.PHONY: demo test test-local test-spark lint tools test-integration $(sort $(SUITES:%=test-%) test-yarn) zip benchmark-tools \
   benchmark-lakes java
 
 demo: .venv/installed
@@ -75,12 +75,13 @@ test-slow: java .venv/integration
 
 test-cluster: $(SERVICES)
 	$(MAKE) zip
-	$(BIN)/pytest -q tests/integration/test_cluster.py
+	$(BIN)/pytest -q -m "$(WANTED)" tests/integration/test_cluster.py
 
 test-hadoop: .venv/integration $(TOOLS)/hadoop-jars
+test-yarn: .venv/integration $(TOOLS)/hadoop-jars $(TOOLS)/yarn-jars
 test-connect: .venv/integration $(TOOLS)/client/pyspark
 test-install test-crashes: .venv/integration
-test-hadoop test-connect test-install test-crashes:
+test-hadoop test-yarn test-connect test-install test-crashes:
 	$(BIN)/pytest -q -m "$(WANTED)" tests/integration/$(subst -,_,$@).py
 
 # Debian: chromium, chromium-driver and firefox-esr.
@@ -150,6 +151,12 @@ $(TOOLS)/table-jars: | $(TOOLS)/s3-jars
 $(TOOLS)/hadoop-jars: | $(TOOLS)/table-jars
 	mvn -q -B dependency:copy -Dartifact=org.apache.hadoop:hadoop-client-minicluster:3.5.0 -DoutputDirectory=$@.part
 	mvn -q -B dependency:copy -Dartifact=org.apache.parquet:parquet-hadoop:1.15.2:jar:tests -DoutputDirectory=$@.part
+	mv $@.part $@
+
+# What YARN's resource manager needs besides.
+$(TOOLS)/yarn-jars: | $(TOOLS)/hadoop-jars
+	for part in bcprov bcpkix bcutil; do \
+	  mvn -q -B dependency:copy -Dartifact=org.bouncycastle:$$part-jdk18on:1.82 -DoutputDirectory=$@.part || exit; done
 	mv $@.part $@
 
 # Spark Connect's thin client, which has no JVM and no py4j. It borrows the other libraries from .venv.

@@ -185,6 +185,24 @@ def test_the_dag_follows_a_table_night_by_night_and_announces_it(cluster, tmp_pa
         assert database.execute("SELECT count(*) FROM asset_event").fetchall() == [(2,)]
 
 
+@pytest.mark.full
+def test_killed_executors_and_a_straggler_change_nothing(cluster, tmp_path):
+    table, script = planted(p=40, n=200_000)[0], ROOT / "tests/integration/mishaps.py"
+    (tmp_path / "data").mkdir()
+    for part in range(8):
+        pq.write_table(table.slice(25_000 * part, 25_000), tmp_path / f"data/{part}.parquet")
+    log = run(cluster.submit(script, tmp_path, n_cores=2), env=cluster.shipping(), cwd=tmp_path).stderr
+    assert log.count("Lost executor") == 3 and "as speculatable" in log
+    assert {path.name for path in (tmp_path / "happened").iterdir()} == {
+        "scan",
+        "straggler",
+        "spill",
+        "tiles",
+    }
+    for solver in ("dense", "tiles"):
+        assert_same_network(elemspark.load(tmp_path / solver), elemspark.fit(table, solver=solver), 1e-6)
+
+
 def test_losing_a_worker_during_the_scan_changes_nothing(cluster, tmp_path):
     table = planted(p=40, n=200_000)[0]
     (tmp_path / "data").mkdir()
