@@ -27,12 +27,17 @@ def blas_seconds(n, p, most=60):
     )
 
 
-def grid(engine, n, p):
+def grid_folder(n, p):
     folder = CACHE / f"grid-{n}x{p}"
     if not (folder / "data/_SUCCESS").exists():
         # In a process of its own, or the memory that it keeps would count as the fit's.
         options = [f"--out={folder}", "--graph=grid", f"--rows={n}", f"--variables={p}"]
         subprocess.run([sys.executable, "-m", "elemspark", "simulate", *options], check=True)
+    return folder
+
+
+def grid(engine, n, p):
+    folder = grid_folder(n, p)
     bare = blas_seconds(n, p)
     with PeakMemory() as memory:
         seconds, network = timed(lambda: elemspark.fit(folder / "data", solver="tiles", engine=engine))

@@ -69,9 +69,9 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def is_listening(port):
+def is_listening(port, host="127.0.0.1"):
     with socket.socket() as client:
-        return client.connect_ex(("127.0.0.1", port)) == 0
+        return client.connect_ex((host, port)) == 0
 
 
 def python_with(folder, picks, *more):
