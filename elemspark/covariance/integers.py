@@ -76,6 +76,7 @@ def _fast_session() -> Any:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or the library reports to its maker
     import onnxruntime
 
+    onnxruntime.disable_telemetry_events()  # for the builds that pass over that variable
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(_model(), options, providers=["CPUExecutionProvider"])

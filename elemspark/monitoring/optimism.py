@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from elemspark.model.model import Model
@@ -14,14 +12,16 @@ from elemspark.util.arrays import Floats
 
 
 def as_if_new(seen: Deviations, model: Model, scorer: Scorer, summary: Summary | None) -> Deviations:
-    """Enlarge the deviations of fitted rows to the size that those of rows left out would have."""
+    """Enlarge the deviations of fitted rows, in place, to the size that those of rows left out would have."""
     own, given_others = _optimism(model, scorer, summary)
-    return replace(
-        seen,
-        marginal=seen.marginal * np.sqrt(own, dtype=np.float32),
-        conditional=seen.conditional * np.sqrt(given_others, dtype=np.float32),
-        contributions=np.where(seen.has_moved, 0, seen.contributions) * given_others,
-    )
+    seen.contributions[seen.has_moved] = 0
+    for lines, factors in (
+        (seen.marginal, np.sqrt(own, dtype=np.float32)),
+        (seen.conditional, np.sqrt(given_others, dtype=np.float32)),
+        (seen.contributions, given_others),
+    ):
+        lines *= factors
+    return seen
 
 
 def _optimism(model: Model, scorer: Scorer, summary: Summary | None) -> tuple[Floats, Floats]:
