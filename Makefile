@@ -24,7 +24,7 @@ SURFACE := tests/sources tests/lake/test_format*.py tests/lake/test_lake.py test
 SUITES := cluster slow lowest hadoop spark35 install browser connect crashes $(if $(FULL),yarn)
 
 .PHONY: demo test test-local test-spark lint tools test-integration $(sort $(SUITES:%=test-%) test-yarn) zip benchmark-tools \
-  benchmark-lakes java
+  benchmark-tables benchmark-s3 java
 
 demo: .venv/installed
 	@rm -rf $(DEMO)
@@ -104,8 +104,10 @@ benchmark-tools: .venv/installed
 	micromamba create -qy -p $(CURDIR)/$(TOOLS)/r-glasso -c conda-forge r-base=4.2 r-glassofast
 	micromamba create -qy -p $(CURDIR)/$(TOOLS)/r-huge -c conda-forge r-huge r-glmnet
 
-benchmark-lakes: $(SERVICES) $(TOOLS)/spark35/pyspark $(TOOLS)/table-jars
+benchmark-tables: $(TOOLS)/spark35/pyspark $(TOOLS)/table-jars
 	$(ON_SPARK35) -m benchmarks.lakes tables
+
+benchmark-s3: $(SERVICES)
 	$(BIN)/python -m benchmarks.lakes s3
 
 # Where the machine has no Java that Spark runs on, the tests get one inside the checkout.

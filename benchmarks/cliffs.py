@@ -1,10 +1,7 @@
-"""Awkward inputs beside their clean twins, and two hard refits beside those of another checkout."""
+"""Awkward inputs beside their clean twins, and two tables whose graphs are hard to solve."""
 
 import argparse
-import json
 import statistics
-import subprocess
-import sys
 from functools import partial
 
 import numpy as np
@@ -18,13 +15,6 @@ from elemspark.engines.spark.session import start
 WAYS = {"local": {"engine": "local"}} | {
     one: {"engine": "spark", "reader": one} for one in ("direct", "general")
 }
-
-# Runs in either checkout, and so uses only what the first release had.
-REFIT = """
-import json, sys, elemspark, pyarrow.parquet as pq
-network = elemspark.fit(pq.read_table(sys.argv[1]), **json.loads(sys.argv[2]))
-print(json.dumps([dict(network.run["seconds"])["estimate"], len(network.edges)]))
-"""
 
 
 def numbers(n, p):
@@ -99,17 +89,14 @@ REFITS = {
 }
 
 
-def refit(name, against):
-    """The first release confirmed no edges, so it does the work of `--sample 0`."""
+def refit(name):
     folder = cached("refit-{}x{}".format(*REFITS[name]), lambda at: categories(at, *REFITS[name]))
-
-    def run(checkout, **settings):
-        command = [sys.executable, "-c", REFIT, folder / "t.parquet", json.dumps(settings)]
-        return json.loads(subprocess.run(command, cwd=checkout, capture_output=True, check=True).stdout)
-
-    runs = [run(".", sample=0, plan="off"), run(".", plan="off"), *([run(against)] if against else [])]
-    cells = [f"{seconds:.1f} ({n_edges:,} edges)" for seconds, n_edges in runs]
-    row(name, *cells, *(f"{seconds / runs[2][0]:.2f}" for seconds, _ in runs[:2] if against))
+    networks = [elemspark.fit(folder, plan="off", **settings) for settings in ({"sample": 0}, {})]
+    row(
+        name,
+        f"{len(networks[1].edges):,}",
+        *(f"{dict(one.run['seconds'])['estimate']:.1f}" for one in networks),
+    )
 
 
 def main():
@@ -117,13 +104,11 @@ def main():
     parser.add_argument("cliffs", nargs="*", default=[*CLIFFS, "refits"])
     parser.add_argument("--ways", nargs="*", default=list(WAYS))
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--against", help="a checkout of the first release, 5aae3fa")
     arguments = parser.parse_args()
     if "refits" in arguments.cliffs:
-        older = ["first release s", "refit / first", "confirmed / first"] if arguments.against else []
-        header("table", "refit s", "confirmed s", *older)
+        header("table", "edges", "`--sample 0`, s", "default, s")
         for name in REFITS:
-            refit(name, arguments.against)
+            refit(name)
     header("cliff", "way", "s", "clean twin s", "ratio")
     for way in arguments.ways:
         if way != "local":

@@ -1,6 +1,6 @@
 """Each kind of input beside the direct reader on plain files of the same store, and the general reader.
 
-`tables` needs a Spark that Delta Lake and Iceberg run on, with their jars; `make benchmark-lakes` has one.
+`tables` needs a Spark that Delta Lake and Iceberg run on, with their jars; `make benchmark-tables` has one.
 """
 
 import argparse

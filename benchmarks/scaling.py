@@ -1,10 +1,11 @@
-"""How costs grow with rows, partitions and columns, and what a small fit costs on each engine."""
+"""How costs grow with rows and columns, and what a small fit costs on each engine."""
 
 import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
+from functools import partial
 
 import duckdb
 import numpy as np
@@ -15,13 +16,7 @@ from pyarrow import csv, orc
 import elemspark
 from benchmarks.measure import CACHE, PeakMemory, header, median_seconds, row, timed
 from benchmarks.scan import scan, table_of
-from elemspark.engines.spark.compat import collect
-from elemspark.engines.spark.readers.general import FrameRows
 from elemspark.engines.spark.session import start
-from elemspark.summaries.moments import Moments
-from elemspark.table.columns import Choice
-from elemspark.table.decode import Decoder
-from elemspark.table.layouts import chosen_layout
 
 # Not `ru_maxrss`, which a child inherits from this process.
 PEAK = """
@@ -49,11 +44,50 @@ def whole_fit(path, *flags):
     return [statistics.median(values) for values in zip(*runs, strict=True)]
 
 
-def start_up(small):
-    (local, _), (spark, _) = (whole_fit(small, "--engine", engine) for engine in ("local", "spark"))
+def in_turns(*functions, repeats=9):
+    """The median seconds of each, after a turn that is not counted."""
+    return np.median([[timed(function)[0] for function in functions] for _ in range(repeats + 1)][1:], axis=0)
+
+
+def fixed_costs(small):
+    def command(*words):
+        return partial(subprocess.run, [sys.executable, *words], check=True, capture_output=True)
+
+    header("work", "s", "against", "s", "ratio")
+    with tempfile.TemporaryDirectory() as lake:
+        fit = ["-m", "elemspark", "fit", small, "--out", lake]
+        commands = {
+            "`elemspark fit` of 1,000 × 20": command(*fit),
+            "`elemspark --help`": command("-m", "elemspark", "--help"),
+            "`elemspark fit --help`": command("-m", "elemspark", "fit", "--help"),
+        }
+        imports, *seconds = in_turns(command("-c", "import numpy, scipy.linalg, pyarrow"), *commands.values())
+        for label, own in zip(commands, seconds, strict=True):
+            row(
+                label,
+                f"{own:.2f}",
+                "importing NumPy, `scipy.linalg` and pyarrow",
+                f"{imports:.2f}",
+                f"{own / imports:.1f}",
+            )
+        local, spark = in_turns(command(*fit), command(*fit, "--engine", "spark"), repeats=3)
+        row(
+            "that fit, starting Spark",
+            f"{spark:.1f}",
+            "the local engine",
+            f"{local:.2f}",
+            f"{spark / local:.0f}",
+        )
+    if not (path := CACHE / "large.csv").exists():
+        cells = np.random.default_rng(0).standard_normal((20, 4_000_000)).round(4)
+        csv.write_csv(pa.table({f"x{at}": values for at, values in enumerate(cells)}), path)
+    read, own = in_turns(partial(csv.read_csv, path), partial(elemspark.fit, path), repeats=5)
     row(
-        "a whole `elemspark fit` of 1,000 × 20",
-        f"local {local:.2f} s, Spark {spark:.1f} s: {spark / local:.0f} times",
+        "a fit of a CSV of 4,000,000 × 20",
+        f"{own:.2f}",
+        "pyarrow's threaded read of it",
+        f"{read:.2f}",
+        f"{own / read:.2f}",
     )
 
 
@@ -98,17 +132,6 @@ def rows(way):
         row(f"{way} scan of {label} × 100", f"{seconds:.2f} s; {memory}")
 
 
-def partitions(spark):
-    for count in (20, 2000):
-        table = FrameRows(
-            spark.range(0, 20_000, 1, count).selectExpr(*(f"rand({at}) x{at}" for at in range(20)))
-        )
-        parts = table.finished_parts(
-            Moments(), Decoder(chosen_layout(table.schema, Choice(), table.width_of))
-        )
-        row(f"sent to the driver from {count:,} partitions", f"{collect(parts).nbytes:,} bytes")
-
-
 def planning(spark, small):
     tracker = spark.sparkContext.statusTracker()
     for label, path in (("1,000 × 20", small), ("2,000,000 × 100", table_of("tall"))):
@@ -125,13 +148,12 @@ def planning(spark, small):
 
 def main():
     small = noise("small.parquet", 1000, 20)
+    fixed_costs(small)
     header("cost", "measured")
-    start_up(small)
     rows("local")
     spark = start()
     rows("direct")
     planning(spark, small)
-    partitions(spark)
     spark.stop()
     rows_in_one_file()  # last, as writing the files leaves this process large
 

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+import elemspark
 from benchmarks import limit
 from benchmarks.measure import CACHE, PeakMemory, header, row, timed
 from elemspark.engines.spark.session import start
@@ -26,6 +27,7 @@ SHAPES = {
     "categorical": (2_000_000, 100, True),
 }
 FILES = 4
+QUICK = "limit", "local", "direct", "local fit", "direct fit"
 
 
 def table_of(name):
@@ -86,13 +88,15 @@ def compare(spark, pool, name, arguments):
         "limit": (lambda: sum(pool.starmap(limit.gram, shares)), arguments.repeats),
         "local": (partial(scan, folder, "local"), arguments.repeats),
         "direct": (partial(scan, folder, "direct"), arguments.repeats),
+        "local fit": (partial(elemspark.fit, folder, engine="local"), arguments.repeats),
+        "direct fit": (partial(elemspark.fit, folder, engine="spark"), arguments.repeats),
         "general": (partial(scan, folder, "general"), arguments.general),
         "MLlib": (partial(mllib, spark, folder, categorical), arguments.mllib),
     }
-    for warm in ("limit", "local", "direct"):
+    for warm in QUICK:
         contenders[warm][0]()
     seconds = {key: [] for key in contenders}
-    for keys in (("limit", "local", "direct"), ("general", "MLlib")):
+    for keys in (QUICK, ("general", "MLlib")):
         for turn in range(max(contenders[key][1] for key in keys)):
             for key in (key for key in keys if turn < contenders[key][1]):
                 seconds[key].append(timed(contenders[key][0])[0])
@@ -102,7 +106,9 @@ def compare(spark, pool, name, arguments):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shapes", nargs="*", default=list(SHAPES))
-    parser.add_argument("--repeats", type=int, default=7, help="runs of the limit, local and direct")
+    parser.add_argument(
+        "--repeats", type=int, default=7, help="runs of the limit, of each scan and of each fit"
+    )
     parser.add_argument("--general", type=int, default=3, help="runs of the general reader")
     parser.add_argument("--mllib", type=int, default=1, help="runs of MLlib, which take minutes")
     arguments = parser.parse_args()
@@ -116,16 +122,14 @@ def main():
                 stages = scan(table_of(name), way, then_fit=True)
             row(name, way, *(f"{stages[key]:.2f}" for key in ("read", "scan", "estimate")), memory)
 
-    ratios = [("local", "limit"), ("direct", "limit"), ("MLlib", "direct"), ("MLlib", "general")]
-    header(
-        "shape",
-        *(f"{key} s" for key in ("limit", "local", "direct", "general", "MLlib")),
-        *map(" / ".join, ratios),
-    )
     with multiprocessing.get_context("spawn").Pool(cores()) as pool:
-        for name in arguments.shapes:
-            s = compare(spark, pool, name, arguments)
-            row(name, *(f"{value:.2f}" for value in (*s.values(), *(s[a] / s[b] for a, b in ratios))))
+        seconds = {name: compare(spark, pool, name, arguments) for name in arguments.shapes}
+    header("shape", "limit, s", "scan: local", "on Spark", "whole fit: local", "on Spark")
+    for name, s in seconds.items():
+        row(name, f"{s['limit']:.2f}", *(f"{s[key] / s['limit']:.2f}" for key in QUICK[1:]))
+    header("shape", "MLlib, s", "over the direct reader", "over the general reader")
+    for name, s in seconds.items():
+        row(name, f"{s['MLlib']:.0f}", *(f"{s['MLlib'] / s[key]:.1f}" for key in ("direct", "general")))
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 from scipy.signal import lfilter
 
 import elemspark
+from benchmarks.cliffs import cached
 from benchmarks.measure import CACHE, PeakMemory, chosen_parts, f1, header, median_seconds, pairs, row, timed
 from benchmarks.scan import FILES, SHAPES
 from elemspark.engines.spark.session import start
@@ -109,6 +110,21 @@ def peer(seeds):
         row(lags, *(f"{value:.3f}" for value in mean), f"{mean[3] / mean[1]:.0f}")
 
 
+def lags(_):
+    """The two fits take turns."""
+
+    def write(folder):
+        series, size = planted(80, 400_000, 1, graph="chain"), 400_000 // FILES
+        for part in range(FILES):
+            table = table_of(series, slice(part * size, (part + 1) * size))
+            pq.write_table(table, folder / f"{part}.parquet", use_dictionary=False)
+
+    fits = [partial(elemspark.fit, cached("series-400000x80", write), time="t", lags=k) for k in (1, 12)]
+    one, twelve = np.array([[timed(fit)[0] for fit in fits] for _ in range(6)])[1:].T
+    header("400,000 × 80: one lag, s", "12 lags, s", "ratio")
+    row(*(f"{statistics.median(own):.2f}" for own in (one, twelve, twelve / one)))
+
+
 def tall(times):
     """A planted series in time order. The longer one has the same cells again, at later times."""
     (n, p, _), folder = SHAPES["tall"], CACHE / f"series-x{times}"
@@ -152,7 +168,7 @@ def scale(_):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=10)
-    parts, arguments = chosen_parts(parser, accuracy, unrelated, peer, scale)
+    parts, arguments = chosen_parts(parser, accuracy, unrelated, peer, lags, scale)
     for part in parts:
         part(arguments.seeds)
 

@@ -4,6 +4,7 @@ import argparse
 import math
 import subprocess
 import sys
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -12,9 +13,11 @@ import pyarrow.parquet as pq
 
 import elemspark
 from benchmarks.measure import CACHE, PeakMemory, f1, header, pairs, row, timed
+from elemspark.covariance import integers
 from elemspark.engines.spark.session import start
 
 TILE = 4000
+SHAPES = ["1000x100000", "50000x30000", "long"]
 
 
 def blas_seconds(n, p, most=60):
@@ -32,21 +35,23 @@ def grid_folder(n, p):
     if not (folder / "data/_SUCCESS").exists():
         # In a process of its own, or the memory that it keeps would count as the fit's.
         options = [f"--out={folder}", "--graph=grid", f"--rows={n}", f"--variables={p}"]
-        subprocess.run([sys.executable, "-m", "elemspark", "simulate", *options], check=True)
+        subprocess.run(
+            [sys.executable, "-m", "elemspark", "simulate", *options], check=True, stdout=sys.stderr
+        )
     return folder
 
 
-def grid(engine, n, p):
+def grid(engine, n, p, label=""):
     folder = grid_folder(n, p)
     bare = blas_seconds(n, p)
     with PeakMemory() as memory:
         seconds, network = timed(lambda: elemspark.fit(folder / "data", solver="tiles", engine=engine))
     truth = set(pd.read_csv(folder / "truth.csv").itertuples(index=False, name=None))
     row(
-        f"grid, {n:,} × {p:,}",
+        f"grid, {n:,} × {p:,}{label}",
         f"{seconds:.0f}",
         f"{bare:.0f}",
-        f"{seconds / bare:.1f}",
+        f"{seconds / bare:.2f}",
         f"{f1(pairs(network.edges), truth):.3f}",
         memory,
     )
@@ -70,9 +75,7 @@ def baskets(engine, n=1_000_000, p=20_000):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "shapes", nargs="*", default=["1000x100000", "50000x30000", "long"], help="ROWSxVARIABLES, or long"
-    )
+    parser.add_argument("shapes", nargs="*", default=SHAPES, help="ROWSxVARIABLES, or long")
     parser.add_argument("--engine", choices=("local", "spark"), default="spark")
     arguments = parser.parse_args()
     if arguments.engine == "spark":
@@ -80,6 +83,10 @@ def main():
     header("table", "fit s", "BLAS s", "ratio", "F1", "peak memory")
     for shape in arguments.shapes:
         baskets(arguments.engine) if shape == "long" else grid(arguments.engine, *map(int, shape.split("x")))
+    if arguments.shapes == SHAPES:
+        grid("local", 1000, 100_000, ", local")
+        with patch.object(integers, "_LEAST_PRODUCTS", math.inf):
+            grid("local", 1000, 100_000, ", local, without `fast`")
 
 
 if __name__ == "__main__":

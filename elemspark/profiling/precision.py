@@ -22,7 +22,7 @@ from elemspark.util.machine import on_threads, one_blas_thread
 
 MOST_WEIGHT_ERROR = 1e-6
 _LEAST_COLUMNS, _LEAST_PRODUCTS = 64, 10**10  # below which float32 saves less than this judgement costs
-_MARGIN = 1.5  # `benchmarks.rounding` has weights that moved by up to 0.9 of the bound
+_MARGIN = 1.5  # on planted grids with close pairs or a factor, weights moved by up to 0.85 of the bound
 _CHANCE_ROUNDING = 6e-5  # over the root of the rows: twice that of the worst of 1,000 normal columns
 _SAFE_SIZES = 1e-12, 1e12  # of a deviation, so that float32 holds its squares with room to spare
 _PAIR_ROWS, _SPARE_ROWS, _STRIPE = 96, 48, 256
