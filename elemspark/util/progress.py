@@ -53,20 +53,18 @@ class _Job:
         self.stages = [_Stage("Working", 0, math.inf, 0, 1, 0, lambda sizes: Reached(0))]
 
     def line(self) -> str:
-        from tqdm import tqdm
-
         with self.lock:
             inner, now = self.stages[-1], time.monotonic()
             share, n_counted = inner.meter(inner.task_sizes)
             self.reached = max(self.reached, inner.base + min(share, 1) * (inner.end - inner.base))
             named, reached = [stage for stage in self.stages if stage.label][-1], self.reached
-            figures = [tqdm.format_interval(now - self.stages[0].began)]
+            figures = [_clock(now - self.stages[0].began)]
         if (speed := (reached - named.start) / (now - named.began)) > 0:
             n_rows = named.n_rows * (reached - named.start) / (named.end - named.start)
             if n_rows := n_rows if n_rows < math.inf else n_counted:
-                figures.append(f"{tqdm.format_sizeof(n_rows / (now - named.began))} rows/s")
+                figures.append(f"{n_rows / (now - named.began):,.0f} rows/s")
             if named.share >= _TELLING_SHARE:
-                figures.append(f"{tqdm.format_interval((1 - reached) / speed)} left")
+                figures.append(f"{_clock((1 - reached) / speed)} left")
         return f"{named.label}: {int(100 * reached):3}% |{'#' * int(20 * reached):20}| {', '.join(figures)}"
 
     def show(self, done: threading.Event) -> None:
@@ -80,6 +78,11 @@ class _Job:
             done.wait(interval)
         if live:
             print("\x1b[K", end="", file=sys.stderr, flush=True)
+
+
+def _clock(seconds: float) -> str:
+    minutes, rest = divmod(int(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{rest:02}".removeprefix("0:")
 
 
 _JOB = ContextVar[_Job | None]("job", default=None)

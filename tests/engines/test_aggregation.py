@@ -37,9 +37,9 @@ def test_each_key_gets_the_statistics_of_its_own_rows(way, monkeypatch, tmp_path
         assert_same_statistics(by_key[key], statistics_of(rows, exclude="x1,x3"))
 
 
-def test_local_tasks_run_at_once_and_the_first_failure_stops_the_others():
+def test_local_tasks_run_at_once_and_the_first_failure_stops_the_others(monkeypatch):
     engine, both = LocalEngine(ExitStack()), threading.Barrier(2, timeout=60)
-    engine.slots = 2
+    monkeypatch.setattr(LocalEngine, "slots", 2)
 
     def task(fails):
         both.wait()

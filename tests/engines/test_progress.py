@@ -55,7 +55,7 @@ def test_a_stage_takes_its_share_of_what_is_left_and_tells_its_speed(terminal):
             pass
         with progress.stage("Scanning", 0.5, 10**6):
             [line] = engine.run(task, [None])
-    assert re.fullmatch(r"Scanning:  40% \|#{8} {12}\| \d\d:\d\d, [\d.]+[kMG]? rows/s, \d\d:\d\d left", line)
+    assert re.fullmatch(r"Scanning:  40% \|#{8} {12}\| \d\d:\d\d, [\d,]+ rows/s, \d\d:\d\d left", line)
 
 
 def test_the_bar_of_a_fit_in_tiles_rises_through_all_its_waves(terminal, monkeypatch, tmp_path, engine):
