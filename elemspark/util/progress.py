@@ -19,6 +19,7 @@ from typing import NamedTuple
 from elemspark.util.background import alongside
 
 _LIVE_SECONDS, _LOGGED_SECONDS = 0.5, 10
+INSTANT = 1e-3  # seconds, for a span that the clock is too coarse to show
 _TELLING_SHARE = 0.25  # a smaller stage says too little of the job's length
 
 
@@ -59,10 +60,11 @@ class _Job:
             self.reached = max(self.reached, inner.base + min(share, 1) * (inner.end - inner.base))
             named, reached = [stage for stage in self.stages if stage.label][-1], self.reached
             figures = [_clock(now - self.stages[0].began)]
-        if (speed := (reached - named.start) / (now - named.began)) > 0:
+        seconds = max(now - named.began, INSTANT)
+        if (speed := (reached - named.start) / seconds) > 0:
             n_rows = named.n_rows * (reached - named.start) / (named.end - named.start)
             if n_rows := n_rows if n_rows < math.inf else n_counted:
-                figures.append(f"{n_rows / (now - named.began):,.0f} rows/s")
+                figures.append(f"{n_rows / seconds:,.0f} rows/s")
             if named.share >= _TELLING_SHARE:
                 figures.append(f"{_clock((1 - reached) / speed)} left")
         return f"{named.label}: {int(100 * reached):3}% |{'#' * int(20 * reached):20}| {', '.join(figures)}"

@@ -92,3 +92,14 @@ def test_running_tasks_go_by_the_speed_of_those_that_have_ended(monkeypatch):
         shares.append(follow([1, 1, 8, 8]).share)
     np.testing.assert_allclose(shares[:8], np.arange(8) / 9, atol=0.03)
     assert all(a <= b < 0.9 for a, b in pairwise(shares))
+
+
+def test_a_later_stage_may_have_ended_tasks_when_it_is_first_seen():
+    states = iter([meter.StageState(1, 4, 2, 2), meter.StageState(2, 4, 1, 2)])
+
+    class Tracker:
+        def running(self):
+            return [next(states)]
+
+    follow = meter.SparkMeter(Tracker())
+    assert 0 < follow([]).share < follow([]).share < 1

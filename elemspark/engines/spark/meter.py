@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from pyspark.sql import SparkSession
 
 from elemspark.engines.spark.compat import Py4JError, context
-from elemspark.util.progress import Reached
+from elemspark.util.progress import INSTANT, Reached
 
 _OF_A_STAGE = 0.97  # of what is left, as another may follow it
 _OF_THE_RUNNING = 0.9  # of their work, which is the most that the clock alone may grant
@@ -36,14 +36,14 @@ class SparkMeter:
         now, n_rows = time.monotonic(), 0
         for state in sorted(self._tracker.running())[:1]:
             if state.id not in self._shares:
-                self._began = now if self._shares else self._began
+                self._began = self._last_end[0] if self._shares else self._began
                 self._shares, self._last_end = dict.fromkeys(self._shares, 1.0), (now, 0, 0)
             sizes = task_sizes if len(task_sizes) == state.n_tasks else [1] * state.n_tasks
             ended, begun = (
                 sum(sizes[:n]) / (sum(sizes) or 1) for n in (state.n_ended, state.n_ended + state.n_running)
             )
             if ended > self._last_end[1]:
-                self._last_end = now, ended, ended / (now - self._began)
+                self._last_end = now, ended, ended / max(now - self._began, INSTANT)
             then, _, speed = self._last_end
             self._shares[state.id] = ended + min(speed * (now - then), _OF_THE_RUNNING * (begun - ended))
             n_rows = state.n_rows
