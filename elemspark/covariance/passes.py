@@ -20,6 +20,7 @@ from elemspark.util.arrays import Floats, Ints, Sparse, runs_within, spans
 # A panel's features. Tall ones take the first, since the sums of two such are 256 MiB. Below the third, a
 # panel is not cut for the sake of idle cores.
 _TALL_PANEL, _WIDEST_PANEL, _LEAST_PANEL = 2**13, 2**15, 2**10
+_TRIANGLE_SHARE = 0.5  # of the time left, for the progress bar
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Passes:
     removed: Removed
     scratch: Scratch
 
+    @progress.stage("", _TRIANGLE_SHARE)
     def triangle(self, count: int, cutoff: float, exact: bool = False) -> tuple[Sparse, Floats]:
         """Each variable's `count` largest correlations beyond `cutoff`, and a bound on its others.
 

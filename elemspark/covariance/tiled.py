@@ -39,7 +39,7 @@ _TRIED, _CHEAP, _LEAST_TRIED = 0.02, 1e11, 500
 _STRANGERS = 0.03  # a variable, that would count as hidden neighbours by chance
 _TOLERATED = 0.005  # hidden neighbours for each one that is known
 _HIDDEN = 2  # times the cutoff: what the correlations that were not kept may add up to, in a residual
-_FIRST_PASS_SHARE, _ROUND_SHARE, _PRODUCT_SHARE = 0.5, 0.4, 0.01  # of the time left, for the progress bar
+_ROUND_SHARE, _PRODUCT_SHARE = 0.4, 0.01  # of the time left, for the progress bar
 _TASK_CELLS = 2**25  # that one task's regressions hold: 256 MiB
 
 
@@ -162,8 +162,7 @@ class TiledCovariances:
                 "The tile solver works on correlations. Remove --no-standardize, or use --solver dense."
             )
         threshold = usual_nu if nu is None else nu
-        with progress.stage("", _FIRST_PASS_SHARE):
-            kept, floors = self.passes.triangle(_MOST_KEPT + 1, max(threshold, 1e-30), exact=True)
+        kept, floors = self.passes.triangle(_MOST_KEPT + 1, max(threshold, 1e-30), exact=True)
         if (np.diff(kept.indptr) > _MOST_KEPT).any():
             threshold = float(floors.max())
             if nu is not None:
@@ -195,8 +194,7 @@ class TiledCovariances:
     @cached_property
     def _first_pass(self) -> tuple[Sparse, Floats]:
         count = int(np.clip(_KEPT_IN_ALL // self.size, _LEAST_KEPT, _MOST_KEPT))
-        with progress.stage("", _FIRST_PASS_SHARE):
-            return self.passes.triangle(count, self._passed_by(count / 3))
+        return self.passes.triangle(count, self._passed_by(count / 3))
 
 
 def _summed(recipes: Sparse, kept: Sparse, targets: Ints, cutoff: float) -> Sparse:

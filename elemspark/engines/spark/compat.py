@@ -72,6 +72,10 @@ def slots(spark: SparkSession) -> int:
     return int(spark_context.defaultParallelism)
 
 
+def _n_executors(spark_context: Any) -> int:
+    return len(spark_context._jsc.statusTracker().getExecutorInfos()) - 1  # the driver is among them
+
+
 @lru_cache(1)
 def _await_executors(spark_context: Any) -> None:
     """A new session on a standalone cluster counts 2 cores until its executors register."""
@@ -79,7 +83,7 @@ def _await_executors(spark_context: Any) -> None:
         return
     count, since = 0, time.time()
     while (now := time.time()) < spark_context.startTime / 1000 + _STARTING_SECONDS:
-        latest = len(spark_context._jsc.statusTracker().getExecutorInfos()) - 1  # the driver is among them
+        latest = _n_executors(spark_context)
         count, since = latest, since if latest == count else now
         if count and now - since > _STRAGGLING_SECONDS:
             return
@@ -102,9 +106,7 @@ def task_heap(spark: SparkSession) -> float:
     spark_context = context(spark)
     if is_local_mode(spark):
         return float(spark_context._jvm.Runtime.getRuntime().maxMemory() / slots(spark))
-    n_executors = max(
-        len(spark_context._jsc.statusTracker().getExecutorInfos()) - 1, 1
-    )  # the driver is among them
+    n_executors = max(_n_executors(spark_context), 1)
     n_tasks = int(spark_context.getConf().get("spark.executor.cores", "0")) or max(
         slots(spark) / n_executors, 1
     )
