@@ -41,8 +41,9 @@ def problems_of(data: ScratchRows, read: Read, lists: Lists) -> Iterator[list[Pr
     for band in bands:
         part = data.part(read, variables, band)
         for i, (gaps, some, features) in enumerate(groups):
-            sums = totals.setdefault(i, np.zeros((len(some), 4 if gaps else 1, *features.shape[1:] * 2)))
-            (_add_sparse if data.is_sparse else _add_dense)(sums, part, line[features], gaps)
+            if band is bands[0]:
+                totals[i] = np.zeros((len(some), 4 if gaps else 1, *features.shape[1:] * 2))
+            (_add_sparse if data.is_sparse else _add_dense)(totals[i], part, line[features], gaps)
             if band is bands[-1]:
                 yield _problems(data, some, totals.pop(i), data.offset[features])
         del part

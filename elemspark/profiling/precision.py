@@ -57,11 +57,9 @@ def is_precise(summary: Summary, model: Model) -> bool:
     """Whether the rounding of the summary's products has left the model's weights as they should be."""
     if not summary.rounding:
         return True
-    statistics, nodes = summary.statistics, model.tables["nodes"]
-    margins, left = (
-        statistics.margins,
-        dict(zip(*nodes.select(["name", "residual_std"]).to_pydict().values(), strict=True)),
-    )
+    statistics, margins = summary.statistics, summary.statistics.margins
+    nodes = model.tables["nodes"]
+    left = dict(zip(nodes["name"].to_pylist(), nodes["residual_std"].to_pylist(), strict=True))
     residuals = np.array([left.get(name) for name in margins.numeric], float) ** 2
     # With gaps, a pair rests on the rows that have both, where a column may vary far less.
     seen = margins.observed([name or "" for name, level in margins.indicators if level is None])

@@ -18,7 +18,7 @@ TAG_PRIME = 2**32 - 5  # a whole number's tag is 1 + its remainder, as keys ofte
 
 # Float32 will do where it leaves four digits of each column's spread, as judged on these first rows.
 _JUDGED_ROWS, _LEAST_SPREAD = 64, 1e-3
-_LOW_BITS = 2**13 - 1
+_LOW_BITS = 2**13 - 1  # which tell a few tags apart, unless two happen to share them
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,9 +167,7 @@ def tag(level: str) -> int:
 
 def positions_of(tags: Ints, known: Ints) -> Ints:
     """Where each tag stands among the `known` ones; -1 for any other."""
-    if tags.size > _LOW_BITS and len(np.unique(known & _LOW_BITS)) == len(
-        known
-    ):  # which then tell them apart
+    if tags.size > _LOW_BITS and len(np.unique(known & _LOW_BITS)) == len(known):
         table = np.zeros(_LOW_BITS + 1, np.intp)
         table[known & _LOW_BITS] = np.arange(len(known))
         nearest = table.take(tags & _LOW_BITS)
