@@ -14,7 +14,7 @@ from elemspark.model.tables import Tables
 from elemspark.monitoring.deviations import FARTHEST, Deviations
 from elemspark.monitoring.runs import RUNS
 from elemspark.monitoring.signals import JUMPS, LASTING, SIGNALS, evidence, signals
-from elemspark.util.arrays import Bools, Floats
+from elemspark.util.arrays import Bools, Floats, stripes
 
 SQUARES = ("marginal", "conditional", "marginal_step", "conditional_step", "surprise")
 MEASURES = (*SQUARES, *SIGNALS, *RUNS)
@@ -70,8 +70,11 @@ class Calibration:
         """
         scale, tail, dispersion, drift = np.full((4, len(MEASURES), len(rows.marginal)), np.nan)
         is_series, of_series = bool(rows.depths.any()), np.full(len(RATES), np.nan)
-        for i, (square, is_seen) in enumerate(squares(rows)):
-            scale[i], dispersion[i], drift[i] = _moments(square, is_seen)
+        row_scores = np.zeros(len(rows.depths))
+        for stripe in stripes(*rows.marginal.shape):
+            row_scores += np.fmax(rows.contributions[stripe], 0).sum(axis=0)
+            for i, (square, is_seen) in enumerate(squares(rows, stripe)):
+                scale[i, stripe], dispersion[i, stripe], drift[i, stripe] = _moments(square, is_seen)
         scale[: len(SQUARES)] = np.maximum(scale[: len(SQUARES)], least[[0, 1, 0, 1, 1]])
         if is_series:
             lines = slice(len(SQUARES), -len(RUNS))
@@ -80,7 +83,7 @@ class Calibration:
             held_out, fitted = map(_upper_quantiles, np.sqrt(totals))
             of_series = np.minimum(held_out, _MOST_OPTIMISM * fitted) ** 2
         scale[-len(RUNS) :] = limits
-        scores = np.expm1(_upper_quantiles(np.log1p(np.fmax(rows.contributions, 0).sum(axis=0))))
+        scores = np.expm1(_upper_quantiles(np.log1p(row_scores)))
         return cls(scale, tail, dispersion, drift, scores, of_series)
 
     def to_tables(self, names: Sequence[str]) -> Tables:
@@ -109,16 +112,19 @@ class Calibration:
         return cls(*arrays[:, :, :-1], *(thresholds[column].to_numpy() for column in ("score", "evidence")))
 
 
-def squares(rows: Deviations) -> Iterator[tuple[Floats, Bools]]:
+def squares(rows: Deviations, variables: slice = slice(None)) -> Iterator[tuple[Floats, Bools]]:
     """For each of SQUARES that the rows have: its values, which are 0 where they are not seen, and where."""
-    is_seen = ~rows.is_missing
-    for lines in (rows.marginal, rows.conditional):
+    is_seen, both = ~rows.is_missing[variables], (rows.marginal[variables], rows.conditional[variables])
+    for lines in both:
         yield np.square(lines), is_seen
     if rows.depths.any():
         has_moved = is_seen & np.roll(is_seen, 1, axis=1) & (rows.depths > 0)
-        for lines in (rows.marginal, rows.conditional):
+        for lines in both:
             yield np.square(lines - rows.earlier(lines, 1)) * has_moved, has_moved
-        yield 2 * np.minimum(np.fmax(rows.contributions, 0), FARTHEST**2, dtype=np.float32), is_seen
+        yield (
+            2 * np.minimum(np.fmax(rows.contributions[variables], 0), FARTHEST**2, dtype=np.float32),
+            is_seen,
+        )
 
 
 def chances(values: Floats, thresholds: Floats) -> Floats:

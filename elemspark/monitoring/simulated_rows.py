@@ -20,7 +20,7 @@ from elemspark.plan.terms import split_term
 from elemspark.summaries.folds import Folds, pooled_folds
 from elemspark.summaries.summary import Summary
 from elemspark.summaries.temporal.stacked import stacked_name
-from elemspark.util.arrays import Floats
+from elemspark.util.arrays import Floats, stripes
 
 _CELLS, _MOST_ROWS, _LEAST_ROWS = 2**21, 2**13, 2**8
 _MOST_PERSISTENCE = 0.995
@@ -37,17 +37,19 @@ def calibration_by_simulation(model: Model, scorer: Scorer, summary: Summary | N
         n = min(n, max(model.run["n_rows"], _LEAST_ROWS))
     folds = pooled_folds(summary.folds) if summary and summary.folds else None
     repeated = _repeated_shares(scorer, folds)
-    std = np.sqrt(known.residual[:k])
-    partial = sparse.diags(1 / std) @ scorer.slopes[:k, :k] @ sparse.diags(std)
-    noise = rng.standard_normal((k, n), np.float32)
-    residuals = noise - partial @ noise / 2
-    kurtosis = np.ones(k) if folds is None else _kurtosis(scorer, folds)
-    residuals *= _volatility(rng, kurtosis, n, is_series) / residuals.std(axis=1, keepdims=True)
-
     marginal, conditional, contributions = np.zeros((3, len(scorer.names), n), np.float32)
-    contributions[:k], contributions[k:] = residuals**2 / 2, _of_categories(rng, scorer, n)
-    marginal[k:] = conditional[k:] = np.sqrt(2 * contributions[k:])
-    marginal[:k] = conditional[:k] = residuals
+    noise, residuals = rng.standard_normal(dtype=np.float32, out=marginal[:k]), conditional[:k]
+    kurtosis = np.ones(k) if folds is None else _kurtosis(scorer, folds)
+    volatility = np.broadcast_to(_volatility(rng, kurtosis, n, is_series), (k, n))
+    std = np.sqrt(known.residual[:k])
+    partial = sparse.csr_array(sparse.diags(1 / std) @ scorer.slopes[:k, :k] @ sparse.diags(std), dtype="f4")
+    for stripe in stripes(k, n):
+        mixed = noise[stripe] - partial[stripe] @ noise / 2
+        residuals[stripe] = mixed = mixed * volatility[stripe] / mixed.std(axis=1, keepdims=True)
+        contributions[stripe] = mixed**2 / 2
+    contributions[k:] = _of_categories(rng, scorer, n)
+    conditional[k:] = np.sqrt(2 * contributions[k:])
+    marginal[:] = conditional
     if is_series:
         variances, carries = _autoregressions(scorer, summary)
         lines = np.array([residuals, residuals]) * np.sqrt(1 - carries**2)[..., None]
