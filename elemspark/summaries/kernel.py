@@ -36,13 +36,14 @@ def added(
     if sets.working_bytes(len(batch.numeric)) > level_budget:
         raise too_many_levels(Counter(name for name, _ in sets.keys[1:]), level_budget)
 
+    goes_on = False
     with np.errstate(over="ignore", invalid="ignore"):  # Margins.require_finite reports it by name
         cells = batch.compressed() if batch.is_sparse else None
         if cells is not None and not np.isnan(cells.data).any():
             sums = _sparse_sums(batch, cells, sets)
         else:
             centre = _centre(batch, earlier)
-            goes_on = state and centre is state.margins.centre and state.products.flags.c_contiguous
+            goes_on = bool(state and centre is state.margins.centre and state.products.flags.c_contiguous)
             products = state.products if state and goes_on else np.zeros((len(centre), len(centre)))
             sums = _dense_sums(batch, centre, sets, products, single)
 
@@ -65,9 +66,7 @@ def added(
     if not np.array_equal(order, np.arange(len(keys))):  # a segment's batch is small, and indexing is slow
         pairs = pairs[order][:, order]
     part = Statistics.whole(margins, sums.products, by_level, pairs)
-    return (
-        state.merge(part, has_products=np.may_share_memory(sums.products, state.products)) if state else part
-    )
+    return state.merge(part, has_products=goes_on) if state else part
 
 
 def _pairs(sets: RowSets, batch: Batch) -> tuple[Sparse, Floats | None]:
