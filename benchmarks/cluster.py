@@ -85,7 +85,7 @@ def _stages(spark):
 def tasks(arguments):
     """Each task reads a file of its own, as on a cluster that has so many cores."""
     names = "tasks", "input, MB", "shuffled, MB", "to the driver, MB", "from it, MB"
-    header(*names, "driver's Python, s", "its JVM, s", "longest merge, s", "whole fit, s")
+    header(*names, "driver's Python, s", "its JVM, s", "merging, s", "whole fit, s")
     cases = [(count, None) for count in arguments.tasks] + [
         (count, "x0 > -3") for count in arguments.tasks[:2]
     ]
@@ -97,10 +97,9 @@ def tasks(arguments):
             seconds, network = timed(partial(elemspark.fit, folder, where=where))
             after = [*hosts.link_bytes(), *_driver_seconds()]
             stages = [stage for key, stage in _stages(spark).items() if key not in earlier]
-            merging = _asked(
-                spark, f"stages/{max(stage['stageId'] for stage in stages)}/0/taskSummary?quantiles=1"
-            )
-            [longest] = merging["executorRunTime"]
+            merging = [stage["stageId"] for stage in stages if stage["shuffleReadBytes"]]
+            summaries = (_asked(spark, f"stages/{stage}/0/taskSummary?quantiles=1") for stage in merging)
+            longest = sum(summary["executorRunTime"][0] for summary in summaries)
         assert 0.99 < network.run["n_rows"] / count / _FILE_ROWS <= 1
         n_bytes = (
             sum(path.stat().st_size for path in folder.iterdir()),

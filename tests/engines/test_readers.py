@@ -66,6 +66,17 @@ def test_partitioning_changes_nothing_and_the_driver_gets_each_tile_once(spark, 
     )
 
 
+def test_merging_in_groups_first_gives_the_same_network(spark, tmp_path, monkeypatch, mixed):
+    pq.write_table(mixed, tmp_path / "t.parquet", row_group_size=100)
+    frame = spark.read.parquet(str(tmp_path)).repartition(7)
+    monkeypatch.setattr("elemspark.engines.spark.rows.slots", lambda spark: 6)
+    monkeypatch.setattr("elemspark.engines.spark.rows._GROUP_WEIGHT", 2)
+    rows = FrameRows(frame)
+    parts = rows.finished_parts(Moments(), Decoder(chosen_layout(rows.schema, Choice(), rows.width_of)))
+    assert parts._jdf.queryExecution().optimizedPlan().toString().count("MapInArrow") == 3
+    assert_same_network(elemspark.fit(frame), elemspark.fit(mixed))
+
+
 def test_a_folder_that_evolved(way, tmp_path, mixed):
     table = mixed.append_column("n", pa.array(np.arange(1200) % 9))
     old = table.slice(0, 500).drop_columns(["x2", "n"]).append_column("n", table["n"][:500].cast("int8"))

@@ -13,6 +13,7 @@ from typing import Any
 
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.functions import spark_partition_id
 
 from elemspark.engines.base import Rows
 from elemspark.engines.spark.compat import collect, is_local_mode, slots
@@ -27,6 +28,10 @@ from elemspark.table.decode import Decoder
 Fold = Callable[[Iterator[Batch]], Iterable[pa.RecordBatch]]
 
 _FEW_TASKS = 4  # in local mode, the driver merges their states in less time than a second stage takes
+# A narrow table has few parts. So that more cores share their merging, groups of tasks merge theirs first.
+# A group passes on about as much as this many tasks, since it has a whole sample.
+_GROUP_WEIGHT = 64
+_WAVES = 4  # of tasks, that a pass is taken to have where that is not known
 
 
 class SparkRows(Rows):
@@ -69,7 +74,10 @@ class SparkRows(Rows):
         ):
             if spool and not by and self.n_tasks(decoder.layout) <= _FEW_TASKS:
                 wholes = collect(self.folded(decoder, partial(_wholes, statistic, spool), PARCELS))
-                return {tuple(key): result for key, result in _merged(statistic, wholes.to_batches())}
+                return {
+                    tuple(key): statistic.finish(state)
+                    for key, state in _merged(statistic, wholes.to_batches())
+                }
             parcels = collect(self.finished_parts(statistic, replace(decoder, by=tuple(by)), spool))
             for (key, label), result in unpacked(parcels.to_batches()):
                 parts[tuple(key)][tuple(label)] = result
@@ -80,14 +88,17 @@ class SparkRows(Rows):
     ) -> DataFrame:
         """One parcel for each part of each key, so the driver's traffic does not grow with the partitions."""
         least_tasks = 1 if spool else statistic.least_tasks
-        alone = self.n_tasks(decoder.layout) == 1 and least_tasks == 1
+        alone = (n_tasks := self.n_tasks(decoder.layout)) == 1 and least_tasks == 1
         partials = self.folded(decoder, partial(_parts, statistic, alone, spool), PARCELS)
         if alone:
             return partials
-        n_tasks = slots(self.spark)
-        n_tasks = n_tasks if decoder.by else min(n_tasks, statistic.n_parts(decoder.layout.width))
-        together = partials.repartition(max(n_tasks, least_tasks), "key").sortWithinPartitions("key")
-        return map_batches(together, partial(_finished, statistic, spool), PARCELS)
+        n_slots = slots(self.spark)
+        n_parts = n_slots if decoder.by else min(n_slots, statistic.n_parts(decoder.layout.width))
+        n_mergers, n_made = max(n_parts, least_tasks), n_tasks if n_tasks < math.inf else _WAVES * n_slots
+        if (n_groups := min(math.isqrt(int(n_made) // _GROUP_WEIGHT), n_slots // n_mergers)) > 1:
+            grouped = partials.repartition(n_groups * n_mergers, "key", spark_partition_id() % n_groups)
+            partials = _merging(grouped, statistic, False, spool)
+        return _merging(partials.repartition(n_mergers, "key"), statistic, True, spool)
 
 
 def _parts(
@@ -102,10 +113,18 @@ def _wholes(statistic: Statistic[State, Result], spool: str, batches: Iterator[B
     return (parcel(key, state, spool) for key, state in fold(statistic, batches).items())
 
 
-def _finished(statistic: Statistic[State, Result], spool: str | None, batches: Batches) -> Batches:
-    return (parcel(key, result, spool) for key, result in _merged(statistic, batches))
+def _merging(
+    parcels: DataFrame, statistic: Statistic[State, Result], finish: bool, spool: str | None
+) -> DataFrame:
+    """One parcel for each key that a partition has."""
+
+    def task(batches: Batches) -> Batches:
+        for key, state in _merged(statistic, batches):
+            yield parcel(key, statistic.finish(state) if finish else state, spool)
+
+    return map_batches(parcels.sortWithinPartitions("key"), task, PARCELS)
 
 
-def _merged(statistic: Statistic[State, Result], batches: Batches) -> Iterator[tuple[Any, Result]]:
+def _merged(statistic: Statistic[State, Result], batches: Batches) -> Iterator[tuple[Any, State]]:
     for key, parcels in itertools.groupby(unpacked(batches), key=lambda pair: pair[0]):
-        yield key, statistic.finish(reduce(statistic.merge, (part for _, part in parcels)))
+        yield key, reduce(statistic.merge, (part for _, part in parcels))
