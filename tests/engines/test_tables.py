@@ -199,6 +199,7 @@ def store(spark, tmp_path):
     spark.conf.unset(f"fs.viewfs.mounttable.{name}.link./lake")
 
 
+@pytest.mark.slow
 def test_spark_hands_over_the_files_of_a_store_that_pyarrow_cannot_open(spark, store, rows, tmp_path):
     table = planted(p=60, n=24_000)[0]
     for at, (begin, size) in enumerate(((0, 4000), (4000, 14_000), (18_000, 6000))):

@@ -37,6 +37,7 @@ def python(folder, *arguments, java=True):
     return subprocess.run([sys.executable, *arguments], cwd=folder, env=env, capture_output=True, text=True)
 
 
+@pytest.mark.slow
 def test_every_command_works_with_no_java(tmp_path):
     done = python(tmp_path, "-c", EVERY_COMMAND, java=False)
     assert done.returncode == 0, done.stderr

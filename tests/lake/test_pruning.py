@@ -2,6 +2,8 @@
 
 import itertools
 
+import pytest
+
 import elemspark
 from elemspark.lake.runs import Lake
 from elemspark.util.files import ArrowFiles, locate
@@ -50,6 +52,7 @@ def test_a_reader_of_a_lake_gets_one_whole_run(cli, monkeypatch, tmp_path):
         assert rows == [{"off": 0}]
 
 
+@pytest.mark.slow
 def test_a_fit_and_a_diff_get_a_whole_window(cli, monkeypatch, tmp_path):
     table = planted(p=4)[0]
 

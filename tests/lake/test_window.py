@@ -10,7 +10,7 @@ import pytest
 
 import elemspark
 from elemspark.summaries.likeness import chance_of_likeness, profile_of
-from tests.samples import ROOT, assert_same_network, notice_of, noticed, planted, statistics_of, write
+from tests.samples import ROOT, assert_same_network, notice_of, noticed, planted, slow, statistics_of, write
 from tests.series.tables import planted_series
 
 DAY = "2026-03-02"
@@ -92,7 +92,7 @@ def test_different_rows_are_hardly_ever_taken_for_an_overlap(form):
 
 
 @pytest.mark.parametrize("scan", [{}, {"keep_sample": True}, {"by": "shop"}, {"time": "t"}])
-@pytest.mark.parametrize("remedy", [{"exclude": "grade"}, {"exclude": "gr*"}, {"columns": "x*"}])
+@pytest.mark.parametrize("remedy", [{"exclude": "grade"}, *slow({"exclude": "gr*"}, {"columns": "x*"})])
 def test_a_column_whose_kind_changed_can_be_left_out(tmp_path, scan, remedy):
     frame = planted(n=1200)[0].to_pandas().assign(grade=np.arange(1200) % 3)
     frame = frame.assign(

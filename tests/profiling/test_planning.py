@@ -9,7 +9,7 @@ import elemspark
 from elemspark.sources import source
 from tests.kinds import draw
 from tests.profiling.test_rules import HOURS, N, carried, customers, is_chain, plain
-from tests.samples import assert_same_network, noticed, precision_and_f1, write
+from tests.samples import assert_same_network, noticed, precision_and_f1, slow, write
 
 TABLE, TRUTH, _ = draw(["daily cycle", "entities", "factor", "skewed", "missing code"], N)
 
@@ -53,7 +53,7 @@ def test_the_values_can_be_taken_as_they_are(settings):
     assert network.nodes.set_index("name")["mean"]["v0"] == pytest.approx(np.mean(TABLE["v0"]))
 
 
-@pytest.mark.parametrize("where", [None, "v19 > -50"])
+@pytest.mark.parametrize("where", ["v19 > -50", *slow(None)])
 def test_a_long_tables_plan_is_the_same_on_each_engine(way, where, short_glance, tmp_path):
     table = draw(["walk", "skewed", "missing code"], 8000)[0]
     for part in range(2):
@@ -67,6 +67,7 @@ def test_a_long_tables_plan_is_the_same_on_each_engine(way, where, short_glance,
         )
 
 
+@pytest.mark.slow
 def test_a_dataframe_is_planned_and_scored_in_its_order(spark):
     frame = TABLE.to_pandas()
     network = elemspark.fit(rows := spark.createDataFrame(frame))

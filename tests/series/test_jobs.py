@@ -96,6 +96,7 @@ def test_an_entitys_own_level_is_no_surprise(time, hosts):
     assert scores.score.idxmax() == 1234 and scores.score.mean() == pytest.approx(3, rel=0.15)
 
 
+@pytest.mark.slow
 def test_the_ml_stage_fits_and_scores_a_panel(spark, tmp_path):
     from elemspark.ml import NetworkEstimator, NetworkModel
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import elemspark
-from tests.samples import codes_of, planted, weights
+from tests.samples import codes_of, planted, slow, weights
 
 N = 6000
 KEYS = {"time": {"time": "t"}, "entity": {"entity": "host"}, "panel": {"time": "t", "entity": "host"}}
@@ -91,7 +91,7 @@ def of_columns(network):
     }
 
 
-@pytest.mark.parametrize("keys", KEYS)
+@pytest.mark.parametrize("keys", ["panel", *slow("time", "entity")])
 @pytest.mark.parametrize("case", CASES)
 def test_independent_rows_give_the_plain_fit(case, keys):
     make, settings, codes = CASES[case]

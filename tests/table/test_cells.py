@@ -5,7 +5,16 @@ import pytest
 
 import elemspark
 from elemspark.simulation.planted import plant
-from tests.samples import assert_same_network, drawn, flags, planted, precision_and_f1, unlinked, weights
+from tests.samples import (
+    assert_same_network,
+    drawn,
+    flags,
+    planted,
+    precision_and_f1,
+    slow,
+    unlinked,
+    weights,
+)
 
 
 @pytest.fixture
@@ -36,7 +45,7 @@ def test_a_code_for_some_columns_spares_the_others_and_scores_know_it(gaps):
     )
 
 
-@pytest.mark.parametrize("series", [{}, {"time": "r"}])
+@pytest.mark.parametrize("series", [{}, *slow({"time": "r"})])
 def test_a_word_is_a_gap_among_a_long_tables_values(engine, gaps, series, tmp_path):
     lines = gaps[["x0", "x2", "x4"]].reset_index(names="r").melt("r", var_name="k", value_name="v")
     texts = lines.v.astype(str).where(lines.v.notna(), "unknown")

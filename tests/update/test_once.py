@@ -99,6 +99,7 @@ def test_each_row_counts_once(tmp_path, totals, small_parts, form, is_series, se
 
 
 @pytest.mark.parametrize("step", [7, *slow(1)])
+@pytest.mark.slow
 def test_a_kill_at_any_change_leaves_the_last_run_and_loses_no_row(tmp_path, step):
     rows, table = (
         all_rows(np.random.default_rng(0), 2400, is_series=False),

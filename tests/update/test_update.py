@@ -9,7 +9,16 @@ import pytest
 import elemspark
 from elemspark.lake.slices import Slice
 from tests.kinds import draw
-from tests.samples import assert_same_statistics, files_in, flags, statistics_of, summary_of, weights, write
+from tests.samples import (
+    assert_same_statistics,
+    files_in,
+    flags,
+    slow,
+    statistics_of,
+    summary_of,
+    weights,
+    write,
+)
 from tests.update.growing import FORMS, Folder
 
 
@@ -61,6 +70,7 @@ def test_both_engines_go_on_from_each_other(tmp_path, scanned, totals, small_par
     assert_same_statistics(totals[-1].statistics, summary_of(rows, time="t").statistics)
 
 
+@pytest.mark.slow
 def test_one_row_a_day_needs_no_stored_row(tmp_path, totals):
     table, rows = Folder(tmp_path / "table"), chain(412).drop(columns="row_id").cumsum()
     rows["day"] = pd.bdate_range("2024-01-01", periods=len(rows))
@@ -75,7 +85,7 @@ def test_one_row_a_day_needs_no_stored_row(tmp_path, totals):
     assert len(list((tmp_path / "lake/_update/sums/slices").iterdir())) == 1
 
 
-@pytest.mark.parametrize("dated_by", ["partition", "column", "series", "arrival"])
+@pytest.mark.parametrize("dated_by", ["partition", "series", "arrival", *slow("column")])
 def test_a_window_has_the_rows_of_its_days(tmp_path, totals, small_parts, dated_by):
     rows, days = chain(6000).drop(columns="row_id"), pd.date_range("2026-03-01", periods=20)
     rows["ts"] = days[0] + pd.to_timedelta(np.arange(6000) * 288, "s")
@@ -105,6 +115,7 @@ def test_a_small_first_night_does_not_fix_the_plan(tmp_path):
     assert truth <= weights(network).keys() and len(network.edges) <= len(truth) + 2
 
 
+@pytest.mark.slow
 def test_a_daily_snapshot_of_customers_becomes_a_panel(tmp_path):
     rng = np.random.default_rng(0)
     levels = 3 * rng.standard_normal((400, 6))
