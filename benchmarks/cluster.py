@@ -7,6 +7,7 @@ import tempfile
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 from urllib.request import urlopen
 
 import psutil
@@ -17,6 +18,7 @@ from benchmarks.measure import chosen_parts, header, row, timed
 from benchmarks.scaling import tenfold
 from benchmarks.scan import table_of
 from benchmarks.width import grid_folder
+from elemspark.covariance.passes import Passes
 from elemspark.engines.spark.session import start
 from tests.integration import hosts
 from tests.integration.services import wait_for
@@ -38,13 +40,29 @@ def session(n_executors, **conf):
         spark.stop()
 
 
+def _stage_seconds(folder, settings):
+    """Of the scan, or of the first pass over the tiles where there is one; and of the whole fit."""
+    triangle, passes = Passes.triangle, []
+
+    def watched(*arguments):
+        seconds, result = timed(partial(triangle, *arguments))
+        passes.append(seconds)
+        return result
+
+    with patch.object(Passes, "triangle", watched):
+        whole, network = timed(partial(elemspark.fit, folder, **settings))
+    return sum(passes) or dict(network.run["seconds"])["scan"], whole
+
+
 def speedup(arguments):
     """The sessions take turns. A session's first fit starts the Python workers, and is not counted."""
     with tempfile.TemporaryDirectory() as scratch:
+        long = tenfold(table_of("tall"))
         works = {
-            "20,000,000 × 100": (tenfold(table_of("tall")), {}),
-            "2,000,000 × 1,000": (tenfold(table_of("medium")), {}),
-            "tiles, 10,000 × 50,000": (
+            "scan of 20,000,000 × 100": (long, {}),
+            "scan of 200,000,000 × 100": (tenfold(long), {}),
+            "scan of 2,000,000 × 1,000": (tenfold(table_of("medium")), {}),
+            "tiles of 10,000 × 50,000": (
                 grid_folder(10_000, 50_000) / "data",
                 {"solver": "tiles", "scratch": scratch},
             ),
@@ -53,14 +71,13 @@ def speedup(arguments):
         for n in (1, 2) * arguments.repeats:
             with session(n):
                 elemspark.fit(table_of("tall"))
-                for label, (folder, settings) in works.items():
-                    whole, network = timed(partial(elemspark.fit, folder, **settings))
-                    stages = dict(network.run["seconds"])
-                    seconds[label, n].append((stages["estimate" if settings else "scan"], whole))
-    header("table", "one executor, s", "two, s", "times as fast", "the whole fit: times as fast")
+                for label, work in works.items():
+                    seconds[label, n].append(_stage_seconds(*work))
+    header("stage", "one executor, s", "two, s", "times as fast", "whole fit on two, s", "times as fast")
     for label in works:
         one, two = ([*map(statistics.median, zip(*seconds[label, n], strict=True))] for n in (1, 2))
-        row(label, f"{one[0]:.1f}", f"{two[0]:.1f}", f"{one[0] / two[0]:.2f}", f"{one[1] / two[1]:.2f}")
+        stage, whole = (f"{alone / both:.2f}" for alone, both in zip(one, two, strict=True))
+        row(label, f"{one[0]:.1f}", f"{two[0]:.1f}", stage, f"{two[1]:.1f}", whole)
 
 
 def _driver_seconds():
