@@ -9,7 +9,7 @@ from unittest.mock import patch
 import pyarrow.parquet as pq
 
 import elemspark
-from benchmarks.measure import CACHE, header, row, timed
+from benchmarks.measure import CACHE, header, row, timed, timed_calls
 from benchmarks.scan import SHAPES, scan, table_of
 from elemspark.lake import store
 
@@ -46,16 +46,10 @@ def verifying(folder, repeats):
 
 def storing(folder):
     """The share of `summarize` that goes on the checksums of its files, each of which it sums twice."""
-    spent, checksum = [], store.checksum
-
-    def counted(content):
-        seconds, digits = timed(lambda: checksum(content))
-        spent.append(2 * seconds)  # once more by pages, inside pyarrow
-        return digits
-
-    with tempfile.TemporaryDirectory() as out, patch.object(store, "checksum", counted):
+    with tempfile.TemporaryDirectory() as out, timed_calls(store, "checksum") as calls:
         whole = timed(lambda: elemspark.summarize(folder, out, engine="local"))[0]
-    return f"{sum(spent) / whole:.1%}"
+    spent = 2 * sum(seconds for seconds, _ in calls)  # once more by pages, inside pyarrow
+    return f"{spent / whole:.1%}"
 
 
 def main():

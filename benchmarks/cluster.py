@@ -7,14 +7,13 @@ import tempfile
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from unittest.mock import patch
 from urllib.request import urlopen
 
 import psutil
 
 import elemspark
 from benchmarks.cliffs import cached, numbers, write_files
-from benchmarks.measure import chosen_parts, header, row, timed
+from benchmarks.measure import chosen_parts, header, row, timed, timed_calls
 from benchmarks.scaling import tenfold
 from benchmarks.scan import table_of
 from benchmarks.width import grid_folder
@@ -42,16 +41,9 @@ def session(n_executors, **conf):
 
 def _stage_seconds(folder, settings):
     """Of the scan, or of the first pass over the tiles where there is one; and of the whole fit."""
-    triangle, passes = Passes.triangle, []
-
-    def watched(*arguments):
-        seconds, result = timed(partial(triangle, *arguments))
-        passes.append(seconds)
-        return result
-
-    with patch.object(Passes, "triangle", watched):
+    with timed_calls(Passes, "triangle") as passes:
         whole, network = timed(partial(elemspark.fit, folder, **settings))
-    return sum(passes) or dict(network.run["seconds"])["scan"], whole
+    return sum(seconds for seconds, _ in passes) or dict(network.run["seconds"])["scan"], whole
 
 
 def speedup(arguments):

@@ -3,13 +3,12 @@
 import argparse
 import statistics
 from functools import partial
-from unittest import mock
 
 import numpy as np
 
 import elemspark
 from benchmarks import causal_peers
-from benchmarks.measure import chosen_parts, header, row, timed
+from benchmarks.measure import chosen_parts, header, row, timed, timed_calls
 from benchmarks.solve import fit
 from elemspark.estimation.direction.structure import Structure
 from elemspark.simulation.planted import plant
@@ -43,13 +42,7 @@ def of_peer(peer, frame, truth, limit):
 
 def watched(function):
     """What the function gives; and of its search for direct links, the seconds and the misfit."""
-    calls, original = [], Structure.from_tables
-
-    def spy(*arguments):
-        calls.append(timed(lambda: original(*arguments)))
-        return calls[-1][1]
-
-    with mock.patch.object(Structure, "from_tables", spy):
+    with timed_calls(Structure, "from_tables") as calls:
         return function(), calls[0][0], calls[0][1].misfit
 
 

@@ -4,7 +4,9 @@ import os
 import statistics
 import threading
 import time
+from contextlib import contextmanager
 from pathlib import Path
+from unittest.mock import patch
 
 import psutil
 
@@ -16,6 +18,19 @@ def timed(function):
     began = time.perf_counter()
     result = function()
     return time.perf_counter() - began, result
+
+
+@contextmanager
+def timed_calls(owner, name):
+    """A list that gets the seconds and the result of each call of this function of a class or a module."""
+    calls, original = [], getattr(owner, name)
+
+    def spy(*arguments):
+        calls.append(call := timed(lambda: original(*arguments)))
+        return call[1]
+
+    with patch.object(owner, name, spy):
+        yield calls
 
 
 def median_seconds(function, repeats):
