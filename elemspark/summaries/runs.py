@@ -21,7 +21,7 @@ _SLACK = 1.05  # on the share of runs that a table of known length needs
 _MOST_HELD = 1.125  # times the rows that stay
 # Where the length is unknown, task t keeps room for 4/(t + 1) of the sample, and at least for 1/64 of it.
 # With no such rule every task would send a whole sample, and together they might send the table.
-_ROOMY_TASKS, _MOST_CROWDED = 4, 64
+_ROOMY_TASKS, MOST_CROWDED = 4, 64
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Runs:
         lots, lengths = _lots(batch.places, size)
         if not (lots < self.ceiling).any():
             return self
-        room = size * max(min(_ROOMY_TASKS / (batch.task + 1), 1), 1 / _MOST_CROWDED)
+        room = size * max(min(_ROOMY_TASKS / (batch.task + 1), 1), 1 / MOST_CROWDED)
         ceiling = self._ceiling(room, lots, lengths)
         rows, earlier = np.flatnonzero(np.repeat(lots < ceiling, lengths)), self._below(ceiling)
         if not len(rows):

@@ -70,7 +70,7 @@ def test_merging_in_groups_first_gives_the_same_network(spark, tmp_path, monkeyp
     pq.write_table(mixed, tmp_path / "t.parquet", row_group_size=100)
     frame = spark.read.parquet(str(tmp_path)).repartition(7)
     monkeypatch.setattr("elemspark.engines.spark.rows.slots", lambda spark: 6)
-    monkeypatch.setattr("elemspark.engines.spark.rows._GROUP_WEIGHT", 2)
+    monkeypatch.setattr("elemspark.engines.spark.rows.MOST_CROWDED", 2)
     rows = FrameRows(frame)
     parts = rows.finished_parts(Moments(), Decoder(chosen_layout(rows.schema, Choice(), rows.width_of)))
     assert parts._jdf.queryExecution().optimizedPlan().toString().count("MapInArrow") == 3

@@ -21,6 +21,7 @@ from elemspark.engines.spark.jobs import PARCELS, map_batches, parcel, spool_fol
 from elemspark.engines.spark.session import configured
 from elemspark.engines.spark.task import Batches, plain_errors
 from elemspark.summaries.aggregation import Label, Result, State, Statistic, fold
+from elemspark.summaries.runs import MOST_CROWDED
 from elemspark.table.batch import Batch, Key
 from elemspark.table.columns import Layout
 from elemspark.table.decode import Decoder
@@ -28,9 +29,6 @@ from elemspark.table.decode import Decoder
 Fold = Callable[[Iterator[Batch]], Iterable[pa.RecordBatch]]
 
 _FEW_TASKS = 4  # in local mode, the driver merges their states in less time than a second stage takes
-# A narrow table has few parts. So that more cores share their merging, groups of tasks merge theirs first.
-# A group passes on about as much as this many tasks, since it has a whole sample.
-_GROUP_WEIGHT = 64
 _WAVES = 4  # of tasks, that a pass is taken to have where that is not known
 
 
@@ -94,11 +92,20 @@ class SparkRows(Rows):
             return partials
         n_slots = slots(self.spark)
         n_parts = n_slots if decoder.by else min(n_slots, statistic.n_parts(decoder.layout.width))
-        n_mergers, n_made = max(n_parts, least_tasks), n_tasks if n_tasks < math.inf else _WAVES * n_slots
-        if (n_groups := min(math.isqrt(int(n_made) // _GROUP_WEIGHT), n_slots // n_mergers)) > 1:
+        n_mergers = max(n_parts, least_tasks)
+        if (n_groups := _n_groups(n_tasks, n_slots, n_mergers)) > 1:
             grouped = partials.repartition(n_groups * n_mergers, "key", spark_partition_id() % n_groups)
             partials = _merging(grouped, statistic, False, spool)
         return _merging(partials.repartition(n_mergers, "key"), statistic, True, spool)
+
+
+def _n_groups(n_tasks: float, n_slots: int, n_mergers: int) -> int:
+    """A narrow table has few parts. So that more cores share their merging, groups of tasks merge first.
+
+    A group passes on a whole sample, as MOST_CROWDED tasks do. The root gives both rounds as much to read.
+    """
+    n_likely = int(n_tasks) if n_tasks < math.inf else _WAVES * n_slots
+    return min(math.isqrt(n_likely // MOST_CROWDED), n_slots // n_mergers)
 
 
 def _parts(
