@@ -38,6 +38,7 @@ def calibration_by_simulation(model: Model, scorer: Scorer, summary: Summary | N
     folds = pooled_folds(summary.folds) if summary and summary.folds else None
     repeated = _repeated_shares(scorer, folds)
     marginal, conditional, contributions = np.zeros((3, len(scorer.names), n), np.float32)
+    # The noise borrows the room of `marginal`, since each of these takes a gigabyte at a million variables.
     noise, residuals = rng.standard_normal(dtype=np.float32, out=marginal[:k]), conditional[:k]
     kurtosis = np.ones(k) if folds is None else _kurtosis(scorer, folds)
     volatility = np.broadcast_to(_volatility(rng, kurtosis, n, is_series), (k, n))
