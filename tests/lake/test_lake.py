@@ -48,7 +48,6 @@ def test_a_backfill_does_not_become_current(cli, tmp_path):
     assert "The tables are" in cli("sql", tmp_path, "SELECT * FROM egdes", expect=2).err
 
 
-@pytest.mark.slow
 def test_spark_views_of_a_second_lake_show_it_alone_and_spare_a_table_of_the_users(spark, cli, tmp_path):
     def make_views(lake):
         for statement in cli("sql", tmp_path / lake, "--views", "spark").out.splitlines():
