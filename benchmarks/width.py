@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import shutil
 import subprocess
 import sys
 from unittest.mock import patch
@@ -33,6 +34,7 @@ def blas_seconds(n, p, most=60):
 def grid_folder(n, p):
     folder = CACHE / f"grid-{n}x{p}"
     if not (folder / "data/_SUCCESS").exists():
+        shutil.rmtree(folder, ignore_errors=True)
         # In a process of its own, or the memory that it keeps would count as the fit's.
         options = [f"--out={folder}", "--graph=grid", f"--rows={n}", f"--variables={p}"]
         subprocess.run(
