@@ -37,6 +37,7 @@ BENCHMARKS = {
     "width 500x1000000": ("million",),
     "cluster speedup": ("speedup",),
     "cluster tasks": ("tasks",),
+    "footers": ("footers",),
 }
 _TABLE = re.compile(r"(?:^\|.*\|\n)+", re.MULTILINE)
 
