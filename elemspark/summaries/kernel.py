@@ -120,18 +120,27 @@ def _dense_sums(batch: Batch, centre: Floats, sets: RowSets, products: Floats, s
         sums, roots = sweep(rows)
         if not has_gaps and np.isnan(sums[0]).any():
             sets, has_gaps = sets.with_missing(gaps := _gaps(batch)), True
-            by_level, n_narrow = np.insert(by_level, [n_narrow] * len(gaps), 0, axis=2), len(sets.narrow_keys)
+            by_level = np.insert(by_level, [n_narrow] * len(gaps), 0, axis=2)
             sums, roots = sweep(rows)
         powers += sums
-        gram.end() if gram else add_gram(products.T, z)
+        if gram:
+            gram.end()
+        else:
+            add_gram(products.T, z)
         if by_level.size:
-            sets.fill_narrow(narrow := np.empty((n_narrow, len(z))), rows)
-            broad = sets.broad_matrix(rows)
-            for power, values in enumerate((z if roots is None else z * roots[:, None], z * z)):
-                by_level[power, :, :n_narrow] += (narrow @ values).T
-                if sets.broad:
-                    by_level[power, :, n_narrow:] += (broad @ values).T
+            _add_by_level(by_level, sets, rows, z, roots)
     return _Sums(sets, centre, powers, mirrored(products.T), by_level)
+
+
+def _add_by_level(by_level: Floats, sets: RowSets, rows: slice, z: Floats, roots: Floats | None) -> None:
+    """Add each level's sums and sums of squares, of cells that were weighed with these `roots`."""
+    n_narrow = len(sets.narrow_keys)
+    sets.fill_narrow(narrow := np.empty((n_narrow, len(z))), rows)
+    broad = sets.broad_matrix(rows)
+    for power, values in enumerate((z if roots is None else z * roots[:, None], z * z)):
+        by_level[power, :, :n_narrow] += (narrow @ values).T
+        if sets.broad:
+            by_level[power, :, n_narrow:] += (broad @ values).T
 
 
 def _lies_by_rows(part: Any) -> bool:
