@@ -39,6 +39,7 @@ BENCHMARKS = {
     "cluster tasks": ("tasks",),
     "footers": ("footers",),
 }
+MARKED = re.compile(r"^<!-- ([a-z0-9-]+) -->\n\n(?:\|.*\|\n)*", re.MULTILINE)
 _TABLE = re.compile(r"(?:^\|.*\|\n)+", re.MULTILINE)
 
 
@@ -81,10 +82,9 @@ def rendered(page, results):
     """The page with each of its tables replaced. One that has no result is an error."""
     facts = [f"| {name} | {value} |" for name, value in results["machine"].items()]
     tables = {"machine": ["| machine | |", "| --- | --- |", *facts], **results["tables"]}
-    marked = re.compile(r"^<!-- ([a-z0-9-]+) -->\n\n(?:\|.*\|\n)*", re.MULTILINE)
-    if absent := set(marked.findall(page)) - tables.keys():
+    if absent := set(MARKED.findall(page)) - tables.keys():
         sys.exit(f"No result yet for {', '.join(sorted(absent))}. Run with --measure.")
-    return marked.sub(lambda found: "\n".join([f"<!-- {found[1]} -->\n", *tables[found[1]], ""]), page)
+    return MARKED.sub(lambda found: "\n".join([f"<!-- {found[1]} -->\n", *tables[found[1]], ""]), page)
 
 
 def main():
