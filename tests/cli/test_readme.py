@@ -1,6 +1,8 @@
 import re
 import shlex
 
+import pytest
+
 from tests.samples import ROOT
 
 
@@ -8,6 +10,7 @@ def blocks(language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
 
 
+@pytest.mark.slow
 def test_every_example_runs_and_the_result_shown_is_real(cli, tmp_path, monkeypatch):
     """The install and `make` lines are run by tests/integration/test_install.py and by CI."""
     monkeypatch.chdir(tmp_path)

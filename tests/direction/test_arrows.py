@@ -70,6 +70,7 @@ def test_a_chain_has_no_arrows_until_one_is_known():
     assert bases(network) == {("c", "b"): "known", ("b", "a"): "meek"} and not network.notices
 
 
+@pytest.mark.slow
 def test_where_no_order_fits_only_knowledge_is_drawn():
     river = linear({(f"x{i:02}", f"x{i + 1:02}"): 0.9 for i in range(15)}, 20_000)
     river += 0.6 * np.random.default_rng(1).normal(size=river.shape)
@@ -150,6 +151,7 @@ def test_an_update_follows_its_knowledge(tmp_path):
         assert ends(network.arrows) == arrows == ends(elemspark.load(tmp_path / "lake").arrows)
 
 
+@pytest.mark.slow
 def test_a_pipeline_saves_its_knowledge(spark, tmp_path):
     from elemspark.ml import NetworkEstimator
 

@@ -184,6 +184,7 @@ def test_chunks_and_files_that_a_condition_rules_out_are_not_read(spark, tmp_pat
         elemspark.fit(tmp_path, where="k = 1", engine="spark")
 
 
+@pytest.mark.slow
 def test_a_condition_that_only_spark_evaluates_says_so(spark, awkward):
     for where, cause in (("rand(1) < p / 3", "rand"), ("p IN (SELECT 1)", "more than a test")):
         network = elemspark.fit(awkward, where=where, columns="v,n")
@@ -216,6 +217,7 @@ def test_spark_hands_over_the_files_of_a_store_that_pyarrow_cannot_open(spark, s
     assert assert_direct(f"{store}/t.csv.gz") == 900
 
 
+@pytest.mark.slow
 def test_handed_files_are_scored_and_a_damaged_one_is_named(spark, store, rows, tmp_path):
     path = write(rows.append_column("id", pa.array(range(900))), tmp_path / "t.parquet")
     network = elemspark.fit(rows)
@@ -245,6 +247,7 @@ def test_a_path_with_a_colon_is_left_to_spark(spark, store, rows, tmp_path):
     assert_same_network(network, elemspark.fit(rows))
 
 
+@pytest.mark.slow
 def test_the_tile_solver_keeps_its_scratch_on_such_a_store(spark, store, rows, tmp_path):
     table = rows.append_column("w", pa.array(np.random.default_rng(0).gamma(9, size=900)))
     write(table, tmp_path / "t.parquet")

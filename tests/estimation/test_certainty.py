@@ -23,6 +23,7 @@ def test_columns_that_start_late_have_no_weight_near_one(sample):
     assert not (elemspark.fit(prices, sample=sample).edges.weight.abs() > 0.97).any()
 
 
+@pytest.mark.slow
 def test_the_census_has_one_exact_edge():
     exact = {
         pair for pair, weight in weights(elemspark.fit(public_table("adult"))).items() if abs(weight) > 0.99

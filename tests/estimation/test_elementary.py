@@ -87,6 +87,7 @@ def test_group_estimator_agrees_with_a_general_optimiser(alpha, seed):
 
 
 @given(st.integers(0, 1000), st.floats(1.001, 2), st.sampled_from(["chain", "grid", "random"]))
+@pytest.mark.slow
 def test_theorem_1_bounds_hold(seed, slack, graph):
     model = plant(graph, "gaussian", 12, seed)
     x, off = model.sample(3000, np.random.default_rng(seed)), ~np.eye(12, dtype=bool)

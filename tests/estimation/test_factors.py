@@ -23,6 +23,7 @@ def test_the_graph_is_found_beneath_the_factors(graph, count, given):
     assert network.run["n_factors"] == count and not network.notices
 
 
+@pytest.mark.slow
 def test_a_hub_that_cannot_be_told_from_the_factors_is_named():
     model = plant("hub", "gaussian", 100)
     table = with_factors(model, 5000, 8, 0.7, np.random.default_rng(2))
@@ -88,6 +89,7 @@ def test_a_difference_takes_the_same_factors_out_of_both_sides(market, settings)
     assert changes.fitted_plan.factors == 2 and len(changes.edges) <= 1
 
 
+@pytest.mark.slow
 def test_the_report_lists_the_columns_that_each_factor_moves_most(market, tmp_path):
     frame, loadings, _ = market
     frame = frame - np.outer(frame @ np.linalg.pinv(loadings)[1], loadings[:, 1])
@@ -149,6 +151,7 @@ def test_a_factor_that_is_weaker_than_the_graphs_own_directions_is_found(seed):
     assert abs(np.corrcoef(fitted, loadings)[0, 1]) > 0.95
 
 
+@pytest.mark.slow
 def test_a_factor_that_stands_out_is_taken_though_a_dense_graph_is_likelier():
     """Slightly bent columns and many rows give every pair a little to explain."""
     table, truth, _ = draw(["factor"], 200_000, 12, seed=1)

@@ -132,6 +132,7 @@ def summarized(table, folder, n_slices, **settings):
     return fit(stats=folder)
 
 
+@pytest.mark.slow
 def test_with_no_sample_slices_equal_an_unconfirmed_fit_and_say_so(tmp_path):
     summarized(table := drawn(GRID, 6000, 0, "autoregressive"), tmp_path, 3)
     assert_same_network(network := elemspark.fit(stats=tmp_path, sample=0), fit(table, sample=0))

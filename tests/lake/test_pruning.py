@@ -34,6 +34,7 @@ def interrupted(monkeypatch, read, interrupt):
         yield outcome
 
 
+@pytest.mark.slow
 def test_a_reader_of_a_lake_gets_one_whole_run(cli, monkeypatch, tmp_path):
     networks = itertools.cycle([elemspark.fit(planted(p=p)[0], as_of="2026-03-01") for p in (4, 6)])
 

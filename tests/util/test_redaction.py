@@ -61,6 +61,7 @@ def test_a_password_that_format_1_stored_reaches_no_page_and_no_new_lake(tmp_pat
     assert elemspark.load(tmp_path / "new").run["inputs"] == ["jdbc:oracle:thin:***@db:1521:orcl"]
 
 
+@pytest.mark.slow
 def test_a_database_is_read_and_its_secrets_are_stored_nowhere(spark, cli, tmp_path):
     rows, out = planted(n=300)[0], tmp_path / "out"
     spark._jvm.System.setProperty("derby.stream.error.file", str(tmp_path / "derby.log"))
