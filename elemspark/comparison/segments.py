@@ -20,7 +20,7 @@ from elemspark.estimation.method import Method
 from elemspark.estimation.residuals import residual_covariances
 from elemspark.estimation.search.candidates import EdgeCriteria
 from elemspark.inference.inflation import chi2_p_value
-from elemspark.inference.significance import q_values
+from elemspark.inference.significance import error_given_sign, excludes_zero, q_values
 from elemspark.model import schemas
 from elemspark.model.model import Model
 from elemspark.model.shapes import EXACT
@@ -71,7 +71,8 @@ class _Spread:
 
     def size(self) -> dict[str, float]:
         """The root mean square of its weights, and the error of that."""
-        return {"weight": np.sqrt(max(self.squares, 0) / self.precision), "std_error": self.precision**-0.5}
+        weight = np.sqrt(max(self.squares, 0) / self.precision)
+        return {"weight": weight, "std_error": float(error_given_sign(weight, self.precision**-0.5))}
 
     def p_value(self, min_weight: float) -> float:
         """Cochran's Q for each pair of levels, joined by Bonferroni's rule. NaN for a single segment."""
@@ -200,13 +201,16 @@ def _edges(
     q = dict(zip(borrowed, q_values(p_values, len(borrowed)).tolist(), strict=True))
     for pair, measure in measures.items():
         is_own = pair in graph.q_values and (pair in q or measure.p_value <= criteria.fdr)
-        if is_own or (q.get(pair, 1) <= criteria.fdr and measure.weight >= criteria.min_weight):
+        is_borrowed = q.get(pair, 1) <= criteria.fdr and measure.weight >= criteria.min_weight
+        # The segment's own search has judged its edges at the rows' real worth, perhaps by a second test.
+        error = measure.error / np.sqrt(measure.factor) if is_own else measure.error
+        if (is_own or is_borrowed) and excludes_zero(measure.weight, error):
             yield {
                 "source": pair[0],
                 "target": pair[1],
                 "weight": measure.weight * (measure.sign or 1),
                 "theta": None if np.isnan(measure.theta) else measure.theta,
                 "q_value": min(q.get(pair, 1), graph.q_values.get(pair, 1)),
-                "std_error": measure.error,
+                "std_error": float(error_given_sign(measure.weight, measure.error)),
                 "signed": measure.sign != 0,
             }

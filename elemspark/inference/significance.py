@@ -4,7 +4,23 @@ from __future__ import annotations
 
 import numpy as np
 
-from elemspark.util.arrays import Floats, Ints
+from elemspark.util.arrays import Bools, Floats, Ints
+
+_CLEAR_ERRORS = 2  # standard errors between a weight and 0; its 95% interval takes 1.96 of them
+
+
+def excludes_zero(weight: Floats | float, error: Floats | float) -> Bools:
+    """Tell whether each weight's 95% interval lies on one side of 0, which every edge's must."""
+    return np.asarray(np.abs(weight) >= _CLEAR_ERRORS * error)
+
+
+def error_given_sign(weight: Floats | float, error: Floats | float) -> Floats:
+    """Return the largest error, up to `error`, that leaves 0 out of the weight's interval.
+
+    This is for a pair that a second test has found, such as that of blocks or strata. A weight that varies
+    widely among the rows has a large error, though that test has ruled out 0. Its size stays in doubt.
+    """
+    return np.asarray(np.minimum(error, np.abs(weight) / _CLEAR_ERRORS))
 
 
 def normal_score(statistic: Floats, df: Floats | Ints) -> Floats:

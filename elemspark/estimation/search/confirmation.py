@@ -21,6 +21,7 @@ from elemspark.estimation.search.strata import restratified
 from elemspark.inference.fold_variance import FoldVariance
 from elemspark.inference.inflation import VarianceEstimator, VarianceInflation
 from elemspark.inference.sandwich import SandwichVariance
+from elemspark.inference.significance import error_given_sign
 from elemspark.model.features import Features
 from elemspark.model.neighbourhood import Search
 from elemspark.model.sampled import SampledRows
@@ -60,7 +61,8 @@ def confirmed(
         state.stratify(rows)
     if isinstance(variance_estimator, FoldVariance):
         state.leave_out_misfits(np.array([variable.is_curved for variable in features.variables]))
-    edges = replace(state.edges, error=state.inflation.error(state.edges.error))
+    error = error_given_sign(state.edges.weight, state.inflation.error(state.edges.error))
+    edges = replace(state.edges, error=error)
     is_nested = np.array([pair in state.nested for pair in edges.pairs], bool)
     edges = replace(
         edges, weight=np.where(is_nested, 1, edges.weight), error=np.where(is_nested, 0, edges.error)
