@@ -17,8 +17,8 @@ from elemspark.model.directness import direct_first, explanations, is_direct
 from elemspark.model.model import Model
 from elemspark.model.plan_text import plan_lines
 from elemspark.plan.decision import Decision
-from elemspark.report.export import spreadsheet_csv
 from elemspark.util.notices import Notice
+from elemspark.util.spreadsheets import spreadsheet_csv
 
 _MOST_SHOWN = 10
 
@@ -101,7 +101,7 @@ def _links(network: Model) -> None:
                 aligned(shown.select(columns).append_column("not direct", explanations(shown)), ".3f")
             )
     if counts:
-        print(f"Direct links: {' and '.join(counts)}. `via` says what explains each of the others.")
+        print(f"Direct: {' and '.join(counts)}. The column `via` says what explains each of the others.")
     if network.has_directions:
         arrows = network.tables["arrows"].drop_columns([] if network.run["step"] else ["lag"])
         print(f"Arrows: {len(arrows):,}. They assume that no hidden cause acts on both ends.")

@@ -97,7 +97,7 @@ class Settings(BaseModel):
     fdr: float = _option(0.05, "the share of false edges to allow", gt=0, lt=1)
     min_weight: float = _option(0.02, "the smallest weight worth an edge", ge=0, lt=1)
     max_levels: int = _option(50, "pool a column's rarest levels beyond this many", ge=2, le=MOST_LEVELS)
-    directions: bool = _option(False, "also write `arrows`: which way the direct links point")
+    directions: bool = _option(False, "also write `arrows`: which way the direct edges point")
     known: Rules = _option(None, "a CSV file of cause,effect that you know; implies --directions")
     lam: float | None = _option(None, "elementary: the soft threshold", ge=0)
     nu: float | None = _option(None, "elementary, numeric: the covariance threshold", ge=0)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv
 import io
 import re
 from collections.abc import Callable
@@ -12,11 +11,11 @@ import pyarrow as pa
 
 from elemspark.model.directness import with_via_as_text
 from elemspark.util.errors import InputError
+from elemspark.util.spreadsheets import spreadsheet_csv
 
 if TYPE_CHECKING:
     from elemspark.network import Network
 
-_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
@@ -26,18 +25,6 @@ def exporter(path: str) -> Callable[[Network, bool], bytes]:
         if path.lower().endswith(extension):
             return function
     raise InputError(f"Cannot tell the format of {path}. End --out in .graphml, .gml or .csv.")
-
-
-def spreadsheet_csv(table: pa.Table, line_end: str = "\r\n") -> str:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe, which marks it as text."""
-
-    def safe(value: Any) -> Any:
-        return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
-
-    out = io.StringIO()
-    rows = [table.column_names, *zip(*(column.to_pylist() for column in table.columns), strict=True)]
-    csv.writer(out, lineterminator=line_end).writerows([safe(value) for value in row] for row in rows)
-    return out.getvalue()
 
 
 def _csv(network: Network, directed: bool) -> bytes:

@@ -111,7 +111,7 @@ _OF_ARROWS = {
     "effect can fix one. To draw the directions that you know, and what follows from them, give --known.",
     "known_opposed": "The rows speak against what you know, as they point this way: {pairs:5|%r to %r}. No "
     "such arrow was drawn. Check those lines; or a hidden cause may mislead the rows.",
-    "known_unlinked": "These known arrows were not drawn, as the rows show no direct link: "
+    "known_unlinked": "These known arrows were not drawn, as the rows show no direct edge: "
     "{pairs:5|%r to %r}. The effect may be weak, or pass through other columns.",
     "known_forbidden_lead": "These arrows are forbidden and were not drawn, yet the first column clearly "
     "leads the second: {pairs:5|%r to %r}. A hidden cause may reach the first one sooner.",
@@ -125,7 +125,7 @@ _OF_SUMS = {
     "can take out only roughly. Their edges are fewer, and false ones may stay where they lack the same "
     "long period. Fit the rows themselves.",
     "blurred_cycle": "The columns have a cycle that is sharper than short slices may save. What is left of "
-    "it makes weak links, so all below {weight} were left out. Summarise three weeks at a time; or, to store "
+    "it makes weak edges, so all below {weight} were left out. Summarise three weeks at a time; or, to store "
     "rows, add --keep-sample.",
     "short_slice": "Over half of a slice's rows only serve as a past or give their entity's mean, as no "
     "slice sees another's rows. Summarise longer periods, or lower --lags.",
