@@ -4,7 +4,7 @@ TOOLS := .cache/tools
 INSTALL := $(BIN)/uv pip install --quiet
 SERVICES := .venv/integration $(TOOLS)/conda/installed $(TOOLS)/s3-jars $(TOOLS)/airflow/installed
 ON_SPARK35 := PYTHONPATH=$(CURDIR)/$(TOOLS)/spark35 SPARK_DIST_CLASSPATH="$(CURDIR)/$(TOOLS)/table-jars/*" $(TOOLS)/lowest/bin/python
-SCRIPTS = $(shell sed -n '/for part in/,/%}/p' elemspark/report/web/page.html | grep -o '"[a-z]*"' | tr -d '"')
+SCRIPTS = $(shell sed -n '/for part in/,/%}/p' elemspark/report/web/page.html | grep -o '"[a-z_]*"' | tr -d '"')
 COMMA := ,
 DEMO := .cache/demo
 CONDA := $(firstword $(shell for tool in micromamba mamba conda; do command -v $$tool || true; done))
@@ -54,9 +54,10 @@ lint: .venv/installed $(TOOLS)/conda/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+	$(TOOLS)/conda/bin/biome format elemspark/report/web/*.js
 	@# The page joins the explorer's scripts into one module, in this order, so they are checked as one.
 	cd elemspark/report/web && cat $(SCRIPTS:%=%.js) > $(CURDIR)/.cache/explorer.js
-	cd elemspark/report/web && cat elements.js timelines.js > $(CURDIR)/.cache/timelines.js
+	cd elemspark/report/web && cat elements.js csv.js timelines.js > $(CURDIR)/.cache/timelines.js
 	$(TOOLS)/conda/bin/biome lint --error-on-warnings .cache/explorer.js
 	@# This page uses only some of the shared helpers.
 	$(TOOLS)/conda/bin/biome lint --error-on-warnings --skip correctness/noUnusedVariables .cache/timelines.js
@@ -84,7 +85,7 @@ test-install test-crashes: .venv/integration
 test-hadoop test-yarn test-connect test-install test-crashes:
 	$(BIN)/pytest -q -m "$(WANTED)" tests/integration/$(subst -,_,$@).py
 
-# Debian: chromium, chromium-driver and firefox-esr.
+# Debian: chromium, chromium-driver, firefox-esr and libreoffice-calc-nogui.
 test-browser: .venv/integration $(TOOLS)/conda/installed
 	$(BIN)/pytest -q tests/browser $(call one_of,browser$(COMMA)visitor)
 

@@ -83,7 +83,7 @@ def visit(name, page, network):
         searching, n_whole = [driver.execute_async_script(_SEARCH, text) for text in typed], 0
         for one in sought:
             visitor.find(one, one)
-            listed = [cells[0] for cells in visitor.rows("#neighbours")]
+            listed = visitor.neighbours()
             n_whole += visitor.each("#title") == [one] and listed == list(network.neighbours(one).neighbour)
     return statistics.median(opening), statistics.median(searching), max(searching), n_whole
 

@@ -80,6 +80,14 @@ class Step:
         closed = " without " + ",".join(WEEKDAYS[day] for day in self.closed) if self.closed else ""
         return f"{self.length / _UNITS[unit][0]:.12g}{unit}{closed}"
 
+    def in_words(self) -> str:
+        """Spell out a dated step, such as "90 minutes"."""
+        unit, spellings = next(
+            (one for one in _UNITS.values() if _divides(one[0], self.length)), _UNITS["us"]
+        )
+        count = f"{self.length / unit:,.12g}"
+        return f"{count} {spellings.partition('s?')[0]}{'' if count == '1' else 's'}"
+
     def floor(self, times: Floats) -> Floats:
         """The start of each time's step. Days and months are those of UTC, and weeks start on Monday."""
         if self.dated and _divides(MONTH, self.length):

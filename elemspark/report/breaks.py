@@ -13,7 +13,7 @@ from elemspark.report.timelines import MOST_CHARTS, Chart, Link, chart, network,
 from elemspark.util.arrays import Floats
 from elemspark.util.files import Files
 
-_MOST_LISTED, _MOST_DRAWN = 30, 60
+_MOST_DRAWN = 60
 _DRAWN_NEIGHBOURS = 2
 
 
@@ -28,7 +28,7 @@ def write_changes(found: Changes, files: Files, path: str) -> None:
             "Name": [names[one.variable] for one in breaks],
             "At": times,
             "Most clearly": [f"with {_partner(found, one) or 'its neighbours together'}" for one in breaks],
-            "q-value": [f"{one.q_value:.1g}" for one in breaks],
+            "q-value": [one.q_value for one in breaks],
         }
     )
     sentence = f"No relation breaks in these {found.n_rows:,} rows."
@@ -50,10 +50,10 @@ def write_changes(found: Changes, files: Files, path: str) -> None:
     write_timelines(
         files,
         path,
-        table[:_MOST_LISTED],
+        table,
         title="When the relations changed",
         sentence=sentence,
-        n_more=max(len(breaks) - _MOST_LISTED, 0),
+        number_format=".1g",
         notices=list(map(str, found.notices)),
         marked="has a break",
         contents={

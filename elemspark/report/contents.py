@@ -18,8 +18,9 @@ from elemspark.model.model import Model
 from elemspark.model.schemas import MODELLED
 from elemspark.report.heat import heat_maps
 from elemspark.report.history import history
+from elemspark.report.labels import lag_texts, short_names
 from elemspark.report.links import numbers, rows_of
-from elemspark.report.pictures import Graph
+from elemspark.report.pictures import N_LISTED, Graph
 
 _MOST_COMMUNITIES = 100
 _MOST_SEGMENT_EDGES = 200_000  # the largest segments are kept whole, up to so many rows
@@ -28,7 +29,10 @@ _MOST_SEGMENT_EDGES = 200_000  # the largest segments are kept whole, up to so m
 def contents(network: Model, focus: str | None = None, lake: Lake | None = None) -> dict[str, Any]:
     run, nodes, graph = network.run, network.tables["nodes"], Graph.from_fit(network)
     settings, is_diff = json.loads(run["settings"]), run["kind"] == "diff"
-    heat = heat_maps(network, graph.links)
+    heat, past = heat_maps(network, graph.links), history(network, lake, graph.links)
+    names = nodes["name"].to_pylist()
+    short = [None if label == name else label for label, name in zip(short_names(names), names, strict=True)]
+    longest_lag = max(pc.max(lags).as_py() or 0 for lags in (graph.links["lag"], past["absent"]["lag"]))
     community = np.full(len(nodes), -1) if is_diff else graph.community
     of_links = ["first", "second", "lag", "kind", "signed", "std_error", "q_value", "q_differs"]
     of_links += ["reason", "via", "points", "effect", "effect_error", "support", "basis"]
@@ -38,11 +42,17 @@ def contents(network: Model, focus: str | None = None, lake: Lake | None = None)
         "is_diff": is_diff,
         "has_directions": network.has_directions,
         "step": run["step"],
+        "lags": [lag_texts(network, lag) for lag in range(max(longest_lag, 1) + 1)] if run["step"] else [],
+        "notices": [
+            {"code": notice.code, "columns": notice.columns, "text": str(notice)}
+            for notice in network.diagnostics
+        ],
+        "n_listed": N_LISTED,
         "fdr": settings["fdr"],
         "by": network.fitted_plan.segment,
         "modelled": MODELLED,
         "nodes": _columns(nodes, "name", "kind", "status", "n_observed", "degree", "positive_level", "change")
-        | {"community": community, "labels": heat["labels"], "shares": heat["shares"]},
+        | {"community": community, "short": short, "labels": heat["labels"], "shares": heat["shares"]},
         "links": _columns(graph.links, *of_links) | {"grid": heat["grid"]},
         "overview": asdict(graph.overview()),
         "n_communities": int(community.max(initial=-1)) + 1,
@@ -54,7 +64,7 @@ def contents(network: Model, focus: str | None = None, lake: Lake | None = None)
         "least_segment": LEAST_ROWS,
         "segments": _segments(network) if (run["n_segments"] or 0) > 1 else [],
         "loadings": _loadings(network),
-        "history": history(network, lake, graph.links) if lake else {"runs": [], "faults": []},
+        "history": past,
     }
 
 
@@ -112,5 +122,5 @@ def _loadings(network: Model) -> dict[str, Any]:
         np.array(table["level"].is_null()), numbers(network.tables["nodes"], "std")[node], of_level
     )
     scaled = np.divide(numbers(table, "loading"), std, out=np.zeros(len(std)), where=std > 0)
-    factors = scaled.round(2).reshape(pc.count_distinct(table["factor"]).as_py(), -1)
+    factors = scaled.reshape(pc.count_distinct(table["factor"]).as_py(), -1)
     return {"node": node[: factors.shape[1]], "level": table["level"][: factors.shape[1]], "factors": factors}

@@ -18,6 +18,7 @@ from matplotlib.patches import FancyArrowPatch
 from matplotlib.transforms import Bbox
 
 from elemspark.model.model import Model
+from elemspark.report.labels import lag_texts, short_names
 from elemspark.report.pictures import Graph, Picture
 
 Places = dict[int, tuple[float, float]]
@@ -37,7 +38,6 @@ _KINDS: dict[str, tuple[str, Any, str]] = {
 }
 _NOT_DIRECT = (0, (1, 3))
 _MOST_EXPLAINED = 6
-_LONGEST_NAME = 28
 _MOST_NAMES = 100
 
 
@@ -69,7 +69,7 @@ def figure(network: Model, focus: str | None) -> Figure:
     links = graph.links.take(np.array(picture.links, int)).to_pylist()
     community = np.full(len(names), -1) if network.run["kind"] == "diff" else graph.community
     places, strength = _layout(picture.nodes, links, community), graph.sizes.sum(axis=1)
-    _draw_links(axes, links, places)
+    _draw_links(axes, links, places, network)
     palette = colormaps["tab10"]
     axes.scatter(
         [x for x, _ in places.values()],
@@ -84,15 +84,16 @@ def figure(network: Model, focus: str | None) -> Figure:
         zorder=3,
     )
     by_claim = sorted(places, key=lambda node: (node not in centre, -strength[node]))
-    _draw_names(axes, {names[node]: places[node] for node in by_claim})
-    _explain(
-        axes, [link for link in links if link["reason"] and {link["first"], link["second"]} >= {*centre}]
-    )
+    short = dict(zip(names, short_names(names), strict=True))
+    _draw_names(axes, {short[names[node]]: places[node] for node in by_claim})
+    indirect = [link for link in links if link["reason"] and {link["first"], link["second"]} >= {*centre}]
+    _explain(axes, indirect, short)
     return shown
 
 
 def _title(network: Model, picture: Picture) -> str:
-    noun = "changes" if network.run["kind"] == "diff" else "links"
+    noun = "edges and leads" if network.run["step"] else "edges"
+    noun = f"changed {noun}" if network.run["kind"] == "diff" else noun
     if not picture.links:
         return f"No {noun} were found"
     counts = {"variables": (len(picture.nodes), picture.n_nodes), noun: (len(picture.links), picture.n_links)}
@@ -102,7 +103,7 @@ def _title(network: Model, picture: Picture) -> str:
     )
 
 
-def _draw_links(axes: Axes, links: list[Link], places: Places) -> None:
+def _draw_links(axes: Axes, links: list[Link], places: Places, network: Model) -> None:
     """A lead is a bent arrow with its lag. A change in how a column follows its own past is a ring."""
     most = max((abs(link["weight"]) for link in links), default=0) or 1
     faintest = 0.2 if len(links) > 100 else 0.5
@@ -130,7 +131,9 @@ def _draw_links(axes: Axes, links: list[Link], places: Places) -> None:
             style |= {"arrowstyle": "-|>", "connectionstyle": f"arc3,rad={bend}", "mutation_scale": 10}
             axes.add_patch(FancyArrowPatch(tuple(start), tuple(end), shrinkB=6, **style))
             x, y = (start + end) / 2 + bend / 2 * (end - start)[::-1] * (1, -1)
-            axes.text(x, y, str(link["lag"]), color=colour, fontsize=7, ha="center", va="center")
+            axes.text(
+                x, y, lag_texts(network, link["lag"])[1], color=colour, fontsize=7, ha="center", va="center"
+            )
     kinds = {link["kind"] for link in links}
     keys = [
         Line2D([], [], color=c, linestyle=d, label=words)
@@ -138,7 +141,7 @@ def _draw_links(axes: Axes, links: list[Link], places: Places) -> None:
         if kind in kinds
     ]
     if any(link["lag"] for link in links):
-        keys.append(Line2D([], [], color="tab:gray", marker=">", label="a lead, with its lag in steps"))
+        keys.append(Line2D([], [], color="tab:gray", marker=">", label="a lead, with its delay"))
     if any(link["points"] and not link["lag"] for link in links):
         keys.append(Line2D([], [], color="tab:gray", marker=">", label="a straight arrow: acts on"))
     if any(link["reason"] for link in links):
@@ -146,24 +149,19 @@ def _draw_links(axes: Axes, links: list[Link], places: Places) -> None:
     axes.legend(handles=keys, loc="upper left", bbox_to_anchor=(0, 0), ncols=4, frameon=False, fontsize=8)
 
 
-def _explain(axes: Axes, links: list[Link]) -> None:
+def _explain(axes: Axes, links: list[Link], short: Mapping[str, str]) -> None:
     """Say why the strongest of these links are not direct, in a corner."""
-    lines = [
-        f"{_shortened(link['source'])} {'→' if link['lag'] else 'and'} {_shortened(link['target'])}: "
-        f"{link['reason']} {', '.join(map(_shortened, link['via'][:2]))}{', …' if link['via'][2:] else ''}"
-        for link in links
-    ]
+    lines = []
+    for link in links:
+        via = [short.get(name, name) for name in link["via"][:2]] + (["…"] if link["via"][2:] else [])
+        ends = f"{short[link['source']]} {'→' if link['lag'] else 'and'} {short[link['target']]}"
+        lines.append(f"{ends}: {link['reason']} {', '.join(via)}")
     if lines := list(dict.fromkeys(lines)):
         more = [f"and {len(lines) - _MOST_EXPLAINED:,} more"] if len(lines) > _MOST_EXPLAINED else []
         text = "\n".join(["Not direct:", *lines[:_MOST_EXPLAINED], *more])
         axes.figure.text(
             0.98, 0.99, text, ha="right", va="top", fontsize=7, color="0.35", parse_math=False, usetex=False
         )
-
-
-def _shortened(name: str) -> str:
-    half = _LONGEST_NAME // 2
-    return name if len(name) <= _LONGEST_NAME else f"{name[: half - 1]}…{name[-half:]}"
 
 
 def _draw_names(axes: Axes, places: Mapping[str, tuple[float, float]]) -> None:
@@ -180,9 +178,7 @@ def _draw_names(axes: Axes, places: Mapping[str, tuple[float, float]]) -> None:
     }
     for name, place in list(places.items())[:_MOST_NAMES]:
         for rise in (8, -14):
-            label = axes.annotate(
-                _shortened(name), place, (0, rise), textcoords="offset points", zorder=4, **plain
-            )
+            label = axes.annotate(name, place, (0, rise), textcoords="offset points", zorder=4, **plain)
             if not (box := label.get_window_extent()).count_overlaps(taken):
                 taken.append(box)
                 break

@@ -12,7 +12,6 @@ from elemspark.report.timelines import MOST_CHARTS, Chart, chart, network, time_
 from elemspark.table.cells import untransformed
 from elemspark.util.files import Files
 
-_MOST_LISTED = 30
 _WORDS = {
     "level": "moved to another level",
     "spread": "varies far more than it did",
@@ -29,7 +28,7 @@ def write_explanation(found: Explanation, files: Files, path: str) -> None:
     table = pa.table(
         {
             "Name": [cause.name for cause in causes],
-            "Severity": [f"{cause.severity:,.1f}" for cause in causes],
+            "Severity": [cause.severity for cause in causes],
             "What happened": [_WORDS[cause.kind or ""] for cause in causes],
             "Since": [_since(found, cause) for cause in causes],
             "Follows": [cause.follows or "" for cause in causes],
@@ -48,10 +47,10 @@ def write_explanation(found: Explanation, files: Files, path: str) -> None:
     write_timelines(
         files,
         path,
-        table[:_MOST_LISTED].drop_columns([] if any(cause.follows for cause in causes) else ["Follows"]),
+        table.drop_columns([] if any(cause.follows for cause in causes) else ["Follows"]),
         title="What broke",
         sentence=sentence,
-        n_more=max(len(causes) - _MOST_LISTED, 0),
+        number_format=",.1f",
         notices=[],
         marked="stands out",
         contents={

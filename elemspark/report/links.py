@@ -19,6 +19,7 @@ from elemspark.util.arrays import Floats, Ints
 
 MAX_LINKS = 1_000_000  # a browser holds the page's data as one string, of at most 512 MB
 Z95 = 1.96
+KEYS = ["source", "target", "lag"]
 _BY_CHANCE = 0.0027  # three standard errors: the share of absent links that may be taken for weak ones
 
 
@@ -27,13 +28,18 @@ def links_of(network: Model) -> pa.Table:
 
     `first` and `second` are the rows of `source` and `target` in `nodes`. `points` is 1 where an arrow runs
     from the first to the second, and -1 where it runs back; that arrow's values stand beside it.
+    A diff's `weight` is the whole change, which the lake has clipped to ±1.
     """
+    is_diff = network.run["kind"] == "diff"
     both = with_leads(*(network.tables[name].slice(0, MAX_LINKS) for name in ("edges", "leads")))
+    if is_diff:
+        change = pc.subtract(both["weight_after"], both["weight_before"])
+        both = both.set_column(both.column_names.index("weight"), "weight", change)
     links = schemas.strongest_first(both).slice(0, MAX_LINKS)
-    links = links if network.run["kind"] == "diff" else direct_first(links)
+    links = links if is_diff else direct_first(links)
     first, second = (rows_of(network, links[end]) for end in ("source", "target"))
 
-    is_diff, widths = network.run["kind"] == "diff", _widths(network)
+    widths = _widths(network)
     cells = widths[first] * widths[second]
     weights = [numbers(links, name) for name in ("weight_before", "weight_after") * is_diff or ["weight"]]
     # `signed` is null in leads, and in older runs.
@@ -73,9 +79,8 @@ def with_leads(edges: pa.Table, leads: pa.Table) -> pa.Table:
 
 def with_link(table: pa.Table, links: pa.Table) -> pa.Table:
     """The rows of a table that are about one of the `links`, each with that one's row as `link`."""
-    keys = ["source", "target", "lag"]
-    numbered = links.select(keys).append_column("link", pa.array(np.arange(len(links))))
-    return table.join(numbered, keys, join_type="inner")
+    numbered = links.select(KEYS).append_column("link", pa.array(np.arange(len(links))))
+    return table.join(numbered, KEYS, join_type="inner")
 
 
 def rows_of(network: Model, names: pa.ChunkedArray) -> Ints:

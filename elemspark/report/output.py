@@ -11,7 +11,7 @@ from elemspark.util.files import Files, writing
 _HEAD_BYTES = 4096
 _TITLES = (
     "Which columns depend directly on which|Dependencies that changed|Dependence network|Changed dependencies"
-    "|What broke|When the relations changed"
+    "|Edges that changed|What broke|When the relations changed"
 )
 _EDGE_COLUMNS = "|".join(schemas.TABLES["edges"].names)
 

@@ -13,10 +13,13 @@ from elemspark.lake.runs import Lake
 from elemspark.model.directness import direct_first
 from elemspark.model.model import Model
 from elemspark.model.plan_text import plan_lines
+from elemspark.plan.decision import ROW_ORDER
 from elemspark.report.contents import contents, packed
+from elemspark.report.labels import lag_texts
 from elemspark.report.links import MAX_LINKS
 from elemspark.report.output import require_page, write_view
 from elemspark.util.files import Files
+from elemspark.util.spreadsheets import NEEDS_A_MARK
 
 # A notebook keeps each output, so it gets the explorer up to so many variables and edges: a few MB.
 _MOST_IN_A_NOTEBOOK = 25_000
@@ -40,6 +43,8 @@ def page(network: Model, focus: str | None = None, lake: Lake | None = None) -> 
         periods=json.loads(network.run["periods"]) if run["kind"] == "diff" else [],
         covariates=[node["name"] for node in nodes if node["status"] == "adjusted"],
         time=network.fitted_plan.time,
+        row_order=ROW_ORDER,
+        step=run["step"] and lag_texts(network, 1)[0],
         plan=plan_lines(network.fitted_plan.decisions),
         n_leads=len(network.telling_leads),
         has_directions=network.has_directions,
@@ -70,4 +75,4 @@ def rendered(template: str, **values: Any) -> str:
     def source(name: str) -> str:
         return (folder / name).read_text("utf-8")
 
-    return environment.from_string(source(template)).render(values, source=source)
+    return environment.from_string(source(template)).render(values, source=source, needs_a_mark=NEEDS_A_MARK)

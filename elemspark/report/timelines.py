@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from elemspark.report.labels import short_names
 from elemspark.report.output import write_view
 from elemspark.report.page import rendered
 from elemspark.table.time_index import times_as_given
@@ -16,7 +17,7 @@ from elemspark.util.arrays import Floats
 from elemspark.util.files import Files
 
 MOST_CHARTS = 8
-_MOST_NODES = 60
+_MOST_NODES, _MOST_LISTED = 60, 30
 
 Chart = dict[str, Any]
 Link = tuple[str, str]
@@ -37,7 +38,10 @@ def network(links: Sequence[Link], broken: Sequence[str], changed: Collection[Li
     names = list(shown | dict.fromkeys(name for link in links for name in link))
     position, marked = {name: i for i, name in enumerate(names[:_MOST_NODES])}, set(broken)
     return {
-        "nodes": [{"name": name, "broken": name in marked} for name in position],
+        "nodes": [
+            {"name": name, "short": short, "broken": name in marked}
+            for name, short in zip(position, short_names(list(position)), strict=True)
+        ],
         "links": [
             {"source": position[first], "target": position[second], "broken": (first, second) in changed}
             for first, second in dict.fromkeys(links)
@@ -52,7 +56,17 @@ def time_text(time: float, clock: str | None, dated: bool) -> str:
     return f"{value:%Y-%m-%d %H:%M:%S} UTC" if dated else f"{clock or 'row'} {value:.12g}"
 
 
-def write_timelines(files: Files, path: str, table: pa.Table, **values: Any) -> None:
-    """The template `timelines.html` says which values it takes."""
-    page = rendered("timelines.html", rows=table.to_pylist(), today=datetime.now(timezone.utc), **values)
+def write_timelines(
+    files: Files, path: str, table: pa.Table, contents: dict[str, Any], **values: Any
+) -> None:
+    """Write the page, with the first rows of the `table`. `timelines.html` says which values it takes."""
+    rows = table[:_MOST_LISTED].to_pylist()
+    page = rendered(
+        "timelines.html",
+        rows=rows,
+        n_more=len(table) - len(rows),
+        today=datetime.now(timezone.utc),
+        contents=contents | {"table": [table.column_names, *(list(row.values()) for row in rows)]},
+        **values,
+    )
     write_view(files, path, page.encode())

@@ -8,14 +8,14 @@ def test_a_link_that_is_not_direct_comes_last_with_its_reason(visitor, made):
     assert [row[0] for row in visitor.rows("#neighbours")] == [
         "wet (an effect)",
         "bill",
-        "<b>rainboth act on wet",
+        "<b>rainnot direct: both act on wet",
     ]
     assert visitor.count(".picture .link.indirect") == 1 and "not direct" in visitor.text(".legend")
     visitor.reach(visitor.element("#only-direct"))
     visitor.settle() if visitor.has_mouse else visitor.press(" ")
     assert visitor.each(".picture .link.hidden", "one.classList.contains('indirect')") == [True]
     visitor.choose("#neighbours tr:last-child .number a")
-    assert visitor.text("#why") == "This link is not direct: both act on wet."
+    assert visitor.text("#why") == "This edge is not direct: both act on wet."
 
 
 def test_each_arrow_points_at_its_effect_and_says_what_it_does(visitor, made):

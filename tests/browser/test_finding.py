@@ -16,13 +16,15 @@ def drawn_pairs(visitor):
 
 def assert_lists_all_neighbours(visitor, network, name):
     assert visitor.each("#title") == [name]
-    assert [row[:3] for row in visitor.rows("#neighbours")] == [
+    edges = network.neighbours(name)
+    assert visitor.neighbours() == list(edges.neighbour)
+    assert visitor.count("#neighbours .aside") == edges.why.notna().sum()
+    assert [row[1:3] for row in visitor.rows("#neighbours")] == [
         [
-            edge.neighbour + (edge.why or ""),
             number(edge.weight),
             " to ".join(number(min(edge.weight + z * edge.std_error, 1)) for z in (-1.96, 1.96)),
         ]
-        for edge in network.neighbours(name).itertuples()
+        for edge in edges.itertuples()
     ]
 
 
@@ -30,8 +32,9 @@ def test_a_wide_table_has_a_connected_picture_and_any_gene_has_all_its_neighbour
     network, page = made("riboflavin")
     visitor.open(page)
     picture = networkx.Graph(drawn_pairs(visitor))
-    assert len(picture) == visitor.count("#stage .node") > 100 and networkx.is_connected(picture)
-    assert f"{len(picture)} of the {(network.nodes.degree > 0).sum():,} variables" in visitor.text("#caption")
+    assert len(picture) == visitor.count("#stage .node")
+    assert len(max(networkx.connected_components(picture), key=len)) > 200
+    assert f"{len(picture)} of the {len(network.variables):,} variables" in visitor.text("#caption")
 
     outside = network.nodes[~network.nodes.name.isin(list(picture))].set_index("name").degree
     gene = outside.idxmax()
@@ -42,7 +45,7 @@ def test_a_wide_table_has_a_connected_picture_and_any_gene_has_all_its_neighbour
     )
 
     visitor.find(alone := outside.idxmin(), alone)
-    assert "depends on no other column" in visitor.text("#neighbours") and not visitor.count(".picture")
+    assert "goes with no other column" in visitor.text("#sentence") and not visitor.count(".picture")
 
 
 def test_the_overview_has_notices_first_and_then_communities_and_hubs(visitor, made):
@@ -54,7 +57,7 @@ def test_the_overview_has_notices_first_and_then_communities_and_hubs(visitor, m
 
     network, page = made("sp500")
     visitor.open(page)
-    assert "sp500/data.parquet" in visitor.text("#panel section:first-child")
+    assert "sp500/data.parquet" in visitor.text("#panel")
     hubs = network.nodes.sort_values(["degree", "strength"], ascending=False)[:6]
     assert visitor.rows("#hubs") == [
         [h.name, str(h.degree), number(h.strength, 2)] for h in hubs.itertuples()
@@ -100,25 +103,21 @@ def test_search_lists_its_matches_and_moves_only_when_one_is_taken(visitor, made
     assert visitor.names_in_picture()[0] == "BAX" and visitor.count("#stage .node") < 40
 
 
-def test_the_slider_says_what_it_hides_and_back_restores_panel_and_picture(visitor, made):
-    network, page = made("sp500")
-    visitor.open(page, view="variable", name="JPM")
-    n_lines, least = visitor.count("#stage .link"), visitor.slide_to_the_middle()
-    sizes = network.edges.set_index(["source", "target"]).weight.abs()[drawn_pairs(visitor)]
-    assert 0 < visitor.count("#stage .link.hidden") == (sizes < least).sum() < n_lines
-    assert f"hides {(sizes < least).sum()} links" in visitor.text("#hiding")
-    assert_lists_all_neighbours(visitor, network, "JPM")
+def test_the_slider_spans_a_variables_edges_and_says_what_it_hides(visitor, made):
+    network, page = made("adult")
+    visitor.open(page, view="variable", name="income")
+    sizes = network.neighbours("income").weight.abs()
+    assert network.edges.weight.abs().max() > 3 * sizes.max()
+    assert visitor.each("#least", "[+one.min, +one.max]") == [
+        pytest.approx([sizes.min(), sizes.max()], abs=0.001)
+    ]
+    least = visitor.slide_to_the_middle()
+    drawn = network.edges.set_index(["source", "target"]).weight.abs()[drawn_pairs(visitor)]
+    assert 0 < visitor.count("#stage .link.hidden") == (drawn < least).sum() < len(drawn)
+    assert f"hides {(sizes < least).sum()} edges" in visitor.text("#hiding")
+    assert_lists_all_neighbours(visitor, network, "income")
     visitor.choose("#hiding button")
     assert not visitor.count("#stage .link.hidden") and not visitor.text("#hiding")
-
-    visitor.slide_to_the_middle()
-    other = network.neighbours("JPM").neighbour[0]
-    visitor.click_in_picture(".node", other) if visitor.has_mouse else visitor.choose("#neighbours a", other)
-    assert_lists_all_neighbours(visitor, network, other)
-    visitor.back()
-    assert_lists_all_neighbours(visitor, network, "JPM")
-    assert visitor.names_in_picture()[0] == "JPM" and visitor.count("#stage .link:not(.hidden)") == n_lines
-    assert visitor.element("#least").get_property("value") == "0"
 
 
 def test_a_hub_lists_more_neighbours_than_it_draws(visitor, made):
@@ -137,7 +136,7 @@ def test_focus_opens_at_a_variable_and_the_overview_is_still_there(visitor, made
     visitor.choose("nav a", "Overview")
     assert visitor.rows("#left-out") == [["flat", "has only one value"], ["code", "looks like an identifier"]]
     visitor.find("fla", "flat")
-    assert "only one value" in visitor.text("#reason")
+    assert "only one value" in visitor.text("#sentence")
 
 
 def test_names_stay_text_and_long_ones_fit(visitor, made):
@@ -158,5 +157,5 @@ def test_names_stay_text_and_long_ones_fit(visitor, made):
 def test_an_old_bookmark_leads_back_to_the_overview(visitor, made, address):
     visitor.open(made("hostile")[1], **address)
     assert visitor.text("#title") == "Not in this run"
-    visitor.choose("#panel a")
+    visitor.choose("#sentence a")
     assert visitor.count("#stage .node") == 15

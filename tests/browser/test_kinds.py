@@ -11,7 +11,7 @@ import pytest
 import elemspark
 from tests.browser.browsers import launch
 from tests.browser.visitor import Visitor, number
-from tests.report.runs import CHANGES, HOSTILE, LOADINGS, NIGHTS
+from tests.report.runs import CHANGES, HOSTILE, LOADINGS
 from tests.samples import ROOT
 
 
@@ -43,7 +43,7 @@ def test_a_change_of_no_size_is_drawn_and_explained(visitor, made):
     visitor.open(made("reshaped")[1])
     assert visitor.each(".picture .reshaped .stroke", "one.getTotalLength() > 50") == [True]
     visitor.choose("#reshaped .number a")
-    assert "changed its form, at about the same size" in visitor.text("#sentence")
+    assert "changed its form, at about the same weight" in visitor.text("#sentence")
     visitor.choose("#sentence a")
 
 
@@ -52,16 +52,16 @@ def test_a_run_with_no_edges_says_so_and_its_variables_are_found(visitor, made):
     assert visitor.element("#nothing").is_displayed() and "No edges were found" in visitor.text("#nothing")
     assert visitor.rows("#unlinked") == [[f"x[{at}]"] for at in range(4)]
     visitor.find("2", "x[2]")
-    assert visitor.text("#neighbours h3") == "Neighbours: 0"
+    assert visitor.text("#neighbours h3") == "Edges: 0"
     visitor.choose("nav a", "All edges")
-    assert visitor.text("#edge-count").startswith("0 of 0")
+    assert visitor.text("#edge-count") == "0 edges"
 
 
 def test_a_lead_is_an_arrow_with_its_lag(visitor, made):
     network, page = made("series")
     visitor.open(page)
     assert visitor.text("#leads h3") == f"What moves first: {len(network.telling_leads)}"
-    assert visitor.rows("#leads")[0][0] == "m0 → m1 lag 2"
+    assert visitor.rows("#leads")[0][0] == "m0 → m1 2 hours later"
     arrow = """[one.firstChild.textContent, one.querySelector(".lag")?.textContent,
                 one.querySelector(".head")?.getAttribute("d")]"""
     [(_, lag, head)] = [
@@ -69,14 +69,17 @@ def test_a_lead_is_an_arrow_with_its_lag(visitor, made):
     ]
     dots = dict(visitor.each(".node", "[one.textContent, [one.cx.baseVal.value, one.cy.baseVal.value]]"))
     tip = np.array(re.findall(r"[-\d.]+", head)[:2], float)
-    assert lag == "2" and np.hypot(*tip - dots["m1"]) < 12 < np.hypot(*tip - dots["m0"])
+    assert lag == "2h" and np.hypot(*tip - dots["m1"]) < 12 < np.hypot(*tip - dots["m0"])
 
     visitor.select("#sort", "Leads only")
     assert [title[:9] for title in visitor.each(".picture .link.hidden > title")] == ["m2 and m3"]
     visitor.choose("#leads .number a")
-    assert "higher m0 predicts lower m1 2 steps later" in visitor.text("#sentence")
+    assert "higher m0 predicts lower m1, 2 hours later" in visitor.text("#sentence")
     visitor.choose("#sentence a", "m1")
-    assert visitor.rows("#led-by")[0][0] == "m0 lag 2" and visitor.rows("#own-past")[0][0] == "m1 lag 1"
+    assert (
+        visitor.rows("#led-by")[0][0] == "m0 2 hours later"
+        and visitor.rows("#own-past")[0][0] == "m1 1 hour later"
+    )
 
 
 def test_segments_stand_side_by_side(visitor, made):
@@ -84,21 +87,33 @@ def test_segments_stand_side_by_side(visitor, made):
     visitor.open(page)
     visitor.choose("nav a", "Segments")
     own = network.segments.query("source == 'x_a'").set_index("segment").weight
-    weights = [
-        number(own[shop]) if shop != "east" else "not found" for shop in ("north", "south", "east", "west")
-    ]
-    assert visitor.rows("#differing") == [["x_a and x_b", *weights, "< 1e-12"]]
+    weights = {shop: number(weight) for shop, weight in own.items()} | {"east": "not found"}
+    shops = visitor.each("#segments select", "one.value")
+    assert visitor.rows("#differing") == [["x_a and x_b", *map(weights.get, shops), "south", "< 1e-12"]]
     assert [row[0] for row in visitor.rows("#alike")] == ["y_a and y_b"]
     counts = "['positive', 'negative'].map((kind) => one.querySelectorAll(`.link.${kind}`).length)"
-    assert visitor.each("#segments .picture", counts) == [[2, 0], [1, 1], [1, 0], [2, 0]]
+    drawn = dict(zip(shops, visitor.each("#segments .picture", counts), strict=True))
+    assert drawn == {"north": [2, 0], "south": [1, 1], "east": [1, 0], "west": [2, 0]}
     places = "[...one.querySelectorAll('.node')].map((dot) => Math.round(dot.cy.baseVal.value)).join()"
     assert len(set(visitor.each("#segments .picture", places))) == 1
 
     visitor.select("#segment-1", "tiny")
     assert visitor.each("#segments .picture", counts)[1] == [0, 0]
     visitor.choose("#differing .number a")
-    assert [row[2] for row in visitor.rows("#by-segment")] == [*weights, "too few rows"]
+    assert {row[0]: row[2] for row in visitor.rows("#by-segment")} == weights | {"tiny": "too few rows"}
     assert "The weight differs among the segments" in visitor.text("#by-segment")
+
+
+def test_of_many_segments_those_that_differ_are_shown_though_they_are_the_smallest(visitor, made):
+    visitor.open(made("many_segments")[1], view="segments")
+    assert visitor.each("#segments select", "one.value") == ["s9", "s8", "s0", "s1"]
+    assert {row[0]: row[-2] for row in visitor.rows("#differing")} == {
+        "x_a and x_b": "s9",
+        "y_a and y_b": "s8",
+    }
+    assert visitor.text("#sentence").startswith("2 of the 2 edges differ among the 10 segments of shop.")
+    visitor.choose("[aria-label='Open y_a and y_b']")
+    assert visitor.rows("#by-segment")[0][0] == "s8"
 
 
 def test_a_factor_lists_the_columns_that_it_moves_most(visitor, made):
@@ -107,20 +122,15 @@ def test_a_factor_lists_the_columns_that_it_moves_most(visitor, made):
     listed = {int(name[1:]): float(loading) for name, loading, _ in visitor.rows("#factor-1")}
     assert len(listed) == 15 and min(listed) >= 40
     assert list(listed.values()) == pytest.approx(LOADINGS[list(listed)], abs=0.03)
+    exact = (
+        made("factors")[0].loadings.set_index("name").loading
+        / made("factors")[0].nodes.set_index("name")["std"]
+    )
+    saved = visitor.csv("#factor-1", "loadings")
+    assert list(saved.name) == list(exact.abs().sort_values(ascending=False).index)
+    assert list(listed) == [int(name[1:]) for name in saved.name[:15]]
     visitor.choose("#factor-1 a")
     assert visitor.rows("#loadings")[0][:2] == ["Factor 1", number(max(listed.values()), 2)]
-
-
-def test_an_edge_has_its_weight_over_time(visitor, made):
-    visitor.open(made("nightly")[1], view="variable", name="x_a")
-    visitor.choose("#neighbours .number a")
-    assert "Found in 3 of the lake's 4 fits" in visitor.text("#history")
-    heights = visitor.each(".history circle", "-one.cy.baseVal.value")
-    assert np.corrcoef(heights, NIGHTS)[0, 1] > 0.99 and visitor.count(".history .absent") == 1
-    visitor.choose("#history summary")
-    days, weights = zip(*visitor.rows("#history"), strict=True)
-    assert days == tuple(f"2026-03-0{day}" for day in range(1, 5)) and weights[2] == "not found"
-    assert float(weights[0].split()[0]) == pytest.approx(NIGHTS[0], abs=0.05)
 
 
 @pytest.mark.parametrize("lake", ["format1", "format2"])

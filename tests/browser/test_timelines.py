@@ -22,6 +22,12 @@ def test_an_incident_shows_its_alarms_its_suspects_and_its_network(visitor, tmp_
     shaded = visitor.each("#overview .alarm", "one.x.baseVal.value / one.ownerSVGElement.clientWidth")
     assert sum(place > 0.68 for place in shaded) > 35 > 5 * sum(place < 0.68 for place in shaded)
     assert visitor.count("#charts .card:first-child .trace") == 2
+    saved = visitor.csv("#ranking", "ranking")
+    assert [[row.Name, f"{row.Severity:,.1f}"] for row in saved.itertuples()] == [
+        row[:2] for row in visitor.rows("#ranking")
+    ]
+    saved = visitor.csv("#charts .card:first-child", "chart")
+    assert (saved.actual - saved["expected from its neighbours"])[-20:].mean() > 3
 
     network.explain(days(21).rename(columns={"v3": NAME}), report=tmp_path / "calm.html")
     opened(visitor, tmp_path / "calm.html")

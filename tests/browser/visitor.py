@@ -1,10 +1,12 @@
 """Someone who reads a page, with only a mouse or only a keyboard."""
 
+import io
 import re
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlencode
 
+import pandas as pd
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.actions.wheel_input import ScrollOrigin
 from selenium.webdriver.remote.webdriver import WebDriver
@@ -72,6 +74,9 @@ class Visitor:
     def rows(self, selector):
         return self.each(f"{selector} tbody tr", "[...one.cells].map((cell) => cell.textContent)")
 
+    def neighbours(self):
+        return self.each("#neighbours td:first-child > .name")
+
     def names_in_picture(self):
         return self.each("#stage .label:not(.hidden)")
 
@@ -128,8 +133,11 @@ class Visitor:
         """On the dot or the line whose tooltip starts so."""
         titles = self.each(f"#stage {selector} > title")
         part = self.each(f"#stage {selector}", "one")[[text.startswith(title) for text in titles].index(True)]
+        self.click_at(*self.driver.execute_script(_POINT_ON, part))
+
+    def click_at(self, x, y):
         actions = ActionChains(self.driver, duration=0)
-        actions.w3c_actions.pointer_action.move_to_location(*self.driver.execute_script(_POINT_ON, part))
+        actions.w3c_actions.pointer_action.move_to_location(x, y)
         actions.click().perform()
         self.settle()
 
@@ -139,9 +147,11 @@ class Visitor:
             self.reach(picture)
             return self.press("+" * times)
         self.driver.execute_script("arguments[0].scrollIntoView({block: 'center'})", picture)
-        ActionChains(self.driver).scroll_from_origin(
-            ScrollOrigin.from_element(picture), 0, -340 * times
-        ).perform()
+        for _ in range(times):
+            actions = ActionChains(self.driver).key_down(Keys.CONTROL)
+            actions.scroll_from_origin(ScrollOrigin.from_element(picture), 0, -120).key_up(
+                Keys.CONTROL
+            ).perform()
         return self.settle()
 
     def slide_to_the_middle(self):
@@ -154,8 +164,13 @@ class Visitor:
         self.driver.back()
         self.settle()
 
-    def download(self, button, name):
-        self.choose("button", button)
+    def csv(self, within, name):
+        """The download of the list in this part of the page."""
+        content = io.BytesIO(self.download("Download CSV", f"{name}.csv", within))
+        return pd.read_csv(content, keep_default_na=False, na_values=[""], float_precision="round_trip")
+
+    def download(self, button, name, within=""):
+        self.choose(f"{within} button", button)
         path = self.downloads / name
         self.wait(lambda: list(self.downloads.iterdir()) == [path] and path.stat().st_size)
         content = path.read_bytes()

@@ -41,7 +41,7 @@ def _public(name):
     return lambda _: elemspark.fit(public(f"{name}/data.parquet"), engine="local")
 
 
-riboflavin, sp500, adult = map(_public, ("riboflavin", "sp500", "adult"))
+riboflavin, sp500, adult, tep = map(_public, ("riboflavin", "sp500", "adult", "tep"))
 
 
 def hostile(_):
@@ -109,6 +109,22 @@ def nightly(folder):
     return fits[-1]
 
 
+def broken(folder):
+    """Three nights. `x` breaks in the last, which also lacks the columns of `dropped`."""
+    nights = [
+        {"x": 0.6, "y": 0.5, "dropped": 0.3, "early": 0.8, "late": 0},
+        {"x": 0.6, "y": 0.5, "dropped": 0.3, "early": 0, "late": 0},
+        {"x": 0, "y": 0.5, "early": 0, "late": 0.4},
+    ]
+    fits = [
+        elemspark.fit(pairs(weights, 2000, day), as_of=f"2026-03-0{day}", fdr=0.001)
+        for day, weights in enumerate(nights, 1)
+    ]
+    for network in fits[:-1]:
+        network.save(folder / "lake")
+    return fits[-1]
+
+
 def series(_):
     """m0 leads m1 by two steps, and m2 and m3 move together."""
     values = carried(np.random.default_rng(0), 3000, 4)
@@ -124,6 +140,16 @@ def segments(_):
     parts = [
         pairs({"x": weight, "y": 0.4}, 20 if shop == "tiny" else 3000 - 100 * at, at).assign(shop=shop)
         for at, (shop, weight) in enumerate(SHOPS.items())
+    ]
+    return elemspark.fit(pd.concat(parts, ignore_index=True), by="shop", fdr=0.001)
+
+
+def many_segments(_):
+    """Only the two smallest differ."""
+    odd = {8: {"y": 0}, 9: {"x": -0.5}}
+    parts = [
+        pairs({"x": 0.5, "y": 0.5} | odd.get(i, {}), 1500 - 100 * i, i).assign(shop=f"s{i}")
+        for i in range(10)
     ]
     return elemspark.fit(pd.concat(parts, ignore_index=True), by="shop", fdr=0.001)
 

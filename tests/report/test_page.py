@@ -96,7 +96,7 @@ def test_past_its_limits_a_page_keeps_the_strongest_and_says_so(given, hostile, 
         monkeypatch.setattr(module, "MAX_LINKS", 3)
     data = given(hostile)
     assert data["links"]["weight"] == list(hostile.edges.weight[:3])
-    assert "holds the strongest <b>3</b> links" in (tmp_path / "page.html").read_text("utf-8")
+    assert "holds the strongest <b>3</b> of them" in (tmp_path / "page.html").read_text("utf-8")
 
     monkeypatch.undo()
     monkeypatch.setattr(heat, "_MOST_CELLS", 4)

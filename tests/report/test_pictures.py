@@ -64,9 +64,11 @@ def test_a_picture_is_small_and_connected_whatever_the_graph(name):
     picture, drawn = overview_of(graph := weighted(name))
     assert (
         set(drawn) == set(picture.nodes)
-        and len(drawn) == min(len(graph), 200)
-        and networkx.is_connected(drawn)
+        and len(drawn) <= min(len(graph), 400)
+        and len(max(networkx.connected_components(drawn), key=len)) >= min(len(graph), 200)
     )
+    strength = graph.degree(weight="weight")
+    assert set(sorted(graph, key=lambda node: (-graph.degree[node], -strength[node]))[:6]) <= set(drawn)
     assert len(picture.links) <= 4 * len(drawn) and picture.n_links == len(graph.edges)
 
 
@@ -110,9 +112,9 @@ def test_a_plot_draws_every_edge_and_keeps_names_as_text():
 
 def test_a_plot_shows_leads_changes_and_that_there_is_nothing(tmp_path):
     figure = runs.series(None).plot()
-    assert sum(isinstance(patch, FancyArrowPatch) for patch in figure.axes[0].patches) == 1 and "2" in texts(
+    assert sum(isinstance(patch, FancyArrowPatch) for patch in figure.axes[0].patches) == 1 and "2h" in texts(
         figure
     )
     axes = runs.diff(tmp_path).plot().axes[0]
     assert [text.get_text() for text in axes.get_legend().texts] == list(runs.CHANGES)
-    assert runs.empty(None).plot().axes[0].get_title("left") == "No links were found"
+    assert runs.empty(None).plot().axes[0].get_title("left") == "No edges were found"

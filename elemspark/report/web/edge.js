@@ -1,42 +1,70 @@
 // One edge or lead: what it says, how sure it is, its levels, its segments and its past.
 
+// An address may name the ends in either order. With no lag it means the edge, or else the strongest lead.
 function edgeView({ source, target, lag: written }) {
-  const [first, second, lag] = [nodeNamed.get(source), nodeNamed.get(target), Number(written ?? 0)];
-  const known = first !== undefined && second !== undefined;
-  const link = known ? linkBetween(first, second, lag) : undefined;
-  const bySegment = known && !lag && segmentSection(first, second, link);
-  if (link === undefined && !bySegment) return missing(`There is no link from “${source}” to “${target}”.`);
-  const title = linkTitle(first, second, lag);
-  if (link === undefined)
+  const [first, second] = [source, target].map((name) => nodeNamed.get(name));
+  const lag = written === undefined ? undefined : Number(written);
+  const isKnown = first !== undefined && second !== undefined;
+  const between = isKnown ? linksAt[first].filter((one) => otherEnd(one, first) === second) : [];
+  const link = isKnown
+    ? (linkBetween(first, second, lag ?? 0) ?? (lag === undefined ? between[0] : undefined))
+    : undefined;
+  const absent = absentBetween(source, target, lag);
+  // A lead that has vanished is not the lead that runs the other way.
+  const isOpposite =
+    link !== undefined && isLead(link) && links.first[link] !== first && absent?.source === source;
+  if (link !== undefined && !isOpposite) return linkView(link);
+  const bySegment = isKnown && !lag && segmentSection(first, second);
+  if (absent) {
+    const view = absentView(absent);
+    return { ...view, panel: [view.panel, bySegment] };
+  }
+  if (!isKnown) return missing(`There is no column “${first === undefined ? source : target}”.`);
+  const title = linkTitle(first, second, 0);
+  const ends = joined([first, second].map(named));
+  if (bySegment)
     return {
       title,
-      panel: [
-        html(
-          "p",
-          { id: "sentence" },
-          named(first),
-          " and ",
-          named(second),
-          " are joined in some segments, but not in all rows together.",
-        ),
-        bySegment,
-      ],
+      sentence: [ends, " have an edge in some segments, but not in all rows together."],
+      panel: bySegment,
     };
+  const what = lag === undefined || lag === 0 ? "edge" : "lead of that length";
   return {
     title,
+    sentence: [
+      ends,
+      run.is_diff ? ` have no ${what} that changed clearly.` : ` have no ${what} in this run.`,
+    ],
+    panel:
+      between.length > 0 &&
+      section(
+        "others",
+        `They do have ${tallyOf(between)}`,
+        linkListing("edges", "Between", between, bothEnds, 20),
+      ),
+  };
+}
+
+function linkView(link) {
+  const [first, second] = endsOf(link);
+  return {
+    title: linkTitle(first, second, links.lag[link]),
+    sentence: linkSentence(link),
     stage: !isLoop(link) && pairStage(link),
     panel: [
+      noticeSection([first, second]),
       html(
         "section",
-        {},
-        html("p", { id: "sentence" }, sentence(link)),
-        !isDirect(link) && html("p", { id: "why" }, "This link is not direct: ", whyNot(link), "."),
+        { id: "figures" },
+        !isDirect(link) &&
+          html("p", { id: "why" }, `This ${nounOf(link)} is not direct: `, whyNot(link), "."),
         hasArrow(link) && html("p", { id: "arrow" }, arrowSentence(link)),
         figures(link),
+        csvButton("edge", () => csvRows(LINK_FIELDS, [link])),
       ),
       levelSection(link),
-      bySegment,
-      historySection(link),
+      !isLead(link) && segmentSection(first, second, link),
+      historySection(link, run.is_diff ? "unsigned" : links.kind[link]),
       glossary(),
     ],
   };
@@ -50,7 +78,6 @@ function figures(link) {
     run.is_diff && Math.abs(own.weight) < 0.8 ? [-1, 1] : rangeOf(links.signed[link]),
     [2, 98],
   );
-  const isUnsure = !run.is_diff && own.interval && own.interval[0] * own.interval[1] <= 0;
   const ticks = d3.ticks(...scale.domain(), 4).map((tick) => html("span", {}, d3.format("~f")(tick)));
   return [
     html(
@@ -66,68 +93,7 @@ function figures(link) {
       intervalChart(own, links.kind[link], scale),
       html("div", {}, ticks),
     ),
-    isUnsure &&
-      html(
-        "p",
-        { id: "unsure" },
-        "Its interval reaches 0, so take this link as unsure, whatever its q-value.",
-      ),
   ];
-}
-
-function levelSection(link) {
-  const [first, second] = endsOf(link);
-  const hasLevels = [first, second].some((node) => nodes.kind[node] === "categorical");
-  if (!links.grid[link].length) {
-    const why = run.is_diff
-      ? "A diff keeps no levels. The report of a fit of either side shows them."
-      : "This page has no room for its levels. The lake has them.";
-    return hasLevels && note(why);
-  }
-  const unseen = [first, second].filter(
-    (node) => nodes.kind[node] === "categorical" && d3.sum(nodes.shares[node]) < 0.98,
-  );
-  return section(
-    "levels",
-    hasLevels ? "Which levels go together" : "Which values go together",
-    togetherList(link),
-    heatMap(link),
-    note(
-      "Blue is more often than the other columns explain, and red less often. The shade allows for how common the levels are, since a rare level's figure is unsure. ",
-      isLead(link)
-        ? "The figures are slopes, over the later level's share"
-        : "The figures are the lake's potentials",
-      [first, second].some((node) => nodes.labels[node].includes(null)) &&
-        ", for one deviation of the number",
-      ": read their signs and order. ",
-      unseen.map((node) => `The rarest levels of ${nodes.name[node]} are not shown. `),
-    ),
-  );
-}
-
-function historySection(link) {
-  const { runs, n_fits: nFits, faults } = run.history;
-  const nFound = d3.sum(runs, (one) => one.weight[link] !== null);
-  const among =
-    runs.length < nFits
-      ? `${runs.length} fits that this page holds, of the lake's ${whole(nFits)}`
-      : `lake's ${runs.length} fits`;
-  return (
-    (runs.length > 1 || faults.length > 0) &&
-    section(
-      "history",
-      "Over time",
-      runs.length > 1 && [
-        html("p", {}, `Found in ${nFound} of the ${among}.`),
-        historyChart(link),
-        note(
-          "Bars are 95% intervals, and a ring is a fit that did not find it.",
-          !run.is_diff && " The large dot is this run.",
-        ),
-      ],
-      faults.slice(0, 3).map((fault) => note(`A run is left out here. ${fault}`)),
-    )
-  );
 }
 
 function pairStage(link) {

@@ -1,4 +1,4 @@
-// Elements, numbers and addresses. Text only ever enters the page as a text node or an attribute.
+// Elements and numbers. Text only ever enters the page as a text node or an attribute.
 
 const byId = (id) => document.getElementById(id);
 const present = (parts) => [parts].flat(Infinity).filter((part) => part || part === 0);
@@ -24,16 +24,6 @@ const decimals = d3.format(".3f");
 const counted = (count, noun, plural = `${noun}s`) => `${whole(count)} ${count === 1 ? noun : plural}`;
 const qValue = (q) => (q == null ? "" : q < 1e-12 ? "< 1e-12" : d3.format(q < 0.001 ? ".1e" : ".2r")(q));
 
-// Names often differ only at their ends, so it is the middle that goes.
-function shortened(text, most) {
-  const letters = [...text];
-  return letters.length <= most
-    ? text
-    : [...letters.slice(0, (most - 1) >> 1), "…", ...letters.slice(-(most >> 1))].join("");
-}
-
-// The address names the view and its subject, so Back and a bookmark return to it.
-const address = (view, about = {}) => `#${new URLSearchParams({ view, ...about })}`;
-function visit(href) {
-  location.hash = href;
-}
+// "a, b and c", of texts or elements.
+const joined = (parts, last = " and ") =>
+  parts.map((part, at) => [at > 0 && (at < parts.length - 1 ? ", " : last), part]);

@@ -16,8 +16,7 @@ const nodeNamed = new Map(nodes.name.map((name, node) => [name, node]));
 const Z95 = 1.96;
 
 // A diff's weights follow from its two sides, so the page does not store them.
-const changeOf = (link) => links.weight_after[link] - links.weight_before[link];
-if (run.is_diff) links.weight = allLinks.map((link) => Math.max(-1, Math.min(changeOf(link), 1)));
+if (run.is_diff) links.weight = allLinks.map((link) => links.weight_after[link] - links.weight_before[link]);
 
 const isModelled = (node) => run.modelled.includes(nodes.status[node]);
 const isLead = (link) => links.lag[link] > 0;
@@ -25,6 +24,8 @@ const isLoop = (link) => links.first[link] === links.second[link];
 const isDirect = (link) => !links.reason[link];
 const hasArrow = (link) => Boolean(links.points[link]);
 const isDrawn = (link) => run.is_diff || !isLoop(link);
+// A copy, a total or a category within another: one end fixes the other.
+const isExact = (link) => !run.is_diff && (links.std_error[link] === 0 || sizeOf(link) > 0.9995);
 const sizeOf = (link) => Math.abs(links.weight[link]);
 const endsOf = (link) => [links.first[link], links.second[link]];
 // The cause and then the effect, where there is an arrow.
@@ -43,12 +44,14 @@ for (const link of allLinks) {
     strength[node] += sizeOf(link);
   }
 }
+const shortName = (node) => nodes.short[node] ?? nodes.name[node];
 const byDegree = allNodes.toSorted((a, b) => degree[b] - degree[a] || strength[b] - strength[a]);
 
-const linkBetween = (first, second, lag) =>
-  linksAt[first].find(
-    (link) => links.first[link] === first && links.second[link] === second && links.lag[link] === lag,
-  );
+// The link with this lag. A lead from the first to the second comes before one that runs back.
+function linkBetween(first, second, lag) {
+  const own = linksAt[first].filter((link) => otherEnd(link, first) === second && links.lag[link] === lag);
+  return own.find((link) => links.first[link] === first) ?? own[0];
+}
 
 // A weight with its 95% interval, if it has an error. One with no sign is a size, and cannot fall below 0.
 function estimate(weight, error, [least, most]) {
@@ -60,13 +63,18 @@ function estimate(weight, error, [least, most]) {
 }
 const rangeOf = (signed) => (run.is_diff ? [-2, 2] : [signed ? -1 : 0, 1]);
 
-// In a diff it is that of the change, which the lake's `weight` has clipped to ±1.
+// A reshaped link was found by its form, so the interval of its size says nothing of that change.
 function estimateOf(link) {
-  const weight = run.is_diff ? changeOf(link) : links.weight[link];
-  return estimate(weight, links.std_error[link], rangeOf(links.signed[link]));
+  const error = links.kind[link] === "reshaped" ? null : links.std_error[link];
+  return estimate(links.weight[link], error, rangeOf(links.signed[link]));
 }
 
+// The address names the view and its subject, so a bookmark returns to it.
+const address = (view, about = {}) => `#${new URLSearchParams({ view, ...about })}`;
 const nodeAddress = (node) => address("variable", { name: nodes.name[node] });
 const pairAddress = (first, second, lag) =>
   address("edge", { source: nodes.name[first], target: nodes.name[second], lag });
 const linkAddress = (link) => pairAddress(...endsOf(link), links.lag[link]);
+function visit(href) {
+  location.hash = href;
+}

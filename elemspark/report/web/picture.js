@@ -3,6 +3,7 @@
 
 const N_COLOURS = 12;
 const CROWDED = 300; // lines
+const MOST_DELAYS = 20; // that are written on their leads; a tooltip has the others
 const colourClass = (community) => (community < 0 ? "plain" : `c${community % N_COLOURS}`);
 
 // What a picture needs to know of a link. A segment's edges take the same form.
@@ -23,6 +24,8 @@ function lineOf(link) {
     points: links.points[link],
   };
 }
+
+const touches = (line, node) => line.first === node || line.second === node;
 
 // An edge is straight, and a lead bends to its left, further for each lag. This gives the path, its middle,
 // and the head of a lead or an arrow.
@@ -54,7 +57,7 @@ function course(from, to, lag, thickness, isArrow) {
 
 class Picture {
   // `layout(aspect)` gives each node's place. `centres` are the nodes that the picture is about, and the
-  // `faint` ones only its background. A line of the size `scale` is the thickest, but a weak one is never
+  // `faint` ones only its background. The `named` ones get their names before others. A line of the size `scale` is the thickest, but a weak one is never
   // thick. Pictures that are compared share that, and the `count` of lines by which they are faded.
   constructor({
     title,
@@ -62,10 +65,13 @@ class Picture {
     lines,
     centres = [],
     faint = [],
+    named = centres,
     scale = d3.max(lines, (line) => line.size),
     count = lines.length,
   }) {
-    Object.assign(this, { layout, centres, faint });
+    Object.assign(this, { layout, centres, faint, named });
+    const isOwnLead = (line) => line.lag && centres.every((node) => touches(line, node));
+    this.withDelay = new Set(lines.filter(isOwnLead).slice(0, MOST_DELAYS));
     this.marks = lines.toReversed().map((line) => this.#mark(line, line.size / Math.max(scale, 0.25), count));
     this.element = svg("svg", {
       class: "picture",
@@ -74,14 +80,20 @@ class Picture {
       "aria-label": `${title}. Arrow keys move it; plus, minus and zero zoom.`,
     });
     this.element.onkeydown = (event) => this.#onKey(event);
-    // Until the picture is zoomed, one finger scrolls the page.
+    // The wheel alone scrolls the page, and so does one finger until the picture is zoomed. A pinch on a
+    // touchpad comes as the wheel with Ctrl.
     const takes = (event) =>
-      !event.button &&
-      (event.type !== "touchstart" || event.touches.length > 1 || d3.zoomTransform(this.element).k > 1);
+      event.type === "wheel"
+        ? event.ctrlKey || event.metaKey
+        : !event.button &&
+          (event.type !== "touchstart" || event.touches.length > 1 || d3.zoomTransform(this.element).k > 1);
     this.zoom = d3
       .zoom()
       .scaleExtent([1, 40])
       .filter(takes)
+      .wheelDelta(({ deltaY, deltaMode }) =>
+        Math.max(-0.7, Math.min(-deltaY * (deltaMode ? 0.2 : 0.01), 0.7)),
+      )
       .clickDistance(4)
       .on("zoom", () => this.#draw());
     d3.select(this.element).call(this.zoom);
@@ -96,9 +108,8 @@ class Picture {
     d3.select(this.element).call(this.zoom.transform, d3.zoomIdentity);
   }
 
-  // Hides the lines that meet this test, and tells how many they are.
   hide(test) {
-    return d3.sum(this.marks, ({ line, group }) => group.classList.toggle("hidden", test(line)));
+    for (const { line, group } of this.marks) group.classList.toggle("hidden", test(line));
   }
 
   // The more lines a picture has, the fainter are its weak ones, and those between its communities.
@@ -111,7 +122,7 @@ class Picture {
 
   // `grade` is the line's size, from 0 to 1. It is aside where it does not join all the centres.
   #mark(line, grade, count) {
-    const isAside = this.centres.some((node) => node !== line.first && node !== line.second);
+    const isAside = this.centres.some((node) => !touches(line, node));
     const bySize = (0.9 + (isAside ? 2.1 : 4.2) * grade) * (count > CROWDED ? 0.7 : 1);
     const thickness = line.kind === "vanished" || line.isIndirect ? 1.5 : bySize;
     const opacity = isAside ? 0.25 + 0.3 * grade : this.#opacity(line, grade, count);
@@ -119,7 +130,7 @@ class Picture {
       reach: svg("path", { class: "reach" }),
       stroke: svg("path", { class: "stroke", "stroke-width": thickness }),
       head: line.lag || line.points ? svg("path", { class: "head" }) : null,
-      lag: line.lag && !isAside ? svg("text", { class: "lag" }, line.lag) : null,
+      lag: this.withDelay.has(line) ? svg("text", { class: "lag" }, run.lags[line.lag][1]) : null,
     };
     const tip = svg("title", {}, `${linkTitle(line.first, line.second, line.lag)}: ${line.value}`);
     const onclick = () => visit(pairAddress(line.first, line.second, line.lag));
@@ -129,7 +140,11 @@ class Picture {
       ...parts,
       group: svg(
         "g",
-        { class: `link ${line.kind}${line.isIndirect ? " indirect" : ""}`, style: `--opacity: ${opacity}`, onclick },
+        {
+          class: `link ${line.kind}${line.isIndirect ? " indirect" : ""}`,
+          style: `--opacity: ${opacity}`,
+          onclick,
+        },
         tip,
         Object.values(parts),
       ),
@@ -138,11 +153,11 @@ class Picture {
 
   #dot(node, place, room) {
     const tone = this.faint.includes(node) ? "faint" : "";
-    const text = shortened(nodes.name[node], this.width < 500 ? 18 : 28);
+    const text = shortName(node);
     const growth = tone ? 0.8 : 0.75 + 0.22 * Math.sqrt(Math.min(degree[node], 40));
     const r = this.centres.includes(node) ? 11 : Math.min(1 + room / 13, 5) * growth;
     const events = {
-      onclick: () => visit(nodeAddress(node)),
+      onclick: (event) => visit(nodeAddress(this.#nodeUnder(event) ?? node)),
       onpointerenter: () => this.#stress(node),
       onpointerleave: () => this.#stress(null),
     };
@@ -160,10 +175,19 @@ class Picture {
     };
   }
 
+  // A name may cross other dots, and a click on one of those is meant for it.
+  #nodeUnder(event) {
+    const [x, y] = d3.pointer(event, this.element);
+    const distance = (dot) => Math.hypot(dot.x - x, dot.y - y);
+    return d3.least(
+      [...this.dots.values()].filter((dot) => distance(dot) <= dot.r + 1),
+      distance,
+    )?.node;
+  }
+
   #stress(node) {
     this.element.classList.toggle("stressing", node !== null);
-    for (const { line, group } of this.marks)
-      group.classList.toggle("stressed", line.first === node || line.second === node);
+    for (const { line, group } of this.marks) group.classList.toggle("stressed", touches(line, node));
   }
 
   #fit() {
@@ -174,7 +198,7 @@ class Picture {
       const room = Math.sqrt((this.width * this.height) / places.size);
       const claims = d3.sort(
         places.keys(),
-        (node) => !this.centres.includes(node),
+        (node) => !this.named.includes(node),
         (node) => (this.centres.length ? 0 : -strength[node]),
       );
       this.dots = new Map(claims.map((node) => [node, this.#dot(node, places.get(node), room)]));

@@ -47,7 +47,7 @@ function startSearch() {
     visit(nodeAddress(node));
   }
   function option(node, at) {
-    const about = isModelled(node) ? counted(degree[node], run.is_diff ? "change" : "link") : "left out";
+    const about = isModelled(node) ? tallyOf(linksAt[node]) : "left out";
     return html(
       "li",
       { id: `match-${at}`, role: "option", onclick: () => choose(node) },

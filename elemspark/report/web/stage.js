@@ -26,64 +26,76 @@ function legendOf(lines) {
     "div",
     { class: "legend" },
     kinds.map((kind) => key(kind)),
-    lines.some((line) => line.lag) && key("unsigned", "a lead, with its lag in steps", true),
+    lines.some((line) => line.lag) && key("unsigned", "a lead, with its delay", true),
     lines.some((line) => line.points && !line.lag) && key("unsigned", "a straight arrow: acts on", true),
     lines.some((line) => line.isIndirect) && key("unsigned indirect", "not direct"),
   );
 }
 
-// The slider belongs to the picture, and starts at 0 in each. `caption` says what was chosen to be drawn.
+// From the weakest to the strongest of these lines.
+function sliderOver(lines, oninput) {
+  const [min, max] = d3.extent(lines, (line) => Math.floor(1000 * line.size) / 1000);
+  return html("input", {
+    id: "least",
+    type: "range",
+    min,
+    max,
+    step: 0.001,
+    value: min,
+    autocomplete: "off",
+    oninput,
+  });
+}
+
+// The slider and its count are of the lines that the picture is about, and not of its background. `caption`
+// says what was chosen to be drawn.
 function stage(about, caption) {
   const picture = new Picture(about);
   const legend = legendOf(about.lines);
-  const most = Math.ceil(100 * (d3.max(about.lines, (line) => line.size) ?? 0)) / 100;
-  const slider = html("input", {
-    id: "least",
-    type: "range",
-    min: 0,
-    max: most,
-    step: 0.01,
-    value: 0,
-    autocomplete: "off",
-    oninput: () => filter(),
-  });
+  const own = about.lines.filter((line) => about.centres?.some((node) => touches(line, node)) ?? true);
+  const slider = sliderOver(own, () => filter());
   const hiding = html("p", { id: "hiding", role: "status" });
   const sorts = {
     "Edges and leads": () => true,
     "Edges only": (line) => !line.lag,
     "Leads only": (line) => line.lag > 0,
   };
-  const onlyDirect = html("input", { id: "only-direct", type: "checkbox", autocomplete: "off", onchange: () => filter() });
+  const onlyDirect = html("input", {
+    id: "only-direct",
+    type: "checkbox",
+    autocomplete: "off",
+    onchange: () => filter(),
+  });
   const sort = html(
     "select",
-    { id: "sort", "aria-label": "Which links to draw", onchange: () => filter() },
+    { id: "sort", "aria-label": "What to draw", onchange: () => filter() },
     Object.keys(sorts).map((text) => html("option", {}, text)),
   );
   function filter() {
-    const least = slider.valueAsNumber;
-    const count = picture.hide(
-      (line) => line.size < least || !sorts[sort.value](line) || (onlyDirect.checked && line.isIndirect),
-    );
+    const least = slider.value === slider.min ? 0 : slider.valueAsNumber;
+    const isHidden = (line) =>
+      line.size < least || !sorts[sort.value](line) || (onlyDirect.checked && line.isIndirect);
+    picture.hide(isHidden);
+    const hidden = own.filter(isHidden);
     const rule = present([
-      least > 0 && `weights from ${least.toFixed(2)}`,
+      least > 0 && `${run.is_diff ? "changes" : "weights"} from ${decimals(least)}`,
       sort.selectedIndex > 0 && sort.value.toLowerCase(),
-      onlyDirect.checked && "direct links",
+      onlyDirect.checked && "direct ones",
     ]).join(", ");
     const undo = button("Show them", () => {
       showAll();
       slider.focus();
     });
-    hiding.replaceChildren(
-      ...(count
-        ? [
-            `Showing ${rule}: this hides ${counted(count, "link")} in the picture, and none in the lists. `,
-            undo,
-          ]
-        : []),
+    const count = tally(
+      d3.sum(hidden, ({ lag }) => !lag),
+      d3.sum(hidden, ({ lag }) => lag > 0),
     );
+    const text = `Showing ${rule}: this hides ${count} in the picture, and none in the lists. `;
+    hiding.replaceChildren(...(hidden.length ? [text, undo] : []));
   }
   function showAll() {
-    slider.value = sort.selectedIndex = 0;
+    slider.value = slider.min;
+    sort.selectedIndex = 0;
     onlyDirect.checked = false;
     filter();
   }
@@ -98,8 +110,8 @@ function stage(about, caption) {
     }),
     button("Save image", () => downloadPicture(picture, legend)),
     new Set(about.lines.map((line) => line.lag > 0)).size > 1 && sort,
-    about.lines.some((line) => line.isIndirect) && html("label", {}, onlyDirect, "Direct links only"),
-    about.lines.length > 1 && html("label", {}, "Hide weak links", slider),
+    about.lines.some((line) => line.isIndirect) && html("label", {}, onlyDirect, "Direct only"),
+    own.length > 1 && html("label", {}, run.is_diff ? "Hide small changes" : "Hide weak edges", slider),
   );
   return html(
     "figure",
@@ -115,20 +127,23 @@ function stage(about, caption) {
 // same on coming back.
 const layoutOf = (chosen) => (aspect) => (chosen.places ??= byForces(chosen.nodes, chosen.links, aspect));
 
-function stageOf(chosen, title) {
-  const noun = run.is_diff ? "change" : "link";
-  const part =
-    chosen.nodes.length < chosen.n_nodes
-      ? `The core: ${whole(chosen.nodes.length)} of the ${counted(chosen.n_nodes, "variable")} with a ${noun}`
-      : counted(chosen.n_nodes, "variable");
-  const drawn =
-    chosen.links.length < chosen.n_links
-      ? `${whole(chosen.links.length)} of their ${counted(chosen.n_links, noun)}. Search finds any variable, with all its ${noun}s`
-      : counted(chosen.n_links, noun);
-  const colours = run.is_diff ? "" : "Colours set communities apart, and thicker is stronger. ";
+function stageOf(chosen, title, members) {
+  const all = linksAmong(members);
+  const part = (drawn, total) => (drawn === total ? total : `${drawn} out of ${total}`);
+  const variables = counted(members.length, "variable");
+  const shown =
+    chosen.nodes.length < members.length ? `${whole(chosen.nodes.length)} of the ${variables}` : variables;
+  const rest = chosen.links.length < all.length ? " Search finds the rest." : "";
+  const colours = run.is_diff ? "" : " Colours set communities apart, and thicker is stronger.";
   return stage(
-    { title, layout: layoutOf(chosen), lines: chosen.links.map(lineOf) },
-    `${part}, and ${drawn}. ${colours}Zoom in for more names, or choose a dot or a line.`,
+    {
+      title,
+      layout: layoutOf(chosen),
+      lines: chosen.links.map(lineOf),
+      named: [...members.slice(0, run.n_listed), ...chosen.links.slice(0, run.n_listed).flatMap(endsOf)],
+    },
+    `${shown}, with ${part(tallyOf(chosen.links), tallyOf(all))}.${rest}${colours} ` +
+      "Choose a dot or a line, or zoom in with Ctrl and the wheel for more names.",
   );
 }
 

@@ -37,14 +37,27 @@ function timeline(chart, width, height) {
       opacity: 0.04 + 0.16 * share,
       "shape-rendering": "crispEdges",
     });
-  const axis = (draw, transform) => d3.select(svg("g", { class: "axis", transform })).call(draw).node();
+  const axis = (draw, transform) =>
+    d3
+      .select(svg("g", { class: "axis", transform }))
+      .call(draw)
+      .node();
   const size = Math.max(Math.abs(low), Math.abs(high));
   return svg(
     "svg",
     { class: "timeline", height, role: "img", "aria-label": `${chart.title}. ${chart.caption}` },
     contents.shading.map(shade),
-    axis(d3.axisBottom(x).tickValues(ticks).tickFormat((at) => format(times[at])), `translate(0,${bottom})`),
-    axis(d3.axisLeft(y).ticks(4, size >= 1e5 ? "~s" : size < 1e-3 ? "~e" : undefined), `translate(${left},0)`),
+    axis(
+      d3
+        .axisBottom(x)
+        .tickValues(ticks)
+        .tickFormat((at) => format(times[at])),
+      `translate(0,${bottom})`,
+    ),
+    axis(
+      d3.axisLeft(y).ticks(4, size >= 1e5 ? "~s" : size < 1e-3 ? "~e" : undefined),
+      `translate(${left},0)`,
+    ),
     chart.values.map((values, at) => svg("path", { class: `trace line${at}`, d: trace(values) })).reverse(),
     chart.marks
       .map((time) => x(times.indexOf(time)))
@@ -56,7 +69,18 @@ function fillCard(card, chart, height) {
   card.replaceChildren(html("h3", { class: "name" }, chart.title), note(chart.caption));
   const axis = html("span", { class: "quiet" }, `Along: ${contents.axis}${contents.dated ? ", in UTC" : ""}`);
   const keys = chart.labels.map((label, at) => key(`line${at}`, label));
-  if (times.length) card.append(timeline(chart, card.clientWidth - 28, height), html("div", { class: "legend" }, keys, axis));
+  const timeOf = (time) =>
+    contents.dated ? new Date(time / 1000).toISOString().replace("T", " ").slice(0, -1) : time;
+  const save = csvButton("chart", () => [
+    [contents.axis, ...chart.labels],
+    ...times.map((time, at) => [timeOf(time), ...chart.values.map((values) => values[at])]),
+  ]);
+  if (times.length)
+    card.append(
+      timeline(chart, card.clientWidth - 28, height),
+      html("div", { class: "legend" }, keys, axis),
+      save,
+    );
 }
 
 function web(width, height) {
@@ -69,28 +93,53 @@ function web(width, height) {
     .force("y", d3.forceY().strength((0.06 * width) / height))
     .stop()
     .tick(300);
-  const x = d3.scaleLinear(d3.extent(nodes, (node) => node.x), [40, width - 40]);
-  const y = d3.scaleLinear(d3.extent(nodes, (node) => node.y), [24, height - 12]);
+  const x = d3.scaleLinear(
+    d3.extent(nodes, (node) => node.x),
+    [40, width - 40],
+  );
+  const y = d3.scaleLinear(
+    d3.extent(nodes, (node) => node.y),
+    [24, height - 12],
+  );
   const kind = ({ broken }) => (broken ? "broken" : "plain");
   const taken = [];
   // The broken ones come first, and a name that would cover another is left to its tooltip.
   function label(node) {
-    const text = shortened(node.name, 24);
+    const text = node.short;
     const half = 3.4 * text.length;
     const box = { x: Math.min(Math.max(x(node.x), half), width - half), y: y(node.y) - 10, half };
-    if (taken.some((other) => Math.abs(other.x - box.x) < other.half + half && Math.abs(other.y - box.y) < 13)) return null;
+    if (
+      taken.some((other) => Math.abs(other.x - box.x) < other.half + half && Math.abs(other.y - box.y) < 13)
+    )
+      return null;
     taken.push(box);
-    return svg("text", { class: `label${node.broken ? "" : " faint"}`, x: box.x, y: box.y, "text-anchor": "middle" }, text);
+    return svg(
+      "text",
+      { class: `label${node.broken ? "" : " faint"}`, x: box.x, y: box.y, "text-anchor": "middle" },
+      text,
+    );
   }
   const line = (link) =>
-    svg("line", { class: kind(link), x1: x(link.source.x), y1: y(link.source.y), x2: x(link.target.x), y2: y(link.target.y) });
+    svg("line", {
+      class: kind(link),
+      x1: x(link.source.x),
+      y1: y(link.source.y),
+      x2: x(link.target.x),
+      y2: y(link.target.y),
+    });
   const dot = (node) =>
     svg(
       "circle",
       { class: `node ${kind(node)}`, cx: x(node.x), cy: y(node.y), r: node.broken ? 7 : 4 },
       svg("title", {}, node.name),
     );
-  return svg("svg", { class: "web", height, role: "img", "aria-label": "The network" }, links.map(line), nodes.map(dot), nodes.map(label));
+  return svg(
+    "svg",
+    { class: "web", height, role: "img", "aria-label": "The network" },
+    links.map(line),
+    nodes.map(dot),
+    nodes.map(label),
+  );
 }
 
 function draw() {
@@ -98,14 +147,19 @@ function draw() {
   const cards = contents.charts.map(() => html("section", { class: "card" }));
   byId("charts").replaceChildren(...cards);
   for (const [at, card] of cards.entries()) fillCard(card, contents.charts[at], 170);
-  const [place, hidden] = [byId("network"), contents.network.n_hidden];
+  const [place, { nodes, links, n_hidden: hidden }] = [byId("network"), contents.network];
   place.replaceChildren(html("h3", {}, "The network"));
   place.append(
-    contents.network.nodes.length ? web(place.clientWidth - 28, 360) : note("It has no links."),
+    nodes.length ? web(place.clientWidth - 28, 360) : note("It has no edges."),
     html("div", { class: "legend" }, key("broken", place.dataset.marked), key("plain", "as usual")),
     hidden ? note(`It leaves out ${counted(hidden, "variable")} further away.`) : "",
+    csvButton("edges", () => [
+      ["source", "target", "is_marked"],
+      ...links.map(({ source, target, broken }) => [nodes[source].name, nodes[target].name, broken]),
+    ]),
   );
 }
 
+byId("ranking")?.append(csvButton("ranking", () => contents.table));
 draw();
 addEventListener("resize", draw);

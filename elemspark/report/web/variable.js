@@ -2,57 +2,97 @@
 
 function variableView({ name }) {
   const node = nodeNamed.get(name);
-  if (node === undefined) return missing(`There is no column “${name}”.`);
-  if (!isModelled(node))
+  const gone = vanished.filter(({ source, target }) => source === name || target === name);
+  if (node === undefined && !gone.length) return missing(`There is no column “${name}”.`);
+  if (node === undefined || !isModelled(node)) {
+    const why = node === undefined ? "is not in this run's table" : REASONS[nodes.status[node]];
     return {
       title: name,
-      panel: html(
-        "p",
-        { id: "reason" },
-        `This column is left out of the network, as it ${REASONS[nodes.status[node]]}.`,
-      ),
+      sentence: [`This column is left out of the network, as it ${why}. `, vanishedSentence(gone)],
+      panel: vanishedSection(gone),
     };
+  }
   const own = linksAt[node];
   const edges = own.filter((link) => !isLead(link));
-  const lagged = (link) => [named(otherEnd(link, node)), lagOf(link)];
-  const leads = (id, title, test) => {
+  function neighbour(link) {
+    const other = otherEnd(link, node);
+    const role = inOrder(link)[0] === node ? " (an effect)" : " (a cause)";
+    return [
+      spot(nodes.community[other]),
+      named(other),
+      delayOf(links.lag[link]),
+      hasArrow(link) && html("span", { class: "quiet whole" }, role),
+      other !== node && noticeFlags(other),
+    ];
+  }
+  function leads(id, title, test) {
     const shown = own.filter((link) => isLead(link) && test(link));
-    return (
-      shown.length > 0 &&
-      section(id, `${title}: ${whole(shown.length)}`, linkListing("Variable", shown, lagged, 50))
-    );
-  };
-  const neighbour = (link) => [
-    spot(nodes.community[otherEnd(link, node)]),
-    named(otherEnd(link, node)),
-    hasArrow(link) && html("span", { class: "quiet whole" }, inOrder(link)[0] === node ? " (an effect)" : " (a cause)"),
-  ];
+    const rows = () => linkListing(id, "Variable", shown, neighbour, 50);
+    return shown.length > 0 && section(id, `${title}: ${whole(shown.length)}`, rows());
+  }
   return {
     title: name,
+    sentence: variableSentence(node, gone),
     subtitle: facts(node),
     stage: degree[node] > 0 && egoStage(node),
     panel: [
+      noticeSection([node]),
       section(
         "neighbours",
-        `${run.is_diff ? "Changed edges" : "Neighbours"}: ${whole(nodes.degree[node])}`,
-        nodes.status[node] in REASONS &&
-          html("p", { id: "reason" }, `This column ${REASONS[nodes.status[node]]}.`),
+        `${run.is_diff ? "Changed edges" : "Edges"}: ${whole(nodes.degree[node])}`,
         edges.length < nodes.degree[node] &&
           note(`This page holds ${whole(edges.length)} of them, and the lake has them all.`),
         edges.length > 0 && [
-          linkListing("Variable", edges, neighbour, 200),
           note(`Choose a ${run.is_diff ? "change" : "weight"} to open that edge.`),
+          linkListing("neighbours", "With", edges, neighbour, 200),
         ],
-        !nodes.degree[node] &&
-          note(run.is_diff ? "None of its edges changed." : "It depends on no other column clearly enough."),
       ),
-      leads("led-by", "Predicted by", (link) => links.first[link] !== node),
-      leads("leading", "Predicts", (link) => links.second[link] !== node),
-      leads("own-past", "Its own past", isLoop),
+      vanishedSection(gone),
+      leads("led-by", "Leads to it", (link) => links.first[link] !== node),
+      leads("leading", "Leads from it", (link) => links.second[link] !== node),
+      leads("own-past", "Leads from its own past", isLoop),
       loadingsOf(node),
       own.length > 0 && glossary(),
     ],
   };
+}
+
+// What it is tied to most, which way and how surely; and then the next thing worth knowing.
+function variableSentence(node, gone) {
+  const [name, drawn] = [nodes.name[node], linksAt[node].filter(isDrawn)];
+  if (run.is_diff) {
+    if (!drawn.length) return `No edge of ${name} changed by more than chance would give.`;
+    const largest = ["The largest change at ", name, " is in the ", linkPhrase(drawn[0])];
+    return [largest, `, which ${claim(drawn[0])}. `, verdict(drawn[0])];
+  }
+  const partners = (some) => joined(some.slice(0, 4).map((link) => named(otherEnd(link, node))));
+  const [exact, telling] = [true, false].map((is) => drawn.filter((link) => isExact(link) === is));
+  if (!telling.length) {
+    const why = REASONS[nodes.status[node]] ?? "fixes another column or is fixed by it";
+    const more = exact.length > 4 && ", among others";
+    const text = exact.length
+      ? [` ${why}: `, partners(exact), more]
+      : " goes with no other column clearly enough for an edge";
+    return [name, text, ". ", vanishedSentence(gone)];
+  }
+  const [link] = telling;
+  const isOther = (one) => otherEnd(one, node) !== otherEnd(link, node) && isDirect(one);
+  const next = telling.find((one) => isOther(one) && isLead(one) !== isLead(link)) ?? telling.find(isOther);
+  const tie = (one) => [named(otherEnd(one, node)), ": ", claim(one, node), ` (${sizeAndSureness(one)}). `];
+  return [
+    exact.length > 0 && ["Apart from its exact tie to ", partners(exact), ", "],
+    `${name} is tied most to `,
+    tie(link),
+    vanishedSentence(gone) || (next !== undefined && ["It is also tied to ", tie(next)]),
+  ];
+}
+
+// The notices about these variables, in full.
+function noticeSection(some) {
+  const texts = [...new Set(some.flatMap(noticesOn))].map(({ text }) =>
+    html("p", {}, text.replaceAll("`", "")),
+  );
+  return texts.length > 0 && html("section", { id: "cautions" }, texts);
 }
 
 function facts(node) {
@@ -64,11 +104,11 @@ function facts(node) {
     listed && [", in ", html("a", { href: communityAddress(community) }, `community ${community + 1}`)],
     ". ",
     nodes.positive_level[node] != null && [
-      "Its weights are signed by the level ",
+      "A positive weight goes with ",
       level(nodes.positive_level[node]),
       ". ",
     ],
-    nodes.change[node] > 0 && `Its behaviour changed by ${d3.format(".3r")(nodes.change[node])} nats a step.`,
+    nodes.change[node] > 0 && `Its behaviour changed by ${d3.format(".3r")(nodes.change[node])} nats a row.`,
   ];
 }
 
@@ -98,9 +138,9 @@ function egoStage(node) {
   const between = among.filter((link) => endsOf(link).every((end) => beyond.has(end)));
   const caption = [
     near.length < all.length
-      ? `The first ${near.length} of its ${whole(all.length)} neighbours; the list has them all.`
-      : "The variable among all its neighbours.",
-    among.length > near.length && " Faint lines and dots are the strongest of their other links.",
+      ? `The first ${near.length} of its ${whole(all.length)} neighbours. The lists have all its ${tallyOf(linksAt[node])}.`
+      : `Its ${tallyOf(linksAt[node])}.`,
+    !among.every(isOwn) && ` Faint lines are the strongest other ${BOTH} of its neighbours.`,
   ];
   const lines = [...among.filter(isOwn), ...among.filter(isOutward), ...between.slice(0, 60)].map(lineOf);
   return stage(

@@ -1,4 +1,4 @@
-// What a link, a status or a number means, in plain words.
+// The page's vocabulary. The code's word for an edge or a lead is "link", which the page never shows.
 
 const KINDS = run.is_diff
   ? {
@@ -34,141 +34,95 @@ const REASONS = {
   one_sided: "does not vary both before and after",
 };
 
+// What a list says of a variable that a notice is about.
+const CAUTIONS = {
+  duplicate: "a copy of another column",
+  collinear: "a function of other columns",
+  pooled_levels: "its rarest levels are pooled",
+  single_levels: "levels seen once are left out",
+  nearly_constant: "a few rows carry its variation",
+  numbers_as_categories: "read as categories",
+  search_capped: "its edges may be incomplete",
+  hub_as_factor: "its weaker edges may be wrong",
+  missing_together: "missing along with others",
+  changed_most: "its own behaviour changed",
+};
+
 const named = (node) => html("a", { href: nodeAddress(node), class: "name" }, nodes.name[node]);
+const nameOrLink = (name) => (nodeNamed.has(name) ? named(nodeNamed.get(name)) : name);
 const level = (text) => html("q", {}, text);
-const steps = (lag) => counted(lag, "step");
+const later = (lag) => `${run.lags[lag][0]} later`;
+const nounOf = (link) => (isLead(link) ? "lead" : "edge");
 const intervalText = ({ interval }) => (interval ? interval.map(decimals).join(" to ") : "");
-const linkTitle = (first, second, lag) =>
-  `${nodes.name[first]} ${lag ? "→" : "and"} ${nodes.name[second]}${lag ? `, ${steps(lag)} later` : ""}`;
+const pairTitle = (source, target, lag) =>
+  lag ? `${source} → ${target}, ${later(lag)}` : `${source} and ${target}`;
+const linkTitle = (first, second, lag) => pairTitle(nodes.name[first], nodes.name[second], lag);
 
-// One end of a link that has a sign, as it goes up or down.
-function moved(node, up) {
-  const positive = nodes.positive_level[node];
-  if (positive != null) return [named(node), up ? " being " : " not being ", level(positive)];
-  return [
-    nodes.kind[node] === "numeric"
-      ? up
-        ? "higher "
-        : "lower "
-      : up
-        ? "a later level of "
-        : "an earlier level of ",
-    named(node),
-  ];
+// Every count on the page is put in these words, so that any two can be compared.
+function tally(nEdges, nLeads) {
+  const kind = run.is_diff ? "changed " : "";
+  return present([
+    (nEdges > 0 || !nLeads) && counted(nEdges, `${kind}edge`),
+    nLeads > 0 && counted(nLeads, `${kind}lead`),
+  ]).join(" and ");
+}
+function tallyOf(some) {
+  const nLeads = d3.sum(some, (link) => isDrawn(link) && isLead(link));
+  return tally(d3.sum(some, isDrawn) - nLeads, nLeads);
+}
+const BOTH = run.step ? "edges and leads" : "edges";
+
+const noticesOn = (node) => run.notices.filter(({ columns }) => columns.includes(nodes.name[node]));
+const isConfirmed = !run.notices.some(({ code }) => code === "unconfirmed");
+
+// A link is unsure where over one in a hundred like it is false, or its weight is within three errors of 0.
+const UNSURE_Q = 0.01;
+const isVague = (link) => links.kind[link] !== "reshaped" && sizeOf(link) < 3 * links.std_error[link];
+const isUnsure = (link) => links.q_value[link] > UNSURE_Q || isVague(link);
+
+function sureness(link) {
+  if (links.q_value[link] == null) return "untested";
+  if (links.q_value[link] > UNSURE_Q) return "unsure, as it could be chance";
+  if (isVague(link)) return "unsure, as the rows leave its size open";
+  const how = links.q_value[link] < 1e-4 ? "very sure" : "fairly sure";
+  return isConfirmed ? how : `${how} if the rows are independent`;
 }
 
-function sentence(link) {
-  if (run.is_diff) return changeSentence(link);
-  const [first, second] = endsOf(link);
-  const [cause, effect] = links.signed[link]
-    ? [moved(first, true), moved(second, links.weight[link] > 0)]
-    : [named(first), named(second)];
-  const size = sizeOf(link) < 0.1 ? "weak" : sizeOf(link) < 0.3 ? "moderate" : "strong";
-  if (isLead(link)) {
-    const beyond = isLoop(link) ? "its leads" : "its own past and its other leads";
-    return [
-      "In this series, ",
-      cause,
-      " predicts ",
-      effect,
-      ` ${steps(links.lag[link])} later, beyond ${beyond}. The lead is ${size}, and need not be a cause.`,
-    ];
-  }
-  const held = `With the other columns ${run.step ? "and the past " : ""}held fixed, `;
-  if (links.signed[link]) return [held, cause, " goes with ", effect, `. The dependence is ${size}.`];
-  return [
-    held,
-    cause,
-    " and ",
-    effect,
-    ` still depend on each other, in no single direction. The dependence is ${size}.`,
-  ];
-}
+const strengthWord = (link) => (sizeOf(link) < 0.1 ? "weak" : sizeOf(link) < 0.3 ? "moderate" : "strong");
 
 // What explains a link that is not direct. A name that is no column's is a hidden factor's.
 function viaOf(link) {
   const isOwn = (name) => isLead(link) && name === nodes.name[links.first[link]];
-  return links.via[link].map((name, at) => [
-    at > 0 && ", ",
-    nodeNamed.has(name) ? named(nodeNamed.get(name)) : name,
-    isOwn(name) && " at the same step",
-  ]);
+  return joined(links.via[link].map((name) => [nameOrLink(name), isOwn(name) && " at the same time"]));
 }
 const whyNot = (link) => [`${links.reason[link]} `, viaOf(link)];
 
-const BASES = {
-  collider: "another cause meets it there, and the two are independent until their effect is held fixed",
-  meek: "the opposite would contradict the other arrows",
-  time: "it moves first",
-  known: "you said so",
-};
-
-function arrowSentence(link) {
-  const [cause, effect] = inOrder(link);
-  const [from, to] = [cause, effect].map((node) => nodes.positive_level[node]);
-  const [size, margin] = [links.effect[link], Z95 * links.effect_error[link]].map(d3.format(".3~r"));
-  return [
-    named(cause),
-    " acts on ",
-    named(effect),
-    `, since ${BASES[links.basis[link]]}. `,
-    links.effect[link] != null && [
-      from == null ? ["One more unit of ", named(cause)] : [named(cause), " being ", level(from)],
-      to == null ? [" changes ", named(effect)] : [" changes the chance of ", level(to)],
-      ` by ${size} ± ${margin}, with its other causes held fixed. `,
-    ],
-    `The support is ${d3.format(".0%")(links.support[link])}. A hidden cause of both would make this wrong.`,
-  ];
-}
-
-function changeSentence(link) {
-  const [first, second] = endsOf(link).map(named);
-  const subject = isLead(link)
-    ? ["The lead from ", first, " to ", second, `, ${steps(links.lag[link])} later,`]
-    : ["The dependence between ", first, " and ", second];
-  const verbs = {
-    stronger: "grew stronger",
-    weaker: "grew weaker",
-    reversed: "reversed its direction",
-    reshaped: "changed its form, at about the same size",
-  };
-  const [before, after] = [links.weight_before[link], links.weight_after[link]].map(decimals);
-  return [
-    subject,
-    ` ${verbs[links.kind[link]] ?? links.kind[link]}. Its weight was ${before} before, and is ${after} after.`,
-  ];
-}
-
 function glossary() {
   const terms = {
+    Edge: "Two columns that still go together when all the others are held fixed.",
+    ...(run.step && {
+      Lead: `One column predicts another some time later, beyond what its own past does. One step is ${run.lags[1][0]}.`,
+    }),
     Weight:
-      "How strongly two columns depend on each other once the rest are held fixed, from −1 to 1. Between numbers it is the partial " +
-      "correlation. Where there is no single direction, as among many levels, it is only a size.",
+      "How strongly the two go together, from −1 to 1. Below 0.1 is weak, and above 0.3 is strong. Between numbers it is the " +
+      "partial correlation. Where there is no single direction, as among many levels, it is only a size.",
     ...(run.is_diff && {
       Change:
-        "The weight after less the weight before. A link appeared or vanished where the weight on one side cannot be told from 0. It is reshaped where it keeps its size, but its levels have other partners or its slope has moved.",
+        "The weight after less the weight before. An edge appeared or vanished where the weight on one side cannot be told " +
+        "from 0. It is reshaped where it keeps its size, but its levels have other partners or its slope has moved.",
     }),
     ...(links.reason.length > 0 && {
       "Not direct":
-        "The two depend on each other once the rest are held fixed, but only because both act on a third column, or as a remainder of stronger links.",
+        "The two go together only because both act on a third column, or as a remainder of stronger edges.",
     }),
     ...(run.has_directions && {
       Arrow:
-        "One column acts on the other. Its support is the share of resamples that agree. A direct link with no arrow may run either way.",
+        "One column acts on the other. Its support is the share of resamples that agree. A direct edge with no arrow may run either way.",
     }),
-    Interval: "The values that the rows cannot rule out, at 95% confidence.",
-    "q-value": `The share of false ${run.is_diff ? "alarms" : "links"} to expect among all those that are at least as sure as this one. Smaller is surer, not stronger.`,
-    ...(run.step && {
-      Lead: `One column predicts another some steps later, and that is its lag. A step is ${run.step}.`,
-    }),
+    Interval: "The weights that the rows cannot rule out, at 95% confidence.",
+    "q-value": `The share of false ${run.is_diff ? "changes" : "edges"} to expect among all those that are at least as sure as this one. Smaller is surer, not stronger.`,
+    Unsure: `The q-value is above ${UNSURE_Q}, or the weight is within three standard errors of 0. Other rows may not show it.`,
   };
-  return section(
-    "glossary",
-    "What the numbers mean",
-    html(
-      "dl",
-      {},
-      Object.entries(terms).map(([term, text]) => [html("dt", {}, term), html("dd", {}, text)]),
-    ),
-  );
+  const entries = Object.entries(terms).map(([term, text]) => [html("dt", {}, term), html("dd", {}, text)]);
+  return section("glossary", "What the words mean", html("dl", {}, entries));
 }

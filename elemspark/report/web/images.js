@@ -1,19 +1,4 @@
-// The table as CSV, and a picture as PNG.
-
-function download(blob, name) {
-  const href = URL.createObjectURL(blob);
-  html("a", { href, download: name }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60_000);
-}
-
-// By the rules of report/export.py: an apostrophe marks text that a spreadsheet would run, and Excel needs a
-// mark to read UTF-8.
-function downloadCsv(rows) {
-  const safe = (value) =>
-    typeof value === "string" && /^(\s*[=+\-@]|[\t\r])/.test(value) ? `'${value}` : value;
-  const text = rows.map((row) => `${d3.csvFormatRow(row.map(safe))}\r\n`).join("");
-  download(new Blob([/[^\0-\x7f]/.test(text) ? "\ufeff" : "", text], { type: "text/csv" }), "edges.csv");
-}
+// A picture as PNG.
 
 // An image does not see the page's style sheet, so each element takes its style along.
 async function asImage(element) {
