@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import elemspark
-from tests.samples import public_table, weights
+from tests.samples import precision_and_f1, public_table, public_truth, weights, with_missing
 
 
 def holding_zero(table):
@@ -41,6 +41,13 @@ def test_an_edge_of_a_sure_sign_and_a_wild_size_stays_with_a_wide_interval():
     assert ("v0", "v1") in weights(network) and holding_zero(network.edges).empty
     edge = network.edges.query("source == 'v0' and target == 'v1'").iloc[0]
     assert edge.std_error > edge.weight / 3
+
+
+@pytest.mark.slow
+def test_edges_among_categories_with_gaps_are_judged_by_their_last_intervals():
+    """The first, large regressions give them wide intervals."""
+    network = elemspark.fit(with_missing(public_table("bn-alarm"), 0.2))
+    assert precision_and_f1(network, public_truth("bn-alarm"))[1] > 0.85
 
 
 @pytest.mark.slow

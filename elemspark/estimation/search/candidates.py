@@ -11,7 +11,6 @@ from elemspark.covariance.problems import Covariances
 from elemspark.estimation.search import missing
 from elemspark.estimation.search.edges import Edges, large_enough
 from elemspark.inference.inflation import VarianceInflation, chi2_p_value
-from elemspark.inference.significance import excludes_zero
 from elemspark.model.neighbourhood import Search
 from elemspark.model.sampled import SampledRows
 from elemspark.util.arrays import Floats
@@ -62,5 +61,4 @@ class Candidates(ABC):
     def p_values(self, links: Edges, searched: Search, inflation: VarianceInflation) -> Floats:
         statistic = inflation.statistic(links.statistic, links.weight, links.n_rows)
         large = large_enough(links, searched, self.source.shapes, self.criteria.min_weight)
-        large &= excludes_zero(links.weight, inflation.error(links.error))
         return np.where(large, chi2_p_value(statistic, links.df, inflation.df), 1)

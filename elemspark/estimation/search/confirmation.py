@@ -21,7 +21,7 @@ from elemspark.estimation.search.strata import restratified
 from elemspark.inference.fold_variance import FoldVariance
 from elemspark.inference.inflation import VarianceEstimator, VarianceInflation
 from elemspark.inference.sandwich import SandwichVariance
-from elemspark.inference.significance import error_given_sign
+from elemspark.inference.significance import error_given_sign, excludes_zero
 from elemspark.model.features import Features
 from elemspark.model.neighbourhood import Search
 from elemspark.model.sampled import SampledRows
@@ -61,6 +61,7 @@ def confirmed(
         state.stratify(rows)
     if isinstance(variance_estimator, FoldVariance):
         state.leave_out_misfits(np.array([variable.is_curved for variable in features.variables]))
+    state.leave_out_vague()
     error = error_given_sign(state.edges.weight, state.inflation.error(state.edges.error))
     edges = replace(state.edges, error=error)
     is_nested = np.array([pair in state.nested for pair in edges.pairs], bool)
@@ -105,6 +106,7 @@ class _EdgeCandidates(Candidates):
         self.inflation = self._inflation()
         self.first_factors = self.inflation.factor
         self._near_misses: set[Pair] = set()
+        self._by_second_test: set[Pair] = set()
         self._is_refitted = False
 
     def confirm(self) -> None:
@@ -134,6 +136,7 @@ class _EdgeCandidates(Candidates):
             2 * self._blocks.p_values(judged, is_doubtful, self.searched),
             self.edges.p_value,
         )
+        self._by_second_test = set(judged[by_blocks < judged.p_value].pairs)
         return replace(judged, p_value=np.minimum(judged.p_value, by_blocks))
 
     def narrow(self, judged: Edges, kept: Edges) -> None:
@@ -153,9 +156,24 @@ class _EdgeCandidates(Candidates):
             judged = self.judged(is_last=True)
             self._keep(judged.benjamini_hochberg(judged.p_value, self.searched.n_pairs, self.criteria.fdr))
 
+    def leave_out_vague(self) -> None:
+        """Drop each pair whose interval holds 0, unless a second test has found it.
+
+        A pair's statistic is the mean from its two ends, so one end can carry it while the other end's
+        neighbours explain it away. The weight needs both ends, and is then near 0. This comes last, because
+        the earlier regressions are larger, and under gaps their errors are far wider than the final ones.
+        """
+        edges, sure = self.edges, self._by_second_test | self.nested
+        is_clear = excludes_zero(edges.weight, self.inflation.error(edges.error))
+        is_clear |= np.array([pair in sure for pair in edges.pairs], bool)
+        if not is_clear.all():
+            p_values = np.where(is_clear, edges.p_value, 1)
+            self._keep(edges.benjamini_hochberg(p_values, self.searched.n_pairs, self.criteria.fdr))
+
     def stratify(self, rows: SampledRows) -> None:
         (fdr, min_weight), n_tests = (self.criteria.fdr, self.criteria.min_weight), self.searched.n_pairs
         verdicts = restratified(rows, self.edges, self.inflation, n_tests, fdr, min_weight)
+        self._by_second_test.update(pair for pair, verdict in verdicts.items() if verdict)
         verdicts |= dict.fromkeys(self.nested.intersection(self.edges.pairs))
         p_values = dict(zip(self.edges.pairs, self.edges.p_value.tolist(), strict=True))
         if verdicts.keys() != p_values.keys():

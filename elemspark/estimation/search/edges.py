@@ -11,7 +11,7 @@ from scipy import sparse, special
 
 from elemspark.inference.conditional import block_weight
 from elemspark.inference.corrections import least_weight
-from elemspark.inference.significance import excludes_zero, q_values
+from elemspark.inference.significance import q_values
 from elemspark.model.neighbourhood import Search, side_by_side
 from elemspark.model.shapes import EXACT, Shapes
 from elemspark.util.arrays import Bools, Floats, Ints, Sparse, starts
@@ -96,15 +96,9 @@ def among(searched: Search, shapes: Shapes, pairs: Collection[Pair]) -> Edges:
 
 
 def large_enough(edges: Edges, searched: Search, shapes: Shapes, min_weight: float) -> Bools:
-    """Tell which weights reach `min_weight` and have an interval that excludes 0.
-
-    A pair's statistic is the mean from its two ends, so one end can carry it while the other end's neighbours
-    explain the pair away. The weight needs both ends, and is then near 0.
-    A rare level lowers the floor for its own pairs of cells only, and not for all of its variable's.
-    """
+    """A rare level lowers the floor for its own pairs of cells only, and not for all of its variable's."""
     size, rarity = np.abs(edges.weight), shapes.rarity
     large = (size >= least_weight(min_weight, rarity[edges.first] * rarity[edges.second])) & (size > 0)
-    large &= excludes_zero(size, edges.error)
     for i in np.flatnonzero(large & (size < min_weight) & _are_wide(edges.first, edges.second, shapes)):
         s, t = int(edges.first[i]), int(edges.second[i])
         (left, left_skew), (right, right_skew) = shapes.cells_of(s), shapes.cells_of(t)

@@ -29,7 +29,7 @@ from elemspark.estimation.temporal.rows import DerivedRows, PanelVariance
 from elemspark.estimation.temporal.search import searched_pasts
 from elemspark.estimation.temporal.stack import Stack
 from elemspark.inference.inflation import Pairs, VarianceEstimator, VarianceInflation
-from elemspark.inference.significance import q_values
+from elemspark.inference.significance import excludes_zero, q_values
 from elemspark.model.neighbourhood import Neighbourhood, Search
 from elemspark.model.shapes import EXACT, Shapes
 from elemspark.util.arrays import Floats, Ints, starts
@@ -179,7 +179,8 @@ class _LeadCandidates(Candidates):
         own_lags = self._on_rows(self.own_lags[self.own_lags.p_value <= fdr])
         n_tests = _BUNCHING * self.n_variables**2 * self.lags
         q = q_values(np.append(own_lags.p_value, kept.p_value), n_tests)[: len(own_lags)]
-        return replace(self.var_fit, leads=kept + replace(own_lags, q_value=q)[q <= fdr])
+        leads = kept + replace(own_lags, q_value=q)[q <= fdr]
+        return replace(self.var_fit, leads=leads[excludes_zero(leads.weight, leads.error)])
 
     def judged(self, is_last: bool) -> Edges:
         """The rows can only lower a lead's standing, so they are not asked while the sums drop some."""
