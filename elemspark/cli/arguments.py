@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import argparse
+import textwrap
 from collections.abc import Sequence
 from typing import Any, Literal, get_args, get_origin
 
-from elemspark.cli.commands import HELP, command_named
+from elemspark.cli.commands import command_named
+from elemspark.cli.help_texts import GROUPS, HELP
 from elemspark.options.settings import (
     PLANNED_SETTINGS,
     Settings,
@@ -67,34 +69,54 @@ def _with_codes_attached(argv: Sequence[str]) -> list[str]:
 
 
 def parser_of(name: str) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(f"elemspark {name}", description=HELP[name], allow_abbrev=False)
-    (command := command_named(name)).add_arguments(parser)
-    for setting in command.settings:
-        _add_setting(parser, setting, command.settings)
+    """Its help has the examples first, then the common options, and then the others by their subjects."""
+    texts, command = HELP[name], command_named(name)
+    about = textwrap.fill(f"{texts.summary[0].upper()}{texts.summary[1:]}. {texts.details}", 78)
+    examples = "".join(f"\n  elemspark {name} {words}" for words in texts.examples)
+    parser = argparse.ArgumentParser(
+        f"elemspark {name}",
+        usage=f"%(prog)s {texts.usage} [options]",
+        description=f"{about}\n\nexample{'s' if texts.examples[1:] else ''}:{examples}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        add_help=False,
+        allow_abbrev=False,
+    )
+    parser._positionals.title, parser._optionals.title = "arguments", "common options"
+    command.add_arguments(parser)
+    for setting in texts.common:
+        parser.add_argument(flag(setting), **_option_of(setting, command.settings))
+    for title, settings in GROUPS.items():
+        group = parser.add_argument_group(title)
+        for setting in settings:
+            if setting in command.settings and setting not in texts.common:
+                group.add_argument(flag(setting), **_option_of(setting, command.settings))
+    group = parser.add_argument_group("general")
     if command.required:
-        parser.add_argument("--config", metavar="FILE.toml", help="settings from a file; flags override it")
-    parser.add_argument("--verbose", action="store_true", help="show Spark's log and whole tracebacks")
+        group.add_argument(
+            "--config", metavar="FILE.toml", help="read options from a file; flags win over it"
+        )
+    group.add_argument("--verbose", action="store_true", help="show Spark's log and whole tracebacks")
+    group.add_argument("-h", "--help", action="help", help="show this text")
     return parser
 
 
-def _add_setting(parser: argparse.ArgumentParser, name: str, siblings: Sequence[str]) -> None:
+def _option_of(name: str, siblings: Sequence[str]) -> dict[str, Any]:
     """Values stay text here, so that `Settings` reports all the mistakes together."""
     field = Settings.model_fields[name]
-    options: dict[str, Any] = {"dest": name, "help": field.description, "metavar": flag(name)[2:].upper()}
+    options: dict[str, Any] = {"dest": name, "help": field.description}
     if field.annotation is bool:
-        options = {"dest": name, "help": field.description, "action": argparse.BooleanOptionalAction}
-    elif isinstance(field.default, dict):
-        options |= {"action": "append", "metavar": "KEY=VALUE"}
+        return options | {"action": argparse.BooleanOptionalAction}
+    [options["metavar"]] = [group[name] for group in GROUPS.values() if name in group]
+    if isinstance(field.default, dict):
+        options["action"] = "append"
     elif isinstance(field.default, tuple):
-        options |= {
-            "action": "extend",
-            "type": split_names,
-            "metavar": "CODES" if "codes" in name else "NAMES",
-        }
+        options |= {"action": "extend", "type": split_names}
     elif field.default is not None and name not in PLANNED_SETTINGS:
         options["help"] += f" (default: {field.default})"
     if name in PLANNED_SETTINGS and "plan" in siblings:
-        options["help"] += f" (default: planned; {0 if name == 'factors' else 'none'} turns it off)"
+        options["help"] += (
+            f" (default: decided from the rows; {0 if name == 'factors' else 'none'} turns it off)"
+        )
     if get_origin(field.annotation) is Literal:
         options["metavar"] = "|".join(get_args(field.annotation))
-    parser.add_argument(flag(name), **options)
+    return options

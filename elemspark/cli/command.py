@@ -18,7 +18,8 @@ from elemspark.util.errors import InputError
 from elemspark.util.files import Files, is_local, locate
 from elemspark.util.redaction import redact
 
-TABLE = "a path, glob or URI, or table:NAME"
+TABLE = "a file, a folder, a glob or a URI; or table:NAME in Spark's catalog"
+LAKE = "the folder that `fit` or `update` wrote to"
 
 
 @dataclass(frozen=True)

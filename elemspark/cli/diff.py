@@ -11,7 +11,9 @@ from elemspark.options.settings import DIFF_SETTINGS, Settings
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--out", metavar="LAKE", help="where to write")
+    parser.add_argument(
+        "--out", metavar="LAKE", help="the folder for the result; earlier runs in it are kept"
+    )
     parser.add_argument("--before", metavar="STATS|INPUT", help="the earlier statistics or table")
     parser.add_argument("--after", metavar="STATS|INPUT", help="the later statistics or table")
 

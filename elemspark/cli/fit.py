@@ -14,8 +14,12 @@ from elemspark.options.settings import FIT_SETTINGS, Settings
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("input", nargs="?", metavar="INPUT", help=TABLE)
-    parser.add_argument("--out", metavar="LAKE", help="where to write")
-    parser.add_argument("--stats", action="append", help="fit saved statistics, not rows; may be repeated")
+    parser.add_argument(
+        "--out", metavar="LAKE", help="the folder for the result; earlier runs in it are kept"
+    )
+    parser.add_argument(
+        "--stats", action="append", help="fit a folder from `summarize` in place of INPUT; may be repeated"
+    )
 
 
 def mistakes(arguments: Namespace, values: Mapping[str, Any]) -> Iterator[str]:

@@ -15,7 +15,12 @@ from elemspark.util.errors import InputError
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("input", nargs="?", metavar="INPUT", help=TABLE)
-    parser.add_argument("--out", dest="file", metavar="FILE.toml", help="also write it, for --plan")
+    parser.add_argument(
+        "--out",
+        dest="file",
+        metavar="FILE.toml",
+        help="also write the plan, to edit it and give it to --plan",
+    )
 
 
 def run(arguments: Namespace, settings: Settings) -> None:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import io
 import json
 import math
+import shlex
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -17,6 +18,7 @@ from elemspark.model.directness import direct_first, explanations, is_direct
 from elemspark.model.model import Model
 from elemspark.model.plan_text import plan_lines
 from elemspark.plan.decision import Decision
+from elemspark.report.labels import lag_texts
 from elemspark.util.notices import Notice
 from elemspark.util.spreadsheets import spreadsheet_csv
 
@@ -41,27 +43,27 @@ def summary(network: Model, lake: str) -> None:
     run = network.run
     notices(network.diagnostics)
     plan(network.fitted_plan.decisions)
-    edges = "changed edges" if run["kind"] == "diff" else "edges"
-    how = [
-        run["method"],
-        *([f"{run['engine']} engine", f"{run['reader']} reader"] if run["reader"] else []),
-        *["tiles"] * (run["solver"] == "tiles"),
-    ]
-    leads = f", {run['n_leads']:,} {edges.replace('edges', 'leads')}" if run["step"] else ""
+    changed = "changed " if run["kind"] == "diff" else ""
+    how = [run["method"]]
+    if run["reader"]:
+        how += [f"{run['engine']} engine", f"{run['reader']} reader"]
+    if run["solver"] == "tiles":
+        how.append("tiles")
+    leads = f", {len(network.telling_leads):,} {changed}leads" if run["step"] else ""
     print(
-        f"{run['n_rows']:,} rows, {run['n_variables']:,} variables, {run['n_edges']:,} {edges}{leads} "
+        f"{run['n_rows']:,} rows, {run['n_variables']:,} variables, {run['n_edges']:,} {changed}edges{leads} "
         f"({', '.join(how)}; {sum(run['seconds'].values()):.1f} s)"
     )
     if run["kind"] == "diff" and not any(notice.code == "changed_most" for notice in network.diagnostics):
         print("Nothing stands out in any one column's behaviour.")
     if run["step"]:
-        print(f"The step is {run['step']}. Edges join what the past does not explain.")
+        print(f"The step is {run['step']}. Edges move together within a step, and leads predict a later one.")
     if run["n_factors"] is not None and not network.fitted_plan.has_decided("factors"):
-        print(f"Hidden factors that are accounted for: {run['n_factors']}. `loadings` has them.")
+        print(f"Hidden factors taken out: {run['n_factors']}. The table `loadings` has them.")
     if (run["n_segments"] or 0) > 1:
         print(
             f"The edges hold within {run['n_segments']:,} segments, and {len(network.differing_edges):,} "
-            "of the edges differ among them. `segments` has each one's network."
+            "of the edges differ among them. The table `segments` has each one's network."
         )
     if run["n_effective"] and run["n_effective"] * FAR_FEWER <= run["n_rows"]:
         print(
@@ -76,38 +78,56 @@ def summary(network: Model, lake: str) -> None:
                 if run[key] is not None
             )
         )
-    _links(network)
+    for text in _tables(network):
+        print(f"\n{text}")
+    chosen = f" --run {run['run_id']}" if run["kind"] == "diff" else ""
+    print(f"\nTo explore it: elemspark report {shlex.quote(lake)}{chosen} --out network.html")
     print(f"Wrote run {run['run_id']} to {lake}")
 
 
-def _links(network: Model) -> None:
-    """The strongest direct ones, then a few of the others with their reasons, and then the surest arrows."""
-    is_diff, texts, counts = network.run["kind"] == "diff", [], []
-    for name, links in (("edges", network.tables["edges"]), ("leads", network.telling_leads)):
-        columns = ["source", "target", *(["lag"] if name == "leads" else [])]
-        columns += ["weight_before", "weight_after"] if is_diff else ["weight"]
-        n_direct = pc.sum(is_direct(links)).as_py() or 0
-        shown = links.slice(0, _MOST_SHOWN)
-        if n_direct < len(links) and not is_diff:
-            counts.append(f"{n_direct:,} of the {name}")
-            links = direct_first(links)
-            shown = pa.concat_tables(
-                [links[: min(n_direct, _MOST_SHOWN)], links[n_direct:][: _MOST_SHOWN // 2]]
-            )
-        if is_direct(shown).to_numpy().all():
-            texts += [aligned(shown.select(columns), ".3f")] if len(shown) else []
-        else:
-            texts.append(
-                aligned(shown.select(columns).append_column("not direct", explanations(shown)), ".3f")
-            )
-    if counts:
-        print(f"Direct: {' and '.join(counts)}. The column `via` says what explains each of the others.")
+def _tables(network: Model) -> Iterator[str]:
+    """The strongest edges and leads, and then the surest arrows, each under a line that says what it is."""
+    is_diff = network.run["kind"] == "diff"
+    if not len(network.tables["edges"]):
+        yield (
+            "No edge changed by more than chance would give."
+            if is_diff
+            else "No two columns go together clearly enough for an edge. More rows may show weaker ones."
+        )
+    for noun, links in (("edges", network.tables["edges"]), ("leads", network.telling_leads)):
+        if len(links):
+            yield _changes(network, noun, links) if is_diff else _strongest(network, noun, links)
     if network.has_directions:
         arrows = network.tables["arrows"].drop_columns([] if network.run["step"] else ["lag"])
-        print(f"Arrows: {len(arrows):,}. They assume that no hidden cause acts on both ends.")
-        texts += [aligned(arrows.slice(0, _MOST_SHOWN), ".3g")] if len(arrows) else []
-    if texts:
-        print("", *(f"{text}\n" for text in texts), sep="\n")
+        heading = f"Arrows: {len(arrows):,}. They assume that no hidden cause acts on both ends."
+        yield f"{heading}\n{aligned(arrows[:_MOST_SHOWN], '.3g')}" if len(arrows) else heading
+
+
+def _changes(network: Model, noun: str, links: pa.Table) -> str:
+    shown = _listed(network, links[:_MOST_SHOWN], ["weight_before", "weight_after"])
+    return f"The {noun} that changed most:\n{shown}"
+
+
+def _strongest(network: Model, noun: str, links: pa.Table) -> str:
+    """The direct ones, and then a few of the others with their reasons."""
+    n_direct, links = pc.sum(is_direct(links)).as_py(), direct_first(links)
+    heading = f"The strongest {noun}, with weights from -1 to 1:"
+    if n_direct < len(links):
+        heading = (
+            f"The strongest {noun}, with weights from -1 to 1. {n_direct:,} of the {len(links):,} are direct:"
+        )
+    shown = pa.concat_tables([links[: min(n_direct, _MOST_SHOWN)], links[n_direct:][: _MOST_SHOWN // 2]])
+    return f"{heading}\n{_listed(network, shown, ['weight'])}"
+
+
+def _listed(network: Model, links: pa.Table, weights: list[str]) -> str:
+    table = links.select(["source", "target", *weights])
+    if "lag" in links.column_names:
+        delays = [lag_texts(network, lag)[0] for lag in links["lag"].to_pylist()]
+        table = table.add_column(2, "delay", pa.array(delays))
+    if not is_direct(links).to_numpy().all():
+        table = table.append_column("not direct", explanations(links))
+    return aligned(table, ".3f")
 
 
 def result(table: pa.Table, form: str) -> None:

@@ -13,10 +13,15 @@ from elemspark.options.values import split_names
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("input", nargs="?", metavar="INPUT", help=TABLE)
-    parser.add_argument("--out", metavar="DIR", help="where to write")
-    parser.add_argument("--model", metavar="LAKE", help="the lake whose run to score against")
+    parser.add_argument("--out", metavar="DIR", help="a new or empty folder for the scores")
+    parser.add_argument("--model", metavar="LAKE", help="the lake whose run tells what is normal")
     parser.add_argument(
-        "--keep", action="extend", type=split_names, default=[], help="input columns to copy to the output"
+        "--keep",
+        action="extend",
+        type=split_names,
+        default=[],
+        metavar="NAMES",
+        help="input columns to copy to the output",
     )
     add_exit_option(parser)
     add_choice_of_run(parser)

@@ -16,18 +16,31 @@ from elemspark.simulation.rows import ROW_KINDS, Process
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--out", metavar="DIR", required=True, help="where to write")
-    parser.add_argument("--graph", choices=GRAPHS, default="random")
-    parser.add_argument("--kind", choices=KINDS, default="gaussian")
-    parser.add_argument("--row-kind", choices=ROW_KINDS, default="independent")
+    parser.add_argument("--out", metavar="DIR", required=True, help="the folder to write")
+    parser.add_argument("--graph", choices=GRAPHS, default="random", help="the shape of the true graph")
+    parser.add_argument("--kind", choices=KINDS, default="gaussian", help="numbers, categories or both")
+    parser.add_argument(
+        "--row-kind",
+        choices=ROW_KINDS,
+        default="independent",
+        metavar="KIND",
+        help=f"how the rows relate to each other: {', '.join(ROW_KINDS)}",
+    )
     parser.add_argument(
         "--row-parameter", type=float, metavar="X", help="how strongly the rows are of that kind"
     )
     parser.add_argument(
         "--entities", type=int, metavar="N", help="how many share the rows (default: 100 with --entity)"
     )
-    for name, default in {"rows": 10_000, "variables": 100, "levels": 2, "seed": 0}.items():
-        parser.add_argument(f"--{name}", type=int, default=default, metavar="N", help=f"default: {default}")
+    for name, default, meaning in (
+        ("rows", 10_000, "how many rows"),
+        ("variables", 100, "how many columns"),
+        ("levels", 2, "how many values a category has"),
+        ("seed", 0, "another seed gives another table"),
+    ):
+        parser.add_argument(
+            f"--{name}", type=int, default=default, metavar="N", help=f"{meaning} (default: {default})"
+        )
 
 
 def mistakes(arguments: Namespace, values: Mapping[str, Any]) -> Iterator[str]:

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from elemspark.cli import printing
-from elemspark.cli.command import Command, add_choice_of_run, add_format, place_of
+from elemspark.cli.command import LAKE, Command, add_choice_of_run, add_format, place_of
 from elemspark.lake import views
 from elemspark.lake.runs import Lake
 from elemspark.lake.store import despite_pruning
@@ -16,7 +16,7 @@ from elemspark.options.settings import Settings
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("lake", metavar="LAKE", help="the lake")
+    parser.add_argument("lake", metavar="LAKE", help=LAKE)
     parser.add_argument(
         "query",
         nargs="?",

@@ -14,7 +14,7 @@ from elemspark.util.notices import Notice, notice_on, notices_in
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("input", nargs="?", metavar="INPUT", help=TABLE)
-    parser.add_argument("--out", metavar="STATS", help="where to write")
+    parser.add_argument("--out", metavar="STATS", help="the folder of statistics; earlier slices are kept")
 
 
 def run(arguments: Namespace, settings: Settings) -> None:

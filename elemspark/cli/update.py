@@ -15,7 +15,7 @@ from elemspark.options.settings import UPDATE_SETTINGS, Settings
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("input", nargs="?", metavar="INPUT", help=TABLE)
-    parser.add_argument("--out", metavar="LAKE", help="where to write, and to keep the sums so far")
+    parser.add_argument("--out", metavar="LAKE", help="the folder for the results and the sums so far")
     parser.add_argument("--keep", type=int, metavar="N", help="then remove all but the last N runs")
     add_exit_option(parser)
 

@@ -27,7 +27,7 @@ _TEXTS = {
     "kind": "Taken as categories: {names}",
     "one_hot": "One category, {value!r}, is made of {names}",
     "transform log": "Logs are taken of {names}",
-    "transform normal_scores": "Normal scores are taken of {names}",
+    "transform normal_scores": "Ranks (normal scores) are taken of {names}",
     "transform log_ratio": "Shares of one whole, taken as log-ratios: {names}",
     "gauge": "Small moves weigh less in the scores of {names}",
     "terms": "Curves are allowed for in {names}",

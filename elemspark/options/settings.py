@@ -63,41 +63,55 @@ class Settings(BaseModel):
     numeric: Names = _option((), "take these columns as numbers")
     where: str | None = _option(None, "keep the rows that meet this Spark SQL condition")
     input_format: str | None = _option(None, "the input's format, where its extension does not tell")
-    options: Pairs = _option({}, "an option for the reader; may be repeated")
-    long: Long = _option((), "ROW,VARIABLE,VALUE: the input has one cell a line, and absent cells are zero")
+    options: Pairs = _option({}, "such as sep=; or sheet=Sales; may be repeated")
+    long: Long = _option((), "each line of the input is one cell, and absent cells are zero")
     transpose: bool = _option(False, "the variables are in the rows, and the first column names them")
     plan: Place = _option(
-        "auto", "auto decides from a sample what the flags leave open; or off; or a plan's file"
+        "auto",
+        "auto decides from a sample what the flags leave open, off decides nothing, and a file is followed",
     )
     time: TimeKey = _option(
-        None, "the rows are a series in the order of this column, or of several: Date,Time"
+        None, "the column that orders the rows in time; several may make one, as in Date,Time"
     )
-    entity: Key = _option(None, "the rows belong to these hosts or customers, each with its own mean")
+    entity: Key = _option(
+        None, "the column that names each row's host or customer, which then has its own means"
+    )
     lags: int | None = _option(
-        None, "how many steps back to look (default: 1 with --time)", ge=0, le=MAX_LAGS
+        None, "how many steps back to look for leads (default: 1 with --time)", ge=0, le=MAX_LAGS
     )
     every: Duration = _option(None, "average the rows into steps such as 5min or 1d first")
-    adjust: Names = _option((), "account for these columns in every test, and give them no edges")
-    factors: Count = _option(0, "account for this many hidden common factors, or auto")
+    adjust: Names = _option((), "hold these columns fixed in every test, and give them no edges")
+    factors: Count = _option(0, "take out this many hidden causes that each move many columns")
     by: str | None = _option(None, "also fit a network for each value of this column, and compare them")
     weights: str | None = _option(None, "the column that has each row's sampling weight")
-    missing: Literal["pairwise", "level", "drop", "error"] = _option("pairwise", "how to treat missing cells")
+    missing: Literal["pairwise", "level", "drop", "error"] = _option(
+        "pairwise",
+        "pairwise uses the rows that each pair has, level takes a gap as a value, drop keeps complete rows, "
+        "and error stops at a gap",
+    )
     missing_codes: Codes = _option(
         (), "values that mean missing, as in -999,N/A; COLUMN=CODE for some columns"
     )
     transform: Literal["none", "rank", "curves", "clr"] = _option(
-        "none", "rank finds any monotone relation and curves any smooth one; clr is for shares of a whole"
+        "none",
+        "rank suits skewed columns, curves finds relations that bend, and clr is for shares of a whole",
     )
-    sample: int = _option(200_000, "rows that the scan keeps to confirm the edges on; 0 for none", ge=0)
-    keep_sample: bool = _option(False, "summarize: store the sample, which is raw rows, with the slice")
+    sample: int = _option(200_000, "how many rows to keep for double-checking the edges; 0 for none", ge=0)
+    keep_sample: bool = _option(False, "also store a sample of the raw rows with the slice")
     engine: Literal["auto", "local", "spark"] = _option("auto", "work in this process, or on Spark")
-    reader: Literal["auto", "direct", "general"] = _option("auto", "decode with pyarrow, or with Spark")
+    reader: Literal["auto", "direct", "general"] = _option(
+        "auto", "direct decodes the files with pyarrow, and general with Spark"
+    )
 
-    method: Literal["refit", "elementary"] = _option("refit", "the estimator")
-    fdr: float = _option(0.05, "the share of false edges to allow", gt=0, lt=1)
-    min_weight: float = _option(0.02, "the smallest weight worth an edge", ge=0, lt=1)
+    method: Literal["refit", "elementary"] = _option(
+        "refit", "refit tests each edge; elementary is the closed form alone, with no test"
+    )
+    fdr: float = _option(
+        0.05, "the share of false edges to allow; lower gives fewer and surer ones", gt=0, lt=1
+    )
+    min_weight: float = _option(0.02, "leave out edges that are weaker than this", ge=0, lt=1)
     max_levels: int = _option(50, "pool a column's rarest levels beyond this many", ge=2, le=MOST_LEVELS)
-    directions: bool = _option(False, "also write `arrows`: which way the direct edges point")
+    directions: bool = _option(False, "also find which way the direct edges point, where the rows can tell")
     known: Rules = _option(None, "a CSV file of cause,effect that you know; implies --directions")
     lam: float | None = _option(None, "elementary: the soft threshold", ge=0)
     nu: float | None = _option(None, "elementary, numeric: the covariance threshold", ge=0)
@@ -109,17 +123,17 @@ class Settings(BaseModel):
     group_norm: float = _option(2.0, "elementary, categorical: from 2 to inf", ge=2, allow_inf_nan=True)
 
     alarm_rate: float = _option(0.01, "the share of normal rows that may raise the alarm", ge=0, le=0.2)
-    name_entities: bool = _option(False, "say whose each episode of alarms is, though that is an identifier")
+    name_entities: bool = _option(False, "name the host or customer of each episode of alarms")
 
-    solver: Literal["auto", "dense", "tiles"] = _option("auto", "hold p x p on the driver, or work in tiles")
-    memory: float | None = _option(None, "GiB that the matrices may take (default: half the machine)", gt=0)
-    scratch: str | None = _option(None, "tiles: a folder that all executors share (default: in the lake)")
-    as_of: Time = _option(None, "the time that the result describes, in UTC")
-    key: str | None = _option(None, "summarize: replace the slice that has this key, whatever its time")
-    window: int | None = _option(None, "use only this many days, up to --as-of", ge=1)
-    by_day: str | None = _option(
-        None, "the column that dates each row, for a slice a day, --window or `changes`"
+    solver: Literal["auto", "dense", "tiles"] = _option(
+        "auto", "dense holds all pairs of columns in memory; tiles is for wider tables"
     )
+    memory: float | None = _option(None, "GiB that the matrices may take (default: half the machine)", gt=0)
+    scratch: str | None = _option(None, "for tiles, a folder that all executors share (default: in the lake)")
+    as_of: Time = _option(None, "the time that the result describes, in UTC")
+    key: str | None = _option(None, "replace the slice that has this key, whatever its time")
+    window: int | None = _option(None, "use only this many days, up to --as-of", ge=1)
+    by_day: str | None = _option(None, "the column that has each row's date")
     master: str | None = _option(None, "the Spark master, or sc://HOST:PORT for Spark Connect")
     conf: Pairs = _option({}, "a Spark setting; may be repeated")
 

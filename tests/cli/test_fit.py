@@ -39,7 +39,7 @@ def test_a_simulated_graph_is_found(engine, cli, tmp_path, graph, kind):
     cli("simulate", "--out", tmp_path, *shape, "--engine", engine)
     summary = cli("fit", tmp_path / "data", "--out", tmp_path / "lake", "--engine", engine).out
     assert elemspark.load(tmp_path / "lake").run["engine"] == engine and f"{engine} engine" in summary
-    assert summary.startswith("4,000 rows, 25 variables") and len(summary.splitlines()) == 15
+    assert summary.startswith("4,000 rows, 25 variables") and len(summary.splitlines()) == 17
     truth = set(pd.read_csv(tmp_path / "truth.csv").itertuples(index=False, name=None))
     assert precision_and_f1(elemspark.load(tmp_path / "lake"), truth)[1] > 0.9
 

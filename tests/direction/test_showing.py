@@ -33,7 +33,7 @@ def test_neighbours_has_the_direct_ones_first(lake):
 def test_the_summary_has_the_direct_ones_first(cli, tmp_path):
     path = write(linear(SLOPES), tmp_path / "t.parquet")
     out = cli("fit", path, "--out", tmp_path / "lake", "--directions", "--engine", "local").out
-    assert "Direct links: 4 of the edges." in out and "Arrows: 3." in out
+    assert "4 of the 5 are direct" in out and "Arrows: 3." in out
     assert re.search(r"x0 +x1 +0\.\d+\nhose +x1 +-0\.\d+ +both act on =wet\n", out)
     assert re.search(r"hose +=wet +1\.\d+ +0\.0\d+ +1 +collider", out)
 

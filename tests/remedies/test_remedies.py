@@ -10,7 +10,7 @@ import pytest
 
 from elemspark.cli import main
 from elemspark.cli.arguments import parser_of
-from elemspark.cli.commands import HELP
+from elemspark.cli.help_texts import HELP
 from elemspark.engines.spark.session import configured
 from elemspark.util.notice_texts import TEXTS
 from tests.remedies.advice import ELSEWHERE, NOTICES, ON_SPARK, REFUSALS, UNTRIED
@@ -84,6 +84,8 @@ def test_the_remedies_on_spark(spark, said, row):
 def messages():
     """The source's texts that name a flag among other words, with {} for each value."""
     for path in sorted((ROOT / "elemspark").rglob("*.py")):
+        if path.name in ("commands.py", "help_texts.py"):  # tests/manual runs their examples
+            continue
         skipped = set()
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
