@@ -21,9 +21,9 @@ SURFACE := tests/sources tests/lake/test_format*.py tests/lake/test_lake.py test
   tests/engines/test_differential.py tests/engines/test_readers.py tests/engines/test_session.py \
   tests/jobs/test_scoring.py tests/series/test_options.py tests/test_docstrings.py
 # Each suite keeps about one core busy. The longest come first, so that two lanes end together.
-SUITES := cluster slow lowest hadoop spark35 install browser connect crashes $(if $(FULL),yarn)
+SUITES := cluster slow lowest hadoop spark35 install browser manual connect crashes $(if $(FULL),yarn)
 
-.PHONY: demo test test-local test-spark lint tools test-integration $(sort $(SUITES:%=test-%) test-yarn) zip benchmark-tools \
+.PHONY: demo site test test-local test-spark lint tools test-integration $(sort $(SUITES:%=test-%) test-yarn) zip benchmark-tools \
   benchmark-tables benchmark-s3 java
 
 demo: .venv/installed
@@ -38,6 +38,11 @@ demo: .venv/installed
 	@echo
 	@echo "That needed no Java. With Java 17 or 21, this is the same fit on Spark:"
 	@echo '  PATH="$$PWD/$(BIN):$$PATH" spark-submit jobs/fit.py $(DEMO)/data --out $(DEMO)/lake'
+
+site: .venv/installed
+	$(INSTALL) -p .venv -e ".[site]"
+	$(BIN)/mkdocs build
+	@echo "To read and search it: $(BIN)/mkdocs serve"
 
 # The Spark tests share one session, and so one process. The others take the time that it leaves.
 test: java .venv/installed
@@ -88,6 +93,9 @@ test-hadoop test-yarn test-connect test-install test-crashes:
 # Debian: chromium, chromium-driver, firefox-esr and libreoffice-calc-nogui.
 test-browser: .venv/integration $(TOOLS)/conda/installed
 	$(BIN)/pytest -q tests/browser $(call one_of,browser$(COMMA)visitor)
+
+test-manual: java .venv/integration
+	$(BIN)/pytest -q tests/manual
 
 test-spark35: $(TOOLS)/spark35/pyspark $(TOOLS)/table-jars
 	$(ON_SPARK35) -m pytest -q tests/integration/table_checks.py

@@ -1,10 +1,10 @@
-"""Write the list of refused combinations into accounting.md. Run it after a change to `plan/conflicts.py`."""
+"""Write the list of refused combinations into reference.md. Run it after a change to `plan/conflicts.py`."""
 
 from pathlib import Path
 
 from elemspark.plan.conflicts import CONFLICTS, NEEDED_BY
 
-PAGE = Path(__file__).with_name("accounting.md")
+PAGE = Path(__file__).with_name("reference.md")
 MARK = "<!-- docs/conflicts.py writes the rest of this page. -->\n"
 
 

@@ -1,6 +1,6 @@
 """Folds as they lie in a slice: the rows of the table `folds`.
 
-docs/lake.md describes the cells; changing them needs a new format version.
+docs/storage.md describes the cells; changing them needs a new format version.
 """
 
 from __future__ import annotations

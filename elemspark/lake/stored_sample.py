@@ -1,6 +1,6 @@
 """A sample as it lies in a slice.
 
-docs/lake.md describes the cells; changing them needs a new format version.
+docs/storage.md describes the cells; changing them needs a new format version.
 """
 
 from __future__ import annotations

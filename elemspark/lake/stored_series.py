@@ -1,6 +1,6 @@
 """What a slice of a series keeps beside its tiles: the rows of the table `series`.
 
-docs/lake.md describes the cells; changing them needs a new format version.
+docs/storage.md describes the cells; changing them needs a new format version.
 """
 
 from __future__ import annotations

@@ -1,7 +1,7 @@
 """Statistics as Arrow rows, one a tile: the form in which they lie on disk.
 
 Arrays are little-endian and row-major in binary cells.
-docs/lake.md describes the cells; changing them needs a new format version.
+docs/storage.md describes the cells; changing them needs a new format version.
 """
 
 import json

@@ -1,4 +1,4 @@
-"""A plan as the tables `plan` and `quantiles`. docs/plan.md lists the decisions."""
+"""A plan as the tables `plan` and `quantiles`. docs/lake.md lists the decisions."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Every combination of options that is refused. docs/accounting.md lists them from this table."""
+"""Every combination of options that is refused. docs/reference.md lists them from this table."""
 
 from __future__ import annotations
 

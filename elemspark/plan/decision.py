@@ -14,7 +14,7 @@ FLAG, PROFILE, INHERITED = "flag", "profile", "inherited"
 
 @dataclass(frozen=True)
 class Decision:
-    """`name` is a column, or None for the whole table. docs/plan.md lists each `decision` and its values.
+    """`name` is a column, or None for the whole table. docs/lake.md lists each `decision` and its values.
 
     Two decisions are equal if they have the same effect, whatever their reasons and their `knots`.
     """

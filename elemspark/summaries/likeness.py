@@ -1,4 +1,4 @@
-"""Whether two scans saw the same rows, as far as their sums tell. docs/operations.md gives the rule."""
+"""Whether two scans saw the same rows, as far as their sums tell. docs/nightly.md gives the rule."""
 
 from __future__ import annotations
 

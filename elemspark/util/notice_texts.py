@@ -1,4 +1,4 @@
-"""The text of every notice, by its code. docs/rows.md explains the causes."""
+"""The text of every notice, by its code. docs/notices.md explains the causes."""
 
 _OF_INPUT = {
     "empty_files": "{files:3} has 0 bytes, and gave no rows. If its upload failed, write it again.",

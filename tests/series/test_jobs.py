@@ -10,7 +10,7 @@ import pytest
 
 import elemspark
 from elemspark import InputError
-from tests.samples import ROOT, notice_of, public, weights, write
+from tests.samples import ROOT, notice_of, weights, write
 from tests.series.tables import assert_same_series, carried, crossing, leads, planted_series, timed
 
 FRAME, SERIES = planted_series(n=2400, lags=2)
@@ -192,15 +192,6 @@ def test_a_lake_of_format_1_has_no_leads(cli):
         connection.execute(cli("sql", lake, "--views", "duckdb").out)
         assert connection.sql("SELECT count(lag) FROM all_leads").fetchall() == [(0,)]
     assert elemspark.load(lake).leads.empty
-
-
-def test_the_guide_to_the_plant_runs(monkeypatch):
-    monkeypatch.chdir(public("tep/data.parquet").parent.parent)
-    guide, found = (ROOT / "docs/time.md").read_text(), {}
-    for block in guide.split("```python\n")[1:]:
-        exec(block.split("```")[0], found)
-    assert found["alarms"][160:].mean() > 0.95 > 0.1 > found["alarms"][:160].mean()
-    assert notice_of(found["changed"], "changed_most").columns[0] == "xmv_10"
 
 
 def bent(n=3000):

@@ -1,1 +1,1 @@
-"""Which links are direct, and which way they point. docs/directions.md has the method."""
+"""Which links are direct, and which way they point. docs/methods.md has the method."""

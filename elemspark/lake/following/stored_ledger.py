@@ -1,4 +1,4 @@
-"""Ledgers as they lie in a lake. docs/lake.md describes them; changing them needs a new format version."""
+"""Ledgers as they lie in a lake. docs/storage.md describes them; changing them needs a new format version."""
 
 from __future__ import annotations
 
