@@ -133,7 +133,7 @@ def test_a_factor_lists_the_columns_that_it_moves_most(visitor, made):
     assert visitor.rows("#loadings")[0][:2] == ["Factor 1", number(max(listed.values()), 2)]
 
 
-@pytest.mark.parametrize("lake", ["format1", "format2"])
+@pytest.mark.parametrize("lake", ["format1", "format2", "format3"])
 def test_every_stored_run_opens_in_every_view(visitor, lake, tmp_path):
     for path in sorted((ROOT / "tests" / lake / "lake/runs").iterdir()):
         network = elemspark.load(path.parent.parent, run=path.stem)

@@ -20,7 +20,12 @@ from tests.samples import ROOT, assert_same_network, files_in
 from tests.series.tables import planted_series
 
 FIXTURES = ROOT / "tests/format1"
-FROZEN = {"format1": "d4db632f157b10b5", "format1_ml": "0c6d4e6e515e1695", "format2": "13fd31f41c10806c"}
+FROZEN = {
+    "format1": "d4db632f157b10b5",
+    "format1_ml": "0c6d4e6e515e1695",
+    "format2": "13fd31f41c10806c",
+    "format3": "d53d37fd90e64a57",
+}
 
 
 @pytest.mark.parametrize("name", FROZEN)
