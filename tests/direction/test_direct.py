@@ -77,6 +77,13 @@ def test_a_planted_dag_whatever_the_order_of_the_columns(p):
     assert len(effects & truth) > 0.9 * len(effects)
 
 
+def test_no_common_effect_is_named_where_the_rows_tell_no_direction():
+    """Nothing acts on a person's age, so it is nobody's common effect."""
+    network = elemspark.fit(public_table("adult"), directions=True)
+    assert "arrows_misfit" in [notice.code for notice in network.diagnostics]
+    assert {reason for reason, _ in verdicts(network.edges).values()} == {"explained by"}
+
+
 def test_gaps_and_repeated_rows_are_no_misfit():
     rows, truth = random_dag(25, 3000, seed=1)
     for table in (with_missing(pa.table(rows), 0.2), rows.loc[rows.index.repeat(4)]):

@@ -53,7 +53,7 @@ def separated(links: Links, strongest: Floats) -> Separated:
     if misfit.degree < POOR:
         stands = ordered(dag)[searched.nodes[searched.first]]
         sets = {link: given for link, given in sets.items() if stands[link]}
-    return Separated(misfit, _explanations(links, searched, sets))
+    return Separated(misfit, _explanations(links, searched, sets, misfit))
 
 
 def _separating(links: Links, dag: Dag, least: Floats, misfit: Misfit) -> dict[int, list[int]]:
@@ -102,8 +102,13 @@ def _dropped(links: Links, dag: Dag) -> Bools:
     return np.asarray(~graph.by_link(dag.parents | is_unweighed).any(axis=0))
 
 
-def _explanations(links: Links, searched: Links, sets: Mapping[int, Sequence[int]]) -> dict[int, Explanation]:
-    """Strongest first. A link that no short path of direct ones could explain is direct after all."""
+def _explanations(
+    links: Links, searched: Links, sets: Mapping[int, Sequence[int]], misfit: Misfit
+) -> dict[int, Explanation]:
+    """Strongest first. A link that no short path of direct ones could explain is direct after all.
+
+    To name a common effect is to draw two arrows, so none is named where the rows tell no direction.
+    """
     paths, explanations = Paths(links[~np.isin(links.rows, searched.rows[list(sets)])]), {}
     variables = searched.variables.tolist()
     firsts, seconds, rows, signs = (
@@ -115,7 +120,7 @@ def _explanations(links: Links, searched: Links, sets: Mapping[int, Sequence[int
         effects = [one for one in paths.common(first, second) if one not in given]
         # A common effect joins its causes with the opposite of the sign that a path through it would have.
         effects = [one for one in effects if paths.sign(first, one, second) * signs[link] <= 0]
-        if effects:
+        if effects and misfit.degree < POOR:
             explanations[row] = Explanation(BOTH_ACT_ON, effects)
         elif between := paths.between(first, second):
             explanations[row] = Explanation(EXPLAINED_BY, between)
