@@ -69,7 +69,8 @@ def test_a_lead_is_an_arrow_with_its_lag(visitor, made):
     ]
     dots = dict(visitor.each(".node", "[one.textContent, [one.cx.baseVal.value, one.cy.baseVal.value]]"))
     tip = np.array(re.findall(r"[-\d.]+", head)[:2], float)
-    assert lag == "2h" and np.hypot(*tip - dots["m1"]) < 12 < np.hypot(*tip - dots["m0"])
+    assert np.hypot(*tip - dots["m1"]) < 12 < np.hypot(*tip - dots["m0"])
+    assert lag is None and "a lead, 2 hours later" in visitor.text(".legend")
 
     visitor.select("#sort", "Leads only")
     assert [title[:9] for title in visitor.each(".picture .link.hidden > title")] == ["m2 and m3"]
@@ -131,6 +132,14 @@ def test_a_factor_lists_the_columns_that_it_moves_most(visitor, made):
     assert list(listed) == [int(name[1:]) for name in saved.name[:15]]
     visitor.choose("#factor-1 a")
     assert visitor.rows("#loadings")[0][:2] == ["Factor 1", number(max(listed.values()), 2)]
+
+
+def test_leads_of_different_lengths_each_show_their_own(visitor, made):
+    visitor.open(made("two_delays")[1])
+    labels = visitor.each(
+        ".picture .link", "[one.firstChild.textContent.slice(0, 7), one.lastChild.textContent]"
+    )
+    assert dict(labels) == {"m0 → m1": "2h", "m2 → m3": "1h"}
 
 
 @pytest.mark.parametrize("lake", ["format1", "format2", "format3"])

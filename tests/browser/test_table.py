@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from tests.browser.browsers import resize
 from tests.browser.visitor import number
 
 
@@ -47,3 +48,10 @@ def test_the_filter_takes_two_names(visitor, made):
         visitor.type("#filter", text)
         assert [row[:2] for row in visitor.rows("#edges")] == found
         assert visitor.text("#edge-count").startswith(f"{len(found)} edge")
+
+
+def test_long_reasons_push_no_column_off_a_desktop(visitor, made):
+    resize(visitor.driver, 1400, 900)
+    visitor.open(made("adult")[1], view="table")
+    assert max(len(reason) for reason in visitor.each("#edges .reason")) > 60
+    assert visitor.each("#edges .scrolling", "one.scrollWidth - one.clientWidth") == [0]

@@ -133,6 +133,13 @@ def series(_):
     return elemspark.fit(timed(values), time="t", lags=2, fdr=1e-4)
 
 
+def two_delays(_):
+    values = carried(np.random.default_rng(0), 3000, 4)
+    values[2:, 1] -= 0.5 * values[:-2, 0]
+    values[1:, 3] += 0.5 * values[:-1, 2]
+    return elemspark.fit(timed(values), time="t", lags=2, fdr=1e-4)
+
+
 SHOPS = {"north": 0.6, "south": -0.3, "east": 0, "west": 0.6, "tiny": 0.6}
 
 

@@ -80,7 +80,7 @@ const LINK_COLUMNS = present([
       ["via", (link) => links.via[link]?.join(", ")],
     ],
     order: (link) => (isDirect(link) ? null : `${links.reason[link]} ${links.via[link].join(", ")}`),
-    cell: (link) => cell(!isDirect(link) && whyNot(link)),
+    cell: (link) => html("td", { class: "reason" }, !isDirect(link) && whyNot(link)),
   },
   links.points.length > 0 && [
     textColumn("Cause", "cause", (link) => (hasArrow(link) ? nodes.name[inOrder(link)[0]] : null)),

@@ -25,6 +25,12 @@ function lineOf(link) {
   };
 }
 
+// The lag that all these leads have, or 0. The legend then gives it, in place of a label on each.
+function commonLag(lines) {
+  const lags = new Set(lines.map((line) => line.lag).filter(Boolean));
+  return lags.size === 1 ? [...lags][0] : 0;
+}
+
 const touches = (line, node) => line.first === node || line.second === node;
 
 // An edge is straight, and a lead bends to its left, further for each lag. This gives the path, its middle,
@@ -71,7 +77,7 @@ class Picture {
   }) {
     Object.assign(this, { layout, centres, faint, named });
     const isOwnLead = (line) => line.lag && centres.every((node) => touches(line, node));
-    this.withDelay = new Set(lines.filter(isOwnLead).slice(0, MOST_DELAYS));
+    this.withDelay = new Set(commonLag(lines) ? [] : lines.filter(isOwnLead).slice(0, MOST_DELAYS));
     this.marks = lines.toReversed().map((line) => this.#mark(line, line.size / Math.max(scale, 0.25), count));
     this.element = svg("svg", {
       class: "picture",

@@ -21,12 +21,13 @@ const key = (kind, text = KINDS[kind], isArrow = false) =>
   html("span", { class: "key" }, swatch(kind, isArrow), text);
 
 function legendOf(lines) {
+  const lag = commonLag(lines);
   const kinds = Object.keys(KINDS).filter((kind) => lines.some((line) => line.kind === kind));
   return html(
     "div",
     { class: "legend" },
     kinds.map((kind) => key(kind)),
-    lines.some((line) => line.lag) && key("unsigned", "a lead, with its delay", true),
+    lines.some((line) => line.lag) && key("unsigned", `a lead, ${lag ? later(lag) : "with its delay"}`, true),
     lines.some((line) => line.points && !line.lag) && key("unsigned", "a straight arrow: acts on", true),
     lines.some((line) => line.isIndirect) && key("unsigned indirect", "not direct"),
   );
