@@ -38,7 +38,6 @@ BENCHMARKS = {
     "cluster speedup": ("speedup",),
     "cluster tasks": ("tasks",),
     "footers": ("footers",),
-    "report": ("explorer",),
 }
 MARKED = re.compile(r"^<!-- ([a-z0-9-]+) -->\n\n(?:\|.*\|\n)*", re.MULTILINE)
 _TABLE = re.compile(r"(?:^\|.*\|\n)+", re.MULTILINE)

@@ -9,13 +9,16 @@ MARK = "<!-- docs/conflicts.py writes the rest of this page. -->\n"
 
 
 def rewritten(page: str) -> str:
-    def listed(options: tuple[str, ...]) -> str:
-        return ", ".join(f"`{option}`" for option in options)
+    def listed(options: tuple[str, ...], word: str) -> str:
+        *others, last = (f"`{option}`" for option in options)
+        return f"{', '.join(others)} {word} {last}" if others else last
 
-    lines = ["", "| option | not with | remove one, or |", "| --- | --- | --- |"]
-    lines += [f"| `{row.option}` | {listed(row.others)} | {row.remedy} |" for row in CONFLICTS]
-    lines += ["", "| option | needs |", "| --- | --- |"]
-    lines += [f"| {listed(options)} | `{needed}` |" for needed, options in NEEDED_BY.items()]
+    lines = [""]
+    lines += [
+        f"- `{row.option}` cannot go with {listed(row.others, 'or')}. Remove one, or {row.remedy}."
+        for row in CONFLICTS
+    ]
+    lines += [f"- `{needed}` is needed by {listed(options, 'and')}." for needed, options in NEEDED_BY.items()]
     return page.partition(MARK)[0] + MARK + "\n".join(lines) + "\n"
 
 

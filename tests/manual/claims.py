@@ -52,6 +52,8 @@ def plant(found):
     assert found["alarms"][160:].mean() > 0.95 > 0.1 > found["alarms"][:160].mean()
     assert list(found["suspects"].name) == ["xmv_10", "xmeas_09"] and found["changed"].leads.empty
     assert notice_of(found["changed"], "changed_most").columns[0] == "xmv_10"
+    assert list(found["early"].name[:2]) == ["xmv_03", "xmeas_01"]
+    assert found["late"].name[0] not in ("xmv_03", "xmeas_01")
 
 
 def stocks(found):
