@@ -21,7 +21,7 @@ SURFACE := tests/sources tests/lake/test_format*.py tests/lake/test_lake.py test
   tests/engines/test_differential.py tests/engines/test_readers.py tests/engines/test_session.py \
   tests/jobs/test_scoring.py tests/series/test_options.py tests/test_docstrings.py
 # Each suite keeps about one core busy. The longest come first, so that two lanes end together.
-SUITES := cluster slow lowest hadoop spark35 install browser manual connect crashes $(if $(FULL),yarn)
+SUITES := slow cluster sweeps manual lowest browser spark35 install hadoop connect crashes $(if $(FULL),yarn)
 
 .PHONY: demo site test test-local test-spark lint tools test-integration $(sort $(SUITES:%=test-%) test-yarn) zip benchmark-tools \
   benchmark-tables benchmark-s3 java
@@ -49,10 +49,10 @@ test: java .venv/installed
 	OPENBLAS_NUM_THREADS=1 $(MAKE) -j2 --output-sync test-local test-spark
 
 test-local:
-	nice $(BIN)/pytest -q -m "not spark and not slow" -n 2 --dist worksteal
+	nice $(BIN)/pytest -q -m "not (spark or slow or sweep)" -n 2 --dist worksteal
 
 test-spark:
-	$(BIN)/pytest -q -m "spark and not slow"
+	$(BIN)/pytest -q -m "spark and not (slow or sweep)"
 
 lint: .venv/installed $(TOOLS)/conda/installed
 	$(BIN)/ruff check .
@@ -78,6 +78,9 @@ test-integration: java
 
 test-slow: java .venv/integration
 	$(BIN)/pytest -q -m "slow and $(WANTED)" $(call one_of,*)
+
+test-sweeps: java .venv/installed
+	$(BIN)/pytest -q -m "sweep and not slow"
 
 test-cluster: $(SERVICES)
 	$(MAKE) zip

@@ -127,6 +127,7 @@ def assert_nothing_is_found(cli, folder, mode, way):
     assert n_read_back(out, values, private.salary.mean()) == 0
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("mode", MODES)
 def test_no_output_holds_an_identifier_or_a_value(cli, tmp_path, mode):
     assert_nothing_is_found(cli, tmp_path, mode, {"engine": "local"})

@@ -138,6 +138,7 @@ def test_odd_names_levels_and_every_type(spark, way, tmp_path):
     assert ("flag", "true") in margins.indicators and spark.conf.get("spark.sql.caseSensitive") == "false"
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "name", sorted(path.stem for path in PUBLIC.glob("parquet-testing/*.parquet")) or ["any file"]
 )

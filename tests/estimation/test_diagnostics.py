@@ -50,6 +50,7 @@ CLEAN = {
 }
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("table", CLEAN)
 def test_a_clean_table_gets_no_notice_and_no_plan(table):
     network = elemspark.fit(CLEAN[table](np.random.default_rng(0)))

@@ -32,6 +32,7 @@ def false_edges(table, **settings):
     return [len(fit(table, **own).edges) for own in ({**settings, "sample": 0}, settings)]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("kind", KINDS)
 def test_each_kind_of_rows_keeps_its_graph_and_no_more(kind):
     before, after = false_edges(drawn(NOISE, 10_000, 0, kind))
@@ -69,6 +70,7 @@ def test_the_interval_covers_the_true_weight(kind):
     assert 0.92 <= np.mean(covered) <= 0.98
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("kind", "parameter"),
     [("autoregressive", 0.99), ("clustered", 200), ("heavy-tailed", 3), ("scaled", 1.5)],

@@ -41,6 +41,7 @@ def is_chain(network, p=6):
     return set(weights(network)) == {(f"v{j}", f"v{j + 1}") for j in range(p - 1)}
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "kinds",
     [*([kind] for kind in KINDS), *slow(*(crossed(2, seed) for seed in range(100, 108)))],

@@ -65,16 +65,19 @@ def each(rows):
     return pytest.mark.parametrize("row", rows, ids=[row[0] for row in rows])
 
 
+@pytest.mark.sweep
 @each(NOTICES)
 def test_the_remedies_of_a_notice(said, row):
     assert assert_remedies_work(said, *row[:2], row[2:]) == 0
 
 
+@pytest.mark.sweep
 @each(REFUSALS)
 def test_the_remedies_of_a_refusal(said, row):
     assert assert_remedies_work(said, *row[:2], row[2:]) == 2
 
 
+@pytest.mark.sweep
 @each(ON_SPARK)
 def test_the_remedies_on_spark(spark, said, row):
     with configured(spark, {"spark.sql.ansi.enabled": "true"}):  # the default from Spark 4 on
