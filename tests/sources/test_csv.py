@@ -155,10 +155,10 @@ def test_numbers_that_are_parsed_at_once_are_those_of_the_text(tmp_path, monkeyp
     (path := tmp_path / "t.csv").write_bytes(FORMS[form].encode())
     served, typed_rows = [], csv_source.typed_rows
     monkeypatch.setattr(csv_source, "typed_rows", lambda *args: served.append(1) or typed_rows(*args))
-    at_once = statistics_of(path)
+    at_once = statistics_of(path, engine="local")
     assert served or form != "clean"
     monkeypatch.setattr(csv_source, "bare_columns", lambda *args: set())
-    assert_same_statistics(at_once, statistics_of(path))
+    assert_same_statistics(at_once, statistics_of(path, engine="local"))
 
 
 @pytest.mark.parametrize("line", [",,", " NaN, NaN, NaN", "1999,2000,2001"])
