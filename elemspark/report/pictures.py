@@ -14,7 +14,7 @@ from scipy.sparse import csgraph
 from elemspark.model.model import Model
 from elemspark.report.communities import communities
 from elemspark.report.links import links_of, numbers
-from elemspark.util.arrays import Floats, Ints, Sparse
+from elemspark.util.arrays import Floats, Ints, Sparse, with_int32_indices
 
 _WHOLE, _CORE = 500, 200  # so many variables are all drawn; of more, a core of so many
 _CORE_PARTS = 12  # a core has at most so many components, as a field of pairs shows nothing
@@ -148,8 +148,7 @@ def _core(sizes: Sparse) -> list[int]:
 
 def _with_paths(sizes: Sparse, core: list[int], wanted: Ints) -> list[int]:
     """Add the `wanted` variables to the core, each with its shortest path to it if that is short."""
-    narrow = sizes.data, sizes.indices.astype(np.int32), sizes.indptr.astype(np.int32)
-    graph = sparse.csr_array(narrow, sizes.shape)  # SciPy's search takes only 32-bit indices
+    graph = with_int32_indices(sizes)
     _, nearer, _ = csgraph.dijkstra(
         graph, indices=core, unweighted=True, limit=_LONGEST_PATH, min_only=True, return_predecessors=True
     )

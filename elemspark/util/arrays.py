@@ -93,3 +93,9 @@ def mid_ranks(values: Floats) -> Floats:
 def is_symmetric(cells: Floats) -> bool:
     """Of a square matrix, to the digits that a saved one keeps."""
     return bool(np.allclose(cells, cells.T, rtol=1e-4, atol=0, equal_nan=True))
+
+
+def with_int32_indices(matrix: Sparse) -> Sparse:
+    """Give the same matrix in the only form that the shortest paths of SciPy 1.12 take."""
+    parts = matrix.data, matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)
+    return type(matrix)(parts, matrix.shape)

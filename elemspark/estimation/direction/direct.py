@@ -15,7 +15,7 @@ from elemspark.estimation.direction.misfit import POOR, Misfit, is_ordered, n_ex
 from elemspark.estimation.direction.order_search import GLANCE, THOROUGH, Dag, best_dag, local_optimum
 from elemspark.estimation.direction.separation import separating_sets
 from elemspark.model.schemas import BOTH_ACT_ON, EXPLAINED_BY
-from elemspark.util.arrays import Bools, Floats
+from elemspark.util.arrays import Bools, Floats, with_int32_indices
 
 _STRONG = 2  # times the weight of a remainder. A stronger link is left to the order search
 # A large graph is searched only if a trial on so many variables explains this share of the links in
@@ -87,7 +87,8 @@ def _is_promising(links: Links) -> bool:
     if graph.n_nodes <= 2 * _TRIED:
         return True
     corners = np.random.default_rng(0).permutation(graph.head[graph.in_triangle])[: _TRIED // 50]
-    distances = csgraph.dijkstra(graph.adjacency, indices=corners, unweighted=True, min_only=True)
+    adjacency = with_int32_indices(graph.adjacency)
+    distances = csgraph.dijkstra(adjacency, indices=corners, unweighted=True, min_only=True)
     tried = links.among(np.argsort(np.argsort(distances, kind="stable")) < _TRIED)
     dag = local_optimum(tried.families, 0, most_rounds=_TRIED_ROUNDS)
     return bool(
