@@ -69,15 +69,10 @@ def confirmed_curves(
     searched = _regressed(source, searched, p_values)
     unjudged = found[np.array([pair in p_values and pair not in judge.judged for pair in found.pairs], bool)]
     edges = among(searched, shapes, judge.judged & p_values.keys())
-    edges = replace(
-        edges, error=inflation[np.array([places[pair] for pair in edges.pairs], np.int64)].error(edges.error)
-    )
-    edges = (
-        _with_signs(
-            edges[large_enough(edges, searched, shapes, criteria.min_weight)], searched, shapes, curved
-        )
-        + unjudged
-    )
+    error = inflation[np.array([places[pair] for pair in edges.pairs], np.int64)].error(edges.error)
+    edges = replace(edges, error=error)
+    edges = edges[large_enough(edges, searched, shapes, criteria.min_weight)]
+    edges = _with_signs(edges, searched, shapes, curved) + unjudged
     edges = replace(edges, error=error_given_sign(edges.weight, edges.error))
     edges = edges.benjamini_hochberg(
         np.array([p_values[pair] for pair in edges.pairs]), searched.n_pairs, criteria.fdr
