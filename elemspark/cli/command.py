@@ -19,6 +19,7 @@ from elemspark.util.files import Files, is_local, locate
 from elemspark.util.redaction import redact
 
 TABLE = "a file, a folder, a glob or a URI; or table:NAME in Spark's catalog"
+OUT_LAKE = "the folder for the result; earlier runs in it are kept"
 LAKE = "the folder that `fit` or `update` wrote to"
 
 

@@ -5,15 +5,13 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 
 from elemspark.cli import printing
-from elemspark.cli.command import Command, shown
+from elemspark.cli.command import OUT_LAKE, Command, shown
 from elemspark.jobs.diff import diff
 from elemspark.options.settings import DIFF_SETTINGS, Settings
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--out", metavar="LAKE", help="the folder for the result; earlier runs in it are kept"
-    )
+    parser.add_argument("--out", metavar="LAKE", help=OUT_LAKE)
     parser.add_argument("--before", metavar="STATS|INPUT", help="the earlier statistics or table")
     parser.add_argument("--after", metavar="STATS|INPUT", help="the later statistics or table")
 

@@ -7,16 +7,14 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from elemspark.cli import printing
-from elemspark.cli.command import TABLE, Command, shown
+from elemspark.cli.command import OUT_LAKE, TABLE, Command, shown
 from elemspark.jobs.fit import fit_rows, fit_saved
 from elemspark.options.settings import FIT_SETTINGS, Settings
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("input", nargs="?", metavar="INPUT", help=TABLE)
-    parser.add_argument(
-        "--out", metavar="LAKE", help="the folder for the result; earlier runs in it are kept"
-    )
+    parser.add_argument("--out", metavar="LAKE", help=OUT_LAKE)
     parser.add_argument(
         "--stats", action="append", help="fit a folder from `summarize` in place of INPUT; may be repeated"
     )

@@ -111,13 +111,11 @@ def _changes(network: Model, noun: str, links: pa.Table) -> str:
 def _strongest(network: Model, noun: str, links: pa.Table) -> str:
     """The direct ones, and then a few of the others with their reasons."""
     n_direct, links = pc.sum(is_direct(links)).as_py(), direct_first(links)
-    heading = f"The strongest {noun}, with weights from -1 to 1:"
+    heading = f"The strongest {noun}, with weights from -1 to 1"
     if n_direct < len(links):
-        heading = (
-            f"The strongest {noun}, with weights from -1 to 1. {n_direct:,} of the {len(links):,} are direct:"
-        )
+        heading += f". {n_direct:,} of the {len(links):,} are direct"
     shown = pa.concat_tables([links[: min(n_direct, _MOST_SHOWN)], links[n_direct:][: _MOST_SHOWN // 2]])
-    return f"{heading}\n{_listed(network, shown, ['weight'])}"
+    return f"{heading}:\n{_listed(network, shown, ['weight'])}"
 
 
 def _listed(network: Model, links: pa.Table, weights: list[str]) -> str:
