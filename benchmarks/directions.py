@@ -3,6 +3,7 @@
 import argparse
 import statistics
 from functools import partial
+from itertools import combinations
 
 import numpy as np
 
@@ -100,6 +101,24 @@ def small_samples(_):
         row(f"`{name}`", f"{sum(len(arrows & truth) for arrows in found)} of {sum(map(len, found))}")
 
 
+def steadiness(_):
+    """Fit each table whole, and in six windows that each hold nine tenths of its rows."""
+    header("table", "direct edges: least, most", "verdicts that differ: mean, most")
+    for name in ("bn-alarm", "bn-ecoli70", "danube-daily", "petshop-latency", "adult", "bfi", "it-web"):
+        table = public_table(name)
+        windows = [table.slice(i * len(table) // 50, len(table) * 9 // 10) for i in range(6)]
+        verdicts = [
+            elemspark.fit(rows).edges.set_index(["source", "target"]).direct for rows in (table, *windows)
+        ]
+        shares = [of_fit.mean() for of_fit in verdicts]
+        differing = [np.not_equal(*a.align(b, join="inner")).mean() for a, b in combinations(verdicts, 2)]
+        row(
+            f"`{name}`",
+            f"{min(shares):.0%}, {max(shares):.0%}",
+            f"{np.mean(differing):.0%}, {max(differing):.0%}",
+        )
+
+
 def planted(_):
     header("undirected graph", "rows", "true edges that stay direct", "arrows")
     for graph in ("grid", "random"):
@@ -169,7 +188,7 @@ def speed(limit):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--limit", type=int, default=120, help="the seconds that a peer gets for one table")
-    parts, arguments = chosen_parts(parser, systems, networks, small_samples, planted, speed)
+    parts, arguments = chosen_parts(parser, systems, networks, small_samples, steadiness, planted, speed)
     for part in parts:
         part(arguments.limit)
 
