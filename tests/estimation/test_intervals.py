@@ -51,7 +51,7 @@ def test_edges_among_categories_with_gaps_are_judged_by_their_last_intervals():
 
 
 @pytest.mark.slow
-def test_in_public_tables():
-    for name in ("riboflavin", "mushroom", "senate109"):
-        edges = elemspark.fit(public_table(name)).edges
-        assert len(edges) > 40 and holding_zero(edges).empty
+@pytest.mark.parametrize("name", ["riboflavin", "mushroom", "senate109"])
+def test_in_public_tables(name):
+    edges = elemspark.fit(public_table(name)).edges
+    assert len(edges) > 40 and holding_zero(edges).empty

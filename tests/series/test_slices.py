@@ -102,7 +102,7 @@ def test_a_lone_thin_slot_cannot_be_worked_out_from_the_others(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("n_slices", [30, 90])
+@pytest.mark.parametrize("n_slices", [30, pytest.param(90, marks=pytest.mark.full)])
 def test_gaps_in_a_daily_cycle_leave_no_false_link(tmp_path, n_slices):
     table, truth, _ = draw(["daily cycle", "missing code"], 18_000, 30, seed=201)
     network = elemspark.fit(stats=save_days(cut(table.to_pandas(), n_slices), tmp_path))

@@ -98,7 +98,7 @@ def test_each_row_counts_once(tmp_path, totals, small_parts, form, is_series, se
     assert update().run["run_id"] == network.run["run_id"] == elemspark.load(lake).run["run_id"]
 
 
-@pytest.mark.parametrize("step", [7, *slow(1)])
+@pytest.mark.parametrize("step", [7, pytest.param(1, marks=pytest.mark.full)])
 @pytest.mark.slow
 def test_a_kill_at_any_change_leaves_the_last_run_and_loses_no_row(tmp_path, step):
     rows, table = (
