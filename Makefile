@@ -20,8 +20,8 @@ one_of = $(if $(FULL),,--one-of '$(1)')
 SURFACE := tests/sources tests/lake/test_format*.py tests/lake/test_lake.py tests/report tests/summaries \
   tests/engines/test_differential.py tests/engines/test_readers.py tests/engines/test_session.py \
   tests/jobs/test_scoring.py tests/series/test_options.py tests/test_docstrings.py
-# Each suite keeps about one core busy. The longest come first, so that two lanes end together.
-SUITES := slow cluster sweeps manual lowest browser spark35 install hadoop connect crashes $(if $(FULL),yarn)
+# A suite uses at most about one core, and some wait for servers, so three lanes keep two cores busy. The longest come first.
+SUITES := slow cluster lowest sweeps manual browser spark35 install hadoop connect crashes $(if $(FULL),yarn)
 
 .PHONY: demo site test test-local test-spark lint tools test-integration $(sort $(SUITES:%=test-%) test-yarn) zip benchmark-tools \
   benchmark-tables benchmark-s3 java
@@ -74,7 +74,7 @@ tools: $(SERVICES) $(TOOLS)/lowest/installed $(TOOLS)/spark35/pyspark $(TOOLS)/h
 # The slow tests, and real components on loopback. It also needs curl, wget and the browsers.
 test-integration: java
 	$(MAKE) -j2 --output-sync tools
-	OPENBLAS_NUM_THREADS=1 $(MAKE) -j2 --keep-going --output-sync $(SUITES:%=test-%)
+	OPENBLAS_NUM_THREADS=1 $(MAKE) -j3 --keep-going --output-sync $(SUITES:%=test-%)
 
 test-slow: java .venv/integration
 	$(BIN)/pytest -q -m "slow and $(WANTED)" $(call one_of,*)
