@@ -101,7 +101,7 @@ test-manual: java .venv/integration
 	$(BIN)/pytest -q tests/manual
 
 test-spark35: $(TOOLS)/spark35/pyspark $(TOOLS)/table-jars
-	$(ON_SPARK35) -m pytest -q tests/integration/table_checks.py
+	$(ON_SPARK35) -m pytest -q tests/integration/table_checks.py $(call one_of,*)
 
 test-lowest: $(TOOLS)/lowest/installed
 	$(TOOLS)/lowest/bin/pytest -q -m "not slow" $(if $(FULL),,$(SURFACE)) $(call one_of,*)
