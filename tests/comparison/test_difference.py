@@ -36,6 +36,7 @@ def test_ten_changed_edges_are_found(kind, p):
 
 
 @pytest.mark.slow
+@pytest.mark.full
 def test_two_halves_of_one_table_do_not_differ():
     tables = (planted("random", p=30, n=2000, seed=seed)[0] for seed in range(100))
     assert sum(changes(table.slice(0, 1000), table.slice(1000)).empty for table in tables) >= 90

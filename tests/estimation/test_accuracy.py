@@ -135,6 +135,7 @@ def test_strong_stock_edges_stay_within_a_sector():
 
 
 @pytest.mark.slow
+@pytest.mark.full
 def test_strong_protein_edges_are_contacts():
     table = public_table("pf00014")
     site = {name: at for at, name in enumerate(table.column_names)}
