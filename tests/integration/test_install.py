@@ -11,31 +11,40 @@ from tests.integration.services import BIN, run
 from tests.samples import ROOT, assert_same_network, planted, public
 
 
-@pytest.mark.parametrize("source", ["git", pytest.param("wheel", marks=pytest.mark.full)])
-@pytest.mark.parametrize("engine", ["local", pytest.param("spark", marks=pytest.mark.full)])
-def test_an_installed_copy_runs_outside_the_checkout_and_needs_the_extra_for_spark(tmp_path, source, engine):
+@pytest.mark.parametrize(
+    ("source", "engines"),
+    [
+        ("git", ["local"]),
+        *(pytest.param(source, ["local", "spark"], marks=pytest.mark.full) for source in ("git", "wheel")),
+    ],
+)
+def test_an_installed_copy_runs_outside_the_checkout_with_and_without_the_extra(tmp_path, source, engines):
     requirement, tools = f"git+file://{ROOT}", tmp_path / "env/bin"
     if source == "wheel":
         run([BIN / "uv", "build", "--wheel", "--out-dir", tmp_path, ROOT])
         requirement = next(tmp_path.glob("*.whl")).as_uri()
     run([BIN / "uv", "venv", "--python", sys.executable, tools.parent])
-    extra = "[spark]" if engine == "spark" else ""
-    run([BIN / "uv", "pip", "install", "--python", tools / "python", f"elemspark{extra} @ {requirement}"])
+    install = [BIN / "uv", "pip", "install", "--python", tools / "python"]
     table = planted()[0]
     pq.write_table(table, tmp_path / "t.parquet")
-    fit = [tools / "elemspark", "fit", "t.parquet", "--out", "lake"]
+    on_spark = [tools / "elemspark", "fit", "t.parquet", "--out", "spark", "--engine=spark"]
 
-    run([*fit, "--engine=spark"] if extra else fit, cwd=tmp_path)
-    run([tools / "elemspark", "report", "lake", "--out", "page.html"], cwd=tmp_path)
-    network = elemspark.load(tmp_path / "lake")
-    assert_same_network(network, elemspark.fit(table))
-    assert network.run["engine"] == engine
+    run([*install, f"elemspark @ {requirement}"])
+    assert not list(tools.parent.glob("lib/*/site-packages/pyspark*"))
+    run([tools / "elemspark", "fit", "t.parquet", "--out", "local"], cwd=tmp_path)
+    run([tools / "elemspark", "report", "local", "--out", "page.html"], cwd=tmp_path)
+    refused = subprocess.run(on_spark, cwd=tmp_path, capture_output=True, text=True)
+    assert (
+        refused.returncode == 2 and refused.stderr.count("\n") == 1 and "elemspark[spark]" in refused.stderr
+    )
 
-    if not extra:
-        assert not list(tools.parent.glob("lib/*/site-packages/pyspark*"))
-        refused = subprocess.run([*fit, "--engine=spark"], cwd=tmp_path, capture_output=True, text=True)
-        assert refused.returncode == 2
-        assert refused.stderr.count("\n") == 1 and "elemspark[spark]" in refused.stderr
+    if "spark" in engines:
+        run([*install, f"elemspark[spark] @ {requirement}"])
+        run(on_spark, cwd=tmp_path)
+    for engine in engines:
+        network = elemspark.load(tmp_path / engine)
+        assert_same_network(network, elemspark.fit(table))
+        assert network.run["engine"] == engine
 
 
 @pytest.fixture
